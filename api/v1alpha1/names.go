@@ -1,0 +1,54 @@
+package v1alpha1
+
+const (
+	// SystemNamespace is Slipway's own namespace, in the admin cluster and in each workload cluster.
+	SystemNamespace = "slipway-system"
+
+	// IDAnnotation holds the generated ID that ties a record to its objects. Unlike a UID, it survives a restore.
+	IDAnnotation = "slipway.dev/id"
+
+	// ShardLabel gives a record or a rollout to the operator that runs with the same shard.
+	ShardLabel = "slipway.dev/shard"
+
+	// Finalizer keeps a record until its removal has finished.
+	Finalizer = "slipway.dev/cleanup"
+)
+
+// VersionedRef names one version of a ClusterTemplate or a Platform.
+type VersionedRef struct {
+	// Name is the name that all versions share.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// Version is a semantic version without a leading "v", such as 1.2.0.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`
+	Version string `json:"version"`
+}
+
+// ObjectName is the metadata.name of the object that holds this version.
+func (r VersionedRef) ObjectName() string { return r.Name + "-" + r.Version }
+
+// String gives the name and the version as people say them.
+func (r VersionedRef) String() string { return r.Name + " " + r.Version }
+
+// LocalRef names an object in the record's namespace.
+type LocalRef struct {
+	// Name is the object's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+}
+
+// SecretKeyRef names one key of a Secret in the record's namespace.
+type SecretKeyRef struct {
+	// Name is the Secret's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Key is the key to read. The field that holds this reference gives the default.
+	// +optional
+	Key string `json:"key,omitempty"`
+}

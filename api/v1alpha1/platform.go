@@ -1,0 +1,59 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Platform is one immutable version of a set of software for workload clusters.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=slipway
+// +kubebuilder:metadata:labels={"clusterctl.cluster.x-k8s.io=","clusterctl.cluster.x-k8s.io/move="}
+// +kubebuilder:printcolumn:name="Bundles",type=string,JSONPath=`.spec.bundles`
+// +kubebuilder:printcolumn:name="Kubernetes",type=string,JSONPath=`.spec.kubernetes`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="self.metadata.name == self.spec.name + '-' + self.spec.version",message="metadata.name must be spec.name, a hyphen and spec.version"
+type Platform struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is the platform.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a published platform cannot change; publish a new version"
+	Spec PlatformSpec `json:"spec"`
+}
+
+// PlatformList is a list of platforms.
+//
+// +kubebuilder:object:root=true
+type PlatformList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Platform `json:"items"`
+}
+
+// PlatformSpec is a platform's folder, packed, with a summary for people and for forms.
+type PlatformSpec struct {
+	VersionedRef `json:",inline"`
+
+	// Description says in a line what the platform installs.
+	// +optional
+	Description string `json:"description,omitempty"`
+
+	// Namespaces limits the platform to records in these namespaces. With none, any record may use it.
+	// +optional
+	// +listType=set
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// Bundles names the platform's flavours.
+	// +listType=set
+	Bundles []string `json:"bundles"`
+
+	// Kubernetes is the range of Kubernetes versions that the platform runs on.
+	// +optional
+	Kubernetes string `json:"kubernetes,omitempty"`
+
+	// UpgradeFrom is the range of the platform's versions that may move straight to this one.
+	// +optional
+	UpgradeFrom string `json:"upgradeFrom,omitempty"`
+
+	// Archive holds the platform's files, its locked chart versions and Flux's manifests, compressed.
+	Archive []byte `json:"archive"`
+}

@@ -1,0 +1,85 @@
+package v1alpha1
+
+import "strings"
+
+// Versions are the three things that a rollout can move. Any may be absent.
+type Versions struct {
+	// Platform is a platform's name and version.
+	// +optional
+	Platform *VersionedRef `json:"platform,omitempty"`
+
+	// KubernetesVersion is a version such as v1.34.3.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+
+	// Template is a cluster template's name and version.
+	// +optional
+	Template *VersionedRef `json:"template,omitempty"`
+}
+
+// Assignment is what rollouts have told a cluster to run. Each of its versions stands only while the spec still has
+// the version that it overrides. So applying an old file again undoes nothing, and editing a version by hand wins.
+//
+// +structType=atomic
+type Assignment struct {
+	// Rollout is the namespace and name of the rollout that last wrote this.
+	// +optional
+	Rollout string `json:"rollout,omitempty"`
+
+	// To holds the versions to run.
+	To Versions `json:"to"`
+
+	// Overrides holds the spec's versions at the time of writing.
+	Overrides Versions `json:"overrides"`
+
+	// Rollback marks a move back, which needs no Downgrade consent.
+	// +optional
+	Rollback bool `json:"rollback,omitempty"`
+}
+
+// Written returns the versions as the user wrote them, whatever is assigned.
+func (s *WorkloadClusterSpec) Written() Versions {
+	v := Versions{KubernetesVersion: withV(s.KubernetesVersion), Template: s.Template.DeepCopy()}
+	if s.Platform != nil {
+		v.Platform = s.Platform.VersionedRef.DeepCopy()
+	}
+	return v
+}
+
+// Target returns the versions that the cluster should run: the written ones, under any assignment that still stands.
+func (s *WorkloadClusterSpec) Target() Versions {
+	v, a := s.Written(), s.Assigned
+	if a == nil {
+		return v
+	}
+	if a.To.Platform != nil && same(v.Platform, a.Overrides.Platform) {
+		v.Platform = a.To.Platform.DeepCopy()
+	}
+	if a.To.Template != nil && same(v.Template, a.Overrides.Template) {
+		v.Template = a.To.Template.DeepCopy()
+	}
+	if a.To.KubernetesVersion != "" && v.KubernetesVersion != "" && v.KubernetesVersion == withV(a.Overrides.KubernetesVersion) {
+		v.KubernetesVersion = withV(a.To.KubernetesVersion)
+	}
+	return v
+}
+
+// Effective returns a copy of the record whose spec has the target versions in place of the written ones.
+func (c *WorkloadCluster) Effective() *WorkloadCluster {
+	out, target := c.DeepCopy(), c.Spec.Target()
+	out.Spec.KubernetesVersion, out.Spec.Template = target.KubernetesVersion, target.Template
+	if target.Platform != nil {
+		out.Spec.Platform.VersionedRef = *target.Platform
+	}
+	return out
+}
+
+func same(a, b *VersionedRef) bool { return a != nil && b != nil && *a == *b }
+
+func withV(version string) string {
+	if version == "" {
+		return ""
+	}
+	return "v" + strings.TrimPrefix(version, "v")
+}

@@ -1,0 +1,222 @@
+package v1alpha1
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// WorkloadCluster is the record of one cluster: its machines, its platform and where it is registered.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=wc,categories=slipway
+// +kubebuilder:metadata:labels={"clusterctl.cluster.x-k8s.io=","clusterctl.cluster.x-k8s.io/move="}
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Kubernetes",type=string,JSONPath=`.status.running.kubernetesVersion`
+// +kubebuilder:printcolumn:name="Platform",type=string,JSONPath=`.status.running.platform.name`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.running.platform.version`
+// +kubebuilder:printcolumn:name="Machines",type=integer,JSONPath=`.status.machines.ready`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')",message="metadata.name must be at most 63 characters, with no dots, because it becomes a label and part of host names"
+type WorkloadCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is what the cluster should be.
+	Spec WorkloadClusterSpec `json:"spec"`
+
+	// Status is what Slipway last saw. All of it can be derived again.
+	// +optional
+	// +kubebuilder:default={observedGeneration: -1}
+	Status WorkloadClusterStatus `json:"status,omitzero"`
+}
+
+// WorkloadClusterList is a list of records.
+//
+// +kubebuilder:object:root=true
+type WorkloadClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []WorkloadCluster `json:"items"`
+}
+
+// WorkloadClusterSpec says what a cluster should be.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.template) != has(self.existing)",message="set either template, to make a cluster, or existing, to manage one made elsewhere"
+// +kubebuilder:validation:XValidation:rule="has(self.template) == has(oldSelf.template)",message="a record cannot change between template and existing; delete it with deletionPolicy Orphan and make a new one"
+// +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.kubernetesVersion)",message="kubernetesVersion is required with template"
+// +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane) || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))",message="Slipway does not manage the machines of an existing cluster; remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom"
+type WorkloadClusterSpec struct {
+	// Template is the ClusterTemplate that makes the cluster.
+	// +optional
+	Template *VersionedRef `json:"template,omitempty"`
+
+	// Existing names a cluster made elsewhere, whose platform this record manages.
+	// +optional
+	Existing *Existing `json:"existing,omitempty"`
+
+	// KubernetesVersion is the version to run, such as v1.34.3. Raise it one minor version at a time.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$`
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+
+	// Variables fill the template. They are strings, and are never run as templates.
+	// +optional
+	Variables map[string]string `json:"variables,omitempty"`
+
+	// VariablesFrom reads more variables from Secrets. A later Secret wins over an earlier one, and variables wins over all.
+	// +optional
+	// +listType=atomic
+	VariablesFrom []VariablesSource `json:"variablesFrom,omitempty"`
+
+	// ControlPlane sizes the control plane.
+	// +optional
+	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`
+
+	// NodePools are the groups of workers. With none, the template's workers stand as written.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=200
+	NodePools []NodePool `json:"nodePools,omitempty"`
+
+	// Platform is the software to run on the cluster.
+	// +optional
+	Platform *PlatformSelection `json:"platform,omitempty"`
+
+	// ImagePullSecrets are copied from the record's namespace into the cluster, and kept current.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	ImagePullSecrets []PullSecret `json:"imagePullSecrets,omitempty"`
+
+	// Register lists the systems to tell about the cluster once its platform is ready.
+	// +optional
+	// +listType=set
+	Register []Registration `json:"register,omitempty"`
+
+	// DeletionPolicy says what deleting the record does to the cluster.
+	// +optional
+	// +kubebuilder:default=Protect
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// Allow consents to things that are otherwise refused.
+	// +optional
+	// +listType=set
+	Allow []Consent `json:"allow,omitempty"`
+
+	// Suspend stops Slipway from changing the cluster. Deleting the record still works.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
+	// Assigned is written by rollouts. Leave it out of your files.
+	// +optional
+	Assigned *Assignment `json:"assigned,omitempty"`
+
+	// Holds are the steps that neither Slipway nor Flux may touch. They are written by "slipway hold"; leave them out of your files.
+	// +optional
+	// +listType=map
+	// +listMapKey=step
+	Holds []Hold `json:"holds,omitempty"`
+}
+
+// Allows reports whether the record gives a consent.
+func (s *WorkloadClusterSpec) Allows(c Consent) bool { return slices.Contains(s.Allow, c) }
+
+// Held reports whether a step is on hold.
+func (s *WorkloadClusterSpec) Held(step string) bool {
+	return slices.ContainsFunc(s.Holds, func(h Hold) bool { return h.Step == step })
+}
+
+// Existing says how to reach a cluster that Slipway did not make.
+//
+// +kubebuilder:validation:XValidation:rule="[has(self.cluster), has(self.kubeconfigSecret), has(self.adminCluster) && self.adminCluster].exists_one(x, x)",message="set exactly one of cluster, kubeconfigSecret and adminCluster"
+type Existing struct {
+	// Cluster is a Cluster API Cluster in the record's namespace.
+	// +optional
+	Cluster *LocalRef `json:"cluster,omitempty"`
+
+	// KubeconfigSecret holds a kubeconfig, by default under the key "value". It may not run programs or name files.
+	// +optional
+	KubeconfigSecret *SecretKeyRef `json:"kubeconfigSecret,omitempty"`
+
+	// AdminCluster is the admin cluster itself. Only records in slipway-system may set it.
+	// +optional
+	AdminCluster bool `json:"adminCluster,omitempty"`
+}
+
+// PullSecret is an image pull secret to copy into the cluster.
+type PullSecret struct {
+	// Name is a Secret of type kubernetes.io/dockerconfigjson in the record's namespace. The copies have the same name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Namespaces get the copies. The default is every namespace of the bundle. Slipway waits for one that something else makes.
+	// +optional
+	// +listType=set
+	Namespaces []string `json:"namespaces,omitempty"`
+
+	// ServiceAccounts, in each of those namespaces, get the secret added to their imagePullSecrets.
+	// +optional
+	// +listType=set
+	ServiceAccounts []string `json:"serviceAccounts,omitempty"`
+}
+
+// Hold keeps one step as it is.
+type Hold struct {
+	// Step is the step's name in the bundle.
+	// +kubebuilder:validation:MinLength=1
+	Step string `json:"step"`
+
+	// Reason tells others why.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+}
+
+// Registration is a system that keeps its own list of clusters.
+//
+// +kubebuilder:validation:Enum=ClusterProfile;ArgoCD;Rancher;Verrazzano
+type Registration string
+
+// The systems that a cluster can be registered with.
+const (
+	RegisterClusterProfile Registration = "ClusterProfile"
+	RegisterArgoCD         Registration = "ArgoCD"
+	RegisterRancher        Registration = "Rancher"
+	RegisterVerrazzano     Registration = "Verrazzano"
+)
+
+// DeletionPolicy says what deleting a record does.
+//
+// +kubebuilder:validation:Enum=Protect;Delete;Orphan
+type DeletionPolicy string
+
+const (
+	// DeletionProtect refuses the deletion of the record and of its namespace.
+	DeletionProtect DeletionPolicy = "Protect"
+	// DeletionDelete destroys the cluster, unless it was made elsewhere.
+	DeletionDelete DeletionPolicy = "Delete"
+	// DeletionOrphan leaves the cluster running.
+	DeletionOrphan DeletionPolicy = "Orphan"
+)
+
+// Consent names something that Slipway refuses unless the record allows it.
+//
+// +kubebuilder:validation:Enum=Adopt;Downgrade;EmptyBundle;DeleteVolumes
+type Consent string
+
+const (
+	// AllowAdopt takes over objects and releases that exist and that no other record owns.
+	AllowAdopt Consent = "Adopt"
+	// AllowDowngrade moves the platform to a lower version.
+	AllowDowngrade Consent = "Downgrade"
+	// AllowEmptyBundle accepts a bundle with no steps, and so removes every step.
+	AllowEmptyBundle Consent = "EmptyBundle"
+	// AllowDeleteVolumes deletes the cluster's volume claims with the steps or the cluster that hold them.
+	AllowDeleteVolumes Consent = "DeleteVolumes"
+)

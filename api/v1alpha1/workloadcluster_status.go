@@ -1,0 +1,119 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The types of condition. The first three follow kstatus; Reconciling and Stalled are present only while true.
+const (
+	ConditionReady               = "Ready"
+	ConditionReconciling         = "Reconciling"
+	ConditionStalled             = "Stalled"
+	ConditionInfrastructureReady = "InfrastructureReady"
+	ConditionPlatformReady       = "PlatformReady"
+	ConditionRegistered          = "Registered"
+	ConditionReachable           = "Reachable"
+)
+
+// The reasons of a WorkloadCluster's conditions.
+const (
+	// ReasonSucceeded means that the work is done.
+	ReasonSucceeded = "Succeeded"
+	// ReasonProgressing means that work is under way, or was interrupted and will go on.
+	ReasonProgressing = "Progressing"
+	// ReasonFailed means that a step failed or ran out of time. Another run may succeed.
+	ReasonFailed = "Failed"
+	// ReasonInvalid means that nothing will help until the record, or something that it names, changes.
+	ReasonInvalid = "Invalid"
+	// ReasonUnreachable means that the cluster's API does not answer.
+	ReasonUnreachable = "Unreachable"
+	// ReasonSuspended means that the record is suspended or its Cluster is paused.
+	ReasonSuspended = "Suspended"
+	// ReasonSkipped means that a registration was left out because its system is not installed.
+	ReasonSkipped = "Skipped"
+	// ReasonDeleting means that removal is under way.
+	ReasonDeleting = "Deleting"
+)
+
+// WorkloadClusterStatus is what Slipway last saw of a cluster.
+type WorkloadClusterStatus struct {
+	// ObservedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready, Reconciling, Stalled, InfrastructureReady, PlatformReady, Registered and Reachable.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Running holds the versions last seen ready, which trail the spec during a change.
+	// +optional
+	Running Versions `json:"running,omitzero"`
+
+	// Endpoint is the address of the cluster's API.
+	// +optional
+	Endpoint string `json:"endpoint,omitempty"`
+
+	// Machines counts the cluster's machines.
+	// +optional
+	Machines Count `json:"machines,omitzero"`
+
+	// Steps counts the steps of the latest run.
+	// +optional
+	Steps Count `json:"steps,omitzero"`
+
+	// Unfinished lists up to 50 steps that are not ready, failures first.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=50
+	Unfinished []StepStatus `json:"unfinished,omitempty"`
+}
+
+// Count says how many of something are ready.
+type Count struct {
+	// Ready is how many are ready.
+	Ready int32 `json:"ready"`
+	// Total is how many there should be.
+	Total int32 `json:"total"`
+}
+
+// StepStatus is where one step stands.
+type StepStatus struct {
+	// Name is the step's name. Slipway's own steps have a colon in theirs, which a bundle's cannot.
+	Name string `json:"name"`
+
+	// State is Pending, Running, Ready, Failed, Blocked, Held or Skipped.
+	State StepState `json:"state"`
+
+	// Message says what the step waits for, or why it failed.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// StepState is the state of a step.
+type StepState string
+
+const (
+	// StepPending waits for its dependencies.
+	StepPending StepState = "Pending"
+	// StepRunning is at work, or waits for what it made.
+	StepRunning StepState = "Running"
+	// StepReady is done.
+	StepReady StepState = "Ready"
+	// StepFailed ended with an error.
+	StepFailed StepState = "Failed"
+	// StepBlocked did not start, because a dependency failed.
+	StepBlocked StepState = "Blocked"
+	// StepHeld was left alone at a user's request. Its dependants go on.
+	StepHeld StepState = "Held"
+	// StepSkipped could not be done and did not have to be. Its dependants go on.
+	StepSkipped StepState = "Skipped"
+)
+
+// IsReady reports whether the cluster is ready at the current spec. Health from an earlier spec does not count.
+func (c *WorkloadCluster) IsReady() bool {
+	return c.DeletionTimestamp == nil && c.Status.ObservedGeneration == c.Generation &&
+		meta.IsStatusConditionTrue(c.Status.Conditions, ConditionReady)
+}
