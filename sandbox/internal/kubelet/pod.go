@@ -1,0 +1,116 @@
+package kubelet
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// startupAnnotation sets how long one pod takes to become ready or to complete, as a Go duration.
+const startupAnnotation = "sandbox.slipway.dev/startup"
+
+// host is what a pod's node gives it.
+type host struct {
+	address string
+	network bool
+}
+
+// stage is where a pod is in its life.
+type stage int
+
+const (
+	awaitingNetwork stage = iota
+	awaitingImage
+	unready
+	ready
+	crashing
+	succeeded
+	failed
+)
+
+// facts is what decides a pod's stage, besides the pod.
+type facts struct {
+	network, mayPull, warm bool
+}
+
+func decide(pod *corev1.Pod, f facts) stage {
+	connected := f.network || pod.Spec.HostNetwork
+	pending := pod.Status.Phase != corev1.PodRunning
+	runsOnce := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
+	isBroken := anyImage(&pod.Spec, broken)
+	switch {
+	case pending && !connected:
+		return awaitingNetwork
+	case pending && !f.mayPull:
+		return awaitingImage
+	case isBroken && !runsOnce:
+		return crashing
+	case !f.warm || !connected:
+		return unready
+	case isBroken:
+		return failed
+	case runsOnce:
+		return succeeded
+	default:
+		return ready
+	}
+}
+
+func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod, hosts map[string]host, started map[types.UID]time.Time) error {
+	node, hasNode := hosts[pod.Spec.NodeName]
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	switch {
+	case pod.DeletionTimestamp != nil && !finished && len(pod.Finalizers) > 0:
+		// The Job controller lets go of a pod only when it has ended.
+		return k.report(ctx, pod, failed, node)
+	case pod.DeletionTimestamp != nil:
+		if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
+			return nil
+		}
+		return k.remove(ctx, pod)
+	case finished || !hasNode:
+		return nil
+	}
+
+	since, known := k.started[pod.UID]
+	if !known && !podReady(pod) {
+		since = time.Now()
+	}
+	remaining := time.Until(since.Add(k.startup(pod)))
+	next := decide(pod, facts{network: node.network, mayPull: k.mayPull(pod), warm: remaining <= 0})
+	if next >= unready {
+		started[pod.UID] = since
+		if remaining > 0 {
+			k.queue.AddAfter(struct{}{}, remaining)
+		}
+	}
+	return k.report(ctx, pod, next, node)
+}
+
+func (k *kubelet) startup(pod *corev1.Pod) time.Duration {
+	if d, err := time.ParseDuration(pod.Annotations[startupAnnotation]); err == nil {
+		return d
+	}
+	return time.Duration(k.settings.podStartup.Load())
+}
+
+func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, next stage, node host) error {
+	status := podStatus(pod, next, node, metav1.Now().Rfc3339Copy())
+	if equality.Semantic.DeepEqual(status, pod.Status) {
+		return nil
+	}
+	pod = pod.DeepCopy()
+	pod.Status = status
+	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
+func (k *kubelet) remove(ctx context.Context, pod *corev1.Pod) error {
+	return k.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+	})
+}
