@@ -30,7 +30,7 @@ type WorkloadCluster struct {
 
 	// Status is what Slipway last saw. All of it can be derived again.
 	// +optional
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status WorkloadClusterStatus `json:"status,omitzero"`
 }
 

@@ -1,0 +1,41 @@
+# One set of build flags everywhere, so that both modules and their tests share Go's build cache.
+export CGO_ENABLED := 0
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+BIN := $(CURDIR)/bin
+CONTROLLER_GEN ?= $(BIN)/controller-gen
+
+include $(wildcard mk/*.mk)
+
+.PHONY: help build generate generate-api lint test demo
+
+help: ## List these targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-18s %s\n", $$1, $$2}'
+
+build: ## Build bin/slipway, a static binary
+	go build -o $(BIN)/slipway .
+
+demo: ## Make a cluster on the sandbox, and leave both running
+	@echo "Building Slipway and its sandbox: about 15 minutes on 2 cores the first time, seconds after that."
+	@$(MAKE) --no-print-directory --silent build sandbox
+	@examples/demo/run.sh
+
+test: build sandbox ## Run the Go tests on a private sandbox
+	@hack/with-sandbox.sh go test -timeout 40m ./...
+	@cd sandbox && PATH="$(BIN):$$PATH" go test -timeout 20m ./...
+
+lint: ## Run the linters on both modules, and check that generated files are current
+	golangci-lint run
+	cd sandbox && golangci-lint run
+	@hack/check-generated.sh
+
+generate: $(sort generate-api $(shell grep -hoE '^generate-[a-z]+' /dev/null $(wildcard mk/*.mk))) ## Write all generated files
+
+generate-api: $(CONTROLLER_GEN)
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=templates/crds
+
+$(BIN)/controller-gen: sandbox/go.mod
+	cd sandbox && go build -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen

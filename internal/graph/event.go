@@ -1,0 +1,67 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+)
+
+// State is where a step stands.
+type State string
+
+// A step is Pending, then Blocked or Running, and then ends in one of the others.
+const (
+	Pending State = "Pending"
+	Blocked State = "Blocked"
+	Running State = "Running"
+	Ready   State = "Ready"
+	Failed  State = "Failed"
+	Held    State = "Held"
+	Skipped State = "Skipped"
+)
+
+// Event is a change in a step's state or message.
+type Event struct {
+	Step    string
+	State   State
+	Message string
+}
+
+type (
+	observerKey struct{}
+	stepKey     struct{}
+)
+
+// WithObserver returns a context whose runs, nested ones too, send their events to observe, from many goroutines.
+func WithObserver(ctx context.Context, observe func(Event)) context.Context {
+	return context.WithValue(ctx, observerKey{}, observe)
+}
+
+// Report sets the message of the running step that ctx belongs to.
+func Report(ctx context.Context, message string) {
+	if step, ok := ctx.Value(stepKey{}).(string); ok {
+		emit(ctx, Event{Step: step, State: Running, Message: message})
+	}
+}
+
+func emit(ctx context.Context, event Event) {
+	if observe, _ := ctx.Value(observerKey{}).(func(Event)); observe != nil {
+		observe(event)
+	}
+}
+
+// Skip is returned by a step that could not be done and did not have to be. Its dependants go on.
+func Skip(format string, a ...any) error {
+	return &passed{state: Skipped, message: fmt.Sprintf(format, a...)}
+}
+
+// Hold is returned by a step that was told to change nothing. Its dependants go on.
+func Hold(format string, a ...any) error {
+	return &passed{state: Held, message: fmt.Sprintf(format, a...)}
+}
+
+type passed struct {
+	state   State
+	message string
+}
+
+func (p *passed) Error() string { return p.message }

@@ -1,0 +1,53 @@
+// Package problem marks errors that come from bad input. Trying again cannot mend them, so they stall a record
+// and give exit code 2.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Problem is one fault in the input, with as much of its place as is known.
+type Problem struct {
+	File    string
+	Line    int
+	Field   string
+	Message string
+}
+
+// Error reads "file:line: field: message", without the parts that are unknown.
+func (p *Problem) Error() string {
+	var parts []string
+	switch {
+	case p.File != "" && p.Line > 0:
+		parts = append(parts, fmt.Sprintf("%s:%d", p.File, p.Line))
+	case p.File != "":
+		parts = append(parts, p.File)
+	}
+	if p.Field != "" {
+		parts = append(parts, p.Field)
+	}
+	return strings.Join(append(parts, p.Message), ": ")
+}
+
+// New returns a problem with no place.
+func New(format string, a ...any) error {
+	return &Problem{Message: fmt.Sprintf(format, a...)}
+}
+
+// Field returns a problem with a field of a record, such as spec.nodePools[1].name.
+func Field(field, format string, a ...any) error {
+	return &Problem{Field: field, Message: fmt.Sprintf(format, a...)}
+}
+
+// At returns a problem with a line of a file. Line 0 means the whole file.
+func At(file string, line int, format string, a ...any) error {
+	return &Problem{File: file, Line: line, Message: fmt.Sprintf(format, a...)}
+}
+
+// Is reports whether err is a problem, wraps one, or joins one with other errors.
+func Is(err error) bool {
+	var p *Problem
+	return errors.As(err, &p)
+}

@@ -1,0 +1,68 @@
+package object
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Ref names an object. Inventories store it.
+type Ref struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+}
+
+// NewRef names an object of a kind. The namespace is empty for a cluster-scoped one.
+func NewRef(gvk schema.GroupVersionKind, namespace, name string) Ref {
+	return Ref{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: namespace, Name: name}
+}
+
+// RefOf names o.
+func RefOf(o *unstructured.Unstructured) Ref {
+	return Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// GroupVersionKind returns the object's kind.
+func (r Ref) GroupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
+}
+
+// Same reports whether both name one object, perhaps through different versions of its API.
+func (r Ref) Same(other Ref) bool {
+	return r.Name == other.Name && r.Namespace == other.Namespace &&
+		r.GroupVersionKind().GroupKind() == other.GroupVersionKind().GroupKind()
+}
+
+// String reads "Kind namespace/name".
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// From turns a pointer to a typed object, with its TypeMeta set, into a manifest: it has no status.
+func From(typed any) (*unstructured.Unstructured, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		return nil, fmt.Errorf("converting %T: %w", typed, err)
+	}
+	o := &unstructured.Unstructured{Object: content}
+	if o.GetKind() == "" || o.GetAPIVersion() == "" {
+		return nil, fmt.Errorf("converting %T: its TypeMeta is not set", typed)
+	}
+	delete(content, "status")
+	return o, nil
+}
+
+// Into fills a pointer to a typed object from o.
+func Into(o *unstructured.Unstructured, typed any) error {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed); err != nil {
+		return fmt.Errorf("reading %s: %w", RefOf(o), err)
+	}
+	return nil
+}

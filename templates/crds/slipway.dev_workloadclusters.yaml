@@ -1,0 +1,780 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: workloadclusters.slipway.dev
+spec:
+  group: slipway.dev
+  names:
+    categories:
+    - slipway
+    kind: WorkloadCluster
+    listKind: WorkloadClusterList
+    plural: workloadclusters
+    shortNames:
+    - wc
+    singular: workloadcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.running.kubernetesVersion
+      name: Kubernetes
+      type: string
+    - jsonPath: .status.running.platform.name
+      name: Platform
+      type: string
+    - jsonPath: .status.running.platform.version
+      name: Version
+      type: string
+    - jsonPath: .status.machines.ready
+      name: Machines
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'WorkloadCluster is the record of one cluster: its machines,
+          its platform and where it is registered.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec is what the cluster should be.
+            properties:
+              allow:
+                description: Allow consents to things that are otherwise refused.
+                items:
+                  description: Consent names something that Slipway refuses unless
+                    the record allows it.
+                  enum:
+                  - Adopt
+                  - Downgrade
+                  - EmptyBundle
+                  - DeleteVolumes
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              assigned:
+                description: Assigned is written by rollouts. Leave it out of your
+                  files.
+                properties:
+                  overrides:
+                    description: Overrides holds the spec's versions at the time of
+                      writing.
+                    properties:
+                      kubernetesVersion:
+                        description: KubernetesVersion is a version such as v1.34.3.
+                        maxLength: 63
+                        type: string
+                      platform:
+                        description: Platform is a platform's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        required:
+                        - name
+                        - version
+                        type: object
+                      template:
+                        description: Template is a cluster template's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        required:
+                        - name
+                        - version
+                        type: object
+                    type: object
+                  rollback:
+                    description: Rollback marks a move back, which needs no Downgrade
+                      consent.
+                    type: boolean
+                  rollout:
+                    description: Rollout is the namespace and name of the rollout
+                      that last wrote this.
+                    type: string
+                  to:
+                    description: To holds the versions to run.
+                    properties:
+                      kubernetesVersion:
+                        description: KubernetesVersion is a version such as v1.34.3.
+                        maxLength: 63
+                        type: string
+                      platform:
+                        description: Platform is a platform's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        required:
+                        - name
+                        - version
+                        type: object
+                      template:
+                        description: Template is a cluster template's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        required:
+                        - name
+                        - version
+                        type: object
+                    type: object
+                required:
+                - overrides
+                - to
+                type: object
+                x-kubernetes-map-type: atomic
+              controlPlane:
+                description: ControlPlane sizes the control plane.
+                properties:
+                  replicas:
+                    description: Replicas is the number of control plane machines.
+                      The default is 1.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  variables:
+                    additionalProperties:
+                      type: string
+                    description: Variables apply to the control plane only, over the
+                      record's.
+                    type: object
+                type: object
+              deletionPolicy:
+                default: Protect
+                description: DeletionPolicy says what deleting the record does to
+                  the cluster.
+                enum:
+                - Protect
+                - Delete
+                - Orphan
+                type: string
+              existing:
+                description: Existing names a cluster made elsewhere, whose platform
+                  this record manages.
+                properties:
+                  adminCluster:
+                    description: AdminCluster is the admin cluster itself. Only records
+                      in slipway-system may set it.
+                    type: boolean
+                  cluster:
+                    description: Cluster is a Cluster API Cluster in the record's
+                      namespace.
+                    properties:
+                      name:
+                        description: Name is the object's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  kubeconfigSecret:
+                    description: KubeconfigSecret holds a kubeconfig, by default under
+                      the key "value". It may not run programs or name files.
+                    properties:
+                      key:
+                        description: Key is the key to read. The field that holds
+                          this reference gives the default.
+                        type: string
+                      name:
+                        description: Name is the Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of cluster, kubeconfigSecret and adminCluster
+                  rule: '[has(self.cluster), has(self.kubeconfigSecret), has(self.adminCluster)
+                    && self.adminCluster].exists_one(x, x)'
+              holds:
+                description: Holds are the steps that neither Slipway nor Flux may
+                  touch. They are written by "slipway hold"; leave them out of your
+                  files.
+                items:
+                  description: Hold keeps one step as it is.
+                  properties:
+                    reason:
+                      description: Reason tells others why.
+                      type: string
+                    step:
+                      description: Step is the step's name in the bundle.
+                      minLength: 1
+                      type: string
+                  required:
+                  - step
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - step
+                x-kubernetes-list-type: map
+              imagePullSecrets:
+                description: ImagePullSecrets are copied from the record's namespace
+                  into the cluster, and kept current.
+                items:
+                  description: PullSecret is an image pull secret to copy into the
+                    cluster.
+                  properties:
+                    name:
+                      description: Name is a Secret of type kubernetes.io/dockerconfigjson
+                        in the record's namespace. The copies have the same name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespaces:
+                      description: Namespaces get the copies. The default is every
+                        namespace of the bundle. Slipway waits for one that something
+                        else makes.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                    serviceAccounts:
+                      description: ServiceAccounts, in each of those namespaces, get
+                        the secret added to their imagePullSecrets.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              kubernetesVersion:
+                description: KubernetesVersion is the version to run, such as v1.34.3.
+                  Raise it one minor version at a time.
+                maxLength: 63
+                pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                type: string
+              nodePools:
+                description: NodePools are the groups of workers. With none, the template's
+                  workers stand as written.
+                items:
+                  description: NodePool is a group of like workers.
+                  properties:
+                    autoscaling:
+                      description: Autoscaling leaves the number of machines to the
+                        cluster autoscaler.
+                      properties:
+                        max:
+                          description: Max is the most machines.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        min:
+                          description: Min is the fewest machines.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                      required:
+                      - max
+                      - min
+                      type: object
+                      x-kubernetes-validations:
+                      - message: min must not exceed max
+                        rule: self.min <= self.max
+                    from:
+                      description: From says which of the template's workers to copy,
+                        when it has several kinds.
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Labels are set on the pool's Nodes.
+                      type: object
+                    name:
+                      description: Name is unique within the cluster.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      description: Replicas is the number of machines. The default
+                        is 1.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    taints:
+                      description: Taints are set on the pool's Nodes.
+                      items:
+                        description: Taint keeps pods that do not tolerate it off
+                          a pool.
+                        properties:
+                          effect:
+                            description: Effect is NoSchedule, PreferNoSchedule or
+                              NoExecute.
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            description: Key is the taint's key.
+                            minLength: 1
+                            type: string
+                          value:
+                            description: Value is the taint's value.
+                            type: string
+                        required:
+                        - effect
+                        - key
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    variables:
+                      additionalProperties:
+                        type: string
+                      description: Variables apply to this pool only, over the record's.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either replicas or autoscaling
+                    rule: '!(has(self.replicas) && has(self.autoscaling))'
+                maxItems: 200
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              platform:
+                description: Platform is the software to run on the cluster.
+                properties:
+                  adoptedVersion:
+                    description: AdoptedVersion is the platform version that an adopted
+                      cluster already runs. Migrations start from it.
+                    type: string
+                  bundle:
+                    description: Bundle is the flavour to install. It may be left
+                      out when the platform has one bundle, or a default.
+                    type: string
+                  delivery:
+                    default: Flux
+                    description: Delivery says who installs the releases. It is fixed
+                      once set.
+                    enum:
+                    - Flux
+                    - Direct
+                    type: string
+                    x-kubernetes-validations:
+                    - message: delivery is fixed once set
+                      rule: self == oldSelf
+                  disable:
+                    description: Disable turns off steps. Their dependants stop waiting
+                      for them.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  enable:
+                    description: Enable turns on optional steps.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  name:
+                    description: Name is the name that all versions share.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  overrides:
+                    additionalProperties:
+                      description: Override is one cluster's change to one release.
+                      properties:
+                        values:
+                          description: Values are merged over the bundle's values
+                            for the release.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: Version is an exact chart version.
+                          type: string
+                      type: object
+                    description: Overrides change single releases on this cluster
+                      only, by step name, if the platform allows it.
+                    type: object
+                  values:
+                    description: Values are the bundle's .Values, checked against
+                      the platform's schema.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: ValuesFrom reads more values from Secrets. A later
+                      Secret wins over an earlier one, and values wins over all.
+                    items:
+                      description: ValuesSource is a place to read values from.
+                      properties:
+                        secretRef:
+                          description: SecretRef is the Secret and its key, by default
+                            values.yaml.
+                          properties:
+                            key:
+                              description: Key is the key to read. The field that
+                                holds this reference gives the default.
+                              type: string
+                            name:
+                              description: Name is the Secret's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        targetPath:
+                          description: TargetPath, such as database.password, takes
+                            the key's content as one string. Without it the content
+                            is a YAML map.
+                          type: string
+                      required:
+                      - secretRef
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  version:
+                    description: Version is a semantic version without a leading "v",
+                      such as 1.2.0.
+                    maxLength: 63
+                    pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                    type: string
+                required:
+                - name
+                - version
+                type: object
+              register:
+                description: Register lists the systems to tell about the cluster
+                  once its platform is ready.
+                items:
+                  description: Registration is a system that keeps its own list of
+                    clusters.
+                  enum:
+                  - ClusterProfile
+                  - ArgoCD
+                  - Rancher
+                  - Verrazzano
+                  type: string
+                type: array
+                x-kubernetes-list-type: set
+              suspend:
+                description: Suspend stops Slipway from changing the cluster. Deleting
+                  the record still works.
+                type: boolean
+              template:
+                description: Template is the ClusterTemplate that makes the cluster.
+                properties:
+                  name:
+                    description: Name is the name that all versions share.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  version:
+                    description: Version is a semantic version without a leading "v",
+                      such as 1.2.0.
+                    maxLength: 63
+                    pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                    type: string
+                required:
+                - name
+                - version
+                type: object
+              variables:
+                additionalProperties:
+                  type: string
+                description: Variables fill the template. They are strings, and are
+                  never run as templates.
+                type: object
+              variablesFrom:
+                description: VariablesFrom reads more variables from Secrets. A later
+                  Secret wins over an earlier one, and variables wins over all.
+                items:
+                  description: VariablesSource is a place to read variables from.
+                  properties:
+                    secretRef:
+                      description: SecretRef is a Secret whose every key is a variable.
+                      properties:
+                        name:
+                          description: Name is the object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - secretRef
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+            x-kubernetes-validations:
+            - message: set either template, to make a cluster, or existing, to manage
+                one made elsewhere
+              rule: has(self.template) != has(self.existing)
+            - message: a record cannot change between template and existing; delete
+                it with deletionPolicy Orphan and make a new one
+              rule: has(self.template) == has(oldSelf.template)
+            - message: kubernetesVersion is required with template
+              rule: '!has(self.template) || has(self.kubernetesVersion)'
+            - message: Slipway does not manage the machines of an existing cluster;
+                remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom
+              rule: '!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane)
+                || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))'
+          status:
+            default:
+              observedGeneration: -1
+            description: Status is what Slipway last saw. All of it can be derived
+              again.
+            properties:
+              conditions:
+                description: Conditions are Ready, Reconciling, Stalled, InfrastructureReady,
+                  PlatformReady, Registered and Reachable.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endpoint:
+                description: Endpoint is the address of the cluster's API.
+                type: string
+              machines:
+                description: Machines counts the cluster's machines.
+                properties:
+                  ready:
+                    description: Ready is how many are ready.
+                    format: int32
+                    type: integer
+                  total:
+                    description: Total is how many there should be.
+                    format: int32
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              running:
+                description: Running holds the versions last seen ready, which trail
+                  the spec during a change.
+                properties:
+                  kubernetesVersion:
+                    description: KubernetesVersion is a version such as v1.34.3.
+                    maxLength: 63
+                    type: string
+                  platform:
+                    description: Platform is a platform's name and version.
+                    properties:
+                      name:
+                        description: Name is the name that all versions share.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      version:
+                        description: Version is a semantic version without a leading
+                          "v", such as 1.2.0.
+                        maxLength: 63
+                        pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                        type: string
+                    required:
+                    - name
+                    - version
+                    type: object
+                  template:
+                    description: Template is a cluster template's name and version.
+                    properties:
+                      name:
+                        description: Name is the name that all versions share.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      version:
+                        description: Version is a semantic version without a leading
+                          "v", such as 1.2.0.
+                        maxLength: 63
+                        pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                        type: string
+                    required:
+                    - name
+                    - version
+                    type: object
+                type: object
+              steps:
+                description: Steps counts the steps of the latest run.
+                properties:
+                  ready:
+                    description: Ready is how many are ready.
+                    format: int32
+                    type: integer
+                  total:
+                    description: Total is how many there should be.
+                    format: int32
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+              unfinished:
+                description: Unfinished lists up to 50 steps that are not ready, failures
+                  first.
+                items:
+                  description: StepStatus is where one step stands.
+                  properties:
+                    message:
+                      description: Message says what the step waits for, or why it
+                        failed.
+                      type: string
+                    name:
+                      description: Name is the step's name. Slipway's own steps have
+                        a colon in theirs, which a bundle's cannot.
+                      type: string
+                    state:
+                      description: State is Pending, Running, Ready, Failed, Blocked,
+                        Held or Skipped.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters, with no dots, because
+            it becomes a label and part of host names
+          rule: self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')
+    served: true
+    storage: true
+    subresources:
+      status: {}
