@@ -39,13 +39,15 @@ type kubelet struct {
 	queue workqueue.TypedDelayingInterface[struct{}]
 	// started says when each pod's containers began, more exactly than its status can.
 	started map[types.UID]time.Time
+	// seen holds every node there has been, to tell one that has gone from one that the cache has yet to show.
+	seen map[string]bool
 
 	nodes, pods, daemonSets, accounts, pullSecrets, services, claims, volumes cache.Store
 }
 
 // Run serves the cluster until the context ends.
 func Run(ctx context.Context, client kubernetes.Interface, settings *Settings) {
-	k := &kubelet{client: client, settings: settings, queue: workqueue.NewTypedDelayingQueue[struct{}]()}
+	k := &kubelet{client: client, settings: settings, seen: map[string]bool{}, queue: workqueue.NewTypedDelayingQueue[struct{}]()}
 	context.AfterFunc(ctx, k.queue.ShutDown)
 
 	factory := informers.NewSharedInformerFactory(client, 0)
@@ -96,6 +98,7 @@ func (k *kubelet) sync(ctx context.Context) error {
 	hosts := map[string]host{}
 	for _, node := range all[corev1.Node](k.nodes) {
 		network := !k.settings.NeedsNetwork || hasNetwork(node, networks, pods)
+		k.seen[node.Name] = true
 		hosts[node.Name] = host{address: nodeAddress(node), network: network}
 		report(k.syncNode(ctx, node, network, cloudController))
 	}

@@ -72,6 +72,9 @@ func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod, hosts map[string
 			return nil
 		}
 		return k.remove(ctx, pod)
+	case !hasNode && k.seen[pod.Spec.NodeName]:
+		// The controller manager would do this too, after a minute.
+		return k.remove(ctx, pod)
 	case finished || !hasNode:
 		return nil
 	}

@@ -12,6 +12,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/go-logr/logr"
+	ctrl "sigs.k8s.io/controller-runtime"
+
 	"slipway.dev/slipway/sandbox/internal/home"
 	"slipway.dev/slipway/sandbox/internal/process"
 	"slipway.dev/slipway/sandbox/internal/programs"
@@ -110,6 +113,7 @@ func Main(ctx context.Context) error {
 	if _, err := syscall.Pwrite(lockFD, fmt.Append(nil, os.Getpid()), 0); err != nil {
 		return err
 	}
+	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
 	reports := json.NewEncoder(os.NewFile(reportFD, "reports"))
 	send := func(r report) {
 		slog.Info("starting", "report", r)

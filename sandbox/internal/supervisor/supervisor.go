@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -16,12 +15,14 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/registry"
 
+	"slipway.dev/slipway/sandbox/internal/capi"
 	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/control"
 	"slipway.dev/slipway/sandbox/internal/home"
 	"slipway.dev/slipway/sandbox/internal/pki"
 	"slipway.dev/slipway/sandbox/internal/process"
 	"slipway.dev/slipway/sandbox/internal/programs"
+	"slipway.dev/slipway/sandbox/internal/provider"
 )
 
 // run starts every part, calls ready, and stops them all when the context ends. The working folder must be
@@ -45,17 +46,12 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	ca, err := pki.NewCA("sandbox")
+	admin, managers, err := startAdmin(ctx, group, clusters, found.ClusterAPI, progress)
+	defer process.Stop(managers...)
 	if err != nil {
 		return err
 	}
-	admin, err := clusters.Create(ctx, cluster.Key{}, cluster.Options{Shape: cluster.Admin, CA: ca})
-	if err != nil {
-		return err
-	}
-	if err := admin.AwaitControllers(ctx); err != nil {
-		return err
-	}
+	tasks.Go(func() { cancel(provider.Run(ctx, admin.Config, clusters)) })
 	tasks.Go(func() { clusters.Reap(ctx) })
 
 	status := control.Status{Dir: string(dir), PID: os.Getpid(), Kubeconfig: dir.Kubeconfig(), Flux: "stand-in"}
@@ -76,6 +72,33 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	ready()
 	<-ctx.Done()
 	return context.Cause(ctx)
+}
+
+func startAdmin(ctx context.Context, group *process.Group, clusters *cluster.Set, found programs.ClusterAPI, progress func(string)) (*cluster.Cluster, []*process.Process, error) {
+	ca, err := pki.NewCA("sandbox")
+	if err != nil {
+		return nil, nil, err
+	}
+	var started []*process.Process
+	// The CRDs come before the controller manager, whose garbage collector looks for new kinds only every 30 s.
+	admin, err := clusters.Create(ctx, cluster.Key{}, cluster.Options{
+		Shape: cluster.Admin, CA: ca,
+		Setup: func(ctx context.Context, admin *cluster.Cluster) error {
+			progress("Starting Cluster API")
+			if err := provider.Install(ctx, admin.Config); err != nil {
+				return err
+			}
+			managers, err := capi.Install(ctx, group, admin, found)
+			if err == nil {
+				started, err = managers.Start(ctx)
+			}
+			return err
+		},
+	})
+	if err == nil {
+		err = admin.AwaitControllers(ctx)
+	}
+	return admin, started, err
 }
 
 // serve answers on a free loopback port until the context ends, and returns the host:port.
@@ -105,7 +128,7 @@ func publish(dir home.Dir, admin *cluster.Cluster, endpoint control.Endpoint) er
 		return err
 	}
 	// Clients take the file's presence to mean ready, so it must appear whole.
-	partial := fmt.Sprint(dir.Control(), ".partial")
+	partial := dir.Control() + ".partial"
 	if err := os.WriteFile(partial, data, 0o600); err != nil {
 		return err
 	}

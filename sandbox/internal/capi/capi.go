@@ -1,0 +1,102 @@
+// Package capi installs Cluster API in the admin cluster and runs its three managers as local programs.
+package capi
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+
+	"slipway.dev/slipway/sandbox/internal/cluster"
+	"slipway.dev/slipway/sandbox/internal/manifest"
+	"slipway.dev/slipway/sandbox/internal/process"
+	"slipway.dev/slipway/sandbox/internal/programs"
+)
+
+//go:embed all:upstream
+var upstream embed.FS
+
+// manager is one of Cluster API's programs.
+type manager struct {
+	// name is also its folder under upstream.
+	name, path string
+	args       []string
+	port       int
+}
+
+// Managers is Cluster API, installed and ready to be started.
+type Managers struct {
+	group    *process.Group
+	admin    *cluster.Cluster
+	managers []manager
+}
+
+// Install creates Cluster API's CRDs and webhooks, and the CRD of ClusterProfile.
+func Install(ctx context.Context, group *process.Group, admin *cluster.Cluster, found programs.ClusterAPI) (*Managers, error) {
+	const gates = "--feature-gates=ReconcilerRateLimiting=false"
+	m := &Managers{group: group, admin: admin, managers: []manager{
+		{name: "core", path: found.Core, args: []string{gates + ",ClusterTopology=true"}},
+		{name: "bootstrap", path: found.Bootstrap, args: []string{gates}},
+		{name: "controlplane", path: found.ControlPlane, args: []string{gates + ",ClusterTopology=true"}},
+	}}
+	objects, err := manifest.Read(upstream, "upstream/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	for i := range m.managers {
+		manager := &m.managers[i]
+		if manager.port, err = group.Port(); err != nil {
+			return nil, err
+		}
+		own, err := manifest.Read(upstream, "upstream/"+manager.name+"/*.yaml")
+		if err != nil {
+			return nil, err
+		}
+		if len(own) == 0 {
+			return nil, errors.New("this binary was built without Cluster API's manifests; build it with `make sandbox`")
+		}
+		for _, object := range own {
+			if err := manager.localize(object, admin.Options.CA.Cert); err != nil {
+				return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+			}
+		}
+		objects = append(objects, own...)
+	}
+	return m, manifest.Create(ctx, admin.Config, objects)
+}
+
+// Start runs the managers and returns when their webhooks answer. The caller must stop them, after an error too.
+func (m *Managers) Start(ctx context.Context) (started []*process.Process, err error) {
+	// The webhooks share the API server's certificate, which is for loopback.
+	common := append(strings.Fields("--diagnostics-address=0 --health-addr=0 --kube-api-qps=1000 --kube-api-burst=2000 "+
+		"--clustercache-client-qps=500 --clustercache-client-burst=1000 "+
+		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields"),
+		"--kubeconfig="+m.admin.SystemKubeconfig(), "--webhook-cert-dir="+m.admin.Dir)
+	for _, manager := range m.managers {
+		p, err := m.group.Start(process.Spec{
+			Path: manager.path,
+			Args: append(append(manager.args, common...), fmt.Sprint("--webhook-port=", manager.port)),
+			Log:  filepath.Join(m.admin.Dir, "capi-"+manager.name+".log"),
+		})
+		if err != nil {
+			return started, err
+		}
+		started = append(started, p)
+	}
+	for i, manager := range m.managers {
+		err := started[i].Await(ctx, func(ctx context.Context) error {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", process.Loopback(manager.port))
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+		if err != nil {
+			return started, err
+		}
+	}
+	return started, nil
+}
