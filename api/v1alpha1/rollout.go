@@ -1,18 +1,37 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
-// Rollout moves a fleet to new versions, a stage at a time.
+// Rollout moves a fleet to new versions, a stage at a time. It acts on the records in its own namespace, or, from
+// slipway-system, on those in every namespace.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=slipway
 // +kubebuilder:metadata:labels={"clusterctl.cluster.x-k8s.io=","clusterctl.cluster.x-k8s.io/move="}
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Stage",type=string,JSONPath=`.status.stage`
+// +kubebuilder:printcolumn:name="Clusters",type=integer,JSONPath=`.status.counts.total`
+// +kubebuilder:printcolumn:name="Done",type=integer,JSONPath=`.status.counts.done`
+// +kubebuilder:printcolumn:name="Failed",type=integer,JSONPath=`.status.counts.failed`
+// +kubebuilder:printcolumn:name="Deferred",type=integer,JSONPath=`.status.counts.deferred`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"
 type Rollout struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec says which clusters move, and to what.
 	Spec RolloutSpec `json:"spec"`
+
+	// Status is a summary for people. The rollout's own state is kept in slipway-system.
+	// +optional
+	// +kubebuilder:default={"observedGeneration":-1}
+	Status RolloutStatus `json:"status,omitzero"`
 }
 
 // RolloutList is a list of rollouts.
@@ -25,10 +44,186 @@ type RolloutList struct {
 }
 
 // RolloutSpec says which clusters move, and to what.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.stages) == has(oldSelf.stages)",message="stages cannot change; abort this rollout and start another"
 type RolloutSpec struct {
-	// Selector picks the records to move.
+	// Selector picks the records to move, once, at the start. An empty selector picks all.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="selector cannot change; abort this rollout and start another"
 	Selector metav1.LabelSelector `json:"selector"`
 
 	// To holds the versions to move to.
+	// +kubebuilder:validation:XValidation:rule="has(self.platform) || has(self.kubernetesVersion) || has(self.template)",message="set at least one of platform, kubernetesVersion and template"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="to cannot change; abort this rollout and start another"
 	To Versions `json:"to"`
+
+	// Stages run in order, and each takes clusters that no earlier one took. The default is one cluster, then 10%, then
+	// the rest.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="stages cannot change; abort this rollout and start another"
+	Stages []Stage `json:"stages,omitempty"`
+
+	// MaxFailures is how many clusters may fail. After one more, no further cluster starts.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	MaxFailures int32 `json:"maxFailures,omitempty"`
+
+	// OnFailure says what goes back when too many clusters have failed.
+	// +optional
+	// +kubebuilder:default=RollbackStage
+	OnFailure FailurePolicy `json:"onFailure,omitempty"`
+
+	// Timeout is how long one cluster may take to be ready. The default is 30m, or 2h when its machines are replaced.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 45m"
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// Windows are the times at which clusters may start. With none, any time will do. Rollbacks ignore them.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	Windows []Window `json:"windows,omitempty"`
+
+	// Checks must hold in each cluster before it counts as ready, and throughout the soak.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=20
+	Checks []Check `json:"checks,omitempty"`
+
+	// IncludeUnhealthy also moves clusters that are not ready beforehand, as a rollout that carries their fix must.
+	// +optional
+	IncludeUnhealthy bool `json:"includeUnhealthy,omitempty"`
+
+	// Paused lets moves under way finish, and starts no more.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
+	// Approved names the stages that may begin, of those that need approval.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=20
+	Approved []string `json:"approved,omitempty"`
+
+	// Abort ends the rollout for good.
+	// +optional
+	Abort AbortMode `json:"abort,omitempty"`
 }
+
+// Stage is a group of clusters that must prove a version before the next group gets it. A stage with neither
+// selector nor upTo takes all that are left.
+type Stage struct {
+	// Name is unique within the rollout.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// Selector limits the stage to records with these labels.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+
+	// UpTo is how many of the rollout's clusters this stage and the earlier ones cover together: a count, or a share
+	// such as 50%, rounded up.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count of at least 1, or a share from 1% to 100%"
+	UpTo *intstr.IntOrString `json:"upTo,omitempty"`
+
+	// MaxConcurrent is how many clusters may be changing at once: a count, or a share of the rollout's clusters, rounded
+	// down but at least 1. The default is 10%.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count of at least 1, or a share from 1% to 100%"
+	MaxConcurrent *intstr.IntOrString `json:"maxConcurrent,omitempty"`
+
+	// Soak is how long each cluster must stay healthy at the new version.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30m"
+	Soak *metav1.Duration `json:"soak,omitempty"`
+
+	// Approval keeps the stage from beginning until spec.approved names it.
+	// +optional
+	Approval bool `json:"approval,omitempty"`
+}
+
+// Window is a recurring time at which clusters may start.
+type Window struct {
+	// Cron says when the window opens, in five fields, such as "0 22 * * 1-4".
+	// +kubebuilder:validation:MaxLength=200
+	Cron string `json:"cron"`
+
+	// Duration is how long it stays open.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 6h"
+	Duration metav1.Duration `json:"duration"`
+
+	// TimeZone is an IANA name such as Europe/Berlin. The default is UTC.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// Check is a condition on one object in each workload cluster.
+type Check struct {
+	// Name tells the check apart in messages.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+
+	// Object is what to read. The check fails while it is absent.
+	Object CheckedObject `json:"object"`
+
+	// Expression is CEL that must be true. The object is "self".
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Expression string `json:"expression"`
+}
+
+// CheckedObject names an object in a workload cluster.
+type CheckedObject struct {
+	// APIVersion is the object's group and version, such as apps/v1.
+	// +kubebuilder:validation:MinLength=1
+	APIVersion string `json:"apiVersion"`
+
+	// Kind is the object's kind.
+	// +kubebuilder:validation:MinLength=1
+	Kind string `json:"kind"`
+
+	// Namespace is left out for a cluster-scoped object.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// Name is the object's name.
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
+}
+
+// FailurePolicy says what goes back when too many clusters have failed.
+//
+// +kubebuilder:validation:Enum=RollbackStage;RollbackAll;Halt
+type FailurePolicy string
+
+const (
+	// RollbackStage takes back the current stage, and any cluster that failed earlier.
+	RollbackStage FailurePolicy = "RollbackStage"
+	// RollbackAll takes back every cluster that the rollout moved.
+	RollbackAll FailurePolicy = "RollbackAll"
+	// Halt leaves every cluster where it is.
+	Halt FailurePolicy = "Halt"
+)
+
+// AbortMode says what becomes of the clusters of an aborted rollout.
+//
+// +kubebuilder:validation:Enum=Halt;Rollback
+type AbortMode string
+
+const (
+	// AbortHalt leaves every cluster where it is.
+	AbortHalt AbortMode = "Halt"
+	// AbortRollback takes back every cluster that the rollout moved.
+	AbortRollback AbortMode = "Rollback"
+)

@@ -19,10 +19,38 @@ spec:
     singular: rollout
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.counts.total
+      name: Clusters
+      type: integer
+    - jsonPath: .status.counts.done
+      name: Done
+      type: integer
+    - jsonPath: .status.counts.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.counts.deferred
+      name: Deferred
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Rollout moves a fleet to new versions, a stage at a time.
+        description: |-
+          Rollout moves a fleet to new versions, a stage at a time. It acts on the records in its own namespace, or, from
+          slipway-system, on those in every namespace.
         properties:
           apiVersion:
             description: |-
@@ -44,8 +72,99 @@ spec:
           spec:
             description: Spec says which clusters move, and to what.
             properties:
+              abort:
+                description: Abort ends the rollout for good.
+                enum:
+                - Halt
+                - Rollback
+                type: string
+              approved:
+                description: Approved names the stages that may begin, of those that
+                  need approval.
+                items:
+                  type: string
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: set
+              checks:
+                description: Checks must hold in each cluster before it counts as
+                  ready, and throughout the soak.
+                items:
+                  description: Check is a condition on one object in each workload
+                    cluster.
+                  properties:
+                    expression:
+                      description: Expression is CEL that must be true. The object
+                        is "self".
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Name tells the check apart in messages.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    object:
+                      description: Object is what to read. The check fails while it
+                        is absent.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the object's group and version,
+                            such as apps/v1.
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: Kind is the object's kind.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Name is the object's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Namespace is left out for a cluster-scoped
+                            object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - expression
+                  - name
+                  - object
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              includeUnhealthy:
+                description: IncludeUnhealthy also moves clusters that are not ready
+                  beforehand, as a rollout that carries their fix must.
+                type: boolean
+              maxFailures:
+                description: MaxFailures is how many clusters may fail. After one
+                  more, no further cluster starts.
+                format: int32
+                minimum: 0
+                type: integer
+              onFailure:
+                default: RollbackStage
+                description: OnFailure says what goes back when too many clusters
+                  have failed.
+                enum:
+                - RollbackStage
+                - RollbackAll
+                - Halt
+                type: string
+              paused:
+                description: Paused lets moves under way finish, and starts no more.
+                type: boolean
               selector:
-                description: Selector picks the records to move.
+                description: Selector picks the records to move, once, at the start.
+                  An empty selector picks all.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -90,6 +209,125 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: selector cannot change; abort this rollout and start another
+                  rule: self == oldSelf
+              stages:
+                description: |-
+                  Stages run in order, and each takes clusters that no earlier one took. The default is one cluster, then 10%, then
+                  the rest.
+                items:
+                  description: |-
+                    Stage is a group of clusters that must prove a version before the next group gets it. A stage with neither
+                    selector nor upTo takes all that are left.
+                  properties:
+                    approval:
+                      description: Approval keeps the stage from beginning until spec.approved
+                        names it.
+                      type: boolean
+                    maxConcurrent:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: |-
+                        MaxConcurrent is how many clusters may be changing at once: a count, or a share of the rollout's clusters, rounded
+                        down but at least 1. The default is 10%.
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a count of at least 1, or a share from 1%
+                          to 100%
+                        rule: 'type(self) == int ? self >= 1 && self <= 1000000 :
+                          self.matches(''^(100|[1-9][0-9]?)%$'')'
+                    name:
+                      description: Name is unique within the rollout.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: Selector limits the stage to records with these
+                        labels.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    soak:
+                      description: Soak is how long each cluster must stay healthy
+                        at the new version.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 30m
+                        rule: duration(self) >= duration('0s')
+                    upTo:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: |-
+                        UpTo is how many of the rollout's clusters this stage and the earlier ones cover together: a count, or a share
+                        such as 50%, rounded up.
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a count of at least 1, or a share from 1%
+                          to 100%
+                        rule: 'type(self) == int ? self >= 1 && self <= 1000000 :
+                          self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  required:
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: stages cannot change; abort this rollout and start another
+                  rule: self == oldSelf
+              timeout:
+                description: Timeout is how long one cluster may take to be ready.
+                  The default is 30m, or 2h when its machines are replaced.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 45m
+                  rule: duration(self) >= duration('1s')
               to:
                 description: To holds the versions to move to.
                 properties:
@@ -134,12 +372,292 @@ spec:
                     - version
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: set at least one of platform, kubernetesVersion and template
+                  rule: has(self.platform) || has(self.kubernetesVersion) || has(self.template)
+                - message: to cannot change; abort this rollout and start another
+                  rule: self == oldSelf
+              windows:
+                description: Windows are the times at which clusters may start. With
+                  none, any time will do. Rollbacks ignore them.
+                items:
+                  description: Window is a recurring time at which clusters may start.
+                  properties:
+                    cron:
+                      description: Cron says when the window opens, in five fields,
+                        such as "0 22 * * 1-4".
+                      maxLength: 200
+                      type: string
+                    duration:
+                      description: Duration is how long it stays open.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration of at least 1s, such as 6h
+                        rule: duration(self) >= duration('1s')
+                    timeZone:
+                      description: TimeZone is an IANA name such as Europe/Berlin.
+                        The default is UTC.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - cron
+                  - duration
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - selector
             - to
             type: object
+            x-kubernetes-validations:
+            - message: stages cannot change; abort this rollout and start another
+              rule: has(self.stages) == has(oldSelf.stages)
+          status:
+            default:
+              observedGeneration: -1
+            description: Status is a summary for people. The rollout's own state is
+              kept in slipway-system.
+            properties:
+              clusters:
+                description: Clusters lists up to 50 clusters that need attention
+                  or are changing, failures first.
+                items:
+                  description: RolloutCluster is where one cluster stands in a rollout.
+                  properties:
+                    message:
+                      description: Message says what it waits for, or why it failed.
+                      type: string
+                    name:
+                      description: Name is the record's name.
+                      type: string
+                    namespace:
+                      description: Namespace is the record's namespace.
+                      type: string
+                    stage:
+                      description: Stage is the stage that the cluster belongs to.
+                      type: string
+                    state:
+                      description: State is how far it has come.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - state
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                description: Conditions are Ready, Reconciling and Stalled. Their
+                  reason is the phase.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              counts:
+                description: Counts covers all of the rollout's clusters.
+                properties:
+                  deferred:
+                    description: Deferred were offline, suspended, held or unhealthy
+                      when their turn came.
+                    format: int32
+                    type: integer
+                  done:
+                    description: Done have proved the target, or had it already.
+                    format: int32
+                    type: integer
+                  failed:
+                    description: Failed did not reach the target, did not stay healthy,
+                      or cannot go back.
+                    format: int32
+                    type: integer
+                  moving:
+                    description: Moving are on their way to the target, or back.
+                    format: int32
+                    type: integer
+                  pending:
+                    description: Pending have not started.
+                    format: int32
+                    type: integer
+                  rolledBack:
+                    description: RolledBack are ready at their former versions.
+                    format: int32
+                    type: integer
+                  skipped:
+                    description: Skipped were deleted, or given other versions by
+                      someone else.
+                    format: int32
+                    type: integer
+                  total:
+                    description: Total is the number of clusters.
+                    format: int32
+                    type: integer
+                  updated:
+                    description: Updated were ready at the target, and their stage
+                      has not passed.
+                    format: int32
+                    type: integer
+                required:
+                - deferred
+                - done
+                - failed
+                - moving
+                - pending
+                - rolledBack
+                - skipped
+                - total
+                - updated
+                type: object
+              message:
+                description: Message says what the rollout waits for, or why it stopped.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Phase is what the rollout is doing, or how it ended.
+                type: string
+              stage:
+                description: Stage is the stage that the rollout has reached.
+                type: string
+              stages:
+                description: Stages has the counts of each stage.
+                items:
+                  description: StageStatus is where one stage stands.
+                  properties:
+                    counts:
+                      description: Counts covers the stage's clusters.
+                      properties:
+                        deferred:
+                          description: Deferred were offline, suspended, held or unhealthy
+                            when their turn came.
+                          format: int32
+                          type: integer
+                        done:
+                          description: Done have proved the target, or had it already.
+                          format: int32
+                          type: integer
+                        failed:
+                          description: Failed did not reach the target, did not stay
+                            healthy, or cannot go back.
+                          format: int32
+                          type: integer
+                        moving:
+                          description: Moving are on their way to the target, or back.
+                          format: int32
+                          type: integer
+                        pending:
+                          description: Pending have not started.
+                          format: int32
+                          type: integer
+                        rolledBack:
+                          description: RolledBack are ready at their former versions.
+                          format: int32
+                          type: integer
+                        skipped:
+                          description: Skipped were deleted, or given other versions
+                            by someone else.
+                          format: int32
+                          type: integer
+                        total:
+                          description: Total is the number of clusters.
+                          format: int32
+                          type: integer
+                        updated:
+                          description: Updated were ready at the target, and their
+                            stage has not passed.
+                          format: int32
+                          type: integer
+                      required:
+                      - deferred
+                      - done
+                      - failed
+                      - moving
+                      - pending
+                      - rolledBack
+                      - skipped
+                      - total
+                      - updated
+                      type: object
+                    name:
+                      description: Name is the stage's name.
+                      type: string
+                    passed:
+                      description: Passed means that the rollout went on from this
+                        stage.
+                      type: boolean
+                  required:
+                  - counts
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters
+          rule: self.metadata.name.size() <= 63
     served: true
     storage: true
+    subresources:
+      status: {}
