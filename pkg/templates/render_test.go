@@ -65,9 +65,14 @@ func TestV1_StringsArriveAsTypedFromGoTemplates(t *testing.T) {
 }
 
 func TestV2_PasswordArrivesWholeFromGoTemplates(t *testing.T) {
-	for _, value := range []string{password, "x\"\nw: \"y", "x, w: y", "*a", "<<", " lead", "\ue0000\ue001", "[a]", "\x7f\u0085", "v: "} {
+	for _, value := range []string{password, "x\"\nw: \"y", "x, w: y", "*a", "<<", " lead", "\ue0000\ue001", "[a]", "\x7f\u0085"} {
 		arrivesWhole(t, value)
 	}
+}
+
+func TestValueThatEqualsTheTemplatesOwnTextAddsNoStructure(t *testing.T) {
+	got := renderMap(t, `{{ "a: b" }}`+"\nv: {{ .x }}\nw: {{ dict \"a\" \"b\" | toYaml }}", map[string]any{"x": "a: b"})
+	assert.Equal(t, map[string]any{"a": "b", "v": "a: b", "w": "a: b"}, got)
 }
 
 func FuzzValuesStayValues(f *testing.F) {

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"slipway.dev/slipway/pkg/object"
+)
+
+// app is what the commands of one run share: the streams, the global flags, and the connection to the admin cluster.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	kubeconfig, kubeContext, namespaceFlag string
+	verbosity                              int
+
+	started bool // cobra has accepted the command line
+	config  *rest.Config
+	objects *object.Client
+	closers []func()
+}
+
+func (a *app) addGlobalFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "the admin cluster's kubeconfig (default $KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(&a.kubeContext, "context", "", "the kubeconfig's context to use")
+	flags.StringVarP(&a.namespaceFlag, "namespace", "n", "", "the namespace of the records (default the context's)")
+	flags.CountVarP(&a.verbosity, "verbose", "v", "also log what Slipway and its libraries do")
+	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
+}
+
+// logger returns the engine's logger, which is silent without --verbose. Its level stops short of those at which
+// client-go logs bodies, since they hold secrets.
+func (a *app) logger() *slog.Logger {
+	if a.verbosity == 0 {
+		return slog.New(slog.DiscardHandler)
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func (a *app) start() {
+	a.started = true
+	if a.verbosity > 0 {
+		klog.SetSlogLogger(a.logger())
+	}
+}
+
+func (a *app) close() {
+	for _, closer := range slices.Backward(a.closers) {
+		closer()
+	}
+}
+
+// printf writes a line of the command's result.
+func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.stdout, format+"\n", args...) }
+
+// notef writes a line that is no part of the result.
+func (a *app) notef(format string, args ...any) { _, _ = fmt.Fprintf(a.stderr, format+"\n", args...) }
+
+func (a *app) warn(warnings ...string) {
+	for _, warning := range warnings {
+		a.notef("warning: %s", warning)
+	}
+}
