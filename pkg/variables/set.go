@@ -1,0 +1,70 @@
+package variables
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+)
+
+// Scalar reads the text of a flag as a value. Only true, false, null and a whole number in plain digits get a type,
+// so that 1.30, on and 0123 stay as typed.
+func Scalar(text string) any {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == text {
+		return whole
+	}
+	switch text {
+	case "true", "false":
+		return text == "true"
+	case "null":
+		return nil
+	}
+	return text
+}
+
+var listIndex = regexp.MustCompile(`\[[0-9]*\]$`)
+
+// SetValue sets one of a record's platform values. The path is keys joined by dots; `\.` is a dot within a key.
+func SetValue(record *v1.WorkloadCluster, path string, value any) error {
+	platform := record.Spec.Platform
+	if platform == nil {
+		return problem.Field("spec.platform", "is not set, so there is no platform to take the value %s", path)
+	}
+	keys := strings.Split(strings.ReplaceAll(path, `\.`, "\x00"), ".")
+	for i, key := range keys {
+		keys[i] = strings.ReplaceAll(key, "\x00", ".")
+	}
+	if slices.Contains(keys, "") || slices.ContainsFunc(keys, listIndex.MatchString) {
+		return problem.New("%q is no path to a value; join keys with dots, as in ingress.replicas, and set lists in the file", path)
+	}
+	values := map[string]any{}
+	if platform.Values != nil && len(platform.Values.Raw) > 0 {
+		if err := kjson.Unmarshal(platform.Values.Raw, &values); err != nil || values == nil {
+			return problem.Field("spec.platform.values", "must be a map")
+		}
+	}
+	parent, last := values, len(keys)-1
+	for i, key := range keys[:last] {
+		if parent[key] == nil {
+			parent[key] = map[string]any{}
+		}
+		var isMap bool
+		if parent, isMap = parent[key].(map[string]any); !isMap {
+			return problem.Field("spec.platform.values."+strings.Join(keys[:i+1], "."), "is no map, so %s cannot be set", path)
+		}
+	}
+	parent[keys[last]] = value
+	raw, err := json.Marshal(values)
+	if err != nil {
+		return problem.Field("spec.platform.values."+path, "%v", err)
+	}
+	platform.Values = &apiextensionsv1.JSON{Raw: raw}
+	return nil
+}
