@@ -1,0 +1,139 @@
+// Package job runs a Kubernetes Job to its end, once for each content. A Job cannot be edited, so another content
+// replaces it.
+package job
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"slipway.dev/slipway/pkg/object"
+)
+
+const (
+	digestAnnotation = "slipway.dev/job"
+	ttlField         = "ttlSecondsAfterFinished"
+)
+
+// Job is one content of a Job.
+type Job struct {
+	// Digest changes with the Job's name, namespace, spec and occasion.
+	Digest string
+
+	manifest *unstructured.Unstructured
+	ttl      any
+}
+
+// New prepares a manifest. A Job that has completed for one occasion runs again for another.
+func New(manifest *unstructured.Unstructured, occasion string) (*Job, error) {
+	content, err := json.Marshal([]any{occasion, manifest.GetNamespace(), manifest.GetName(), manifest.Object["spec"]})
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", object.RefOf(manifest), err)
+	}
+	sum := sha256.Sum256(content)
+	j := &Job{Digest: hex.EncodeToString(sum[:12]), manifest: manifest.DeepCopy()}
+	// Until its end is on record elsewhere, the Job is the only evidence that it ran. Expire puts the field back.
+	if spec, ok := j.manifest.Object["spec"].(map[string]any); ok {
+		j.ttl = spec[ttlField]
+		delete(spec, ttlField)
+	}
+	if err := unstructured.SetNestedField(j.manifest.Object, j.Digest, "metadata", "annotations", digestAnnotation); err != nil {
+		j.manifest.SetAnnotations(map[string]string{digestAnnotation: j.Digest}) // The annotations were null.
+	}
+	return j, nil
+}
+
+// Ref names the Job.
+func (j *Job) Ref() object.Ref { return object.RefOf(j.manifest) }
+
+// observe returns the live Job, or nil, and whether that is this content and has not failed.
+func (j *Job) observe(ctx context.Context, client *object.Client, owner object.Owner) (live *unstructured.Unstructured, current bool, err error) {
+	live, err = client.Get(ctx, j.Ref())
+	switch {
+	case object.IsAbsent(err):
+		return nil, false, nil
+	case err != nil:
+		return nil, false, err
+	case !object.OwnedBy(live, owner.ID) && !owner.Adopt:
+		return nil, false, &object.ForeignError{Ref: j.Ref()}
+	}
+	_, _, failure := object.Ready(live)
+	return live, failure == nil && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[digestAnnotation] == j.Digest, nil
+}
+
+// Plan says what Run would do, and has the server check the Job.
+func (j *Job) Plan(ctx context.Context, client *object.Client, owner object.Owner) (object.Change, error) {
+	live, current, err := j.observe(ctx, client, owner)
+	switch {
+	case err != nil || current:
+		return object.Change{Ref: j.Ref(), Action: object.Unchanged}, err
+	case live == nil:
+		return client.Diff(ctx, j.manifest, owner)
+	}
+	// The server would refuse this as an edit of the live Job, so it is tried as a new one.
+	trial := j.manifest.DeepCopy()
+	trial.SetName("trial-" + j.Digest)
+	if _, err := client.Diff(ctx, trial, owner); err != nil {
+		return object.Change{}, fmt.Errorf("trying %s under another name: %w", j.Ref(), err)
+	}
+	return object.Change{Ref: j.Ref(), Action: object.Update, Note: "runs again", Diff: object.DiffObjects(nil, j.manifest)}, nil
+}
+
+// Run returns when the Job has completed. It goes on with one that an earlier run started, and replaces one that
+// failed or has another content.
+func (j *Job) Run(ctx context.Context, client *object.Client, owner object.Owner) error {
+	live, current, err := j.observe(ctx, client, owner)
+	if err != nil {
+		return err
+	}
+	if !current {
+		if err := remove(ctx, client, live); err != nil {
+			return err
+		}
+		change, err := client.Apply(ctx, j.manifest, owner)
+		if err != nil {
+			return err
+		}
+		live = change.Object
+	}
+	if err := client.WaitReady(ctx, live); err != nil {
+		return fmt.Errorf("%w; see kubectl logs -n %s job/%s", err, live.GetNamespace(), live.GetName())
+	}
+	return nil
+}
+
+// remove waits until the Job's pods are gone too, so that two contents never run side by side.
+func remove(ctx context.Context, client *object.Client, live *unstructured.Unstructured) error {
+	if live == nil {
+		return nil
+	}
+	ref := object.RefOf(live)
+	err := client.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
+		return r.Delete(ctx, ref.Name, metav1.DeleteOptions{
+			PropagationPolicy: new(metav1.DeletePropagationForeground),
+			Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
+		})
+	})
+	if err != nil && !object.IsAbsent(err) {
+		return fmt.Errorf("deleting the earlier %s: %w", ref, err)
+	}
+	return client.Wait(ctx, ref, object.Gone)
+}
+
+// Expire gives a completed Job the time to live that its manifest asks for. Call it once the completion is stored.
+func (j *Job) Expire(ctx context.Context, client *object.Client) error {
+	if j.ttl == nil {
+		return nil
+	}
+	_, err := client.Merge(ctx, j.Ref(), map[string]any{"spec": map[string]any{ttlField: j.ttl}})
+	if object.IsAbsent(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,151 @@
+package migration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"slipway.dev/slipway/internal/inventory"
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// longestError keeps the log small whatever a webhook answers.
+const longestError = 1000
+
+// Options say where migrations run.
+type Options struct {
+	Client  *object.Client
+	Owner   object.Owner
+	Secrets *redact.Set
+	// Forget drops a release and keeps what it made.
+	Forget func(context.Context, release.Ref) error
+}
+
+// Work is what one run has to do about migrations.
+type Work struct {
+	Options
+	store *inventory.Store[Log]
+	decision
+}
+
+// Prepare reads the log and decides what to skip, run and undo. It writes nothing.
+func Prepare(ctx context.Context, options Options, course Course) (*Work, error) {
+	store, err := inventory.Open[Log](ctx, options.Client, LogName)
+	if err != nil {
+		return nil, err
+	}
+	w := &Work{Options: options, store: store}
+	if w.decision, err = decide(store.Get(), course); err != nil {
+		return nil, err
+	}
+	var problems []error
+	for i, move := range w.moves {
+		if move.Undo {
+			w.moves[i].Down, err = w.loadDown(ctx, move.MigrationInfo)
+			problems = append(problems, err)
+		}
+	}
+	return w, errors.Join(problems...)
+}
+
+// Logged reports whether the cluster has a log.
+func (w *Work) Logged() bool { return w.store.Found() }
+
+// Moves returns the migrations to undo, newest first, and then those to run.
+func (w *Work) Moves() []Move { return w.moves }
+
+// Begin records the migrations that the cluster does not need. Call it before Run.
+func (w *Work) Begin(ctx context.Context) error {
+	stored := w.store.Get()
+	if slices.Equal(stored.Entries, w.log.Entries) && (stored.Platform == w.log.Platform || !w.Logged()) {
+		return nil
+	}
+	// A cluster that skipped a migration is in the state that it leads to, and needs its down like any other.
+	for _, m := range w.skips {
+		if err := w.storeDown(ctx, m); err != nil {
+			return err
+		}
+	}
+	if err := w.store.Update(ctx, func(log *Log) { *log = w.log }); err != nil {
+		return err
+	}
+	for _, old := range stored.Entries {
+		if _, kept := w.log.find(old.Number); !kept {
+			if _, err := w.Client.Delete(ctx, downRef(old.Number), w.Owner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Run carries out one of Moves and stores its outcome. It goes on from the action at which an earlier run stopped.
+func (w *Work) Run(ctx context.Context, move Move) error {
+	entry, err := w.start(ctx, move)
+	if err != nil {
+		return err
+	}
+	for _, action := range move.Actions()[entry.Done:] {
+		object.Report(ctx, "action %d of %d: %s", entry.Done+1, entry.Actions, describe(action))
+		done := runner{Options: w.Options, mark: fmt.Sprintf("%d.%d", entry.Attempt, entry.Done+1), undo: move.Undo}
+		if err := done.run(ctx, action); err != nil {
+			return w.fail(ctx, entry, fmt.Errorf("action %d, %s: %w", entry.Done+1, describe(action), err))
+		}
+		entry.Done++
+		if err := w.save(ctx, entry); err != nil {
+			return err
+		}
+		if err := done.tidy(ctx); err != nil {
+			return err
+		}
+	}
+	if !move.Undo {
+		return w.save(ctx, Entry{MigrationInfo: move.MigrationInfo, Outcome: Succeeded})
+	}
+	if err := w.store.Update(ctx, func(log *Log) { log.drop(move.Number) }); err != nil {
+		return err
+	}
+	_, err = w.Client.Delete(ctx, downRef(move.Number), w.Owner)
+	return err
+}
+
+// start lists the move in the log before its first action, with its way back already stored.
+func (w *Work) start(ctx context.Context, move Move) (Entry, error) {
+	log := w.store.Get()
+	entry, found := log.find(move.Number)
+	if found && resumes(entry, move) {
+		entry.Outcome, entry.Error = Started, ""
+		return entry, w.save(ctx, entry)
+	}
+	if !move.Undo {
+		if err := w.storeDown(ctx, move.Migration); err != nil {
+			return entry, err
+		}
+	}
+	entry = Entry{MigrationInfo: move.MigrationInfo, Outcome: Started, Undoing: move.Undo, Attempt: log.Attempts + 1, Actions: len(move.Actions())}
+	return entry, w.save(ctx, entry)
+}
+
+// resumes reports whether the entry's count of actions done is about the same list of actions.
+func resumes(entry Entry, move Move) bool {
+	return !entry.settled() && entry.Undoing == move.Undo && entry.Checksum == move.Checksum &&
+		entry.Actions == len(move.Actions()) && entry.Done >= 0 && entry.Done <= entry.Actions
+}
+
+func (w *Work) fail(ctx context.Context, entry Entry, cause error) error {
+	if ctx.Err() != nil {
+		return cause
+	}
+	entry.Outcome, entry.Error = Failed, fmt.Sprintf("%.*s", longestError, w.Secrets.String(cause.Error()))
+	return errors.Join(cause, w.save(ctx, entry))
+}
+
+func (w *Work) save(ctx context.Context, entry Entry) error {
+	return w.store.Update(ctx, func(log *Log) {
+		log.Platform, log.Attempts = w.log.Platform, max(log.Attempts, entry.Attempt)
+		log.put(entry)
+	})
+}
