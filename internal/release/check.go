@@ -1,0 +1,114 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/action"
+	rcommon "helm.sh/helm/v4/pkg/release/common"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/problem"
+)
+
+// Check finds what would stop Apply, and writes nothing: a release or an object
+// that is someone else's, and a chart that does not load or render. For a
+// release that needs no change it is one read.
+func (e *Engine) Check(ctx context.Context, want Release) error {
+	if err := Validate(want.Spec); err != nil {
+		return err
+	}
+	return e.with(ctx, want, func(r *run) error {
+		if _, err := r.admit(ctx); err != nil {
+			return err
+		}
+		return r.check(ctx)
+	})
+}
+
+func (r *run) check(ctx context.Context) error {
+	if err := r.resolve(ctx); errors.Is(err, errNoValues) {
+		_, err := r.options.Charts.Resolve(ctx, r.want.Chart)
+		return err
+	} else if err != nil {
+		return err
+	}
+	s, err := r.observe(ctx)
+	if err != nil || s.Matches && !s.Moved && s.Status == rcommon.StatusDeployed {
+		return err
+	}
+	err = r.vetRendered(ctx)
+	if early := (*tooEarlyError)(nil); errors.As(err, &early) {
+		return nil
+	}
+	return err
+}
+
+// vetRendered renders the release and vets the objects that are new to it.
+func (r *run) vetRendered(ctx context.Context) error {
+	wanted, had, err := r.render(ctx)
+	if err != nil {
+		return err
+	}
+	return r.vetObjects(ctx, without(wanted, had))
+}
+
+// tooEarlyError is a failure to render that the steps before this one may cure.
+type tooEarlyError struct{ error }
+
+// render returns the objects that an install or upgrade would apply now, and
+// those of the revisions that it would replace.
+func (r *run) render(ctx context.Context) (wanted, had []*unstructured.Unstructured, err error) {
+	standing, err := r.history.standing()
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := r.options.Charts.Load(ctx, r.want.Chart)
+	if err != nil {
+		return nil, nil, err
+	}
+	install, kube, err := r.newInstall(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Helm's upgrade has a dry run too, but refuses a pending release.
+	kube.renderOnly, install.DryRunStrategy = true, action.DryRunServer
+	var last *helmrelease.Release
+	if len(standing) > 0 {
+		last = standing[0]
+		install.IsUpgrade, install.SkipSchemaValidation = true, r.policy.GetUpgrade().DisableSchemaValidation
+	}
+	asksCluster := r.mentions(c, "lookup") || r.mentions(c, "APIVersions")
+	rendered, err := install.RunWithContext(ctx, c, r.valuesOver(last))
+	if err != nil {
+		return nil, nil, r.judgeRender(ctx, err, asksCluster)
+	}
+	if wanted, err = r.objectsOf(rendered.(*helmrelease.Release)); err != nil {
+		return nil, nil, err
+	}
+	for _, revision := range standing {
+		objects, err := r.objectsOf(revision)
+		if err != nil {
+			return nil, nil, err
+		}
+		had = append(had, objects...)
+	}
+	return wanted, had, nil
+}
+
+// judgeRender tells a broken chart from one that finds the cluster not ready for it yet.
+func (r *run) judgeRender(ctx context.Context, err error, asksCluster bool) error {
+	text := err.Error()
+	switch {
+	case ctx.Err() != nil:
+		return err
+	case strings.Contains(text, "parse error at"):
+	case strings.Contains(text, "chart requires kubeVersion"): // The same run may be upgrading Kubernetes.
+		return &tooEarlyError{err}
+	case len(r.want.Spec.ValuesFrom) > 0, asksCluster && !strings.Contains(text, "specifications of the schema"):
+		return &tooEarlyError{err}
+	}
+	return problem.New("chart %s: %s", r.want.Chart, strings.TrimSpace(text))
+}

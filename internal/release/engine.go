@@ -1,0 +1,131 @@
+package release
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Options are what an Engine may do, and for whom.
+type Options struct {
+	Charts *chart.Fetcher
+	Owner  object.Owner
+	// Secrets learns the values that valuesFrom reads, and cleans events.
+	Secrets *redact.Set
+	// DeleteVolumes lets Helm delete volumes and their claims.
+	DeleteVolumes bool
+	// Downgrade leaves every CRD that exists as it is.
+	Downgrade bool
+	// AsFlux acts as helm-controller would: with no ownership check, and none
+	// of Slipway's defaults or protections. It is for the sandbox's stand-in.
+	AsFlux bool
+}
+
+// Engine runs Helm releases in one cluster. It is safe for concurrent use.
+type Engine struct {
+	client  *object.Client
+	options Options
+	// withFlux says that Flux runs these releases too, before or after us.
+	withFlux bool
+	*shared
+}
+
+// shared is what an Engine has in common with its ForFlux twin.
+type shared struct {
+	capabilities capabilities
+
+	locks sync.Map // From a release's namespace and name to a channel of one place.
+
+	mu           sync.Mutex
+	helmReleases map[string][]*unstructured.Unstructured // By the release that they run; nil until listed.
+}
+
+// New returns an Engine without contacting the cluster.
+func New(client *object.Client, options Options) *Engine {
+	if options.Charts == nil {
+		options.Charts = chart.NewFetcher()
+	}
+	return &Engine{client: client, options: options, withFlux: options.AsFlux, shared: &shared{}}
+}
+
+// ForFlux returns an Engine whose releases Flux can take on unchanged. The
+// caller must suspend a release's HelmRelease before writing through it.
+func (e *Engine) ForFlux() *Engine {
+	twin := *e
+	twin.withFlux = true
+	return &twin
+}
+
+// Charts returns the Engine's source of charts.
+func (e *Engine) Charts() *chart.Fetcher { return e.options.Charts }
+
+// Apply returns when the release is ready at this version. It writes nothing
+// when the release and its objects are as wanted.
+func (e *Engine) Apply(ctx context.Context, r Release) error {
+	_, err := e.Reconcile(ctx, r)
+	return err
+}
+
+// Hold has nothing to do: nothing but Apply acts on a release that is
+// delivered directly.
+func (e *Engine) Hold(context.Context, Ref) error { return nil }
+
+// run is one call's work on one release.
+type run struct {
+	*Engine
+	want Release
+	// policy gives the spec the defaults of Flux's API.
+	policy  helmv2.HelmRelease
+	history *history
+	// values is nil until resolve has run.
+	values map[string]any
+}
+
+// with gives work a release's history, once the calls before it have ended, and
+// names the release in its error.
+func (e *Engine) with(ctx context.Context, want Release, work func(*run) error) error {
+	ref := want.Ref()
+	slot, _ := e.locks.LoadOrStore(ref.String(), make(chan struct{}, 1))
+	lock := slot.(chan struct{})
+	select {
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
+	case <-ctx.Done():
+		return fmt.Errorf("release %s: %w", ref, ctx.Err())
+	}
+	if !e.options.AsFlux {
+		want.Spec = WithDefaults(want.Spec)
+	}
+	r := &run{Engine: e, want: want, policy: helmv2.HelmRelease{Spec: want.Spec}}
+	var err error
+	if r.history, err = e.readHistory(ctx, ref); err == nil {
+		err = work(r)
+	}
+	if err != nil {
+		return e.options.Secrets.Error(fmt.Errorf("release %s: %w", ref, err))
+	}
+	return nil
+}
+
+// withRef is with for a release of which only the name is known.
+func (e *Engine) withRef(ctx context.Context, ref Ref, work func(*run) error) error {
+	spec := helmv2.HelmReleaseSpec{ReleaseName: ref.ReleaseName, StorageNamespace: ref.Namespace, TargetNamespace: ref.Namespace}
+	return e.with(ctx, Release{Name: ref.Name, Spec: spec}, func(r *run) error {
+		last, err := r.history.last()
+		if err != nil {
+			return err
+		}
+		if last != nil {
+			r.want.Spec.TargetNamespace = last.Namespace
+			r.policy.Spec.Uninstall = uninstallPolicy(last.Labels)
+		}
+		return work(r)
+	})
+}
