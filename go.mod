@@ -4,6 +4,9 @@ go 1.26.0
 
 exclude k8s.io/client-go v12.0.0+incompatible
 
+// Some npm packages hold Go files.
+ignore node_modules
+
 require (
 	charm.land/bubbletea/v2 v2.0.10
 	charm.land/lipgloss/v2 v2.0.6

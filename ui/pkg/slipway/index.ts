@@ -1,0 +1,33 @@
+// Slipway's extension of Rancher's dashboard: a tile with a form, an edit page, and a tab on the cluster's page.
+import type { RouteRecordRaw } from 'vue-router';
+import { editRoute, EDIT_ROUTE, PROVIDER, PROVISIONING_CLUSTER, type ListedCluster } from './model/rancher';
+import { SlipwayProvisioner } from './provisioner';
+import metadata from './package.json';
+
+/** The part of Rancher's IPlugin that is used here. */
+interface Plugin {
+  metadata: object;
+  register(kind: string, name: string, value: unknown): void;
+  addRoute(parent: string, route: RouteRecordRaw): void;
+  addTab(where: string, when: object, tab: object): void;
+  addAction(where: string, when: object, action: object): void;
+}
+
+export default function(plugin: Plugin): void {
+  plugin.metadata = metadata;
+  plugin.register('provisioner', PROVIDER, SlipwayProvisioner);
+
+  // Rancher 2.15 shows only a banner in place of an external driver's edit form.
+  plugin.addRoute('plain', { name: EDIT_ROUTE, path: '/slipway/clusters/:id/edit', component: () => import('./components/EditPage.vue'), props: true });
+  plugin.addAction('table-action', { resource: [PROVISIONING_CLUSTER] }, {
+    label: 'Edit with Slipway',
+    icon: 'icon icon-edit',
+    enabled: (cluster: ListedCluster) => cluster.machineProvider === PROVIDER,
+    invoke: (_: unknown, [cluster]: ListedCluster[]) => cluster.currentRouter().push(editRoute(cluster)),
+  });
+
+  // Every Rancher from 2.12 on knows this location; its successor came later.
+  plugin.addTab('tab', { resource: [PROVISIONING_CLUSTER], context: [{ provider: PROVIDER }] }, {
+    name: 'slipway', label: 'Slipway', weight: 100, component: () => import('./components/ProgressTab.vue'),
+  });
+}

@@ -1,0 +1,51 @@
+// What the admin cluster offers, and the choices that follow from it.
+
+export interface Published {
+  name: string;
+  version: string;
+  description?: string;
+  namespaces?: string[];
+}
+
+export interface Variable {
+  name: string;
+  description?: string;
+  default?: string;
+  required?: boolean;
+  secret?: boolean;
+}
+
+export interface Template extends Published { variables?: Variable[] }
+
+export interface Platform extends Published {
+  bundles: string[];
+  kubernetes?: string;
+}
+
+export interface Catalog {
+  /** The name of the KontainerDriver object, which every cluster's config must hold. */
+  driverName: string;
+  namespaces: string[];
+  templates: Template[];
+  platforms: Platform[];
+}
+
+export function usableIn<T extends Published>(all: T[], namespace: string): T[] {
+  return all.filter((item) => !item.namespaces?.length || item.namespaces.includes(namespace));
+}
+
+export function namesOf(all: Published[]): string[] {
+  return [...new Set(all.map((item) => item.name))].sort();
+}
+
+/** Lists the newest first. A pre-release is older than its release. */
+export function versionsOf(all: Published[], name: string): string[] {
+  const compare = (a: string, b: string) => a.localeCompare(b, 'en', { numeric: true });
+  const release = (version: string) => version.split('-')[0];
+  return all.filter((item) => item.name === name).map((item) => item.version)
+    .sort((a, b) => compare(release(b), release(a)) || Number(a.includes('-')) - Number(b.includes('-')) || compare(b, a));
+}
+
+export function find<T extends Published>(all: T[], name: string, version: string): T | undefined {
+  return all.find((item) => item.name === name && item.version === version);
+}

@@ -1,0 +1,173 @@
+// The form's state, and its translation to and from the driver's options.
+import { FAILSAFE_SCHEMA, load } from 'js-yaml';
+
+export type Config = Record<string, unknown>;
+
+export interface Pair { key: string; value: string; effect?: string }
+
+/** Numbers are held as the text that was typed, so that a mistake can be shown beside it. */
+export interface Pool {
+  name: string;
+  from: string;
+  autoscale: boolean;
+  replicas: string;
+  min: string;
+  max: string;
+  labels: Pair[];
+  taints: Pair[];
+  variables: Pair[];
+}
+
+interface StoredPool {
+  name?: string;
+  from?: string;
+  replicas?: string;
+  autoscaling?: { min?: string; max?: string };
+  labels?: Record<string, string>;
+  taints?: Partial<Pair>[];
+  variables?: Record<string, string>;
+}
+
+/** A reference to a Secret. It may hold more, which the form does not show but keeps. */
+interface SecretUse { name?: string; secretRef?: { name: string } }
+
+export type Form = ReturnType<typeof readForm>;
+
+export function newPool(name: string, replicas = '1'): Pool {
+  return { name, from: '', autoscale: false, replicas, min: '1', max: '3', labels: [], taints: [], variables: [] };
+}
+
+/** Reads a config, whoever wrote it. Throws if one of its structures cannot be read. */
+export function readForm(name: string, config: Config) {
+  const text = (option: string) => String(config[option] ?? '');
+  const list = (option: string) => [...config[option] as string[] ?? []];
+  const secrets = (option: string) => [...new Set(structure<SecretUse[]>(config, option, []).map(secretName))].join(', ');
+  return {
+    name,
+    namespace: text('namespace'),
+    recordLabels: toPairs(structure(config, 'recordLabels', {})),
+    template: text('template'),
+    templateVersion: text('templateVersion'),
+    kubernetesVersion: text('kubernetesVersion'),
+    variables: structure<Record<string, string>>(config, 'variables', {}),
+    variablesFrom: secrets('variablesFrom'),
+    controlPlaneReplicas: String(config.controlPlaneReplicas || 1),
+    controlPlaneVariables: toPairs(structure(config, 'controlPlaneVariables', {})),
+    nodePools: structure<StoredPool[]>(config, 'nodePools', []).map(readPool),
+    platform: text('platform'),
+    platformVersion: text('platformVersion'),
+    bundle: text('bundle'),
+    delivery: text('delivery') || 'Flux',
+    enable: list('enable').join(', '),
+    disable: list('disable').join(', '),
+    values: text('values').replace(/^#\n/, '').replace(/\n#$/, '\n'),
+    valuesFrom: secrets('valuesFrom'),
+    imagePullSecrets: secrets('imagePullSecrets'),
+    register: list('register'),
+    allow: list('allow'),
+  };
+}
+
+/**
+ * Returns the config to save. An option that the user did not change keeps its exact text, because the driver applies
+ * only the options that differ.
+ */
+export function writeConfig(form: Form, before: Config, driverName: string): Config {
+  const unedited = toOptions(readForm(form.name, before), before);
+  const changed = Object.entries(toOptions(form, before)).filter(([option, value]) => JSON.stringify(value) !== JSON.stringify(unedited[option]));
+  // Without a new revision, Rancher would not call the driver for a save that takes back a failed edit.
+  return { ...before, ...Object.fromEntries(changed), driverName, revision: new Date().toISOString() };
+}
+
+export function words(text: string): string[] {
+  return [...new Set(text.split(/[\s,]+/).filter(Boolean))];
+}
+
+function toOptions(form: Form, before: Config): Config {
+  const secrets = (option: 'variablesFrom' | 'valuesFrom' | 'imagePullSecrets', make: (name: string) => SecretUse) => {
+    const existing = structure<SecretUse[]>(before, option, []);
+    return JSON.stringify(words(form[option]).flatMap((name) => {
+      const uses = existing.filter((use) => secretName(use) === name);
+      return uses.length ? uses : [make(name)];
+    }));
+  };
+  const platform = {
+    platformVersion: form.platformVersion,
+    bundle: form.bundle,
+    delivery: form.delivery,
+    enable: words(form.enable),
+    disable: words(form.disable),
+    values: protectEnds(form.values),
+    valuesFrom: secrets('valuesFrom', (name) => ({ secretRef: { name } })),
+  };
+  const noPlatform = { platformVersion: '', bundle: '', delivery: '', enable: [], disable: [], values: '', valuesFrom: '[]', overrides: '', adoptedVersion: '' };
+  return {
+    namespace: form.namespace,
+    recordLabels: JSON.stringify(toMap(form.recordLabels) ?? {}),
+    template: form.template,
+    templateVersion: form.templateVersion,
+    kubernetesVersion: form.kubernetesVersion.trim(),
+    variables: JSON.stringify(form.variables),
+    variablesFrom: secrets('variablesFrom', (name) => ({ secretRef: { name } })),
+    controlPlaneReplicas: Number(form.controlPlaneReplicas),
+    controlPlaneVariables: JSON.stringify(toMap(form.controlPlaneVariables) ?? {}),
+    nodePools: JSON.stringify(form.nodePools.map(writePool)),
+    platform: form.platform,
+    ...form.platform ? platform : noPlatform,
+    imagePullSecrets: secrets('imagePullSecrets', (name) => ({ name })),
+    register: form.register,
+    allow: form.allow,
+  };
+}
+
+/** Values travel as typed, since JavaScript would round big numbers. Rancher trims them, so comments guard both ends. */
+function protectEnds(yaml: string): string {
+  return yaml.trim() && yaml.replace(/^(?=\s)/, '#\n').replace(/\n[ \t]*$/, '\n#');
+}
+
+/** Every scalar stays the text that it was, so that 1.30 does not become 1.3. */
+function structure<T extends object>(config: Config, option: string, empty: T): T {
+  const text = config[option] ?? '';
+  const value = typeof text === 'string' && (text.trim() === 'null' ? empty : load(text, { schema: FAILSAFE_SCHEMA, filename: option }) ?? empty);
+  if (typeof value !== 'object' || Array.isArray(value) !== Array.isArray(empty)) {
+    throw new Error(`The option ${ option } must be a string that holds a JSON ${ Array.isArray(empty) ? 'list' : 'object' }. Correct it through Rancher's API.`);
+  }
+  return value as T;
+}
+
+function readPool(pool: StoredPool): Pool {
+  return {
+    ...newPool(pool.name ?? '', pool.replicas),
+    ...pool.autoscaling,
+    from: pool.from ?? '',
+    autoscale: !!pool.autoscaling,
+    labels: toPairs(pool.labels),
+    taints: (pool.taints ?? []).map((taint) => ({ key: '', value: '', ...taint })),
+    variables: toPairs(pool.variables),
+  };
+}
+
+function writePool(pool: Pool) {
+  const taints = pool.taints.filter((taint) => taint.key);
+  return {
+    name: pool.name,
+    from: pool.from || undefined,
+    ...pool.autoscale ? { autoscaling: { min: Number(pool.min), max: Number(pool.max) } } : { replicas: Number(pool.replicas) },
+    labels: toMap(pool.labels),
+    taints: taints.length ? taints : undefined,
+    variables: toMap(pool.variables),
+  };
+}
+
+function secretName(use: SecretUse) {
+  return use.secretRef?.name ?? use.name;
+}
+
+function toPairs(map: Record<string, string> = {}): Pair[] {
+  return Object.entries(map).map(([key, value]) => ({ key, value: value ?? '' }));
+}
+
+function toMap(pairs: Pair[]): Record<string, string> | undefined {
+  const named = pairs.filter((pair) => pair.key);
+  return named.length ? Object.fromEntries(named.map(({ key, value }) => [key, value])) : undefined;
+}

@@ -1,0 +1,1 @@
+module.exports = require('../../scripts/webpack.config')(__dirname);

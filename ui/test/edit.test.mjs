@@ -1,0 +1,83 @@
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { CLUSTERS, startDashboard } from './dashboard.mjs';
+import { handwritten, makeWorld } from './world.mjs';
+
+const EDIT = '/slipway/clusters/c-abcde/edit';
+const DETAIL = `${ CLUSTERS }/fleet-default/c-abcde`;
+const dashboard = await startDashboard();
+after(() => dashboard.close());
+
+test('an edit changes what the user changed and keeps the rest to the letter', () => dashboard.visit(CLUSTERS, makeWorld(handwritten), async(user) => {
+  await user.page.getByText('imported').waitFor();
+  assert.equal(await user.page.locator('[data-cluster="c-other"] button').count(), 0);
+  await user.click('Edit with Slipway');
+  assert.equal(await user.valueOf('variables.AWS_REGION'), '1.30');
+  await user.fill('nodePools.0.replicas', '5');
+  await user.choose('platformVersion', '1.10.0');
+  await user.page.getByText('Pull secrets, registration').click();
+  await user.fill('imagePullSecrets', 'registry, mirror');
+  await user.choose('allow', 'Downgrade');
+  await user.screenshot('edit');
+
+  const { annotations, slipwayEngineConfig: config } = await user.save('Save');
+  assert.equal(annotations.kept, 'yes');
+  assert.deepEqual(config, {
+    ...handwritten,
+    revision: config.revision,
+    platformVersion: '1.10.0',
+    nodePools: '[{"name":"general","replicas":5,"labels":{"zone":"0123"},"taints":[{"key":"gpu","value":"","effect":"NoExecute"}]}]',
+    imagePullSecrets: '[{"name":"registry","namespaces":["shop"]},{"name":"mirror"}]',
+    allow: ['Downgrade'],
+  });
+}));
+
+test('saving with no change still makes Rancher call the driver', () => dashboard.visit(EDIT, makeWorld({ ...handwritten, revision: 'old' }), async(user) => {
+  const { revision, ...config } = (await user.save('Save')).slipwayEngineConfig;
+  assert.notEqual(revision, 'old');
+  assert.deepEqual(config, handwritten);
+}));
+
+test('a config that cannot be read is not offered for saving', () => dashboard.visit(EDIT, makeWorld({ ...handwritten, nodePools: '{"name": "a"}' }), async(user) => {
+  assert.match(await user.page.getByRole('alert').innerText(), /nodePools must be/);
+  assert.equal(await user.page.getByRole('button').count(), 0);
+}));
+
+test('the tab follows the record', () => dashboard.visit(DETAIL, makeWorld(handwritten), async(user) => {
+  const { page } = user;
+  const put = (generation, status) => page.evaluate((record) => {
+    window.world.resources['slipway.dev.workloadcluster'].splice(0, 1, record);
+  }, { metadata: { namespace: 'rancher-clusters', name: 'shop-eu', generation, annotations: { 'slipway.dev/rancher-cluster': 'c-abcde' } }, status });
+  await page.getByText('no record of this cluster').waitFor();
+
+  await put(1, {
+    observedGeneration: 1,
+    conditions: [{ type: 'Ready', status: 'False', reason: 'Progressing', message: 'Installing the platform' }],
+    running: { kubernetesVersion: 'v1.34.3' },
+    machines: { ready: 4, total: 5 },
+    steps: { ready: 7, total: 11 },
+    unfinished: [
+      { name: 'monitoring', state: 'Failed', message: 'chart <b>monitoring</b> 9.9.9 was not found' },
+      { name: 'ingress', state: 'Running', message: 'Deployment ingress/controller: 1 of 2 replicas are available' },
+      { name: 'dashboards', state: 'Blocked', message: 'monitoring failed' },
+      { name: 'shop', state: 'Pending', message: 'waits for ingress' },
+    ],
+  });
+  await page.getByText('7 of 11 done').waitFor();
+  assert.match(await page.getByRole('row').nth(1).innerText(), /Failed\s+monitoring\s+chart <b>monitoring<\/b> 9.9.9/);
+  await user.screenshot('tab');
+
+  const ready = { observedGeneration: 1, conditions: [{ type: 'Ready', status: 'True', reason: 'Succeeded' }] };
+  await put(1, ready);
+  await page.getByText('The cluster is ready.').waitFor();
+  await put(2, ready);
+  await page.getByText('yet to work on the latest change').waitFor();
+
+  await user.click('Edit with Slipway');
+  assert.equal(await user.valueOf('name'), 'shop-eu');
+}));
+
+test('other clusters have no tab', () => dashboard.visit(`${ CLUSTERS }/fleet-default/c-other`, makeWorld(handwritten), async({ page }) => {
+  await page.getByRole('tab', { name: 'Conditions' }).waitFor();
+  assert.equal(await page.getByRole('tab').count(), 1);
+}));
