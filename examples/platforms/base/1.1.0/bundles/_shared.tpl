@@ -1,0 +1,24 @@
+{{/* The releases of both bundles. It takes Values, and after: the steps that bring up the network. */}}
+{{- define "base.releases" -}}
+- name: cert-manager
+  source: jetstack
+  chart: cert-manager
+  version: 1.20.x
+  namespace: cert-manager
+  dependsOn: {{ toJson .after }}
+  values:
+    crds: {enabled: true}
+- name: metrics-server
+  source: metrics-server
+  chart: metrics-server
+  version: 3.13.x
+  namespace: metrics-server
+  dependsOn: {{ toJson .after }}
+  values:
+    # The chart puts this name in the Deployment's selector, which cannot be edited: see migration 1.
+    nameOverride: resource-metrics
+    fullnameOverride: metrics-server
+    {{- if .Values.kubeletInsecureTLS }}
+    args: [--kubelet-insecure-tls]
+    {{- end }}
+{{- end }}

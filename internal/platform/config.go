@@ -1,0 +1,164 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/problem"
+)
+
+const (
+	configFile = "platform.yaml"
+	// localSource is the source of the charts that are kept in the platform's folder.
+	localSource = "local"
+)
+
+// config is platform.yaml.
+type config struct {
+	Name           string   `json:"name"`
+	Version        string   `json:"version"`
+	Description    string   `json:"description"`
+	Kubernetes     string   `json:"kubernetes"`
+	UpgradeFrom    string   `json:"upgradeFrom"`
+	Namespaces     []string `json:"namespaces"`
+	DefaultBundle  string   `json:"defaultBundle"`
+	AllowOverrides bool     `json:"allowOverrides"`
+
+	Sources []source      `json:"sources"`
+	Flux    flux.Settings `json:"flux"`
+
+	Values  map[string]any `json:"values"`
+	Schema  map[string]any `json:"schema"`
+	Samples []sample       `json:"samples"`
+
+	// Setup and ReleaseDefaults are templates.
+	Setup              string              `json:"setup"`
+	ReleaseDefaults    string              `json:"releaseDefaults"`
+	Bootstrap          []string            `json:"bootstrap"`
+	RemoveFirst        []string            `json:"removeFirst"`
+	IgnoreDependencies []ignoredDependency `json:"ignoreDependencies"`
+	// KeepPrivilegedNamespaces makes a privileged step's namespace even when the step is off.
+	KeepPrivilegedNamespaces bool `json:"keepPrivilegedNamespaces"`
+}
+
+// source is a chart repository.
+type source struct {
+	Name      string `json:"name"`
+	URL       string `json:"url"`
+	PlainHTTP bool   `json:"plainHTTP,omitempty"`
+	CA        string `json:"ca,omitempty"`
+	// SecretRef names a Secret in each record's namespace.
+	SecretRef *v1.LocalRef `json:"secretRef,omitempty"`
+}
+
+// sample is a made-up cluster that lint and publish render the bundles for.
+type sample struct {
+	Bundles           []string          `json:"bundles"`
+	Values            map[string]any    `json:"values"`
+	Labels            map[string]string `json:"labels"`
+	KubernetesVersion string            `json:"kubernetesVersion"`
+	// Objects are what lookup finds.
+	Objects []unstructured.Unstructured `json:"objects"`
+}
+
+// ignoredDependency drops an edge from a bundle that cannot be edited. An empty Bundle or Step matches all.
+type ignoredDependency struct {
+	Bundle    string `json:"bundle"`
+	Step      string `json:"step"`
+	DependsOn string `json:"dependsOn"`
+}
+
+// versionPattern is the one that the API holds a VersionedRef to.
+var versionPattern = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`)
+
+func checkVersion(at place, version string) error {
+	if _, err := semver.StrictNewVersion(version); err != nil || !versionPattern.MatchString(version) || len(version) > 63 {
+		return at.problem("%q is not a version such as 1.2.0 or 1.2.0-rc.1, in lower case and with no leading v", version)
+	}
+	return nil
+}
+
+func checkRange(at place, versions string) error {
+	if _, err := semver.NewConstraint(versions); versions != "" && err != nil {
+		return at.problem(`%q is not a range of versions such as ">= 1.2, < 2"`, versions)
+	}
+	return nil
+}
+
+func checkLabel(at place, name string) error {
+	if name == "" {
+		return at.problem("is required")
+	}
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return at.problem("%q must be at most 63 lower-case letters, digits and hyphens, with no hyphen at either end", name)
+	}
+	return nil
+}
+
+func (c *config) check(at place, bundles []string) error {
+	problems := []error{
+		checkLabel(at.field("name"), c.Name),
+		checkVersion(at.field("version"), c.Version),
+		checkRange(at.field("kubernetes"), c.Kubernetes),
+		checkRange(at.field("upgradeFrom"), c.UpgradeFrom),
+	}
+	checkBundle := func(at place, name string) {
+		if name != "" && !slices.Contains(bundles, name) {
+			problems = append(problems, at.problem("there is no bundles/%s.yaml%s", name, problem.Suggest(name, bundles)))
+		}
+	}
+	checkBundle(at.field("defaultBundle"), c.DefaultBundle)
+	for i, namespace := range c.Namespaces {
+		problems = append(problems, checkLabel(at.item("namespaces", i), namespace))
+	}
+	for i, s := range c.Sources {
+		problems = append(problems, s.check(at.item("sources", i)))
+		if slices.ContainsFunc(c.Sources[:i], func(earlier source) bool { return earlier.Name == s.Name }) {
+			problems = append(problems, at.item("sources", i).problem("two sources are named %q; rename one", s.Name))
+		}
+	}
+	for i, s := range c.Samples {
+		for j, name := range s.Bundles {
+			checkBundle(at.item("samples", i).item("bundles", j), name)
+		}
+	}
+	for i, ignored := range c.IgnoreDependencies {
+		problems = append(problems, checkLabel(at.item("ignoreDependencies", i).field("dependsOn"), ignored.DependsOn))
+	}
+	return errors.Join(problems...)
+}
+
+func (s source) check(at place) error {
+	problems := []error{checkLabel(at.field("name"), s.Name)}
+	if err := checkSourceURL(s.Name, s.URL); err != nil {
+		problems = append(problems, at.field("url").problem("%v", err))
+	}
+	if s.SecretRef != nil && len(validation.IsDNS1123Subdomain(s.SecretRef.Name)) > 0 {
+		problems = append(problems, at.field("secretRef.name").problem("%q is not a Secret's name", s.SecretRef.Name))
+	}
+	return errors.Join(problems...)
+}
+
+// checkSourceURL never repeats the URL, which may hold a password.
+func checkSourceURL(name, address string) error {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Host == "" || !slices.Contains([]string{"oci", "https", "http"}, u.Scheme):
+		return errors.New("must be oci://host/path or https://host/path")
+	case u.User != nil:
+		return errors.New("must not hold a login, because everyone can read a Platform; use secretRef")
+	case name == localSource && !strings.HasPrefix(address, "oci://"):
+		return fmt.Errorf("must be oci://host/path, because the folder's charts are pushed to source %q", localSource)
+	}
+	return nil
+}

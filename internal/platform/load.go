@@ -1,0 +1,128 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/yamlfile"
+)
+
+const maxFile = 8 << 20
+
+// Load reads a platform's folder. Paths in its errors are relative to that folder.
+func Load(dir string) (*Platform, error) {
+	if _, err := os.Stat(filepath.Join(dir, configFile)); err != nil {
+		return nil, problem.New("%s is not a platform's folder: %v", dir, err)
+	}
+	folder := os.DirFS(dir)
+	files, err := readFiles(folder)
+	if err != nil {
+		return nil, err
+	}
+	packed, local, chartsErr := packCharts(folder)
+	p, err := parse(content{Files: files, Lock: lock{Draft: true, Local: local}})
+	if err := errors.Join(err, chartsErr); err != nil {
+		return nil, err
+	}
+	p.packed = packed
+	return p, nil
+}
+
+// readFiles reads what goes into the archive. Anything else in the folder, such as a README, may change freely.
+func readFiles(folder fs.FS) (map[string]string, error) {
+	files := map[string]string{}
+	var problems []error
+	for _, top := range []string{configFile, "bundles", "migrations", "files"} {
+		if _, err := fs.Stat(folder, top); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		err := fs.WalkDir(folder, top, func(name string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil:
+				return err
+			case entry.IsDir() && isIgnored(name):
+				return fs.SkipDir
+			case entry.IsDir() || isIgnored(name):
+				return nil
+			case top != "files" && strings.Count(name, "/") > 1:
+				err = problem.At(name, 0, "folders inside %s/ are not read; move the file up, or into files/", top)
+			default:
+				files[name], err = readText(folder, name)
+			}
+			problems = append(problems, err)
+			return nil
+		})
+		if err != nil {
+			return nil, problem.New("%v", err)
+		}
+	}
+	return files, errors.Join(problems...)
+}
+
+// isIgnored picks out hidden files, editors' backups and notes beside the bundles or migrations.
+func isIgnored(name string) bool {
+	return strings.HasPrefix(path.Base(name), ".") || strings.HasSuffix(name, "~") ||
+		path.Ext(name) == ".md" && !strings.HasPrefix(name, "files/")
+}
+
+// readText gives LF line ends, so that a checkout on Windows publishes the same platform, with the same checksums.
+func readText(folder fs.FS, name string) (string, error) {
+	info, err := fs.Stat(folder, name)
+	switch {
+	case err != nil:
+		return "", problem.New("%v", err)
+	case !info.Mode().IsRegular():
+		return "", problem.At(name, 0, "is not a regular file")
+	case info.Size() > maxFile:
+		return "", problem.At(name, 0, "is over the limit of 8 MiB for a file")
+	}
+	data, err := fs.ReadFile(folder, name)
+	if err != nil {
+		return "", problem.New("%v", err)
+	}
+	return yamlfile.Text(name, data)
+}
+
+func packCharts(folder fs.FS) (map[string][]byte, map[string]localChart, error) {
+	entries, err := fs.ReadDir(folder, "charts")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, problem.New("%v", err)
+	}
+	packed, local := map[string][]byte{}, map[string]localChart{}
+	var problems []error
+	for _, entry := range entries {
+		dir := path.Join("charts", entry.Name())
+		if isIgnored(dir) {
+			continue
+		}
+		archive, name, version, err := packChart(folder, dir)
+		if err == nil && packed[name] != nil {
+			err = fmt.Errorf("another folder holds a chart named %q; rename one in its Chart.yaml", name)
+		}
+		if err != nil {
+			problems = append(problems, problem.At(dir, 0, "%v", err))
+			continue
+		}
+		packed[name] = archive
+		local[name] = localChart{Version: version, Checksum: chartChecksum(archive)}
+	}
+	return packed, local, errors.Join(problems...)
+}
+
+func packChart(folder fs.FS, dir string) (archive []byte, name, version string, err error) {
+	if _, err := fs.Stat(folder, path.Join(dir, "Chart.yaml")); err != nil {
+		return nil, "", "", errors.New("is not a chart's folder, with a Chart.yaml; unpack it, or move it out of charts/")
+	}
+	sub, err := fs.Sub(folder, dir)
+	if err != nil {
+		return nil, "", "", err
+	}
+	return chart.Pack(sub)
+}

@@ -1,0 +1,159 @@
+package platform
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/yamlfile"
+	"slipway.dev/slipway/pkg/templates"
+)
+
+// Platform is one version of a platform, read and checked. It never changes, and is safe for concurrent use.
+type Platform struct {
+	content
+	config     config
+	configAt   place
+	bundles    []string
+	migrations []migrationFile
+	// schema is nil when platform.yaml has none.
+	schema *jsonschema.Schema
+	// packed holds the archives of the folder's charts by chart name. Only Load fills it.
+	packed map[string][]byte
+}
+
+// Open unpacks a published platform.
+func Open(object *v1.Platform) (*Platform, error) {
+	stored, err := unpack(object.Spec.Archive)
+	if err != nil {
+		return nil, problem.New("platform %s: %v", object.Spec.VersionedRef, err)
+	}
+	p, err := parse(stored)
+	if err != nil {
+		return nil, err
+	}
+	if p.Ref() != object.Spec.VersionedRef {
+		return nil, problem.New("platform %s holds the files of %s; set the name and version in platform.yaml, and publish again",
+			object.Spec.VersionedRef, p.Ref())
+	}
+	return p, nil
+}
+
+func parse(c content) (*Platform, error) {
+	p := &Platform{content: c}
+	var problems []error
+	for _, file := range slices.Sorted(maps.Keys(c.Files)) {
+		if path.Dir(file) != "bundles" || isPartial(file) {
+			continue
+		}
+		name, isYAML := strings.CutSuffix(path.Base(file), ".yaml")
+		if !isYAML {
+			problems = append(problems, problem.At(file, 0, "name a bundle NAME.yaml, and a file of helpers _NAME.tpl"))
+			continue
+		}
+		problems = append(problems, checkLabel(place{file: file}, name))
+		p.bundles = append(p.bundles, name)
+	}
+	if len(p.bundles) == 0 {
+		problems = append(problems, problem.New("the platform has no bundle; add one as bundles/NAME.yaml"))
+	}
+	documents, err := yamlfile.Parse(configFile, []byte(c.Files[configFile]))
+	if err == nil {
+		p.configAt, err = decode(configFile, documents, &p.config)
+	}
+	if err != nil {
+		return nil, errors.Join(append(problems, err)...)
+	}
+	problems = append(problems, p.config.check(p.configAt, p.bundles))
+	p.schema, err = compileSchema(p.configAt.field("schema"), p.config.Schema)
+	problems = append(problems, err)
+	p.migrations, err = indexMigrations(c.Files, p.config.Version)
+	if err := errors.Join(append(problems, err)...); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func isPartial(file string) bool {
+	return path.Dir(file) == "bundles" && strings.HasPrefix(path.Base(file), "_")
+}
+
+// Ref returns the platform's name and version.
+func (p *Platform) Ref() v1.VersionedRef {
+	return v1.VersionedRef{Name: p.config.Name, Version: p.config.Version}
+}
+
+// Bundles returns the names of the platform's bundles, sorted.
+func (p *Platform) Bundles() []string { return slices.Clone(p.bundles) }
+
+// Migrations lists the platform's migrations in order.
+func (p *Platform) Migrations() []MigrationInfo {
+	infos := make([]MigrationInfo, len(p.migrations))
+	for i, m := range p.migrations {
+		infos[i] = m.MigrationInfo
+	}
+	return infos
+}
+
+// Supports refuses a Kubernetes version outside the platform's range. A vendor's suffix, such as -eks-1a2b, is ignored.
+func (p *Platform) Supports(kubernetesVersion string) error {
+	if p.config.Kubernetes == "" {
+		return nil
+	}
+	version, err := semver.NewVersion(kubernetesVersion)
+	if err != nil {
+		return problem.New("%q is not a Kubernetes version such as v1.34.3", kubernetesVersion)
+	}
+	if !inRange(p.config.Kubernetes, version) {
+		return problem.New("platform %s runs on Kubernetes %s, not on %s; choose another version of one of them",
+			p.Ref(), p.config.Kubernetes, kubernetesVersion)
+	}
+	return nil
+}
+
+// CheckUpgrade refuses a move from another platform, or up from a version outside upgradeFrom. Whether a move down is
+// allowed is the caller's to decide.
+func (p *Platform) CheckUpgrade(from v1.VersionedRef) error {
+	if from.Name != p.config.Name {
+		return problem.New("the cluster runs platform %s, and cannot move to %s; publish the change as a version of %s",
+			from, p.Ref(), from.Name)
+	}
+	running, err := semver.NewVersion(from.Version)
+	if err != nil {
+		return problem.New("%q is not a platform version such as 1.2.0", from.Version)
+	}
+	rises := released(running).LessThan(released(semver.MustParse(p.config.Version)))
+	if rises && p.config.UpgradeFrom != "" && !inRange(p.config.UpgradeFrom, running) {
+		return problem.New("platform %s upgrades from %s, and the cluster runs %s; upgrade to a version in that range first",
+			p.Ref(), p.config.UpgradeFrom, from.Version)
+	}
+	return nil
+}
+
+// inRange counts a pre-release as its release, since a plain range would match none.
+func inRange(versions string, version *semver.Version) bool {
+	constraint, err := semver.NewConstraint(versions)
+	return err == nil && constraint.Check(released(version))
+}
+
+func released(version *semver.Version) *semver.Version {
+	return semver.New(version.Major(), version.Minor(), version.Patch(), "", "")
+}
+
+// FluxManifests returns Flux as it was when the platform was published.
+func (p *Platform) FluxManifests() ([]*unstructured.Unstructured, error) {
+	if p.Flux == "" {
+		return nil, problem.New("platform %s was published without Flux; use delivery Direct", p.Ref())
+	}
+	return templates.Objects("flux.yaml", p.Flux)
+}
+
+func (p *Platform) fluxText() (string, error) { return p.Flux, nil }

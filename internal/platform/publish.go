@@ -1,0 +1,229 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/problem"
+)
+
+// PublishOptions says where a platform's charts go and come from.
+type PublishOptions struct {
+	// Charts resolves versions. With nil, nothing is asked or pushed, and the result is a draft for offline renders.
+	Charts *chart.Fetcher
+	// Registry, as oci://host/path, receives the charts that are kept in the folder. It overrides the source "local".
+	Registry string
+	// Mirrors gives sources, by name, other URLs. Clusters use them too.
+	Mirrors map[string]string
+	// PlainHTTP reaches Registry and Mirrors without TLS, which is the default only on loopback.
+	PlainHTTP bool
+	// Login gives the publisher's credentials for a source, which are not stored. It may be nil.
+	Login func(source string) (username, password string)
+	// Published is the stored object of this name and version, if there is one. A changed folder is then refused before
+	// any push. An unchanged one gives Published back, even if newer charts have since come into its ranges.
+	Published *v1.Platform
+	// SkipLint goes on when a bundle does not render for a sample. That bundle's charts are then not locked.
+	SkipLint bool
+	// DryRun pushes nothing.
+	DryRun bool
+}
+
+// Publish locks the charts of a loaded platform, pushes those kept in its folder, and returns the object to store.
+func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform, error) {
+	if p.packed == nil {
+		return nil, fmt.Errorf("platform %s was not loaded from a folder", p.Ref())
+	}
+	stored := p.content
+	stored.Lock = lock{Draft: o.Charts == nil, Local: p.Lock.Local}
+	var err error
+	if stored.Flux, err = p.fluxText(); err != nil {
+		return nil, err
+	}
+	if stored.Lock.Sources, err = p.redirect(o); err != nil {
+		return nil, err
+	}
+	// Packing first refuses what is too large before any chart is pushed.
+	draft, err := p.object(stored)
+	if err != nil || stored.Lock.Draft {
+		return draft, err
+	}
+	rehearsed, err := p.rehearse(ctx)
+	if err != nil && !o.SkipLint {
+		return nil, err
+	}
+	if o.Published != nil {
+		if err := refuseChange(o.Published, stored); err != nil {
+			return nil, err
+		}
+		return o.Published, p.pushCharts(ctx, o, stored.Lock.Sources, map[string]lockedChart{})
+	}
+	if stored.Lock.Charts, err = p.resolveCharts(ctx, o, stored.Lock.Sources, rehearsed.bundles); err != nil {
+		return nil, err
+	}
+	if err := p.pushCharts(ctx, o, stored.Lock.Sources, stored.Lock.Charts); err != nil {
+		return nil, err
+	}
+	return p.object(stored)
+}
+
+func (p *Platform) object(stored content) (*v1.Platform, error) {
+	archive, err := stored.pack()
+	if err != nil {
+		return nil, err
+	}
+	object := &v1.Platform{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: "Platform"},
+		ObjectMeta: metav1.ObjectMeta{Name: p.Ref().ObjectName()},
+		Spec: v1.PlatformSpec{
+			VersionedRef: p.Ref(), Description: p.config.Description, Bundles: p.Bundles(),
+			Namespaces: slices.Compact(slices.Sorted(slices.Values(p.config.Namespaces))),
+			Kubernetes: p.config.Kubernetes, UpgradeFrom: p.config.UpgradeFrom, Archive: archive,
+		},
+	}
+	return object, nil
+}
+
+// redirect applies the registry and the mirrors. A source's CA and login are not carried to another host.
+func (p *Platform) redirect(o PublishOptions) ([]source, error) {
+	sources, urls := p.sources(), map[string]string{}
+	maps.Copy(urls, o.Mirrors)
+	if o.Registry != "" && len(p.packed) > 0 {
+		urls[localSource] = o.Registry
+	}
+	for _, name := range slices.Sorted(maps.Keys(urls)) {
+		i := indexOfSource(sources, name)
+		if i < 0 {
+			return nil, problem.New("platform.yaml has no source %q to mirror%s", name, problem.Suggest(name, sourceNames(sources)))
+		}
+		if err := checkSourceURL(name, urls[name]); err != nil {
+			return nil, problem.New("the URL for source %q %v", name, err)
+		}
+		if hostOf(sources[i].URL) != hostOf(urls[name]) {
+			sources[i] = source{Name: name}
+		}
+		sources[i].URL = urls[name]
+		sources[i].PlainHTTP = sources[i].chartSource().IsOCI() && (sources[i].PlainHTTP || o.PlainHTTP || isLoopback(urls[name]) && sources[i].CA == "")
+	}
+	if i := indexOfSource(sources, localSource); o.Charts != nil && i >= 0 && sources[i].URL == draftRegistry {
+		return nil, problem.New("the folder holds charts, which need a registry; pass --registry oci://host/path, or add a source named %q to platform.yaml", localSource)
+	}
+	return sources, nil
+}
+
+func isLoopback(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	ip, err := netip.ParseAddr(u.Hostname())
+	return u.Hostname() == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// refuseChange compares what the author controls, and leaves out what publishing looks up.
+func refuseChange(published *v1.Platform, next content) error {
+	before, err := unpack(published.Spec.Archive)
+	if err != nil {
+		return problem.New("platform %s: %v", published.Spec.VersionedRef, err)
+	}
+	changed := differing(before.Files, next.Files)
+	for _, name := range differing(before.Lock.Local, next.Lock.Local) {
+		changed = append(changed, "chart "+name)
+	}
+	if len(changed) == 0 && len(next.Lock.Sources) > 0 && !reflect.DeepEqual(before.Lock.Sources, next.Lock.Sources) {
+		changed = append(changed, "the registry or a mirror")
+	}
+	if len(changed) > 0 {
+		return problem.New("platform %s is already published, and cannot change (%s); raise the version in platform.yaml",
+			published.Spec.VersionedRef, list(changed))
+	}
+	return nil
+}
+
+func differing[V comparable](a, b map[string]V) []string {
+	var keys []string
+	for _, side := range []map[string]V{a, b} {
+		for key := range side {
+			_, inA := a[key]
+			_, inB := b[key]
+			if inA != inB || a[key] != b[key] {
+				keys = append(keys, key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+func (o PublishOptions) reach(sources []source, name string) chart.Source {
+	reached := sources[indexOfSource(sources, name)].chartSource()
+	if o.Login != nil {
+		reached.Username, reached.Password = o.Login(name)
+	}
+	return reached
+}
+
+// resolveCharts locks every chart that the bundles asked for, but for the folder's own.
+func (p *Platform) resolveCharts(ctx context.Context, o PublishOptions, sources []source, bundles []*Bundle) (map[string]lockedChart, error) {
+	locked, failedSources := map[string]lockedChart{}, map[string]bool{}
+	var failures []error
+	for _, bundle := range bundles {
+		for _, step := range bundle.Steps {
+			if step.Release == nil {
+				continue
+			}
+			ref, key := step.Release.Chart, lockKey(step.Release.Chart)
+			if _, done := locked[key]; done || failedSources[ref.Source.Name] || p.isLocal(ref) {
+				continue
+			}
+			ref.Source = o.reach(sources, ref.Source.Name)
+			resolved, err := o.Charts.Resolve(ctx, ref)
+			if err != nil {
+				failures = append(failures, fmt.Errorf("bundles/%s.yaml: release %q: %w", bundle.Name, step.Name, err))
+				// A repository that is down would fail each of its charts in turn, slowly.
+				failedSources[ref.Source.Name] = !problem.Is(err)
+			}
+			locked[key] = lockedChart{Version: resolved.Version, Digest: resolved.Digest}
+		}
+	}
+	return locked, errors.Join(failures...)
+}
+
+func (p *Platform) isLocal(ref chart.Ref) bool {
+	local, inFolder := p.Lock.Local[ref.Name]
+	return inFolder && ref.Source.Name == localSource && ref.Version == local.Version && ref.Digest == ""
+}
+
+func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []source, locked map[string]lockedChart) error {
+	for _, name := range slices.Sorted(maps.Keys(p.packed)) {
+		registry := o.reach(sources, localSource)
+		pushed, err := o.push(ctx, registry, p.packed[name])
+		if err != nil {
+			return fmt.Errorf("push chart %s: %w", name, err)
+		}
+		version := p.Lock.Local[name].Version
+		locked[lockKey(chart.Ref{Source: registry, Name: name, Version: version})] = lockedChart{Version: version, Digest: pushed.Digest}
+	}
+	return nil
+}
+
+// push in a dry run leaves the chart with the fetcher, so that a plan can load it.
+func (o PublishOptions) push(ctx context.Context, registry chart.Source, archive []byte) (chart.Ref, error) {
+	if !o.DryRun {
+		return chart.Push(ctx, registry, archive)
+	}
+	ref, err := chart.RefOf(registry, archive)
+	if err != nil {
+		return ref, err
+	}
+	return ref, o.Charts.Add(ref, archive)
+}
