@@ -18,6 +18,7 @@ import (
 	"slipway.dev/slipway/sandbox/internal/capi"
 	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/control"
+	"slipway.dev/slipway/sandbox/internal/flux"
 	"slipway.dev/slipway/sandbox/internal/home"
 	"slipway.dev/slipway/sandbox/internal/pki"
 	"slipway.dev/slipway/sandbox/internal/process"
@@ -35,7 +36,7 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	defer group.Close()
 
 	progress("Starting etcd and the admin cluster")
-	clusters, err := cluster.NewSet(ctx, group, found.Kubernetes, func(context.Context, *cluster.Cluster) {})
+	clusters, err := cluster.NewSet(ctx, group, found.Kubernetes, flux.Addon(group, found.Flux))
 	if err != nil {
 		return err
 	}

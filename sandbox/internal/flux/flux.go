@@ -1,0 +1,102 @@
+// Package flux does in a workload cluster what Flux's pods would, for as long as they are available there.
+package flux
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	appslisters "k8s.io/client-go/listers/apps/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"slipway.dev/slipway/sandbox/internal/cluster"
+	"slipway.dev/slipway/sandbox/internal/flux/standin"
+	"slipway.dev/slipway/sandbox/internal/process"
+	"slipway.dev/slipway/sandbox/internal/programs"
+)
+
+const namespace = "flux-system"
+
+// deployed holds the arguments of Flux's two Deployments.
+type deployed struct {
+	source, helm []string
+}
+
+// Addon serves each cluster with Flux's own controllers if they were found, and otherwise with the stand-in.
+func Addon(group *process.Group, found programs.Flux) cluster.Addon {
+	return func(ctx context.Context, c *cluster.Cluster) {
+		whileAvailable(ctx, c, func(ctx context.Context, d deployed) error {
+			if found.Helm == "" {
+				return standin.Run(ctx, c.Config, slog.With("cluster", c.Key.String()))
+			}
+			return runReal(ctx, group, found, c, d)
+		})
+	}
+}
+
+func whileAvailable(ctx context.Context, c *cluster.Cluster, run func(context.Context, deployed) error) {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(namespace))
+	deployments := factory.Apps().V1().Deployments()
+	changes := make(chan struct{}, 1)
+	changed := func(any) {
+		select {
+		case changes <- struct{}{}:
+		default:
+		}
+	}
+	// This fails only on an informer that has been stopped.
+	_, _ = deployments.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) },
+	})
+	factory.Start(ctx.Done())
+
+	var current *deployed
+	stop := func() {}
+	for {
+		select {
+		case <-ctx.Done():
+			stop()
+			return
+		case <-changes:
+		}
+		next := available(deployments.Lister().Deployments(namespace))
+		if reflect.DeepEqual(next, current) {
+			continue
+		}
+		stop()
+		if current = next; next != nil {
+			stop = keepRunning(ctx, func(ctx context.Context) {
+				if err := run(ctx, *next); err != nil && ctx.Err() == nil {
+					slog.Warn("running Flux", "cluster", c.Key, "error", err)
+				}
+			})
+		}
+	}
+}
+
+// keepRunning runs a function again whenever it returns, as a pod would be restarted, until stop.
+func keepRunning(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { wait.UntilWithContext(ctx, run, 2*time.Second) })
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+func available(deployments appslisters.DeploymentNamespaceLister) *deployed {
+	source, _ := deployments.Get("source-controller")
+	helm, _ := deployments.Get("helm-controller")
+	for _, deployment := range []*appsv1.Deployment{source, helm} {
+		if deployment == nil || deployment.Status.AvailableReplicas == 0 {
+			return nil
+		}
+	}
+	return &deployed{source: source.Spec.Template.Spec.Containers[0].Args, helm: helm.Spec.Template.Spec.Containers[0].Args}
+}

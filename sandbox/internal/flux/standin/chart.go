@@ -1,0 +1,71 @@
+package standin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"slipway.dev/slipway/internal/chart"
+)
+
+func (s *standIn) reconcileChart(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	helmChart := &sourcev1.HelmChart{}
+	if err := s.Get(ctx, req.NamespacedName, helmChart); err != nil || helmChart.Spec.Suspend {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	before, status := helmChart.DeepCopy(), &helmChart.Status
+	status.LastHandledReconcileAt = requestOf(helmChart)
+	ref, err := s.pull(ctx, helmChart)
+	if err != nil {
+		mark(helmChart, &status.Conditions, metav1.ConditionFalse, "ChartPullError", err.Error(), reconciling(fluxmeta.ProgressingWithRetryReason))
+		return ctrl.Result{}, errors.Join(err, s.Status().Patch(ctx, helmChart, client.MergeFrom(before)))
+	}
+	file := ref.Name + "-" + ref.Version + ".tgz"
+	status.ObservedGeneration, status.ObservedChartName = helmChart.Generation, ref.Name
+	status.Artifact = artifact(status.Artifact, file, ref.Version, ref.Digest)
+	mark(helmChart, &status.Conditions, metav1.ConditionTrue, sourcev1.ChartPullSucceededReason,
+		fmt.Sprintf("pulled '%s' chart with version '%s'", ref.Name, ref.Version))
+	return ctrl.Result{RequeueAfter: helmChart.GetRequeueAfter()}, s.Status().Patch(ctx, helmChart, client.MergeFrom(before))
+}
+
+// pull resolves a chart's version and loads it, which leaves it in the cache for the releases.
+func (s *standIn) pull(ctx context.Context, helmChart *sourcev1.HelmChart) (chart.Ref, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	ref, err := s.chartRef(ctx, helmChart, helmChart.Spec.Version)
+	if err != nil {
+		return ref, err
+	}
+	return s.charts.Resolve(ctx, ref)
+}
+
+func (s *standIn) chartRef(ctx context.Context, helmChart *sourcev1.HelmChart, version string) (chart.Ref, error) {
+	spec, repository := helmChart.Spec, &sourcev1.HelmRepository{}
+	if spec.SourceRef.Kind != sourcev1.HelmRepositoryKind {
+		return chart.Ref{}, fmt.Errorf("the sandbox's stand-in for Flux cannot read a %s; use a HelmRepository, or Flux's own controllers", spec.SourceRef.Kind)
+	}
+	if err := s.Get(ctx, client.ObjectKey{Namespace: helmChart.Namespace, Name: spec.SourceRef.Name}, repository); err != nil {
+		return chart.Ref{}, fmt.Errorf("failed to get source: %w", err)
+	}
+	source, err := s.source(ctx, repository)
+	return chart.Ref{Source: source, Name: spec.Chart, Version: version, ValuesFiles: spec.ValuesFiles}, err
+}
+
+func (s *standIn) chartsOf(ctx context.Context, repository client.Object) (requests []ctrl.Request) {
+	var charts sourcev1.HelmChartList
+	if err := s.List(ctx, &charts, client.InNamespace(repository.GetNamespace())); err != nil {
+		return nil
+	}
+	for _, helmChart := range charts.Items {
+		if helmChart.Spec.SourceRef.Name == repository.GetName() {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&helmChart)})
+		}
+	}
+	return requests
+}

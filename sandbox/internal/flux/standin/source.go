@@ -1,0 +1,108 @@
+package standin
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"slipway.dev/slipway/internal/chart"
+)
+
+const fetchTimeout = time.Minute
+
+func (s *standIn) reconcileRepository(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	repository := &sourcev1.HelmRepository{}
+	// Flux gives an OCI repository no status: it is only an address.
+	if err := s.Get(ctx, req.NamespacedName, repository); err != nil || repository.Spec.Suspend || repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	before, status := repository.DeepCopy(), &repository.Status
+	status.LastHandledReconcileAt = requestOf(repository)
+	digest, err := s.fetchIndex(ctx, repository)
+	if err != nil {
+		mark(repository, &status.Conditions, metav1.ConditionFalse, fluxmeta.FailedReason,
+			"failed to fetch Helm repository index: "+err.Error(), reconciling(fluxmeta.ProgressingWithRetryReason))
+		return ctrl.Result{}, errors.Join(err, s.Status().Patch(ctx, repository, client.MergeFrom(before)))
+	}
+	status.ObservedGeneration = repository.Generation
+	status.Artifact = artifact(status.Artifact, "index.yaml", digest, digest)
+	mark(repository, &status.Conditions, metav1.ConditionTrue, fluxmeta.SucceededReason, "stored artifact: revision '"+digest+"'")
+	return ctrl.Result{RequeueAfter: repository.GetRequeueAfter()}, s.Status().Patch(ctx, repository, client.MergeFrom(before))
+}
+
+// fetchIndex returns the digest of an HTTP repository's index.
+func (s *standIn) fetchIndex(ctx context.Context, repository *sourcev1.HelmRepository) (string, error) {
+	source, err := s.source(ctx, repository)
+	if err != nil {
+		return "", err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(source.URL, "/")+"/index.yaml", nil)
+	if err != nil {
+		return "", err
+	}
+	if source.Username != "" {
+		req.SetBasicAuth(source.Username, source.Password)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return "", err
+	}
+	roots.AppendCertsFromPEM([]byte(source.CA))
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
+	resp, err := (&http.Client{Transport: transport, Timeout: fetchTimeout}).Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s", req.URL.Redacted(), resp.Status)
+	}
+	sum := sha256.New()
+	_, err = io.Copy(sum, resp.Body)
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
+}
+
+func (s *standIn) source(ctx context.Context, repository *sourcev1.HelmRepository) (chart.Source, error) {
+	spec := repository.Spec
+	source := chart.Source{Name: repository.Name, URL: spec.URL, PlainHTTP: spec.Insecure}
+	if source.IsOCI() != (spec.Type == sourcev1.HelmRepositoryTypeOCI) {
+		return source, fmt.Errorf("the URL %s does not go with the type %q", spec.URL, spec.Type)
+	}
+	read := func(ref *fluxmeta.LocalObjectReference) (map[string][]byte, error) {
+		if ref == nil {
+			return nil, nil
+		}
+		secret := &corev1.Secret{}
+		err := s.Get(ctx, client.ObjectKey{Namespace: repository.Namespace, Name: ref.Name}, secret)
+		return secret.Data, err
+	}
+	login, err := read(spec.SecretRef)
+	if err != nil {
+		return source, err
+	}
+	certificates, err := read(spec.CertSecretRef)
+	source.Username, source.Password, source.CA = string(login["username"]), string(login["password"]), string(certificates["ca.crt"])
+	return source, err
+}
+
+// artifact describes what Flux would have stored. Nothing is served at its URL.
+func artifact(old *fluxmeta.Artifact, path, revision, digest string) *fluxmeta.Artifact {
+	if old != nil && old.Revision == revision && old.Digest == digest {
+		return old
+	}
+	return &fluxmeta.Artifact{Path: path, URL: "http://stand-in.invalid/" + path, Revision: revision, Digest: digest, LastUpdateTime: metav1.Now()}
+}
