@@ -124,10 +124,14 @@ func (r *reader) typed(n *yaml.Node, t reflect.Type, path string) any {
 	return r.typedScalar(n, t, path)
 }
 
-// element reads an item of a list or a map. Unlike a field it cannot be unset, so among strings null is a word.
+// element reads an item of a list or a map. Unlike a field it cannot be unset, so null is a word among strings
+// and a mistake among objects.
 func (r *reader) element(n *yaml.Node, t reflect.Type, path string) any {
 	if isNull(n) && t.Kind() == reflect.String {
 		return n.Value
+	}
+	if t == reflect.TypeFor[unstructured.Unstructured]() {
+		return r.object(n, path)
 	}
 	return r.typed(n, t, path)
 }

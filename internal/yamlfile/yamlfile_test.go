@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
@@ -22,11 +23,12 @@ type pool struct {
 
 type sample struct {
 	metav1.TypeMeta `json:",inline"`
-	NodePools       []pool            `json:"nodePools"`
-	Variables       map[string]string `json:"variables"`
-	Values          map[string]any    `json:"values"`
-	Timeout         *metav1.Duration  `json:"timeout"`
-	Suspend         bool              `json:"suspend"`
+	NodePools       []pool                      `json:"nodePools"`
+	Variables       map[string]string           `json:"variables"`
+	Values          map[string]any              `json:"values"`
+	Timeout         *metav1.Duration            `json:"timeout"`
+	Objects         []unstructured.Unstructured `json:"objects"`
+	Suspend         bool                        `json:"suspend"`
 }
 
 const clean = "kind: Sample\nnodePools:\n  - name: a/é😀\n    replicas: 2\n  - name: b\n    replicas: 2\n"
@@ -77,6 +79,7 @@ func TestMistakesGetALineAndAFix(t *testing.T) {
 		{"nodePools:\n- replicas: 010\n", "f:2: nodePools[0].replicas: must be a whole number"},
 		{"nodePools:\n- replicas: 3000000000\n", "out of range"},
 		{"nodePools: {name: a}", "nodePools: must be a list"},
+		{"objects: [null]", "f:1: objects[0]: must be a Kubernetes object"},
 		{"timeout: 5", "f:1: timeout: must be a duration"},
 		{"suspend: maybe", "must be true or false"},
 		{"variables:\n  A: !abc\n", "f:2: variables.A: starts with !"},

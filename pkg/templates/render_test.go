@@ -64,6 +64,11 @@ func TestV1_StringsArriveAsTypedFromGoTemplates(t *testing.T) {
 	assert.Equal(t, map[string]any{"a": int64(123456789012), "b": "123456789012", "c": int64(9007199254740993), "d": int64(9007199254740993), "e": "1.30"}, got)
 }
 
+func TestNumberStaysOneBesideTheSameText(t *testing.T) {
+	got := renderMap(t, "a: {{ .text }}\nb: {{ .number }}", map[string]any{"text": "1.5", "number": 1.5})
+	assert.Equal(t, map[string]any{"a": "1.5", "b": 1.5}, got)
+}
+
 func TestV2_PasswordArrivesWholeFromGoTemplates(t *testing.T) {
 	for _, value := range []string{password, "x\"\nw: \"y", "x, w: y", "*a", "<<", " lead", "\ue0000\ue001", "[a]", "\x7f\u0085"} {
 		arrivesWhole(t, value)

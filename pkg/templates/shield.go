@@ -98,7 +98,13 @@ func (s *shield) form(text string) string {
 }
 
 // print returns the text to print for any value.
-func (s *shield) print(value any) string { return s.form(s.stringify(value)) }
+func (s *shield) print(value any) string {
+	if v := reflect.ValueOf(value); v.CanInt() || v.CanUint() || v.CanFloat() {
+		// A number stays one, even if an untrusted string reads the same.
+		return fmt.Sprint(value)
+	}
+	return s.form(s.stringify(value))
+}
 
 func (s *shield) stringify(value any) string {
 	if text, ok := value.(string); ok {
