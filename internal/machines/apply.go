@@ -1,0 +1,93 @@
+package machines
+
+import (
+	"context"
+	"slices"
+
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/machines/progress"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Apply writes what can be written now, and does not wait. While the control plane moves to a new version, workers
+// are left as they are.
+func (w *Work) Apply(ctx context.Context, ledger Ledger) error {
+	if w.Paused() {
+		return nil
+	}
+	wanted := w.refs()
+	state := State{Objects: append(except(ledger.State.Objects, wanted), wanted...), Cluster: &w.desired.Cluster, Created: ledger.State.Created || w.live.Cluster != nil}
+	if err := ledger.record(ctx, state); err != nil {
+		return err
+	}
+	now := w.objects
+	if w.upgrading() {
+		now = now.Without(w.workers...)
+	}
+	for _, o := range now {
+		if err := w.write(ctx, o); err != nil {
+			return err
+		}
+		if state.Created = state.Created || capi.Is(o, capi.Cluster); state.Created {
+			if err := ledger.record(ctx, state); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Finish waits for the control plane, moves the workers after it, waits for them, and removes what is no longer needed.
+func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
+	if w.Paused() {
+		return nil
+	}
+	goal := progress.Goal{Ready: w.desired.HasPlatform}
+	if w.upgrading() && len(w.workers) > 0 {
+		if err := follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string { return progress.ControlPlane(s, goal) }); err != nil {
+			return err
+		}
+		for _, o := range w.objects.Where(func(o capi.Object) bool { return slices.Contains(w.workers, o) }) {
+			if err := w.write(ctx, o); err != nil {
+				return err
+			}
+		}
+	}
+	for _, worker := range w.objects.Where(capi.IsWorker) {
+		goal.Workers = append(goal.Workers, capi.LinkTo(worker))
+	}
+	var last progress.Snapshot
+	if err := follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string { last = s; return progress.Cluster(s, goal) }); err != nil {
+		return err
+	}
+	if err := w.prune(ctx, &ledger); err != nil {
+		return err
+	}
+	if waiting := last.Machines.Where(func(m capi.Object) bool { return !capi.MachineReady(m) }); len(waiting) > 0 && !goal.Ready {
+		w.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
+	}
+	return nil
+}
+
+// Note returns, after Finish, what a user should know about a cluster that counts as done, or "".
+func (w *Work) Note() string { return w.note }
+
+func (w *Work) upgrading() bool {
+	return w.live.ControlPlane != nil && !capi.Reached(w.live.ControlPlane, w.wantedVersion())
+}
+
+func (w *Work) write(ctx context.Context, o capi.Object) error {
+	if !w.changes[o].Writes() {
+		return nil
+	}
+	_, err := w.admin.Apply(ctx, o, w.ownerOf(o))
+	return w.withPatch(err)
+}
+
+func (w *Work) refs() []object.Ref {
+	refs := make([]object.Ref, len(w.objects))
+	for i, o := range w.objects {
+		refs[i] = object.RefOf(o)
+	}
+	return refs
+}

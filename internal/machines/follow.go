@@ -1,0 +1,131 @@
+package machines
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/machines/progress"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// follow returns when waitingFor has nothing to say of a cluster's objects, and reports what it says until then.
+//
+// Watches of different kinds lag by different amounts, and together can show a state that never was. So they only say
+// when to look: the verdict comes from a fresh read.
+func follow(ctx context.Context, admin *object.Client, cluster object.Ref, waitingFor func(progress.Snapshot) string) error {
+	watching, stop := context.WithCancelCause(object.WithReporter(ctx, nil))
+	f := &follower{admin: admin, cluster: cluster, stop: stop, changed: make(chan struct{}, 1), followed: map[*capi.Object]bool{}}
+	defer f.watchers.Wait()
+	defer stop(nil)
+
+	reported := ""
+	for waiting := ""; ; {
+		if waiting == "" {
+			fresh, err := snapshot(ctx, admin, cluster)
+			if err != nil && (ctx.Err() == nil || reported == "") {
+				return err
+			}
+			if waiting = reported; err == nil {
+				if waiting = waitingFor(fresh); waiting == "" {
+					return nil
+				}
+			}
+			if reported == "" {
+				f.start(watching, fresh)
+			}
+		}
+		if waiting != reported {
+			reported = waiting
+			object.Report(ctx, "%s", waiting)
+		}
+		select {
+		case <-f.changed:
+			waiting = waitingFor(f.latest(watching))
+		case <-watching.Done():
+			if ctx.Err() == nil {
+				return context.Cause(watching)
+			}
+			return &unfinished{cluster: cluster, waiting: waiting, cause: ctx.Err()}
+		}
+	}
+}
+
+// unfinished ends a wait with what it was waiting for.
+type unfinished struct {
+	cluster object.Ref
+	waiting string
+	cause   error
+}
+
+func (e *unfinished) Error() string {
+	if errors.Is(e.cause, context.DeadlineExceeded) {
+		return fmt.Sprintf("timed out waiting for %s: %s", e.cluster, e.waiting)
+	}
+	return fmt.Sprintf("stopped waiting for %s: %s", e.cluster, e.waiting)
+}
+
+func (e *unfinished) Unwrap() error { return e.cause }
+
+// follower keeps a snapshot current with a watch for each of its fields.
+type follower struct {
+	admin    *object.Client
+	cluster  object.Ref
+	watchers sync.WaitGroup
+	stop     context.CancelCauseFunc
+	changed  chan struct{}
+
+	mu       sync.Mutex
+	current  progress.Snapshot
+	followed map[*capi.Object]bool
+}
+
+func (f *follower) start(ctx context.Context, first progress.Snapshot) {
+	f.current = first
+	f.watchOne(ctx, f.cluster, &f.current.Cluster)
+	for kind, into := range listed(&f.current) {
+		f.watchers.Go(func() {
+			f.stop(f.admin.WaitAll(ctx, coreKind(f.cluster, kind), f.cluster.Namespace, selector(f.cluster), func(all []capi.Object) (bool, string, error) {
+				f.update(func() { *into = all })
+				return false, "", nil
+			}))
+		})
+	}
+}
+
+func (f *follower) watchOne(ctx context.Context, ref object.Ref, into *capi.Object) {
+	f.watchers.Go(func() {
+		f.stop(f.admin.Wait(ctx, ref, func(o capi.Object) (bool, string, error) {
+			f.update(func() { *into = o })
+			return false, "", nil
+		}))
+	})
+}
+
+func (f *follower) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+}
+
+// latest returns the snapshot, and begins to watch what its Cluster links to. A topology gets those links late.
+func (f *follower) latest(ctx context.Context) progress.Snapshot {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for into, link := range linked(&f.current) {
+		if f.followed[into] {
+			continue
+		}
+		if ref, err := resolve(f.admin, f.cluster.Namespace, link); err == nil {
+			f.followed[into] = true
+			f.watchOne(ctx, ref, into)
+		}
+	}
+	return f.current
+}

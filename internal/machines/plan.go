@@ -1,0 +1,133 @@
+package machines
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/machines/render"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Plan is what Apply and Finish would do.
+type Plan struct {
+	// Changes lists the objects that would be written or deleted.
+	Changes []object.Change
+	// Pools lists the groups of machines that would change, the control plane first.
+	Pools []PoolChange
+	// Warnings are about input that was accepted and may not do what its author meant.
+	Warnings []string
+}
+
+// Plan returns what Prepare found.
+func (w *Work) Plan() Plan { return w.plan }
+
+func (w *Work) makePlan(ctx context.Context, state State) error {
+	for _, o := range w.objects {
+		if w.changes[o].Writes() {
+			w.plan.Changes = append(w.plan.Changes, w.changes[o])
+		}
+	}
+	var err error
+	if capi.HasTopology(w.objects.Cluster()) {
+		err = w.planTopology(ctx)
+	} else {
+		err = w.planPools(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	stale := except(state.Objects, w.refs())
+	empty, occupied := capi.Set{}, capi.Set{}
+	for _, set := range w.live.Sets {
+		if replicas(set) == 0 && !slices.ContainsFunc(w.live.Deployments, func(d capi.Object) bool { return capi.SameMachines(d, set) }) {
+			empty = append(empty, set)
+		} else {
+			occupied = append(occupied, set)
+		}
+	}
+	w.leftOver = except(usedBy(empty, stale), usedBy(occupied, stale))
+	for _, ref := range except(stale, w.leftOver) {
+		live, err := find(ctx, w.admin, ref)
+		if err != nil {
+			return err
+		}
+		if live == nil || !object.OwnedBy(live, w.owner.ID) {
+			continue
+		}
+		change := object.Change{Ref: ref, Action: object.Delete, Object: live}
+		if isKept(ref) {
+			change.Action, change.Note = object.Keep, "it may hold what others made"
+		} else if capi.IsTemplate(ref.GroupVersionKind().GroupKind()) {
+			change.Note = "once no machine uses it"
+		} else if capi.IsWorker(live) {
+			w.addPool(render.WorkerName(live), groupChange{before: replicas(live), removed: true})
+		}
+		w.plan.Changes = append(w.plan.Changes, change)
+	}
+	return nil
+}
+
+func (w *Work) addPool(name string, change groupChange) {
+	if described := change.describe(name); described.Summary != "" {
+		w.plan.Pools = append(w.plan.Pools, described)
+	}
+}
+
+func (w *Work) planPools(ctx context.Context) error {
+	groups := append(capi.Set{w.objects.Find(capi.ControlPlane(w.objects.Cluster()))}, w.objects.Where(capi.IsWorker)...).Without(nil)
+	for _, o := range groups {
+		before := w.changes[o].Object
+		after, err := w.outcome(ctx, o)
+		if err != nil {
+			return err
+		}
+		change := groupChange{before: replicas(before), after: replicas(after), added: before == nil, touched: !sameButForSize(before, after)}
+		name := controlPlaneName
+		switch {
+		case capi.IsWorker(o):
+			name, change.replaced = render.WorkerName(o), before != nil && !capi.SameMachines(before, after)
+			for _, part := range []capi.Object{w.objects.Find(capi.Infrastructure(o)), w.objects.Find(capi.Bootstrap(o))} {
+				if capi.Is(o, capi.MachinePool) && w.changes[part].Action == object.Update {
+					change.decidedBy = "the provider"
+				}
+			}
+		case capi.HasMachines(o):
+			change.replaced = before != nil && replacesControlPlane(before, after)
+		default:
+			change.hosted = true
+		}
+		w.addPool(name, change)
+	}
+	return nil
+}
+
+// outcome returns an object as it would be after the write, with the defaults that webhooks give it.
+func (w *Work) outcome(ctx context.Context, o capi.Object) (result capi.Object, err error) {
+	switch change := w.changes[o]; change.Action {
+	case object.Unchanged:
+		return change.Object, nil
+	case object.Update:
+	default:
+		return o, nil
+	}
+	body, err := json.Marshal(o.Object)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.PatchOptions{FieldManager: object.FieldManager, Force: new(true), DryRun: []string{metav1.DryRunAll}}
+	err = w.admin.Do(ctx, object.RefOf(o), func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
+		result, err = r.Patch(ctx, o.GetName(), types.ApplyPatchType, body, options)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("trying the change to %s: %w", object.RefOf(o), err)
+	}
+	return result, nil
+}

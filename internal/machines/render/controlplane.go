@@ -1,0 +1,73 @@
+package render
+
+import (
+	"context"
+
+	"slipway.dev/slipway/internal/machines/capi"
+)
+
+// ownControlPlane takes the control plane, and what it refers to, from a run with its own variables. It returns the
+// objects that remain of the cluster's run, and the new ones.
+func (b *builder) ownControlPlane(ctx context.Context, objects capi.Set) (rest, own capi.Set, err error) {
+	s, link := b.controlPlaneScope(), capi.ControlPlane(objects.Cluster())
+	old := objects.Find(link)
+	if len(s.variables) == 0 || old == nil {
+		return objects, nil, nil
+	}
+	r, err := b.run(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	controlPlane := r.objects.Find(link)
+	if controlPlane == nil {
+		b.refuse(s.field+".variables", "these variables rename the control plane; set them under spec.variables")
+		return objects, nil, nil
+	}
+	replaced := objects.Reach(old)
+	usedElsewhere := objects.Without(old).Reach(objects.Without(replaced...)...)
+	names := map[capi.Object]string{}
+	for _, part := range r.objects.Reach(controlPlane) {
+		before := objects.Find(capi.LinkTo(part))
+		shared := usedElsewhere.Find(capi.LinkTo(part)) != nil
+		if shared && equal(before, part) {
+			continue
+		}
+		own = append(own, part.DeepCopy())
+		if shared {
+			names[own[len(own)-1]] = Fit(part.GetName()+"-cp", longestName)
+		}
+	}
+	own.Rename(names)
+	b.need(r, own)
+	return objects.Without(replaced.Without(usedElsewhere...)...), own, nil
+}
+
+// settleControlPlane makes the record's version and size count in a template that has no variables for them.
+func (b *builder) settleControlPlane(objects capi.Set) {
+	holder, versionAt, sizeAt := objects.Find(capi.ControlPlane(objects.Cluster())), "spec", "spec"
+	if capi.HasTopology(objects.Cluster()) {
+		holder, versionAt, sizeAt = objects.Cluster(), "spec.topology", "spec.topology.controlPlane"
+	}
+	if size := b.record.Spec.ControlPlane; size != nil && size.Replicas != nil {
+		if capi.Field(holder, sizeAt+".replicas") != nil || holder != nil && capi.HasMachines(holder) {
+			section(holder.Object, sizeAt)["replicas"] = int64(*size.Replicas)
+		} else if *size.Replicas != 1 {
+			b.warn("spec.controlPlane.replicas is ignored: the control plane of template %s has no machines to count", b.spec.VersionedRef)
+		}
+	}
+	wanted, written := b.record.Spec.Written().KubernetesVersion, capi.Text(holder, versionAt+".version")
+	switch {
+	case written == "":
+		b.warn("spec.kubernetesVersion is not passed on: the control plane of template %s has no version; a patch can set one", b.spec.VersionedRef)
+	case capi.SameRelease(written, wanted):
+	case b.versionAlias != "":
+		b.warn("the control plane's version is %s, from %s, and not spec.kubernetesVersion; remove that variable to follow the record", written, b.versionAlias)
+	default:
+		section(holder.Object, versionAt)["version"] = wanted
+		for _, worker := range objects.Where(capi.IsWorker) {
+			if capi.Text(worker, "spec.template.spec.version") == written {
+				section(worker.Object, "spec.template.spec")["version"] = wanted
+			}
+		}
+	}
+}

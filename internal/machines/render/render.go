@@ -1,0 +1,165 @@
+// Package render turns a record and a ClusterTemplate into the objects for the admin cluster. It reads no cluster, and the
+// same input always gives the same objects.
+//
+// A template describes one cluster with one of each kind of worker. It is run once for the cluster, and again for each
+// node pool and for a control plane that has variables of its own; each part is then taken from its own run.
+package render
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/object"
+)
+
+const timeLimit = 10 * time.Second
+
+// Input is what a cluster's objects are made from.
+type Input struct {
+	// Record has its effective versions.
+	Record   *v1.WorkloadCluster
+	Template *v1.ClusterTemplate
+	// SecretVariables are the record's variablesFrom, merged.
+	SecretVariables map[string]string
+	// Offline says that variablesFrom was not read, so that stand-ins take the place of what it might hold.
+	Offline bool
+}
+
+// Desired is what the admin cluster should hold for one record.
+type Desired struct {
+	// Objects are in the order in which to write them.
+	Objects []capi.Object
+	// Cluster is the Cluster among them.
+	Cluster object.Ref
+	// Warnings are about input that was accepted and may not do what its author meant.
+	Warnings []string
+	// HasPlatform says that something will install a network, so that Nodes can be expected to become Ready.
+	HasPlatform bool
+}
+
+// Render makes a record's objects. It reports every missing variable at once.
+func Render(ctx context.Context, in Input) (*Desired, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, problem.New("rendering took over %s; use fewer pools or a smaller template", timeLimit))
+	defer cancel()
+	if in.Record.Namespace == "" {
+		in.Record = in.Record.DeepCopy()
+		in.Record.Namespace = "default"
+	}
+	if allowed := in.Template.Spec.Namespaces; len(allowed) > 0 && !slices.Contains(allowed, in.Record.Namespace) {
+		return nil, problem.Field("spec.template", "%s is not offered to namespace %s, only to %s", in.Template.Spec.VersionedRef, in.Record.Namespace, strings.Join(allowed, ", "))
+	}
+	t, err := compile(&in.Template.Spec)
+	if err != nil {
+		return nil, err
+	}
+	actual := newBuilder(t, in.Record, in.SecretVariables, in.Offline && len(in.Record.Spec.VariablesFrom) > 0)
+	objects, err := actual.build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var public capi.Set
+	if len(in.SecretVariables) > 0 {
+		// A template that cannot do without the real values leaves this empty, and is named by what it does render.
+		public, _ = newBuilder(t, in.Record, nil, true).build(ctx)
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if objects, err = distinct(nameByContent(objects, public)); err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(objects, func(a, b capi.Object) int { return cmp.Compare(rank(a), rank(b)) })
+	return &Desired{Objects: objects, Cluster: object.RefOf(objects.Cluster()), Warnings: actual.warnings, HasPlatform: in.Record.Spec.Platform != nil}, nil
+}
+
+// rank puts an object after those that it refers to. A controller that misses one waits 30 s before it looks again.
+func rank(o capi.Object) int {
+	switch gk := o.GroupVersionKind().GroupKind(); {
+	case gk.Kind == "Namespace":
+		return 0
+	case gk.Group == "":
+		return 1
+	case capi.IsTemplate(gk) || strings.HasSuffix(gk.Kind, "Identity"):
+		return 2
+	case capi.Is(o, capi.Cluster):
+		return 4
+	case gk.Group == capi.Group && gk.Kind != capi.ClusterClass:
+		return 5
+	}
+	return 3
+}
+
+// builder assembles one record's objects from runs of its template.
+type builder struct {
+	*template
+	record  *v1.WorkloadCluster
+	secrets map[string]string
+	// standIns says that a missing variable is no fault, because it may come from a Secret.
+	standIns bool
+
+	runs map[string]*run
+	// missing holds, for each variable that is not set, the scopes that need it.
+	missing  map[string][]scope
+	problems []error
+	warnings []string
+}
+
+func newBuilder(t *template, record *v1.WorkloadCluster, secrets map[string]string, standIns bool) *builder {
+	return &builder{template: t, record: record, secrets: secrets, standIns: standIns, runs: map[string]*run{}, missing: map[string][]scope{}}
+}
+
+func (b *builder) build(ctx context.Context) (capi.Set, error) {
+	b.checkVariables()
+	objects, err := b.assemble(ctx)
+	if errors.Is(err, errIncomplete) {
+		err = nil
+	}
+	if all := errors.Join(slices.Concat(b.problems, b.missingProblems(), []error{err})...); all != nil {
+		return nil, all
+	}
+	return objects, nil
+}
+
+func (b *builder) assemble(ctx context.Context) (capi.Set, error) {
+	base, err := b.run(ctx, b.clusterScope())
+	if err != nil {
+		return nil, err
+	}
+	objects := base.objects.Copy()
+	if clusters := objects.Where(func(o capi.Object) bool { return capi.Is(o, capi.Cluster) }); len(clusters) != 1 {
+		return nil, problem.Field("spec.template", "%s makes %d Clusters and must make one; publish a ClusterClass together with a Cluster that uses it", b.spec.VersionedRef, len(clusters))
+	}
+	var own capi.Set
+	if capi.HasTopology(objects.Cluster()) {
+		err = b.fillTopology(ctx, base, objects.Cluster())
+	} else {
+		objects, own, err = b.replaceParts(ctx, base, objects)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.need(base, objects)
+	objects = append(objects, own...)
+	b.checkPatchesMatched()
+	b.settleControlPlane(objects)
+	settleWorkers(objects)
+	return objects, nil
+}
+
+func (b *builder) refuse(field, format string, a ...any) {
+	b.problems = append(b.problems, problem.Field(field, format, a...))
+}
+
+func (b *builder) warn(format string, a ...any) {
+	if text := fmt.Sprintf(format, a...); !slices.Contains(b.warnings, text) {
+		b.warnings = append(b.warnings, text)
+	}
+}

@@ -1,0 +1,131 @@
+package render
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/machines/capi"
+)
+
+// An object whose change replaces machines says which of its fields came from a Secret, and has a digest of all the
+// others. While that digest stays the same, those fields keep their live values.
+const (
+	digestAnnotation       = "slipway.dev/machines-digest"
+	secretFieldsAnnotation = "slipway.dev/from-secrets"
+	revisionAnnotation     = "slipway.dev/machine-revision"
+)
+
+func markSecretFields(objects capi.Set, twins map[capi.Object]capi.Object) {
+	mark := func(o capi.Object, path string, ignored ...string) {
+		if o == nil {
+			return
+		}
+		part := func(o capi.Object) map[string]any {
+			fields, _ := capi.Field(o, path).(map[string]any)
+			fields = maps.Clone(fields)
+			maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(ignored, key) })
+			return fields
+		}
+		annotate(o.Object, digestAnnotation, contentDigest(twins[o], part(twins[o])))
+		setSecretFields(o, differences(strings.Split(path, "."), part(o), part(twins[o])))
+	}
+	for _, o := range objects {
+		switch {
+		case capi.IsTemplate(o.GroupVersionKind().GroupKind()):
+			mark(o, "spec")
+		case capi.Is(o, capi.Cluster) && capi.HasTopology(o):
+			mark(o, "spec.topology", "workers", "controlPlane")
+		case capi.Is(o, capi.Cluster):
+			if controlPlane := objects.Find(capi.ControlPlane(o)); controlPlane != nil && capi.HasMachines(controlPlane) {
+				mark(controlPlane, "spec", "replicas")
+			}
+		case capi.IsWorker(o):
+			mark(o, "spec.template.spec")
+			if capi.Is(o, capi.MachinePool) {
+				mark(objects.Find(capi.Infrastructure(o)), "spec")
+				mark(objects.Find(capi.Bootstrap(o)), "spec")
+			}
+		}
+	}
+}
+
+// differences returns the paths at which two values differ. A list counts as one value.
+func differences(path []string, a, b any) [][]string {
+	if reflect.DeepEqual(a, b) {
+		return nil
+	}
+	x, isMap := a.(map[string]any)
+	y, alsoMap := b.(map[string]any)
+	if !isMap || !alsoMap {
+		return [][]string{slices.Clone(path)}
+	}
+	keys := slices.Concat(slices.Collect(maps.Keys(x)), slices.Collect(maps.Keys(y)))
+	slices.Sort(keys)
+	var found [][]string
+	for _, key := range slices.Compact(keys) {
+		found = append(found, differences(append(path, key), x[key], y[key])...)
+	}
+	return found
+}
+
+func secretFields(o capi.Object) (paths [][]string) {
+	_ = json.Unmarshal([]byte(o.GetAnnotations()[secretFieldsAnnotation]), &paths) // Absent means none.
+	return slices.DeleteFunc(paths, func(path []string) bool { return len(path) == 0 })
+}
+
+func setSecretFields(o capi.Object, paths [][]string) {
+	delete(section(o.Object, "metadata.annotations"), secretFieldsAnnotation)
+	if text, _ := json.Marshal(paths); len(paths) > 0 {
+		annotate(o.Object, secretFieldsAnnotation, string(text))
+	}
+}
+
+// MakesMachines reports whether a change to a rendered object can replace machines.
+func MakesMachines(o capi.Object) bool { return o.GetAnnotations()[digestAnnotation] != "" }
+
+// KeepSecretFields returns what to write over a live object so that no changed Secret replaces machines by itself, and
+// the fields whose new values it held back.
+func KeepSecretFields(desired, live capi.Object) (kept capi.Object, held []string) {
+	if sum := desired.GetAnnotations()[digestAnnotation]; sum == "" || sum != live.GetAnnotations()[digestAnnotation] {
+		return desired, nil
+	}
+	kept = desired.DeepCopy()
+	for _, path := range slices.Concat(secretFields(desired), secretFields(live)) {
+		wanted, _, _ := unstructured.NestedFieldNoCopy(kept.Object, path...)
+		current, found, _ := unstructured.NestedFieldNoCopy(live.Object, path...)
+		if reflect.DeepEqual(current, wanted) {
+			continue
+		}
+		if !covers(current, wanted) {
+			held = append(held, strings.Join(path, "."))
+		}
+		if !found || unstructured.SetNestedField(kept.Object, current, path...) != nil {
+			unstructured.RemoveNestedField(kept.Object, path...)
+		}
+	}
+	setSecretFields(kept, secretFields(live))
+	return kept, held
+}
+
+// covers reports whether a live value is the wanted one, but for fields and items that the server added as defaults.
+func covers(live, wanted any) bool {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		fields, ok := live.(map[string]any)
+		for key, value := range wanted {
+			ok = ok && covers(fields[key], value)
+		}
+		return ok
+	case []any:
+		items, _ := live.([]any)
+		return !slices.ContainsFunc(wanted, func(want any) bool {
+			return !slices.ContainsFunc(items, func(item any) bool { return covers(item, want) })
+		})
+	}
+	return live == wanted
+}
