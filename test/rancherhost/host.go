@@ -1,0 +1,124 @@
+// Package rancherhost treats a kontainer driver as Rancher 2.12 to 2.15 does, for tests that cannot run a Rancher.
+//
+// The order of calls and the stored state come from kontainer-engine's own cluster package and gRPC client. Around
+// them, this package does what Rancher's controllers do: it downloads the driver, makes a schema of its options,
+// starts a jailed process for each operation, kills it, and retries. It leaves out Rancher's pauses.
+package rancherhost
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/rancher/kontainer-engine/types"
+	"github.com/stretchr/testify/require"
+)
+
+const binaryPrefix = "kontainer-engine-driver-"
+
+// Driver is a KontainerDriver.
+type Driver struct {
+	Metadata struct{ Name string }
+	Spec     struct{ URL, Checksum string }
+}
+
+// Host is a Rancher with one active driver.
+type Host struct {
+	// Name is the driver's name, as Rancher derives it from the URL.
+	Name string
+	// Env is the environment of Rancher's pod. A driver sees only what CATTLE_WHITELIST_ENVVARS lists.
+	Env map[string]string
+	// Flags are the driver's options, by the names that Rancher gives them.
+	Flags map[string]*types.Flag
+
+	t          testing.TB
+	jail       string
+	objectName string
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+// Activate downloads a driver and asks it for its options.
+func Activate(t testing.TB, driver Driver, env map[string]string) *Host {
+	t.Helper()
+	h := &Host{Name: driverName(t, driver.Spec.URL), Env: env, t: t, jail: makeJail(t), objectName: driver.Metadata.Name}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("Rancher's log:\n%s", h.Log())
+		}
+	})
+	download(t, driver, filepath.Join(h.jail, h.program()))
+	require.NoError(t, h.Call(func(ctx context.Context, client types.Driver) error {
+		flags, err := client.GetDriverCreateOptions(ctx)
+		if err == nil {
+			h.Flags, err = schemaOf(flags)
+		}
+		return err
+	}))
+	return h
+}
+
+// Call starts a process for the calls that Rancher makes outside a cluster's lifecycle, or never.
+func (h *Host) Call(call func(context.Context, types.Driver) error) error {
+	p, err := h.start()
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	return call(h.t.Context(), p.client)
+}
+
+// Log returns all that the driver's processes have printed.
+func (h *Host) Log() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.log.String()
+}
+
+// Write adds to the log.
+func (h *Host) Write(data []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.log.Write(data)
+}
+
+func (h *Host) program() string { return "/usr/bin/" + binaryPrefix + h.Name }
+
+func driverName(t testing.TB, address string) string {
+	parsed, err := url.Parse(address)
+	require.NoError(t, err)
+	rest, ok := strings.CutPrefix(path.Base(parsed.Path), binaryPrefix)
+	require.True(t, ok, "the driver's file name must start with %s", binaryPrefix)
+	if end := strings.IndexAny(rest, "-_."); end >= 0 {
+		rest = rest[:end]
+	}
+	return strings.ToLower(rest)
+}
+
+// download ignores the HTTP status, as Rancher does.
+func download(t testing.TB, driver Driver, target string) {
+	response, err := http.Get(driver.Spec.URL)
+	require.NoError(t, err)
+	defer func() { _ = response.Body.Close() }()
+	binary, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	sum := sha256.Sum256(binary)
+	require.Equal(t, driver.Spec.Checksum, hex.EncodeToString(sum[:]), "the driver's checksum")
+
+	// A process that is forked while the file is open for writing would make it "busy" to run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	require.NoError(t, os.WriteFile(target, binary, 0o555))
+	require.NoError(t, os.Chmod(target, 0o555))
+}
