@@ -9,8 +9,11 @@ const Namespace = "flux-system"
 
 // Settings are what a platform may say about its Flux.
 type Settings struct {
-	// Version picks the controllers' image tags.
+	// Version is a release of Flux, such as v2.9.4, and picks both controllers' image tags.
 	Version string `json:"version,omitempty"`
+	// HelmControllerVersion and SourceControllerVersion each override one tag.
+	HelmControllerVersion   string `json:"helmControllerVersion,omitempty"`
+	SourceControllerVersion string `json:"sourceControllerVersion,omitempty"`
 	// Registry is the prefix of the controllers' images.
 	Registry string `json:"registry,omitempty"`
 	// Tolerations are given to both controllers.

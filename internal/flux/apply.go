@@ -1,0 +1,185 @@
+package flux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Apply writes or resumes the release's HelmRelease, and returns when Flux has
+// it ready at this version or reports a failure. Call it only once the
+// release's dependencies are ready.
+func (d *Delivery) Apply(ctx context.Context, r release.Release) error {
+	r, err := d.prepare(ctx, r)
+	if err == nil {
+		err = d.apply(ctx, r)
+	}
+	return d.options.Secrets.Error(err)
+}
+
+func (d *Delivery) apply(ctx context.Context, r release.Release) error {
+	live, err := d.findHelmRelease(ctx, r.Ref())
+	if err != nil {
+		return err
+	}
+	set, err := build(r, live, d.options)
+	if err != nil {
+		return err
+	}
+	if err := d.deliverChart(ctx, r.Chart, set); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience(r.Spec))
+	defer cancel()
+	if err := d.clearWay(ctx, r, live); err != nil {
+		return err
+	}
+	if set.values != nil {
+		if _, err := d.client.Apply(ctx, set.values, d.writer()); err != nil {
+			return err
+		}
+	}
+	change, err := d.client.Apply(ctx, set.helmRelease, d.writer())
+	if err != nil {
+		return err
+	}
+	request := ""
+	if change.Action == object.Unchanged {
+		var done bool
+		if done, request, err = d.revisit(ctx, r, change.Object); done || err != nil {
+			return err
+		}
+	}
+	if err := d.client.Wait(ctx, change.Ref, releaseReady(request)); err != nil {
+		return err
+	}
+	// Flux says Ready without a look at the objects when it had nothing to upgrade.
+	if current, err := d.direct.Verify(ctx, r); current || err != nil {
+		return err
+	}
+	return d.direct.MarkDelivered(ctx, r)
+}
+
+// clearWay deals with whatever had the release, or its HelmRelease's name, before.
+func (d *Delivery) clearWay(ctx context.Context, r release.Release, live *unstructured.Unstructured) error {
+	switch {
+	case live == nil:
+	case live.GetDeletionTimestamp() != nil:
+		if err := d.client.Wait(ctx, object.RefOf(live), object.Gone); err != nil {
+			return err
+		}
+	case d.runs(live, r.Ref()):
+		if !suspended(live) {
+			return nil
+		}
+	case d.owns(live):
+		// Pointed at another release, it would uninstall this one; that is for pruning to decide.
+		if err := d.detach(ctx, live); err != nil {
+			return err
+		}
+	}
+	return d.direct.HandToFlux(ctx, r)
+}
+
+// revisit looks at a HelmRelease that needs no write, and asks Flux to act now
+// if it has given up or has not yet noticed a change made by hand.
+func (d *Delivery) revisit(ctx context.Context, r release.Release, live *unstructured.Unstructured) (done bool, request string, err error) {
+	status, err := read(live)
+	if err != nil {
+		return false, "", err
+	}
+	if ready, _, _ := releaseReady("")(live); ready {
+		if done, err = d.direct.Verify(ctx, r); done || err != nil {
+			return done, "", err
+		}
+		if err := d.direct.HandToFlux(ctx, r); err != nil {
+			return false, "", err
+		}
+	} else if status.current(fluxmeta.ReadyCondition, metav1.ConditionFalse) == nil {
+		return false, "", nil // Flux is at work, and a request would cancel that.
+	}
+	request, err = d.request(ctx, object.RefOf(live), true)
+	return false, request, err
+}
+
+// patience bounds a wait for Flux, which reports a release's own timeout sooner.
+// It allows for hooks, and for an earlier action that another's Flux does not cancel.
+func patience(spec helmv2.HelmReleaseSpec) time.Duration {
+	hr := helmv2.HelmRelease{Spec: spec}
+	total := 2*max(hr.GetInstall().GetTimeout(hr.GetTimeout()).Duration, hr.GetUpgrade().GetTimeout(hr.GetTimeout()).Duration) + 2*time.Minute
+	if hr.GetTest().Enable {
+		total += hr.GetTest().GetTimeout(hr.GetTimeout()).Duration
+	}
+	return total
+}
+
+func suspended(hr *unstructured.Unstructured) bool {
+	suspend, _, _ := unstructured.NestedBool(hr.Object, "spec", "suspend")
+	return suspend
+}
+
+// Bootstrap applies a release that Flux itself depends on, such as the network.
+// It goes through Flux only while both Flux and the release are well, and
+// otherwise directly, with the HelmRelease suspended. Apply hands it back.
+func (d *Delivery) Bootstrap(ctx context.Context, r release.Release) error {
+	r, err := d.prepare(ctx, r)
+	if err != nil {
+		return err
+	}
+	live, err := d.findHelmRelease(ctx, r.Ref())
+	if err != nil {
+		return err
+	}
+	if d.runs(live, r.Ref()) {
+		if settled, err := d.tryThroughFlux(ctx, r, live); settled {
+			return d.options.Secrets.Error(err)
+		} else if err != nil {
+			object.Report(ctx, "going directly: %v", d.options.Secrets.Error(err))
+		}
+		if err := d.suspend(ctx, object.RefOf(live)); err != nil {
+			return err
+		}
+	}
+	d.bypassed.Store(true)
+	return d.direct.Apply(ctx, r)
+}
+
+// tryThroughFlux is settled when Flux has had its say: the release is ready, or itself at fault.
+func (d *Delivery) tryThroughFlux(ctx context.Context, r release.Release, live *unstructured.Unstructured) (settled bool, err error) {
+	if ready, _, _ := releaseReady("")(live); !ready || d.bypassed.Load() {
+		return false, nil
+	}
+	controllers, err := d.healthyControllers(ctx)
+	if len(controllers) == 0 {
+		return false, err
+	}
+	watched, stop := context.WithCancel(ctx)
+	lost := make(chan error, 1)
+	go func() {
+		defer stop()
+		lost <- forEach(watched, controllers, func(ctx context.Context, o *unstructured.Unstructured) error {
+			return d.client.Wait(object.WithReporter(ctx, nil), object.RefOf(o), func(o *unstructured.Unstructured) (bool, string, error) {
+				if up, why, _ := available(o); !up {
+					return false, "", errors.New(why)
+				}
+				return false, "available", nil
+			})
+		})
+	}()
+	err = d.apply(watched, r)
+	interrupted := watched.Err() != nil
+	stop()
+	if why := <-lost; err != nil && interrupted && ctx.Err() == nil {
+		return false, fmt.Errorf("lost Flux: %w", why)
+	}
+	return err == nil || ctx.Err() != nil || errors.Is(err, errHelmFailed), err
+}
