@@ -1,0 +1,171 @@
+package workload
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/pullsecret"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// ProvenanceName is the ConfigMap, in Slipway's namespace, that says what provisioned the cluster.
+const ProvenanceName = "slipway-provisioned-by"
+
+// closingTasks prunes what the listed steps have and the bundle lacks, and then records the run as complete.
+func (w *Work) closingTasks(listed []stepEntry) ([]task, error) {
+	remaining := settle(listed, w.wanted, w.holds)
+	tasks, err := w.pruneTasks(listed, remaining)
+	if err != nil {
+		return nil, err
+	}
+	// A bundle that asked for .Capabilities may have dropped a step only because an API did not answer.
+	if len(tasks) > 0 && len(w.facts.unanswered) > 0 {
+		return []task{{name: prunePrefix + "steps:postponed", run: func(context.Context) error {
+			return graph.Skip("nothing is pruned while the cluster's API %s does not answer", some(w.facts.unanswered))
+		}}, w.recordTask(nil, nil)}, nil
+	}
+	// Uninstall hooks need the pull secrets and sources, and so may the steps that a hold keeps.
+	copies := w.pullSecrets.Copies
+	if len(remaining) > len(w.wanted) {
+		copies = pullsecret.Union(w.before.PullSecrets, copies)
+	}
+	if surplus := pullsecret.Surplus(w.before.PullSecrets, copies); !surplus.Empty() {
+		tasks = append(tasks, w.prunePullSecretsTask(surplus, remaining, namesOf(tasks)))
+	}
+	if w.releases.flux != nil && len(w.holds) == 0 {
+		tasks = append(tasks, task{name: prunePrefix + "flux:sources", after: namesOf(tasks), run: w.pruneSources})
+	}
+	return append(tasks, w.recordTask(namesOf(tasks), func(s *state) {
+		s.Steps, s.Secrets, s.PullSecrets = remaining, w.wantedSecrets(s.Secrets), copies
+	})), nil
+}
+
+func namesOf(tasks []task) []string {
+	names := make([]string, len(tasks))
+	for i, t := range tasks {
+		names[i] = t.name
+	}
+	return names
+}
+
+func (w *Work) pruneTasks(listed, remaining []stepEntry) ([]task, error) {
+	var secrets []object.Ref
+	for _, s := range w.wantedSecrets(nil) {
+		secrets = append(secrets, object.NewRef(gvr.Secret, s.Namespace, s.Name))
+	}
+	for _, c := range w.pullSecrets.Copies {
+		secrets = append(secrets, c.Ref())
+	}
+	claimed := newClaims(slices.Concat(w.wanted, remaining), secrets)
+	leftovers, err := claimed.leftovers(listed, func(kind schema.GroupKind) (bool, error) { return w.client.Namespaced(kind.WithVersion("")) })
+	if err != nil {
+		return nil, err
+	}
+	r := remover{client: w.client, owner: w.owner, releases: w.releases, staying: claimed.releases, deleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes)}
+	order := removalOrder(leftovers, func(e stepEntry) bool { return !e.empty() })
+	var tasks []task
+	for _, entry := range slices.DeleteFunc(leftovers, stepEntry.empty) {
+		t := task{
+			name: prunePrefix + entry.Name,
+			run:  func(ctx context.Context) error { return r.remove(ctx, entry) },
+			plan: func(ctx context.Context) ([]object.Change, error) { return r.plan(ctx, entry) },
+		}
+		for _, dependant := range order[entry.Name] {
+			t.after = append(t.after, prunePrefix+dependant)
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks, nil
+}
+
+func (w *Work) prunePullSecretsTask(surplus pullsecret.Removal, remaining []stepEntry, after []string) task {
+	surplus.Secrets = slices.DeleteFunc(surplus.Secrets, func(ref object.Ref) bool {
+		return slices.ContainsFunc(remaining, func(e stepEntry) bool { return slices.ContainsFunc(e.Objects, ref.Same) })
+	})
+	return task{
+		name: prunePrefix + "pullsecret:copies", after: after,
+		run: func(ctx context.Context) error { return surplus.Run(ctx, w.client, w.owner) },
+		plan: func(context.Context) (changes []object.Change, _ error) {
+			for _, account := range surplus.Accounts {
+				changes = append(changes, object.Change{Ref: account.Ref(), Action: object.Update, Note: "loses " + some(account.Secrets)})
+			}
+			for _, ref := range surplus.Secrets {
+				changes = append(changes, object.Change{Ref: ref, Action: object.Delete})
+			}
+			return changes, nil
+		},
+	}
+}
+
+func (w *Work) pruneSources(ctx context.Context) error {
+	var keep []release.Release
+	for _, step := range w.bundle.Steps {
+		if step.Release != nil {
+			keep = append(keep, *step.Release)
+		}
+	}
+	return w.releases.flux.Prune(ctx, keep)
+}
+
+// recordTask ends the run. pruned takes what is gone out of the inventory, and is nil when nothing was pruned.
+func (w *Work) recordTask(after []string, pruned func(*state)) task {
+	return task{
+		name: recordStep, after: after,
+		plan: func(ctx context.Context) ([]object.Change, error) {
+			manifest, err := provenance(w.in, w.bundle.Name)
+			if err != nil {
+				return nil, err
+			}
+			change, err := w.client.Diff(ctx, manifest, w.provenanceOwner())
+			return []object.Change{change}, err
+		},
+		run: func(ctx context.Context) error {
+			manifest, err := provenance(w.in, w.bundle.Name)
+			if err != nil {
+				return err
+			}
+			if _, err := w.client.Apply(ctx, manifest, w.provenanceOwner()); err != nil {
+				return err
+			}
+			return w.store.Update(ctx, func(s *state) {
+				if pruned != nil {
+					pruned(s)
+				}
+				if s.Platform = nil; w.course.platform != nil {
+					history := *w.course.platform
+					history.Running, history.Logged = w.in.Platform.Ref().Version, w.migrations.Logged()
+					s.Platform = &history
+				}
+			})
+		},
+	}
+}
+
+// provenanceOwner adopts, because a ConfigMap of that name in Slipway's namespace can only be Slipway's.
+func (w *Work) provenanceOwner() object.Owner { return object.Owner{ID: w.owner.ID, Adopt: true} }
+
+// provenance leaves out Slipway's own version, so that a new binary changes no cluster.
+func provenance(in Input, bundle string) (*unstructured.Unstructured, error) {
+	data := map[string]string{"provisioner": "slipway", "name": in.Record.Name, "namespace": in.Record.Namespace}
+	if template := in.Record.Spec.Template; template != nil {
+		data["template"], data["templateVersion"] = template.Name, template.Version
+	}
+	if in.Platform != nil {
+		data["platform"], data["platformVersion"] = in.Platform.Ref().Name, in.Platform.Ref().Version
+		data["bundle"], data["delivery"] = bundle, string(deliveryOf(in.Record))
+	}
+	return object.From(&corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: gvr.ConfigMap.Kind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: v1.SystemNamespace, Name: ProvenanceName},
+		Data:       data,
+	})
+}

@@ -1,0 +1,108 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/Masterminds/semver/v3"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+)
+
+const (
+	versionField = "spec.platform.version"
+	adoptedField = "spec.platform.adoptedVersion"
+)
+
+// admit decides whether the record may manage the cluster at all.
+func admit(stored state, found bool, in Input) error {
+	spec := &in.Record.Spec
+	switch adopt := spec.Allows(v1.AllowAdopt); {
+	case found && stored.Holder != in.ID && !adopt:
+		return problem.New("the cluster is managed by another record, %s with ID %s; if that one is gone, add Adopt to spec.allow to take over from it",
+			stored.Record, stored.Holder)
+	// Adopt may have been left in the record for years. Naming the version as well says that no migration is due.
+	case !found && in.Visited && (!adopt || spec.Platform != nil && spec.Platform.AdoptedVersion != spec.Platform.Version):
+		return problem.New("ConfigMap %s/%s is missing from the cluster, though Slipway wrote it; restore it from a backup or, to list the cluster afresh, "+
+			"add Adopt to spec.allow and set both %s and %s to the version that it runs", v1.SystemNamespace, InventoryName, versionField, adoptedField)
+	}
+	return nil
+}
+
+// course is the move that a run makes between platform versions.
+type course struct {
+	delivery v1.Delivery
+	// platform is the history to store before the run's first write. It is nil when the record has no platform.
+	platform *platformState
+	// changing says that the target is not the version that last completed.
+	changing bool
+	// keepCRDs says that a later version may have installed the cluster's CRDs.
+	keepCRDs bool
+}
+
+func deliveryOf(record *v1.WorkloadCluster) v1.Delivery {
+	if record.Spec.Platform == nil {
+		return ""
+	}
+	return cmp.Or(record.Spec.Platform.Delivery, v1.DeliveryFlux)
+}
+
+func mayDowngrade(in Input) bool { return in.Downgrade || in.Record.Spec.Allows(v1.AllowDowngrade) }
+
+// setCourse checks the move from the stored history to the record's platform.
+func setCourse(stored state, in Input) (course, error) {
+	c := course{delivery: cmp.Or(stored.Delivery, deliveryOf(in.Record))}
+	if in.Platform == nil {
+		return c, nil
+	}
+	var problems []error
+	if wanted := deliveryOf(in.Record); wanted != c.delivery {
+		problems = append(problems, problem.Field("spec.platform.delivery", "the cluster's delivery is %s, and cannot become %s; set it back", c.delivery, wanted))
+	}
+	target := in.Platform.Ref()
+	history := platformState{Name: target.Name}
+	// A first install that never completed binds the cluster to nothing, not even to the platform's name.
+	if old := stored.Platform; old != nil && (old.Name == target.Name || old.Running != "") {
+		history = *old
+	}
+	if stated := in.Record.Spec.Platform.AdoptedVersion; history.Running == "" && stated != "" && stated != history.Adopted {
+		history.Adopted = stated
+		problems = append(problems, checkAdopted(in, target))
+	}
+	if from := cmp.Or(history.Running, history.Adopted); from != "" {
+		problems = append(problems, in.Platform.CheckUpgrade(v1.VersionedRef{Name: history.Name, Version: from}))
+	}
+	if history.Name == target.Name && lower(target.Version, history.Running) && !mayDowngrade(in) {
+		problems = append(problems, problem.Field(versionField, "%s is lower than %s, which the cluster runs; add Downgrade to spec.allow to go back",
+			target.Version, history.Running))
+	}
+	if history.Running == "" {
+		history.Lowest = cmp.Or(history.Adopted, target.Version)
+	}
+	if lower(target.Version, history.Lowest) {
+		history.Lowest = target.Version
+	}
+	if c.keepCRDs = lower(target.Version, history.Highest); !c.keepCRDs {
+		history.Highest = target.Version
+	}
+	c.platform, c.changing = &history, history.Running != target.Version
+	return c, errors.Join(problems...)
+}
+
+func checkAdopted(in Input, target v1.VersionedRef) error {
+	switch stated := in.Record.Spec.Platform.AdoptedVersion; {
+	case !in.Record.Spec.Allows(v1.AllowAdopt):
+		return problem.Field(adoptedField, "is only for a cluster that is being adopted; add Adopt to spec.allow, or remove it")
+	case lower(target.Version, stated):
+		return problem.Field(adoptedField, "%s is later than the platform's version, %s; adopt the cluster at its own version first", stated, target.Version)
+	}
+	return nil
+}
+
+// lower reports whether both are versions, and a comes before b.
+func lower(a, b string) bool {
+	first, errA := semver.NewVersion(a)
+	second, errB := semver.NewVersion(b)
+	return errA == nil && errB == nil && first.LessThan(second)
+}

@@ -1,0 +1,142 @@
+package workload
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/test/fixture"
+)
+
+func TestCourseBetweenVersions(t *testing.T) {
+	history := func(running, adopted, lowest, highest string) *platformState {
+		return &platformState{Name: "base", Running: running, Adopted: adopted, Lowest: lowest, Highest: highest}
+	}
+	for name, test := range map[string]struct {
+		stored, want     *platformState
+		adopted, refusal string
+		allow            v1.Consent
+		keepCRDs         bool
+	}{
+		"new cluster":               {want: history("", "", "1.2.0", "1.2.0")},
+		"interrupted first install": {stored: history("", "", "1.0.0", "1.0.0"), want: history("", "", "1.2.0", "1.2.0")},
+		"upgrade":                   {stored: history("1.1.0", "", "1.0.0", "1.1.0"), want: history("1.1.0", "", "1.0.0", "1.2.0")},
+		"outside upgradeFrom":       {stored: history("0.9.0", "", "0.9.0", "0.9.0"), refusal: "upgrades from"},
+		"back from a failed upgrade": {
+			stored: history("1.2.0", "", "1.0.0", "1.3.0"), want: history("1.2.0", "", "1.0.0", "1.3.0"), keepCRDs: true,
+		},
+		"downgrade": {stored: history("1.10.0", "", "1.10.0", "1.10.0"), refusal: "add Downgrade"},
+		"allowed downgrade": {
+			stored: history("1.3.0", "", "1.3.0", "1.3.0"), allow: v1.AllowDowngrade, want: history("1.3.0", "", "1.2.0", "1.3.0"), keepCRDs: true,
+		},
+		"another platform":               {stored: &platformState{Name: "other", Running: "1.1.0"}, refusal: "cannot move to"},
+		"another that never completed":   {stored: &platformState{Name: "other", Highest: "9.0.0"}, want: history("", "", "1.2.0", "1.2.0")},
+		"adoption":                       {adopted: "1.1.0", allow: v1.AllowAdopt, want: history("", "1.1.0", "1.1.0", "1.2.0")},
+		"adoptedVersion without consent": {adopted: "1.1.0", refusal: "add Adopt"},
+		"adoption from a later version":  {adopted: "1.3.0", allow: v1.AllowAdopt, refusal: "later than"},
+		"adoptedVersion left in a record": {
+			stored: history("1.2.0", "1.0.0", "1.0.0", "1.2.0"), adopted: "1.1.0", want: history("1.2.0", "1.0.0", "1.0.0", "1.2.0"),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			fixture.Write(t, dir, fixture.Files{"platform.yaml": "{name: base, version: 1.2.0, upgradeFrom: '>= 1.0'}", "bundles/full.yaml": "{}"})
+			target, err := platform.Load(dir)
+			require.NoError(t, err)
+			record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{AdoptedVersion: test.adopted}, Allow: []v1.Consent{test.allow}}}
+			got, err := setCourse(state{Platform: test.stored}, Input{Record: record, Platform: target})
+			if test.refusal != "" {
+				require.ErrorContains(t, err, test.refusal)
+				assert.True(t, problem.Is(err))
+				return
+			}
+			require.NoError(t, err)
+			assert.Equal(t, test.want, got.platform)
+			assert.Equal(t, test.keepCRDs, got.keepCRDs)
+		})
+	}
+}
+
+func TestLostInventoryNeedsAdoptAndTheRunningVersion(t *testing.T) {
+	selection := &v1.PlatformSelection{VersionedRef: v1.VersionedRef{Version: "1.2.0"}, AdoptedVersion: "1.0.0"}
+	in := Input{Visited: true, Record: &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: selection, Allow: []v1.Consent{v1.AllowAdopt}}}}
+	require.ErrorContains(t, admit(state{}, false, in), "missing")
+	selection.AdoptedVersion = "1.2.0"
+	require.NoError(t, admit(state{}, false, in))
+}
+
+func TestRemovalOrderSeesThroughOtherStepsAndSurvivesCycles(t *testing.T) {
+	order := removalOrder([]stepEntry{
+		{Name: "a", DependsOn: []string{"stays"}}, {Name: "stays", DependsOn: []string{"b", "absent"}}, {Name: "b"},
+		{Name: "x", DependsOn: []string{"y"}}, {Name: "y", DependsOn: []string{"x"}},
+	}, func(e stepEntry) bool { return e.Name != "stays" })
+	assert.Equal(t, []string{"a"}, order["b"])
+	assert.Empty(t, order["a"])
+	assert.Len(t, append(order["x"], order["y"]...), 1)
+}
+
+func TestLeftoversAreWhatNoStepClaims(t *testing.T) {
+	widget := func(version, namespace string) object.Ref {
+		return object.Ref{APIVersion: "example.com/" + version, Kind: "Widget", Namespace: namespace, Name: "one"}
+	}
+	config := func(namespace string) object.Ref { return object.NewRef(gvr.ConfigMap, namespace, "one") }
+	db := func(step, name string) release.Ref {
+		return release.Ref{Name: step, ReleaseName: name, Namespace: "ns"}
+	}
+	stored := []stepEntry{{Name: "old", Objects: []object.Ref{widget("v1", "guessed"), config("from"), config("kept")}, Releases: []release.Ref{db("old", "moves"), db("old", "goes")}}}
+	wanted := []stepEntry{{Name: "new", Objects: []object.Ref{widget("v2", ""), config("to"), config("kept")}, Releases: []release.Ref{db("new", "moves")}}}
+
+	left, err := newClaims(wanted, nil).leftovers(stored, func(kind schema.GroupKind) (bool, error) { return kind.Kind != "Widget", nil })
+	require.NoError(t, err)
+	assert.Equal(t, []stepEntry{{Name: "old", Objects: []object.Ref{config("from")}, Releases: []release.Ref{db("old", "goes")}}}, left)
+	assert.Equal(t, []release.Ref{db("old", "moves")}, renamed(stored, wanted, nil))
+
+	_, err = newClaims(wanted, nil).leftovers(stored, func(schema.GroupKind) (bool, error) { return false, assert.AnError })
+	assert.ErrorIs(t, err, assert.AnError, "an unknown scope is no evidence")
+
+	holds := findHolds([]v1.Hold{{Step: "old"}}, stored, wanted)
+	assert.Contains(t, holds, "new", "a hold follows its release")
+	assert.Empty(t, renamed(stored, wanted, holds))
+}
+
+func TestHoldSparesTheDroppedStepsThatItNeeds(t *testing.T) {
+	stored := []stepEntry{{Name: "held", DependsOn: []string{"needed"}}, {Name: "needed"}, {Name: "other"}}
+	assert.Equal(t, stored[:2], settle(stored, []stepEntry{{Name: "held"}}, map[string]string{"held": ""}))
+}
+
+func TestValuesFromIsReadAsTypedOrRefusedWithoutQuotingIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		content, path, refusal string
+		want                   map[string]any
+	}{
+		"map":                {content: "a: {n: 123456789012, s: '1.30'}", want: map[string]any{"a": map[string]any{"n": int64(123456789012), "s": "1.30"}}},
+		"empty":              {content: "# nothing"},
+		"path":               {content: "0123\n", path: `a.b\.c`, want: map[string]any{"a": map[string]any{"b.c": "0123\n"}}},
+		"scalar":             {content: "hunter2-marker", refusal: "targetPath"},
+		"broken YAML":        {content: "a: 1\nb: *hunter2-marker", refusal: "one YAML map"},
+		"two documents":      {content: "a: 1\n---\nhunter2-marker: 2", refusal: "one YAML map"},
+		"empty key in path":  {content: "hunter2-marker", path: "a..b", refusal: "not a path"},
+		"index in path":      {content: "hunter2-marker", path: "a[0]", refusal: "not a path"},
+		"bytes are not text": {content: "hunter2-marker\xff", path: "a", refusal: "base64"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := v1.ValuesSource{SecretRef: v1.SecretKeyRef{Name: "db"}, TargetPath: test.path}
+			got, err := readValues("field", source, map[string][]byte{defaultValuesKey: []byte(test.content)})
+			if test.refusal == "" {
+				require.NoError(t, err)
+				assert.Equal(t, test.want, got)
+				return
+			}
+			require.ErrorContains(t, err, test.refusal)
+			assert.NotContains(t, err.Error(), "hunter2")
+		})
+	}
+}

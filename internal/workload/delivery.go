@@ -1,0 +1,177 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// fluxTimeout covers a new cluster's first workers, which Flux's pods have to wait for.
+const fluxTimeout = 20 * time.Minute
+
+// releaser is what both deliveries do. Its methods set their own deadlines, with room for a rollback.
+type releaser interface {
+	Check(context.Context, release.Release) error
+	Plan(context.Context, release.Release) ([]object.Change, error)
+	Apply(context.Context, release.Release) error
+	Hold(context.Context, release.Ref) error
+	Remove(context.Context, release.Ref) error
+	Forget(context.Context, release.Ref) error
+}
+
+// delivery is the cluster's way of installing releases.
+type delivery struct {
+	releaser
+	direct *release.Engine
+	// flux is nil under Direct delivery.
+	flux *flux.Delivery
+}
+
+func newDelivery(client *object.Client, kind v1.Delivery, direct release.Options, viaFlux flux.Options) delivery {
+	d := delivery{direct: release.New(client, direct)}
+	d.releaser = d.direct
+	if kind == v1.DeliveryFlux {
+		viaFlux.Owner, viaFlux.Secrets, viaFlux.DeleteVolumes, viaFlux.Downgrade = direct.Owner, direct.Secrets, direct.DeleteVolumes, direct.Downgrade
+		d.flux = flux.New(client, d.direct, viaFlux)
+		d.releaser = d.flux
+	}
+	return d
+}
+
+func (w *Work) newDelivery(owner object.Owner) delivery {
+	viaFlux := flux.Options{Manifests: w.fluxManifests}
+	if w.in.Platform != nil {
+		viaFlux.Revision = w.in.Platform.Ref().String()
+	}
+	return newDelivery(w.client, w.course.delivery, release.Options{
+		Charts: w.in.Charts, Owner: owner, Secrets: w.in.Secrets,
+		DeleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes), Downgrade: w.course.keepCRDs,
+	}, viaFlux)
+}
+
+// releaseOf returns a step's release. Flux is not told of a held dependency: it would wait for one that is not Ready,
+// and the dependants of a held step go on.
+func (w *Work) releaseOf(step platform.Step) release.Release {
+	r := *step.Release
+	r.Spec.DependsOn = slices.DeleteFunc(slices.Clone(r.Spec.DependsOn), func(d helmv2.DependencyReference) bool { return w.held(d.Name) })
+	return r
+}
+
+func (w *Work) releaseTask(step platform.Step) task {
+	r := w.releaseOf(step)
+	t := task{run: func(ctx context.Context) error { return w.releases.Apply(ctx, r) }}
+	if step.Bootstrap && w.releases.flux != nil {
+		t.run = func(ctx context.Context) error { return w.releases.flux.Bootstrap(ctx, r) }
+	}
+	// A migration is often there to clear the way for a release, by deleting what it could not update or take over.
+	followsMigration := !step.Bootstrap && len(w.moves()) > 0
+	t.check = func(ctx context.Context) error {
+		err := w.releases.Check(ctx, r)
+		if foreign := (*object.ForeignError)(nil); followsMigration && errors.As(err, &foreign) && w.migrations.Touches(foreign.Ref) {
+			return nil
+		}
+		return err
+	}
+	t.plan = func(ctx context.Context) ([]object.Change, error) {
+		changes, err := w.releases.Plan(ctx, r)
+		if err != nil && followsMigration && t.check(ctx) == nil {
+			return []object.Change{unchecked(releaseAsRef(r.Ref()), err)}, nil
+		}
+		return changes, err
+	}
+	return t
+}
+
+// handoverTask gives Flux a release that was installed before it.
+func (w *Work) handoverTask(step platform.Step) task {
+	return task{
+		name: handoverPrefix + step.Name, after: append(w.handoversBefore(step), step.Name, fluxInstallStep),
+		run: func(ctx context.Context) error { return w.releases.Apply(ctx, w.releaseOf(step)) },
+	}
+}
+
+func (w *Work) handsOver(step platform.Step) bool {
+	return w.releases.flux != nil && step.Release != nil && step.Bootstrap && !w.held(step.Name)
+}
+
+// handoversBefore names the handovers that a step's HelmRelease must wait for. Written any earlier, it would find a
+// dependency missing, and Flux would not look again for half a minute.
+func (w *Work) handoversBefore(step platform.Step) []string {
+	var names []string
+	for _, other := range w.bundle.Steps {
+		if step.Release != nil && w.handsOver(other) && slices.Contains(step.DependsOn, other.Name) {
+			names = append(names, handoverPrefix+other.Name)
+		}
+	}
+	return names
+}
+
+func (w *Work) fluxTask() task {
+	t := task{
+		name: fluxInstallStep, after: w.gates(flux.Namespace), timeout: fluxTimeout,
+		// Under --only, a Flux that is there already is left as it is.
+		supporting: w.course.platform.Running == "",
+		run:        w.releases.flux.Install,
+		plan:       w.releases.flux.PlanInstall,
+	}
+	t.check = func(ctx context.Context) error {
+		if !w.course.changing {
+			return nil
+		}
+		// What is not bad input may be what the bootstrap steps are about to repair.
+		if _, err := t.plan(ctx); problem.Is(err) {
+			return err
+		}
+		return nil
+	}
+	for _, step := range w.bundle.Steps {
+		if step.Bootstrap {
+			t.after = append(t.after, step.Name)
+		}
+	}
+	return t
+}
+
+// renamed lists the HelmReleases that must let go of their releases before any step starts: the release now belongs
+// to another step, or the step now has another release. Flux would answer either by uninstalling.
+func renamed(stored, wanted []stepEntry, holds map[string]string) []release.Ref {
+	claims := claimedReleases(wanted)
+	var refs []release.Ref
+	for _, entry := range stored {
+		for _, old := range entry.Releases {
+			_, held := holds[entry.Name]
+			if !held && !slices.Contains(claims, old) && slices.ContainsFunc(claims, func(r release.Ref) bool { return sameRelease(r, old) || sameHelmRelease(r, old) }) {
+				refs = append(refs, old)
+			}
+		}
+	}
+	return refs
+}
+
+func sameHelmRelease(a, b release.Ref) bool { return a.Namespace == b.Namespace && a.Name == b.Name }
+
+func (w *Work) detachTask(refs []release.Ref) task {
+	return task{name: fluxDetachStep, supporting: true, run: func(ctx context.Context) error {
+		for _, ref := range refs {
+			if err := w.releases.flux.Detach(ctx, ref); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+// releaseAsRef names a release in a plan.
+func releaseAsRef(r release.Ref) object.Ref {
+	return object.Ref{Kind: "Release", Namespace: r.Namespace, Name: r.ReleaseName}
+}

@@ -1,0 +1,113 @@
+package workload
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// clusterFacts answers a bundle's lookup and .Capabilities. It asks each question once, so that every pass of a render
+// sees the same cluster.
+type clusterFacts struct {
+	client  *object.Client
+	secrets *redact.Set
+
+	mu       sync.Mutex
+	found    map[object.Ref]map[string]any
+	versions []string
+	// unanswered lists the API versions whose kinds the cluster could not give.
+	unanswered []string
+}
+
+// lookup follows Helm's: no name lists the kind, and what is absent is an empty map.
+func (f *clusterFacts) lookup(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	ref := object.Ref{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+	if _, known := f.found[ref]; !known {
+		answer, err := f.read(ctx, ref)
+		if object.IsAbsent(err) {
+			answer = map[string]any{}
+		} else if err != nil {
+			return nil, err
+		}
+		if f.found == nil {
+			f.found = map[object.Ref]map[string]any{}
+		}
+		f.found[ref] = answer
+	}
+	return runtime.DeepCopyJSON(f.found[ref]), nil
+}
+
+func (f *clusterFacts) read(ctx context.Context, ref object.Ref) (map[string]any, error) {
+	if ref.Name != "" {
+		o, err := f.client.Get(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		f.hide(o)
+		return o.Object, nil
+	}
+	all, err := f.client.List(ctx, ref.GroupVersionKind(), ref.Namespace, "")
+	items := make([]any, len(all))
+	for i, o := range all {
+		f.hide(o)
+		items[i] = o.Object
+	}
+	return map[string]any{"apiVersion": ref.APIVersion, "kind": ref.Kind + "List", "items": items}, err
+}
+
+func (f *clusterFacts) hide(o *unstructured.Unstructured) {
+	if o.GroupVersionKind() != gvr.Secret {
+		return
+	}
+	data, _, _ := unstructured.NestedStringMap(o.Object, "data")
+	for _, encoded := range data {
+		if value, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			f.secrets.Add(string(value))
+		}
+	}
+	f.secrets.Add(o.GetAnnotations()[corev1.LastAppliedConfigAnnotation])
+}
+
+// apiVersions lists each group/version and group/version/Kind, as Helm does.
+func (f *clusterFacts) apiVersions(context.Context) ([]string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.versions != nil {
+		return f.versions, nil
+	}
+	_, lists, err := f.client.Discovery().ServerGroupsAndResources()
+	// An aggregated API is often down because of what this run is about to repair.
+	var partial *discovery.ErrGroupDiscoveryFailed
+	if errors.As(err, &partial) {
+		for version := range partial.Groups {
+			f.unanswered = append(f.unanswered, version.String())
+		}
+		slices.Sort(f.unanswered)
+	} else if err != nil {
+		return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
+	}
+	versions := slices.Clone(f.unanswered)
+	for _, list := range lists {
+		versions = append(versions, list.GroupVersion)
+		for _, resource := range list.APIResources {
+			versions = append(versions, list.GroupVersion+"/"+resource.Kind)
+		}
+	}
+	slices.Sort(versions)
+	f.versions = slices.Compact(versions)
+	return f.versions, nil
+}

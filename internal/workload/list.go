@@ -1,0 +1,117 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"slipway.dev/slipway/internal/job"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// list works out the inventory's entry for each step of the bundle.
+func (w *Work) list(ctx context.Context) error {
+	scopes := map[schema.GroupVersionKind]bool{}
+	clusterScoped := func(gvk schema.GroupVersionKind) bool {
+		if _, known := scopes[gvk]; !known {
+			namespaced, err := w.client.Namespaced(gvk)
+			scopes[gvk] = err == nil && !namespaced
+		}
+		return scopes[gvk]
+	}
+	w.jobs = map[string]*job.Job{}
+	var problems []error
+	for _, step := range w.bundle.Steps {
+		entry := stepEntry{Name: step.Name, DependsOn: step.DependsOn, RemoveFirst: step.RemoveFirst}
+		if step.Timeout > platform.DefaultTimeout {
+			entry.TimeoutSeconds = int(step.Timeout.Seconds())
+		}
+		switch {
+		case step.Release != nil:
+			entry.Releases = []release.Ref{step.Release.Ref()}
+		case step.Objects != nil:
+			placeObjects(step.Objects, clusterScoped)
+			for _, manifest := range slices.Concat(stages(step.Objects)) {
+				entry.Objects = append(entry.Objects, object.RefOf(manifest))
+			}
+		case step.Job != nil:
+			problems = append(problems, w.listJob(step, &entry))
+		case step.Secret != nil:
+			// A secret that no template reads has not been looked at yet.
+			_, err := w.generated.get(ctx, *step.Secret)
+			problems = append(problems, err)
+		}
+		w.wanted = append(w.wanted, entry)
+	}
+	return errors.Join(problems...)
+}
+
+func (w *Work) listJob(step platform.Step, entry *stepEntry) error {
+	j, err := job.New(step.Job, w.owner.ID)
+	if err != nil {
+		return err
+	}
+	w.jobs[step.Name], entry.Objects = j, []object.Ref{j.Ref()}
+	if w.jobDone(step.Name) {
+		entry.JobDone = j.Digest
+	}
+	return nil
+}
+
+// jobDone reports whether this content of a step's Job is on record as completed. The Job itself may be long gone.
+func (w *Work) jobDone(step string) bool {
+	old := findStep(w.before.Steps, step)
+	return old != nil && old.JobDone == w.jobs[step].Digest
+}
+
+func (w *Work) runJob(ctx context.Context, step string) error {
+	if w.jobDone(step) {
+		return nil
+	}
+	if err := w.jobs[step].Run(ctx, w.client, w.owner); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.finishedJobs = append(w.finishedJobs, step)
+	return nil
+}
+
+func (w *Work) planJob(ctx context.Context, step string) ([]object.Change, error) {
+	if w.jobDone(step) {
+		return nil, nil
+	}
+	j := w.jobs[step]
+	change, err := j.Plan(ctx, w.client, w.owner)
+	if err != nil && w.verdictMayChange(j.Ref(), err) {
+		change, err = unchecked(j.Ref(), err), nil
+	}
+	return []object.Change{change}, err
+}
+
+// recordJobs stores which Jobs completed in this run, and only then lets them expire.
+func (w *Work) recordJobs(ctx context.Context) error {
+	if len(w.finishedJobs) == 0 {
+		return nil
+	}
+	err := w.store.Update(ctx, func(s *state) {
+		for _, step := range w.finishedJobs {
+			if entry := findStep(s.Steps, step); entry != nil {
+				entry.JobDone = w.jobs[step].Digest
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, step := range w.finishedJobs {
+		findStep(w.wanted, step).JobDone = w.jobs[step].Digest
+		failures = append(failures, w.jobs[step].Expire(ctx, w.client))
+	}
+	return errors.Join(failures...)
+}

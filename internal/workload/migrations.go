@@ -1,0 +1,103 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/migration"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+func (w *Work) prepareMigrations(ctx context.Context) (err error) {
+	history := w.course.platform
+	if history == nil {
+		return nil
+	}
+	w.migrations, err = migration.Prepare(ctx,
+		migration.Options{Client: w.client, Owner: w.owner, Secrets: w.in.Secrets, Forget: w.releases.Forget},
+		migration.Course{
+			Target: w.in.Platform.Ref(), Migrations: w.bundle.Migrations,
+			Since: history.Lowest, First: history.Running == "", Adopted: history.Adopted != "",
+		})
+	if err != nil {
+		return err
+	}
+	if history.Logged && !w.migrations.Logged() {
+		return problem.New("ConfigMap %s/%s is missing from the cluster, so it is not known which migrations have run; restore it from a backup",
+			v1.SystemNamespace, migration.LogName)
+	}
+	// A downgrade from the running version was refused already. This is the way back from an upgrade that failed.
+	for _, move := range w.migrations.Moves() {
+		if move.Undo && !mayDowngrade(w.in) && !lower(w.in.Platform.Ref().Version, history.Running) {
+			return problem.Field(versionField, "going back to %s undoes migration %s; add Downgrade to spec.allow", w.in.Platform.Ref().Version, move)
+		}
+	}
+	return nil
+}
+
+func (w *Work) moves() []migration.Move {
+	if w.migrations == nil {
+		return nil
+	}
+	return w.migrations.Moves()
+}
+
+// migrationTasks returns a chain of tasks, the first of which comes after the given ones.
+func (w *Work) migrationTasks(after []string) []task {
+	var tasks []task
+	for _, move := range w.moves() {
+		t := task{
+			name: migrationPrefix + move.String(), after: after,
+			run:  func(ctx context.Context) error { return w.migrations.Run(ctx, move) },
+			plan: func(context.Context) ([]object.Change, error) { return move.Changes(), nil },
+		}
+		if move.Undo {
+			t.name += ":down"
+		}
+		tasks, after = append(tasks, t), []string{t.name}
+	}
+	return tasks
+}
+
+// refuseForgettingHeld keeps a migration from dropping a release that someone is working on by hand.
+func (w *Work) refuseForgettingHeld() error {
+	var problems []error
+	for _, move := range w.moves() {
+		for _, action := range move.Actions() {
+			for _, entry := range w.before.Steps {
+				if action.Forget != nil && w.held(entry.Name) && slices.ContainsFunc(entry.Releases, func(r release.Ref) bool { return sameRelease(r, *action.Forget) }) {
+					problems = append(problems, problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", move, entry.Name))
+				}
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// checkAdoptedVersion refuses to take over what exists when it is not known which migrations that still needs.
+func (w *Work) checkAdoptedVersion(ctx context.Context) error {
+	history := w.course.platform
+	if !w.owner.Adopt || len(w.bundle.Migrations) == 0 || history.Running != "" || history.Adopted != "" {
+		return nil
+	}
+	strict := w.newDelivery(object.Owner{ID: w.owner.ID})
+	for _, step := range w.bundle.Steps {
+		adopts := step.Release != nil && problem.Is(strict.Check(ctx, *step.Release))
+		if step.Objects != nil {
+			_, rest := stages(step.Objects)
+			for _, manifest := range rest {
+				live, err := w.client.Get(ctx, object.RefOf(manifest))
+				adopts = adopts || err == nil && !object.OwnedBy(live, w.owner.ID)
+			}
+		}
+		if adopts {
+			return problem.Field(adoptedField, "step %q takes over what the cluster has already, and %s has migrations; state the platform version that the cluster matches, and the later migrations will run",
+				step.Name, w.in.Platform.Ref())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package workload
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"slipway.dev/slipway/internal/problem"
+)
+
+// chooseTasks keeps the named tasks, in their order, with the namespaces and secrets that they need. With no names it
+// keeps all. A name with another side's prefix, such as machines:apply, chooses nothing here.
+func chooseTasks(all []task, only []string) ([]task, error) {
+	if len(only) == 0 {
+		return all, nil
+	}
+	byName, edges := map[string]task{}, map[string][]string{}
+	for _, t := range all {
+		byName[t.name], edges[t.name] = t, t.after
+	}
+	chosen := map[string]bool{}
+	var choose func(name string)
+	choose = func(name string) {
+		chosen[name] = true
+		for _, needed := range edges[name] {
+			if byName[needed].supporting && !chosen[needed] && !byName[name].held {
+				choose(needed)
+			}
+		}
+	}
+	var problems []error
+	for _, name := range only {
+		if _, known := byName[name]; known {
+			choose(name)
+		} else if isOurs(name) {
+			problems = append(problems, problem.New("there is no step %q%s", name, problem.Suggest(name, slices.Collect(maps.Keys(byName)))))
+		}
+		if _, known := byName[handoverPrefix+name]; known {
+			choose(handoverPrefix + name)
+		}
+	}
+	var tasks []task
+	narrowed := narrow(edges, func(name string) bool { return chosen[name] })
+	for _, t := range all {
+		if !chosen[t.name] {
+			continue
+		}
+		for _, needed := range t.after {
+			if strings.HasPrefix(needed, migrationPrefix) && !chosen[needed] && !t.held {
+				problems = append(problems, problem.New("step %q must follow %s, which has not run; name that too, or leave out --only", t.name, needed))
+			}
+		}
+		t.after = narrowed[t.name]
+		tasks = append(tasks, t)
+	}
+	return tasks, errors.Join(problems...)
+}
+
+func isOurs(name string) bool {
+	prefix, _, own := strings.Cut(name, ":")
+	return !own || slices.Contains([]string{namespacePrefix, pullSecretPrefix, handoverPrefix, migrationPrefix, "flux:"}, prefix+":")
+}
+
+// narrow returns the dependencies among the kept names, including those that run through names that are not kept.
+// An edge that would close a cycle is left out: an inventory can hold the orders of several versions at once.
+func narrow(edges map[string][]string, keep func(string) bool) map[string][]string {
+	nearest, open := map[string][]string{}, map[string]bool{}
+	var visit func(name string)
+	visit = func(name string) {
+		if _, done := nearest[name]; done {
+			return
+		}
+		open[name] = true
+		var found []string
+		for _, next := range edges[name] {
+			if open[next] {
+				continue
+			}
+			if visit(next); keep(next) {
+				found = append(found, next)
+			} else {
+				found = append(found, nearest[next]...)
+			}
+		}
+		slices.Sort(found)
+		nearest[name], open[name] = slices.Compact(found), false
+	}
+	for _, name := range slices.Sorted(maps.Keys(edges)) {
+		visit(name)
+	}
+	maps.DeleteFunc(nearest, func(name string, _ []string) bool { return !keep(name) })
+	return nearest
+}

@@ -1,0 +1,94 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"slipway.dev/slipway/pkg/object"
+)
+
+// inspectors bounds how many charts are rendered, and objects tried, at once.
+const inspectors = 8
+
+// StepChange is what one step would change.
+type StepChange struct {
+	Step    string          `json:"step"`
+	Changes []object.Change `json:"changes"`
+}
+
+// Check has the cluster try what would be written, and checks that none of it is someone else's. It reports every
+// problem at once.
+func (w *Work) Check(ctx context.Context) error {
+	err := inspect(w.tasks, func(_ int, t task) (err error) {
+		switch {
+		case t.check != nil:
+			err = t.check(ctx)
+		case t.plan != nil:
+			_, err = t.plan(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return w.checkAdoptedVersion(ctx)
+}
+
+// Plan returns the steps that would change or keep something, with diffs, and the warnings of the render.
+func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
+	tasks := w.tasks
+	if len(w.in.Only) == 0 {
+		closing, err := w.closingTasks(widen(w.before.Steps, w.wanted, w.holds))
+		if err != nil {
+			return nil, nil, err
+		}
+		tasks = slices.Concat(tasks, closing)
+	}
+	steps := make([]StepChange, len(tasks))
+	err := inspect(tasks, func(i int, t task) error {
+		if t.plan == nil {
+			return nil
+		}
+		changes, err := t.plan(ctx)
+		changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged })
+		for i, c := range changes {
+			changes[i].Object, changes[i].Note, changes[i].Diff = nil, w.in.Secrets.String(c.Note), w.in.Secrets.String(c.Diff)
+		}
+		steps[i] = StepChange{Step: t.name, Changes: changes}
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), w.warnings(), nil
+}
+
+func (d *desired) warnings() []string {
+	return slices.Concat(d.bundle.Warnings, d.pullSecrets.Warnings)
+}
+
+// inspect looks at all tasks side by side, and joins the errors in the tasks' order.
+func inspect(tasks []task, look func(int, task) error) error {
+	failures := make([]error, len(tasks))
+	var group errgroup.Group
+	group.SetLimit(inspectors)
+	for i, t := range tasks {
+		group.Go(func() error {
+			defer func() {
+				// As in a graph's steps: one cluster's bad chart must not take down a process that serves a fleet.
+				if cause := recover(); cause != nil {
+					failures[i] = fmt.Errorf("%s: panic: %v", t.name, cause)
+				}
+			}()
+			if err := look(i, t); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", t.name, err)
+			}
+			return nil
+		})
+	}
+	return errors.Join(group.Wait(), errors.Join(failures...))
+}

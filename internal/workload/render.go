@@ -1,0 +1,160 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Render returns what a run would put in a new cluster, with no cluster to ask, and with secrets masked. No chart is
+// fetched, so a release is shown as a HelmRelease in either delivery. ReadSecret may be nil.
+func Render(ctx context.Context, in Input) ([]*unstructured.Unstructured, []string, error) {
+	if in.Secrets == nil {
+		in.Secrets = &redact.Set{}
+	}
+	unread := in.ReadSecret == nil && in.Platform != nil && len(in.Record.Spec.Platform.ValuesFrom) > 0
+	d, err := render(ctx, in, platform.Input{})
+	if err != nil && unread {
+		err = errors.Join(err, errors.New(valuesUnread))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	warnings := d.warnings()
+	if unread {
+		warnings = append(warnings, valuesUnread)
+	}
+	// With a warning, the bundle may be empty only for want of a cluster or a Secret.
+	if in.Platform != nil && d.empty() && len(warnings) == 0 && !in.Record.Spec.Allows(v1.AllowEmptyBundle) {
+		return nil, nil, emptyBundle(in, d.bundle)
+	}
+	if deliveryOf(in.Record) == v1.DeliveryDirect && slices.ContainsFunc(d.bundle.Steps, func(s platform.Step) bool { return s.Release != nil }) {
+		warnings = append(warnings, "releases are shown as HelmReleases; with Direct delivery, Slipway installs them itself and writes none")
+	}
+	objects, err := d.objects(in)
+	for i, o := range objects {
+		objects[i] = masked(o, in.Secrets)
+	}
+	return objects, warnings, err
+}
+
+const valuesUnread = "spec.platform.valuesFrom is not read offline, so its values are missing; slipway plan reads them"
+
+// objects lists everything in the order that it is first written.
+func (d *desired) objects(in Input) ([]*unstructured.Unstructured, error) {
+	var all []*unstructured.Unstructured
+	for _, namespace := range d.namespaces {
+		if !namespace.External {
+			all = append(all, d.namespaceManifest(namespace))
+		}
+	}
+	for _, namespace := range d.pullSecrets.Namespaces() {
+		all = append(all, d.pullSecrets.Manifests(namespace)...)
+	}
+	all = append(all, d.fluxManifests...)
+	for _, step := range d.bundle.Steps {
+		objects, err := d.stepObjects(step)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", step.Name, err)
+		}
+		all = append(all, objects...)
+	}
+	record, err := provenance(in, d.bundle.Name)
+	if err != nil {
+		return nil, err
+	}
+	// Releases share sources, and Flux's namespace comes twice.
+	seen := map[object.Ref]bool{}
+	return slices.DeleteFunc(append(all, record), func(o *unstructured.Unstructured) bool {
+		repeated := seen[object.RefOf(o)]
+		seen[object.RefOf(o)] = true
+		return repeated
+	}), nil
+}
+
+func (d *desired) stepObjects(step platform.Step) ([]*unstructured.Unstructured, error) {
+	switch {
+	case step.Release != nil:
+		return flux.Objects(*step.Release)
+	case step.Objects != nil:
+		placeObjects(step.Objects, d.knownClusterScoped)
+		return slices.Concat(stages(step.Objects)), nil
+	case step.Job != nil:
+		return []*unstructured.Unstructured{step.Job}, nil
+	case step.Secret != nil:
+		keys := map[string][]byte{step.Secret.Key: {}, step.Secret.PublicKey: {}}
+		delete(keys, "")
+		manifest, err := secretManifest(*step.Secret, keys, nil)
+		return []*unstructured.Unstructured{manifest}, err
+	}
+	return nil, nil
+}
+
+// knownClusterScoped stands in for discovery with Kubernetes' own kinds and the bundle's CRDs.
+func (d *desired) knownClusterScoped(gvk schema.GroupVersionKind) bool {
+	for _, step := range d.bundle.Steps {
+		if step.Objects == nil {
+			continue
+		}
+		for _, manifest := range step.Objects.Manifests {
+			if isKind(object.RefOf(manifest), gvr.CRD) && text(manifest, "spec", "group") == gvk.Group && text(manifest, "spec", "names", "kind") == gvk.Kind {
+				return text(manifest, "spec", "scope") == "Cluster"
+			}
+		}
+	}
+	return isBuiltIn(object.NewRef(gvk, "", "")) && slices.Contains([]string{
+		"APIService", "CSIDriver", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "DeviceClass", "FlowSchema",
+		"IngressClass", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration", "Namespace",
+		"Node", "PersistentVolume", "PriorityClass", "PriorityLevelConfiguration", "RuntimeClass", "ServiceCIDR", "StorageClass",
+		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "VolumeAttributesClass",
+	}, gvk.Kind)
+}
+
+// masked returns a copy of o with a Secret's every value masked, and with known secrets masked wherever else they are.
+func masked(o *unstructured.Unstructured, secrets *redact.Set) *unstructured.Unstructured {
+	out := &unstructured.Unstructured{Object: maskMap(o.Object, secrets.String)}
+	if out.GroupVersionKind() == gvr.Secret {
+		for _, field := range []string{"data", "stringData"} {
+			values, _ := out.Object[field].(map[string]any)
+			for key := range values {
+				values[key] = redact.Mask
+			}
+		}
+	}
+	return out
+}
+
+func maskMap(fields map[string]any, mask func(string) string) map[string]any {
+	out := make(map[string]any, len(fields))
+	for key, value := range fields {
+		out[key] = maskValue(value, mask)
+	}
+	return out
+}
+
+func maskValue(value any, mask func(string) string) any {
+	switch v := value.(type) {
+	case map[string]any:
+		return maskMap(v, mask)
+	case []any:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = maskValue(item, mask)
+		}
+		return items
+	case string:
+		return mask(v)
+	}
+	return value
+}

@@ -1,0 +1,81 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/pullsecret"
+)
+
+// Begin makes the run's first write: the inventory, which lists everything before it is made.
+func (w *Work) Begin(ctx context.Context) error {
+	err := w.store.Update(ctx, func(s *state) {
+		s.Owner, s.Holder, s.Record = w.owner.ID, w.in.ID, w.in.Record.Namespace+"/"+w.in.Record.Name
+		s.Delivery = w.course.delivery
+		if w.course.platform != nil {
+			s.Platform = w.course.platform
+		}
+		s.Steps = widen(s.Steps, w.wanted, w.holds)
+		s.Secrets = union(w.wantedSecrets(s.Secrets), s.Secrets, func(a, b secretEntry) bool { return a.Namespace == b.Namespace && a.Name == b.Name })
+		s.PullSecrets = pullsecret.Union(s.PullSecrets, w.pullSecrets.Copies)
+	})
+	if err != nil {
+		return err
+	}
+	if err := w.suspendHeld(ctx); err != nil || w.migrations == nil {
+		return err
+	}
+	return w.migrations.Begin(ctx)
+}
+
+// Run runs the steps, each as soon as its dependencies are ready. Only when all have succeeded, and none was left out,
+// does it prune and record the platform as running.
+func (w *Work) Run(ctx context.Context) error {
+	stepsRunning, stepsEnded := context.WithCancel(ctx)
+	defer stepsEnded()
+	var beside sync.WaitGroup
+	var accountsErr error
+	if accounts := w.chosenAccounts(); len(accounts) > 0 {
+		beside.Go(func() {
+			accountsErr = graph.Run(ctx, []graph.Step{{Name: accountsStep, Run: func(ctx context.Context) error {
+				return w.attachAsTheyAppear(ctx, stepsRunning, accounts)
+			}}})
+		})
+	}
+	err := w.runTasks(ctx, w.tasks)
+	stepsEnded()
+	beside.Wait()
+	if ctx.Err() != nil && err != nil {
+		return err
+	}
+	if err := errors.Join(err, accountsErr, w.recordJobs(ctx)); err != nil || len(w.in.Only) > 0 {
+		return err
+	}
+	closing, err := w.closingTasks(w.store.Get().Steps)
+	if err != nil {
+		return err
+	}
+	return w.runTasks(ctx, closing)
+}
+
+func (w *Work) runTasks(ctx context.Context, tasks []task) error {
+	steps := make([]graph.Step, len(tasks))
+	for i, t := range tasks {
+		after := slices.Compact(slices.Sorted(slices.Values(t.after)))
+		steps[i] = graph.Step{Name: t.name, DependsOn: after, Run: func(ctx context.Context) error {
+			if t.timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, t.timeout)
+				defer cancel()
+			}
+			if t.waitsForOthers {
+				return t.run(ctx)
+			}
+			return w.idle.work(ctx, t.run)
+		}}
+	}
+	return graph.Run(ctx, steps)
+}

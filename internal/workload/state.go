@@ -1,0 +1,118 @@
+package workload
+
+import (
+	"slices"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/pullsecret"
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// InventoryName is the ConfigMap, in Slipway's namespace of a workload cluster, that lists what Slipway made there.
+const InventoryName = "slipway-inventory"
+
+// state is the inventory. It holds names and digests, and never content.
+type state struct {
+	// Owner marks every object that Slipway made here. It is the ID of the first holder, and never changes.
+	Owner string `json:"owner"`
+	// Holder is the ID of the record that manages the cluster, and Record its namespace and name.
+	Holder string `json:"holder"`
+	Record string `json:"record"`
+
+	Delivery v1.Delivery    `json:"delivery,omitempty"`
+	Platform *platformState `json:"platform,omitempty"`
+
+	Steps       []stepEntry       `json:"steps,omitempty"`
+	Secrets     []secretEntry     `json:"secrets,omitempty"`
+	PullSecrets []pullsecret.Copy `json:"pullSecrets,omitempty"`
+}
+
+// platformState is the history of the platform's versions on the cluster.
+type platformState struct {
+	Name string `json:"name"`
+	// Running is the version that last completed. It is empty until the first install has.
+	Running string `json:"running,omitempty"`
+	// Adopted is the version that the cluster ran before Slipway came to it.
+	Adopted string `json:"adopted,omitempty"`
+	// Lowest and Highest span the versions that the cluster has run or been sent to.
+	Lowest  string `json:"lowest"`
+	Highest string `json:"highest"`
+	// Logged says that the log of migrations has been written.
+	Logged bool `json:"logged,omitempty"`
+}
+
+// stepEntry is what it takes to remove a step with nothing rendered. From the start of a run until it has pruned, an
+// entry covers both what the step had and what it will have.
+type stepEntry struct {
+	Name        string        `json:"name"`
+	DependsOn   []string      `json:"dependsOn,omitempty"`
+	RemoveFirst bool          `json:"removeFirst,omitempty"`
+	Releases    []release.Ref `json:"releases,omitempty"`
+	// Objects are in the order that they are applied in.
+	Objects []object.Ref `json:"objects,omitempty"`
+	// TimeoutSeconds is the step's timeout, where that is longer than the default. It bounds the removal too.
+	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
+	// JobDone is the digest of the step's Job, once that has completed.
+	JobDone string `json:"jobDone,omitempty"`
+}
+
+// secretEntry is a generated secret.
+type secretEntry struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Made says that the Secret was stored, so that other things may depend on its content.
+	Made bool `json:"made,omitempty"`
+}
+
+func findStep(entries []stepEntry, name string) *stepEntry {
+	if i := slices.IndexFunc(entries, func(e stepEntry) bool { return e.Name == name }); i >= 0 {
+		return &entries[i]
+	}
+	return nil
+}
+
+func findSecret(entries []secretEntry, namespace, name string) *secretEntry {
+	if i := slices.IndexFunc(entries, func(e secretEntry) bool { return e.Namespace == namespace && e.Name == name }); i >= 0 {
+		return &entries[i]
+	}
+	return nil
+}
+
+// widen returns entries that cover both the stored steps and the wanted ones. Nothing is made for a held step, so its
+// entry stays as it is.
+func widen(stored, wanted []stepEntry, holds map[string]string) []stepEntry {
+	var all []stepEntry
+	for _, next := range wanted {
+		old := findStep(stored, next.Name)
+		switch _, held := holds[next.Name]; {
+		case old == nil:
+		case held:
+			next = *old
+		default:
+			next.DependsOn = union(next.DependsOn, old.DependsOn, equal)
+			next.Releases = union(next.Releases, old.Releases, equal)
+			next.Objects = union(next.Objects, old.Objects, object.Ref.Same)
+		}
+		all = append(all, next)
+	}
+	return union(all, stored, func(a, b stepEntry) bool { return a.Name == b.Name })
+}
+
+// union returns first, followed by what only second has.
+func union[T any](first, second []T, same func(a, b T) bool) []T {
+	all := slices.Clone(first)
+	for _, item := range second {
+		if !slices.ContainsFunc(first, func(other T) bool { return same(item, other) }) {
+			all = append(all, item)
+		}
+	}
+	return all
+}
+
+func equal[T comparable](a, b T) bool { return a == b }
+
+// sameRelease reports whether both name one Helm release, perhaps for different steps.
+func sameRelease(a, b release.Ref) bool {
+	return a.Namespace == b.Namespace && a.ReleaseName == b.ReleaseName
+}

@@ -1,0 +1,88 @@
+package workload
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+const (
+	loadBalancer = "{apiVersion: v1, kind: Service, metadata: {name: edge, namespace: NS}, spec: {type: LoadBalancer, ports: [{port: 80}]}}"
+	claim        = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: NS}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+)
+
+// teardown lifts the admission policy afterwards, since the cluster serves other tests.
+func (r *rig) teardown(deadline time.Duration, deleteVolumes bool) error {
+	r.t.Cleanup(func() {
+		for _, kind := range []string{"ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"} {
+			r.delete(object.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: kind, Name: teardownName})
+		}
+		require.Eventually(r.t, func() bool { return r.tryLoadBalancer() == nil }, patience, poll)
+	})
+	return r.session(func(ctx context.Context, client *object.Client) error {
+		ctx, cancel := context.WithTimeout(ctx, deadline)
+		defer cancel()
+		return Teardown(ctx, client, TeardownOptions{ID: r.in.ID, DeleteVolumes: deleteVolumes})
+	})
+}
+
+func (r *rig) tryLoadBalancer() error {
+	services, err := r.user.Resource(object.NewRef(gvr.Service, r.ns, ""))
+	if err == nil {
+		_, err = services.Create(context.Background(), r.parse(loadBalancer)[0], metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	return err
+}
+
+func TestR3_LoadBalancersGoAndVolumesAreListed(t *testing.T) {
+	inBothDeliveries(t, func(t *testing.T, r *rig) {
+		r.publish("1.0.0", `
+releases:
+- {name: edge, chart: edge, namespace: NS, interval: 1s, driftDetection: {mode: enabled}}
+- {name: operator, chart: demo-app, namespace: NS, removeFirst: true}
+- {name: between, chart: demo-app, namespace: NS, dependsOn: [operator]}
+objects: [{name: tenant, namespace: NS, removeFirst: true, dependsOn: [between], manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: tenant}}]}]
+`, "charts/edge/Chart.yaml", "{apiVersion: v2, name: edge, version: 1.0.0}", "charts/edge/templates/service.yaml", loadBalancer)
+		r.apply()
+		r.create(claim)
+
+		require.NoError(t, r.teardown(patience, false))
+		r.requireOrder("remove:tenant", "remove:operator", "cleanup:freeze", "cleanup:loadbalancers")
+		assert.Nil(t, r.get(r.configMap("tenant")))
+		assert.Nil(t, r.get(r.deployment("operator")))
+		assert.NotNil(t, r.get(r.deployment("between")))
+		assert.Nil(t, r.get(object.NewRef(gvr.Service, r.ns, "edge")))
+		assert.True(t, !r.underFlux() || r.suspended("edge"))
+		require.Eventually(t, func() bool { return r.tryLoadBalancer() != nil }, patience, poll)
+		assert.ErrorContains(t, r.tryLoadBalancer(), "Slipway is deleting this cluster")
+		assert.Equal(t, graph.Skipped, r.event("cleanup:volumes").State)
+		assert.Contains(t, r.event("cleanup:volumes").Message, r.ns+"/data")
+		assert.Nil(t, r.get(object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data")).GetDeletionTimestamp())
+	})
+}
+
+func TestR3_StuckStepDoesNotKeepLoadBalancersOrUnwantedVolumes(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", "objects: [{name: stuck, namespace: NS, removeFirst: true, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: stuck, finalizers: [example.com/never]}}]}]")
+	r.apply()
+	r.create(loadBalancer + "\n---\n" + claim + `
+---
+{apiVersion: v1, kind: Pod, metadata: {name: db, namespace: NS}, spec: {containers: [{name: main, image: example.invalid/db:1}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`)
+
+	require.ErrorContains(t, r.teardown(9*time.Second, true), "held by finalizer example.com/never")
+	for _, ref := range []object.Ref{object.NewRef(gvr.Service, r.ns, "edge"), object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data"), object.NewRef(gvr.Pod, r.ns, "db")} {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		assert.NoError(t, r.user.Wait(ctx, ref, object.Gone))
+		cancel()
+	}
+	r.patch(r.configMap("stuck"), `{"metadata": {"finalizers": null}}`)
+}

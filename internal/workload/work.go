@@ -1,0 +1,132 @@
+// Package workload is the side of a run that happens inside a workload cluster. It turns a record's platform and pull
+// secrets into a graph of steps, lists what they make in the cluster's inventory, and removes what is no longer wanted.
+//
+// A run is Prepare, Check, Begin and Run, in that order. Prepare, Check and Plan write nothing.
+package workload
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/inventory"
+	"slipway.dev/slipway/internal/job"
+	"slipway.dev/slipway/internal/migration"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Input is everything that a run needs from the admin side.
+type Input struct {
+	// Record has its effective versions in its spec.
+	Record *v1.WorkloadCluster
+	// ID is the record's generated ID.
+	ID string
+	// Platform is nil when the record has none.
+	Platform *platform.Platform
+	Cluster  platform.Cluster
+	// ReadSecret returns a Secret of the record's namespace, whose values it has added to Secrets.
+	ReadSecret func(ctx context.Context, name string) (*corev1.Secret, error)
+	Secrets    *redact.Set
+	Charts     *chart.Fetcher
+	// Only limits the run to these steps, and to the namespaces and secrets that they need.
+	Only []string
+	// Downgrade consents to a lower platform version.
+	Downgrade bool
+	// Visited says that an inventory was written before, so that a missing one is a loss and not a new cluster.
+	Visited bool
+}
+
+// Work is one run on one cluster.
+type Work struct {
+	in     Input
+	client *object.Client
+	store  *inventory.Store[state]
+	// before is the inventory as the run found it.
+	before state
+	owner  object.Owner
+	course course
+
+	*desired
+	generated  *generatedSecrets
+	facts      *clusterFacts
+	releases   delivery
+	migrations *migration.Work // Nil with no platform.
+	jobs       map[string]*job.Job
+	// wanted holds an entry for each of the bundle's steps.
+	wanted []stepEntry
+	// holds gives the reason for each step that is on hold.
+	holds map[string]string
+	tasks []task
+	idle  idleness
+
+	// liveNamespaces are the cluster's namespaces as the run found them.
+	liveNamespaces map[string]*unstructured.Unstructured
+
+	mu           sync.Mutex
+	finishedJobs []string
+}
+
+// Prepare reads the inventory, renders the bundle against the cluster, and checks that the cluster may go where the
+// record sends it.
+func Prepare(ctx context.Context, client *object.Client, in Input) (*Work, error) {
+	store, err := inventory.Open[state](ctx, client, InventoryName)
+	if err != nil {
+		return nil, err
+	}
+	w := &Work{in: in, client: client, store: store, before: store.Get()}
+	if err := admit(w.before, store.Found(), in); err != nil {
+		return nil, err
+	}
+	w.owner = object.Owner{ID: w.before.Owner, Adopt: in.Record.Spec.Allows(v1.AllowAdopt)}
+	if w.owner.ID == "" {
+		w.owner.ID = in.ID
+	}
+	var courseErr error
+	w.course, courseErr = setCourse(w.before, in)
+
+	w.generated = &generatedSecrets{client: client, owner: w.owner, secrets: in.Secrets, listed: w.before.Secrets}
+	w.facts = &clusterFacts{client: client, secrets: in.Secrets}
+	w.desired, err = render(ctx, in, platform.Input{Lookup: w.facts.lookup, APIVersions: w.facts.apiVersions, Generated: w.generated.data})
+	if err := errors.Join(courseErr, err); err != nil {
+		return nil, err
+	}
+	w.releases = w.newDelivery(w.owner)
+	if err := errors.Join(w.refuseEmpty(), w.list(ctx), w.prepareMigrations(ctx)); err != nil {
+		return nil, err
+	}
+	w.holds = findHolds(in.Record.Spec.Holds, w.before.Steps, w.wanted)
+	if err := w.refuseForgettingHeld(); err != nil {
+		return nil, err
+	}
+	if err := w.readNamespaces(ctx); err != nil {
+		return nil, err
+	}
+	w.tasks, err = chooseTasks(w.allTasks(), in.Only)
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Running returns the platform that the cluster last completed, or nil. After Run it includes that run.
+func (w *Work) Running() *v1.VersionedRef {
+	if p := w.store.Get().Platform; p != nil && p.Running != "" {
+		return &v1.VersionedRef{Name: p.Name, Version: p.Running}
+	}
+	return nil
+}
+
+// CanRollBack names each migration of from that forbids going back to the other platform version.
+func CanRollBack(from, to *platform.Platform) error {
+	if from == nil || to == nil {
+		return nil
+	}
+	return migration.CheckWayBack(from.Migrations(), to.Ref())
+}
