@@ -10,6 +10,9 @@ const (
 	// ShardLabel gives a record or a rollout to the operator that runs with the same shard.
 	ShardLabel = "slipway.dev/shard"
 
+	// RancherAnnotation marks a record that Rancher made, with the ID that Rancher gave the cluster.
+	RancherAnnotation = "slipway.dev/rancher-cluster"
+
 	// Finalizer keeps a record until its removal has finished.
 	Finalizer = "slipway.dev/cleanup"
 )
