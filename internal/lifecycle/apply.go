@@ -1,0 +1,217 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Slipway's own steps. The workload package adds one for each part of the platform.
+const (
+	stepLease          = "record:lease"
+	stepCheck          = "record:check"
+	stepWarn           = "record:warnings"
+	stepApplyMachines  = "machines:apply"
+	stepAwaitMachines  = "machines:ready"
+	stepConnect        = "cluster:api"
+	stepCheckPlatform  = "platform:check"
+	stepApplyPlatform  = "platform:apply"
+	stepRegisterPrefix = "register:"
+	stepUnregister     = "register:prune"
+	stepCleanUp        = "cluster:cleanup"
+	stepDeleteMachines = "machines:delete"
+	stepAwaitDeletion  = "machines:gone"
+)
+
+const (
+	// requestsTimeout bounds a step that only makes requests.
+	requestsTimeout = 5 * time.Minute
+	// bootTimeout is how long a new cluster's API may take to answer. Managed control planes need up to 20 minutes.
+	bootTimeout = 45 * time.Minute
+	// outageTimeout is how long an API that has answered before may be silent.
+	outageTimeout = time.Minute
+	// machinesTimeout bounds one wait for machines to come, roll or go. A later run takes the wait up again.
+	machinesTimeout = 3 * time.Hour
+)
+
+// apply checks the record and then runs its graph.
+func (r *run) apply(ctx context.Context, t *tracker) error {
+	if r.record.Spec.Suspend {
+		t.suspend("the record is suspended; set spec.suspend to false to go on")
+		return nil
+	}
+	// The check's problems are about the record, so they come back without the step's name before them.
+	var checked error
+	_ = graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {
+		checked = r.prepare(ctx, Sources{})
+		return checked
+	})}})
+	switch {
+	case checked != nil || ctx.Err() != nil:
+		return errors.Join(checked, ctx.Err())
+	case r.machines != nil && r.machines.Paused():
+		t.suspend("the Cluster is paused; unpause it to go on")
+		return nil
+	case len(r.options.Only) > 0 && !r.known():
+		return problem.New("the cluster is not up yet, so single steps cannot run; apply the whole record first")
+	}
+	if err := r.claim(ctx); err != nil {
+		return err
+	}
+	return graph.Run(ctx, r.steps(t))
+}
+
+// order says which of the machines and the platform waits for the other.
+type order int
+
+const (
+	// together lets the network go in while machines wait for it to become ready.
+	together order = iota
+	platformFirst
+	machinesFirst
+)
+
+// chooseOrder keeps the platform within its Kubernetes range when both versions move at once.
+func (r *run) chooseOrder() order {
+	if r.machines == nil || r.platform == nil {
+		return together
+	}
+	from, running := r.machines.RunningVersion(), r.store.Get().Running.Platform
+	switch {
+	case from == "" || from == r.record.Spec.KubernetesVersion || running == nil || *running == r.platform.Ref():
+		return together
+	case r.platform.Supports(from) == nil:
+		return platformFirst
+	default:
+		return machinesFirst
+	}
+}
+
+func (r *run) steps(t *tracker) []graph.Step {
+	connect := graph.Step{Name: stepConnect, Run: func(ctx context.Context) error { return r.awaitAPI(ctx, t) }}
+	platform := []graph.Step{
+		{Name: stepCheckPlatform, DependsOn: []string{stepConnect}, Run: within(requestsTimeout, r.checkPlatform)},
+		{Name: stepApplyPlatform, DependsOn: []string{stepCheckPlatform}, Run: r.applyPlatform},
+	}
+	if len(r.options.Only) > 0 {
+		return append(platform, connect)
+	}
+	var steps []graph.Step
+	if r.machines != nil {
+		steps = []graph.Step{
+			{Name: stepApplyMachines, Run: within(requestsTimeout, func(ctx context.Context) error { return r.machines.Apply(ctx, r.ledger()) })},
+			{Name: stepAwaitMachines, DependsOn: []string{stepApplyMachines}, Run: within(machinesTimeout, r.awaitMachines)},
+		}
+		switch r.chooseOrder() {
+		case together:
+			connect.DependsOn = []string{stepApplyMachines}
+		case platformFirst:
+			steps[0].DependsOn = []string{stepApplyPlatform}
+		case machinesFirst:
+			connect.DependsOn = []string{stepAwaitMachines}
+		}
+	}
+	if r.options.NoWait {
+		if len(steps) == 0 || len(steps[0].DependsOn) > 0 {
+			return nil
+		}
+		return steps[:1]
+	}
+	return slices.Concat(steps, []graph.Step{connect}, platform, r.registrationSteps(), r.warningSteps())
+}
+
+// warningSteps show, in progress and status, what the run leaves undone on purpose.
+func (r *run) warningSteps() []graph.Step {
+	if r.machines == nil || len(r.machines.Plan().Warnings) == 0 {
+		return nil
+	}
+	return []graph.Step{{Name: stepWarn, Run: func(context.Context) error {
+		return graph.Skip("%s", strings.Join(r.machines.Plan().Warnings, "; "))
+	}}}
+}
+
+func (r *run) ledger() machines.Ledger {
+	return machines.Ledger{State: r.store.Get().Machines, Save: func(ctx context.Context, next machines.State) error {
+		return r.store.Update(ctx, func(s *state) { s.Machines = next })
+	}}
+}
+
+func (r *run) awaitMachines(ctx context.Context) error {
+	if err := r.machines.Finish(ctx, r.ledger()); err != nil {
+		return err
+	}
+	err := r.store.Update(ctx, func(s *state) {
+		advance(&s.Running.Template, &s.Previous.Template, r.record.Spec.Template)
+		s.Running.KubernetesVersion = r.record.Spec.KubernetesVersion
+	})
+	if note := r.machines.Note(); err == nil && note != "" {
+		return graph.Skip("%s", note)
+	}
+	return err
+}
+
+func (r *run) awaitAPI(ctx context.Context, t *tracker) error {
+	timeout, failed := bootTimeout, func(error) {}
+	if r.known() {
+		failed = t.reached
+	}
+	if r.store.Get().Visited || clusterName(r.record) == "" {
+		timeout = outageTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if r.cluster == nil && !r.known() {
+		secret, _ := kubeconfigSecret(r.record)
+		if err := r.admin.Wait(ctx, secret, object.Exists); err != nil {
+			return err
+		}
+	}
+	if err := r.keepConnecting(ctx, failed); err != nil {
+		return err
+	}
+	t.connected(r.cluster.client.Config().Host)
+	return nil
+}
+
+func (r *run) checkPlatform(ctx context.Context) error {
+	// What was read before an upgrade of the machines is too old to act on.
+	if r.workload == nil || r.chooseOrder() == machinesFirst {
+		if err := r.prepareWorkload(ctx); err != nil {
+			return err
+		}
+	}
+	return r.workload.Check(ctx)
+}
+
+func (r *run) applyPlatform(ctx context.Context) error {
+	if err := r.workload.Begin(ctx); err != nil {
+		return err
+	}
+	if err := r.store.Update(ctx, func(s *state) { s.Visited = true }); err != nil {
+		return err
+	}
+	if err := r.workload.Run(ctx); err != nil || len(r.options.Only) > 0 {
+		return err
+	}
+	return r.store.Update(ctx, func(s *state) {
+		advance(&s.Running.Platform, &s.Previous.Platform, r.record.Spec.Written().Platform)
+		if r.machines == nil {
+			s.Running.KubernetesVersion = r.cluster.version
+		}
+	})
+}
+
+func within(timeout time.Duration, step func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return step(ctx)
+	}
+}

@@ -1,0 +1,106 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/lease"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Converge works on a stored record until its cluster matches it or a step fails, and returns the record with its new
+// status. It starts again when the record changes. For a record that is gone, or whose removal it finishes, it
+// returns nil.
+func (e *Engine) Converge(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
+	for {
+		record, err := e.withLease(ctx, key, options)
+		if ctx.Err() != nil || (!errors.Is(err, errStale) && !errors.Is(err, lease.ErrLost)) {
+			return record, err
+		}
+		e.Log.DebugContext(ctx, "starting again", "cluster", key, "reason", err)
+	}
+}
+
+func (e *Engine) withLease(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
+	if _, err := e.Get(ctx, key); err != nil {
+		return nil, ignoreAbsent(err)
+	}
+	held, err := e.acquire(ctx, key, options)
+	if err != nil && !errors.Is(err, errDoneByOther) {
+		return nil, err
+	}
+	if held != nil {
+		defer held.Release()
+	}
+	record, err := e.Get(ctx, key)
+	if err != nil || held == nil {
+		return record, ignoreAbsent(err)
+	}
+	r, err := e.newRun(record, options, held.Fence)
+	if err != nil {
+		return record, err
+	}
+	defer r.close()
+
+	// The Lease outlives ctx, so that an interrupted run can still say where it stopped.
+	work, stop := context.WithCancelCause(ctx)
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stop(nil)
+	defer context.AfterFunc(held.Context(), func() { stop(context.Cause(held.Context())) })()
+	watchers.Go(func() {
+		if r.waitForChange(work) == nil {
+			stop(errStale)
+		}
+	})
+	return r.track(work, held.Context())
+}
+
+// track does the run's work and keeps the status current, also after work ends, for as long as leased lasts.
+func (r *run) track(work, leased context.Context) (*v1.WorkloadCluster, error) {
+	t := startTracker(work, leased, r)
+	observed := object.WithReporter(graph.WithObserver(work, t.observe), graph.Report)
+	var err error
+	if r.record.DeletionTimestamp != nil {
+		err = r.remove(observed)
+	} else {
+		err = r.apply(observed, t)
+	}
+	t.stop()
+	if err == nil && r.record.DeletionTimestamp != nil && !r.options.NoWait {
+		return nil, nil
+	}
+	for _, again := range []error{errStale, lease.ErrLost} {
+		if errors.Is(context.Cause(work), again) || errors.Is(err, again) {
+			return nil, again
+		}
+	}
+	record, statusErr := t.finish(r.hidden.Error(err))
+	switch {
+	case err != nil:
+		return record, r.hidden.Error(err)
+	case errors.Is(statusErr, errStale) && r.record.DeletionTimestamp != nil:
+		return nil, nil
+	default:
+		return record, statusErr
+	}
+}
+
+func (r *run) waitForChange(ctx context.Context) error {
+	return r.admin.Wait(object.WithReporter(ctx, nil), RecordRef(keyOf(r.record)), func(live *unstructured.Unstructured) (bool, string, error) {
+		return changed(r.record, live), "", nil
+	})
+}
+
+func ignoreAbsent(err error) error {
+	if object.IsAbsent(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Plan is what a run would change. It holds no secret.
+type Plan struct {
+	Admin    []object.Change
+	Pools    []machines.PoolChange
+	Steps    []workload.StepChange
+	Warnings []string
+}
+
+type chartsKey struct{}
+
+// WithCharts returns a context whose plans load charts from a fetcher that holds some which are not yet pushed.
+func WithCharts(ctx context.Context, charts *chart.Fetcher) context.Context {
+	return context.WithValue(ctx, chartsKey{}, charts)
+}
+
+// Check runs every check that a run would make before its first write, on a record that need not be stored.
+func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options Options) error {
+	if record.Spec.Suspend {
+		return nil // Suspending is what people do when all else is broken.
+	}
+	r, err := e.newRun(record, options, unfenced)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	if err = r.prepare(ctx, sources); err == nil && r.workload != nil {
+		err = r.workload.Check(ctx)
+	}
+	return r.hidden.Error(err)
+}
+
+// Plan says what a run would change, for a record that need not be stored. It writes nothing.
+func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
+	r, err := e.newRun(record, Options{}, unfenced)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	if charts, ok := ctx.Value(chartsKey{}).(*chart.Fetcher); ok && charts != nil {
+		r.charts = charts
+	}
+	plan, err := r.plan(ctx, sources)
+	if err != nil {
+		return nil, r.hidden.Error(err)
+	}
+	plan.Admin = r.presentable(plan.Admin)
+	for i, step := range plan.Steps {
+		plan.Steps[i].Changes = r.presentable(step.Changes)
+	}
+	for i, warning := range plan.Warnings {
+		plan.Warnings[i] = r.hidden.String(warning)
+	}
+	return plan, nil
+}
+
+func (r *run) plan(ctx context.Context, sources Sources) (plan *Plan, err error) {
+	if err := r.prepare(ctx, sources); err != nil {
+		return nil, err
+	}
+	plan = &Plan{}
+	if plan.Admin, plan.Warnings, err = r.planRegistrations(); err != nil {
+		return nil, err
+	}
+	if r.machines != nil {
+		of := r.machines.Plan()
+		plan.Admin, plan.Pools = slices.Concat(of.Changes, plan.Admin), of.Pools
+		plan.Warnings = append(plan.Warnings, of.Warnings...)
+	}
+	if r.record.Spec.Suspend || (r.machines != nil && r.machines.Paused()) {
+		plan.Warnings = append(plan.Warnings, "none of this happens while the record is suspended or its Cluster is paused")
+	}
+	if r.workload == nil {
+		if r.known() {
+			// A plan that left out the platform of a running cluster would read as "no changes".
+			if err := r.connect(ctx); err != nil {
+				return nil, err
+			}
+			if err := r.prepareWorkload(ctx); err != nil {
+				return nil, err
+			}
+		} else {
+			plan.Warnings = append(plan.Warnings, `the platform is unchecked until the cluster's API answers; "slipway render --workload" prints it`)
+			return plan, nil
+		}
+	}
+	steps, warnings, err := r.workload.Plan(ctx)
+	plan.Steps, plan.Warnings = steps, append(plan.Warnings, warnings...)
+	return plan, err
+}
+
+// presentable drops what does not change, and everything that could carry a secret out.
+func (r *run) presentable(changes []object.Change) []object.Change {
+	var shown []object.Change
+	for _, change := range changes {
+		if change.Action != object.Unchanged {
+			change.Note, change.Diff, change.Object = r.hidden.String(change.Note), r.hidden.String(change.Diff), nil
+			shown = append(shown, change)
+		}
+	}
+	return shown
+}

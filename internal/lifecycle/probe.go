@@ -1,0 +1,52 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/remote"
+)
+
+// Probe asks a cluster's API whether it is there, and returns the reason if it is not. It takes no Lease, and writes
+// the status only when the answer differs from the last.
+func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
+	record, err := e.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	cfg, hangUp, failure := e.Dial(ctx, record)
+	if failure == nil {
+		failure = remote.Ping(ctx, cfg)
+		hangUp()
+	}
+	last := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
+	if ctx.Err() != nil || last == nil || last.Status == conditionStatus(failure == nil) {
+		return failure
+	}
+	_, err = editStatus(ctx, e.Admin, record, func(status *v1.WorkloadClusterStatus) { probed(status, failure) })
+	if errors.Is(err, errStale) {
+		return failure
+	}
+	return errors.Join(failure, err)
+}
+
+// probed makes a ready cluster that went silent not ready, and one that only that kept from being ready, ready again.
+func probed(status *v1.WorkloadClusterStatus, failure error) {
+	c := conditions{list: &status.Conditions, generation: status.ObservedGeneration}
+	ready := meta.FindStatusCondition(status.Conditions, v1.ConditionReady)
+	if failure != nil {
+		wasReady := ready != nil && ready.Reason == v1.ReasonSucceeded
+		if c.setReachable(failure.Error()); wasReady {
+			c.setOverall(v1.ReasonUnreachable, failure.Error())
+		}
+		return
+	}
+	onlySilent := ready != nil && ready.Reason == v1.ReasonUnreachable && status.Steps.Ready == status.Steps.Total
+	if c.setReachable(""); onlySilent {
+		c.setOverall(v1.ReasonSucceeded, readyMessage)
+	}
+}

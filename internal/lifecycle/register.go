@@ -1,0 +1,104 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/registration"
+	"slipway.dev/slipway/pkg/object"
+)
+
+func (r *run) registrar() *registration.Registrar {
+	return &registration.Registrar{Admin: r.admin, Owner: r.owner(), Record: r.record, Cluster: r.clusterRef(), Secrets: r.hidden}
+}
+
+func (r *run) prepareRegistration() error {
+	if len(r.record.Spec.Register) == 0 {
+		return nil
+	}
+	return r.registrar().Check()
+}
+
+func (r *run) registrationSteps() []graph.Step {
+	var steps []graph.Step
+	add := func(name string, step func(context.Context) error) {
+		steps = append(steps, graph.Step{Name: name, DependsOn: []string{stepApplyPlatform}, Run: within(requestsTimeout, step)})
+	}
+	for _, system := range r.record.Spec.Register {
+		add(stepRegisterPrefix+string(system), func(ctx context.Context) error { return r.register(ctx, system) })
+	}
+	if unwanted := r.unwantedRegistrations(); len(unwanted) > 0 {
+		add(stepUnregister, func(ctx context.Context) error { return r.unregister(ctx, unwanted, r.cluster.client) })
+	}
+	return steps
+}
+
+func (r *run) unwantedRegistrations() []registration.Entry {
+	return slices.DeleteFunc(r.store.Get().Registrations, func(entry registration.Entry) bool {
+		return slices.Contains(r.record.Spec.Register, entry.System)
+	})
+}
+
+func (r *run) register(ctx context.Context, system v1.Registration) error {
+	registrar := r.registrar()
+	entry, err := registrar.Entry(system)
+	if errors.Is(err, registration.ErrNotInstalled) {
+		return graph.Skip("%v", err)
+	}
+	if err != nil {
+		return err
+	}
+	err = r.store.Update(ctx, func(s *state) {
+		if !slices.ContainsFunc(s.Registrations, func(e registration.Entry) bool { return e.System == system }) {
+			s.Registrations = append(s.Registrations, entry)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	target := registration.Target{Client: r.cluster.client, KubernetesVersion: r.cluster.version}
+	if system == v1.RegisterArgoCD {
+		if target.Kubeconfig, err = r.engine.Kubeconfig(ctx, r.record); err != nil {
+			return err
+		}
+	}
+	return registrar.Register(ctx, entry, target)
+}
+
+// unregister goes on past a failure, so that one system cannot keep the others' records. Cluster may be nil.
+func (r *run) unregister(ctx context.Context, entries []registration.Entry, cluster *object.Client) error {
+	var failures []error
+	for _, entry := range entries {
+		err := r.registrar().Unregister(ctx, entry, cluster)
+		if err == nil {
+			err = r.store.Update(ctx, func(s *state) {
+				s.Registrations = slices.DeleteFunc(s.Registrations, func(e registration.Entry) bool { return e == entry })
+			})
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// planRegistrations lists the records that would be made or removed.
+func (r *run) planRegistrations() (changes []object.Change, warnings []string, err error) {
+	stored := r.store.Get().Registrations
+	for _, system := range r.record.Spec.Register {
+		entry, err := r.registrar().Entry(system)
+		switch {
+		case errors.Is(err, registration.ErrNotInstalled):
+			warnings = append(warnings, "registration with "+string(system)+" will be skipped: "+err.Error())
+		case err != nil:
+			return nil, nil, err
+		case !slices.ContainsFunc(stored, func(e registration.Entry) bool { return e.System == system }):
+			changes = append(changes, entry.Change(true))
+		}
+	}
+	for _, entry := range r.unwantedRegistrations() {
+		changes = append(changes, entry.Change(false))
+	}
+	return changes, warnings, nil
+}

@@ -1,0 +1,170 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+const defaultCleanupTimeout = 5 * time.Minute
+
+// remove works from the stored state alone, so that a broken template, platform or Secret cannot keep a cluster alive.
+func (r *run) remove(ctx context.Context) error {
+	if !slices.Contains(r.record.Finalizers, v1.Finalizer) {
+		return nil
+	}
+	uninstalling, err := r.uninstalling(ctx)
+	if err != nil {
+		return err
+	}
+	destroy := r.record.Spec.DeletionPolicy == v1.DeletionDelete && r.record.Spec.Template != nil && !uninstalling
+	if err := r.openState(ctx); err != nil {
+		if destroy && problem.Is(err) {
+			return fmt.Errorf("%w. To drop the record and leave the cluster as it is, set spec.deletionPolicy to Orphan", err)
+		}
+		// With no state there is nothing to let go of. State that exists but cannot be read is not ours to drop.
+		if !problem.Is(err) || r.store.Found() || !r.stateAbsent(ctx) {
+			return err
+		}
+	}
+	if !destroy {
+		if err := r.orphan(ctx, uninstalling); err != nil {
+			return err
+		}
+		return r.unclaim(ctx)
+	}
+	if err := graph.Run(ctx, r.removalSteps()); err != nil || r.options.NoWait {
+		return err
+	}
+	return r.unclaim(ctx)
+}
+
+func (r *run) stateAbsent(ctx context.Context) bool {
+	_, err := r.admin.Get(ctx, object.NewRef(gvr.ConfigMap, v1.SystemNamespace, stateName(keyOf(r.record))))
+	return object.IsAbsent(err)
+}
+
+// uninstalling reports whether the record is going only because its CRD is. Nobody means that to destroy a fleet.
+func (r *run) uninstalling(ctx context.Context) (bool, error) {
+	mapping, err := r.admin.Mapper().Find(gvr.WorkloadCluster)
+	if err != nil {
+		return false, err
+	}
+	crd, err := r.admin.Get(ctx, object.NewRef(gvr.CRD, "", mapping.Resource.GroupResource().String()))
+	if err != nil {
+		return false, err
+	}
+	return crd.GetDeletionTimestamp() != nil, nil
+}
+
+// orphan lets go of the cluster. When Slipway is being uninstalled, even the registrations stay.
+func (r *run) orphan(ctx context.Context, uninstalling bool) error {
+	stored := r.store.Get()
+	if uninstalling {
+		for _, entry := range stored.Registrations {
+			if err := r.admin.Disown(ctx, entry.Object, r.owner()); err != nil {
+				return err
+			}
+		}
+	} else if err := r.unregister(ctx, stored.Registrations, nil); err != nil {
+		return err
+	}
+	return machines.Orphan(ctx, r.admin, r.owner(), stored.Machines)
+}
+
+func (r *run) removalSteps() []graph.Step {
+	stored := r.store.Get()
+	steps := []graph.Step{
+		{Name: stepCheck, Run: within(requestsTimeout, r.checkNotPaused)},
+		{Name: stepUnregister, Run: within(requestsTimeout, func(ctx context.Context) error {
+			return r.unregister(ctx, stored.Registrations, nil)
+		})},
+		{Name: stepCleanUp, Run: r.cleanUp},
+		{Name: stepDeleteMachines, Run: within(requestsTimeout, func(ctx context.Context) error {
+			return machines.StartRemoval(ctx, r.admin, r.owner(), stored.Machines)
+		})},
+	}
+	if !r.options.NoWait {
+		steps = append(steps, graph.Step{Name: stepAwaitDeletion, Run: within(machinesTimeout, func(ctx context.Context) error {
+			return machines.Remove(ctx, r.admin, r.owner(), stored.Machines)
+		})})
+	}
+	for i := 1; i < len(steps); i++ {
+		steps[i].DependsOn = []string{steps[i-1].Name}
+	}
+	return steps
+}
+
+// ourCluster returns the Cluster that this record made, or nil if there is none.
+func (r *run) ourCluster(ctx context.Context) (*unstructured.Unstructured, error) {
+	ref := r.clusterRef()
+	if ref == nil {
+		return nil, nil
+	}
+	live, err := r.admin.Get(ctx, *ref)
+	if err != nil || !object.OwnedBy(live, r.id) {
+		return nil, ignoreAbsent(err)
+	}
+	return live, nil
+}
+
+// checkNotPaused comes before any clean-up: Cluster API would not delete a paused Cluster, which may be in mid-move.
+func (r *run) checkNotPaused(ctx context.Context) error {
+	live, err := r.ourCluster(ctx)
+	if live == nil {
+		return err
+	}
+	paused, _, _ := unstructured.NestedBool(live.Object, "spec", "paused")
+	if _, annotated := live.GetAnnotations()["cluster.x-k8s.io/paused"]; paused || annotated {
+		return fmt.Errorf("%s is paused, so nothing was removed; unpause it, or set spec.deletionPolicy to Orphan", object.RefOf(live))
+	}
+	return nil
+}
+
+// cleanUp removes what would outlive the machines, such as load balancers. It gives up at its deadline: a dead cluster
+// must still go.
+func (r *run) cleanUp(ctx context.Context) error {
+	live, err := r.ourCluster(ctx)
+	if live == nil || live.GetDeletionTimestamp() != nil || r.store.Get().CleanedUp {
+		return err
+	}
+	failure := within(cmp.Or(r.options.CleanupTimeout, defaultCleanupTimeout), r.tearDown)(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := r.store.Update(ctx, func(s *state) { s.CleanedUp = true }); err != nil {
+		return err
+	}
+	if failure != nil {
+		message := fmt.Sprintf("load balancers and volumes may be left at the provider: %v", failure)
+		r.event(ctx, true, "CleanupSkipped", message)
+		return graph.Skip("%s", message)
+	}
+	return nil
+}
+
+func (r *run) tearDown(ctx context.Context) error {
+	err := r.connect(ctx)
+	// Waiting helps only if the API has answered before and there is still a kubeconfig for it.
+	if err != nil && r.store.Get().Visited && !object.IsAbsent(err) {
+		err = r.keepConnecting(ctx, func(error) {})
+	}
+	if err != nil {
+		return err
+	}
+	// Discovery and Helm do not heed the deadline, but they cannot outlast their client.
+	defer context.AfterFunc(ctx, r.cluster.client.Close)()
+	return workload.Teardown(ctx, r.cluster.client, workload.TeardownOptions{ID: r.id, DeleteVolumes: r.record.Spec.Allows(v1.AllowDeleteVolumes)})
+}

@@ -1,0 +1,96 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/lifecycle"
+	"slipway.dev/slipway/internal/problem"
+)
+
+// Apply checks a record, stores it, and works until its cluster is ready. If a check fails, nothing is written.
+// Sources are published once the checks have passed. The record comes back with its status, also beside an error
+// from the work.
+func (d *Driver) Apply(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
+	proposal, err := d.propose(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	return d.carryOut(ctx, proposal, sources, options)
+}
+
+// Create is Apply for a record that must not exist yet. If it does, the error satisfies apierrors.IsAlreadyExists.
+func (d *Driver) Create(ctx context.Context, record *v1.WorkloadCluster, options RunOptions) (*v1.WorkloadCluster, error) {
+	proposal, err := d.propose(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	if proposal.live != nil {
+		return nil, apierrors.NewAlreadyExists(records, record.Name)
+	}
+	return d.carryOut(ctx, proposal, Sources{}, options)
+}
+
+// Update is Apply for a record that must exist. If it does not, the error satisfies apierrors.IsNotFound.
+func (d *Driver) Update(ctx context.Context, record *v1.WorkloadCluster, options RunOptions) (*v1.WorkloadCluster, error) {
+	proposal, err := d.propose(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	if proposal.live == nil {
+		return nil, apierrors.NewNotFound(records, record.Name)
+	}
+	return d.carryOut(ctx, proposal, Sources{}, options)
+}
+
+func (d *Driver) carryOut(ctx context.Context, p *proposal, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
+	// The run checks again under the Lease, which is enough when there is nothing to store first.
+	if p.changes() || sources != (Sources{}) {
+		if err := errors.Join(d.checkSources(ctx, sources), d.engine.Check(ctx, p.record, lifecycle.Sources(sources), options.forEngine())); err != nil {
+			return nil, err
+		}
+		if err := d.publishSources(ctx, sources); err != nil {
+			return nil, err
+		}
+	}
+	if p.changes() {
+		if _, err := d.store(ctx, p.manifest, false); err != nil {
+			return nil, err
+		}
+	}
+	key := Key{Namespace: p.record.Namespace, Name: p.record.Name}
+	record, err := d.Converge(ctx, key, options)
+	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
+		return record, fmt.Errorf("someone deleted %s while it was being applied", lifecycle.RecordRef(key))
+	}
+	return record, err
+}
+
+// Converge works on a stored record until its cluster matches it, and starts again whenever the record changes. If the
+// record is being deleted, Converge finishes its removal. It returns nil and no error for a record that is gone.
+func (d *Driver) Converge(ctx context.Context, key Key, options RunOptions) (*v1.WorkloadCluster, error) {
+	return d.engine.Converge(ctx, key, options.forEngine())
+}
+
+// Hold stops Slipway and Flux from touching one step of a cluster's bundle, until Unhold.
+func (d *Driver) Hold(ctx context.Context, key Key, step, reason string) error {
+	if step == "" {
+		return problem.New("name the step to hold")
+	}
+	if _, err := d.Get(ctx, key); err != nil {
+		return err
+	}
+	return d.engine.Hold(ctx, key, v1.Hold{Step: step, Reason: reason})
+}
+
+// Unhold ends a hold, and brings the step back to what the bundle says.
+func (d *Driver) Unhold(ctx context.Context, key Key, step string) error {
+	if _, err := d.Get(ctx, key); err != nil {
+		return err
+	}
+	return d.engine.Unhold(ctx, key, step)
+}

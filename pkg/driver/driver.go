@@ -1,0 +1,145 @@
+// Package driver is Slipway as a Go API. The command line, the Rancher driver and the operator are all built on it.
+//
+// A Driver stores a WorkloadCluster record in the admin cluster and then works until the cluster matches it. Any call
+// may be cancelled or killed: the next one, from any process, goes on from there.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/lease"
+	"slipway.dev/slipway/internal/lifecycle"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/remote"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Key is a record's namespace and name.
+type Key = types.NamespacedName
+
+// ErrBusy is returned, under RunOptions.Yield, when another process is at work on the cluster.
+var ErrBusy = lease.ErrBusy
+
+// IsInvalid reports whether err comes from bad input, so that trying again cannot help.
+func IsInvalid(err error) bool { return problem.Is(err) }
+
+// Options configure a Driver. The zero value works.
+type Options struct {
+	// Holder tells other processes who is at work on a cluster. The default is the host's name and the process ID.
+	Holder string
+	// FieldManager owns the fields of the records that this Driver stores. The default is "slipway-cli".
+	FieldManager string
+	// LeaseDuration is how long others wait for a process that died at work. The default is 15 seconds.
+	LeaseDuration time.Duration
+	// Logger gets one line for each change of a cluster's state. By default nothing is logged.
+	Logger *slog.Logger
+}
+
+// RunOptions shape one call. The zero value does everything and waits for it.
+type RunOptions struct {
+	// Only limits the work to these steps of the bundle. The machines are left alone and nothing is pruned.
+	Only []string
+	// NoWait returns once the record and the machines' objects are stored, or once their deletion is under way.
+	NoWait bool
+	// Yield returns ErrBusy if another process is at work on the cluster, rather than wait for it.
+	Yield bool
+	// CleanupTimeout bounds the part of a removal that is inside the cluster. The default is 5 minutes.
+	CleanupTimeout time.Duration
+	// Progress is called for each change of a step, one call at a time. It must not block.
+	Progress func(Event)
+}
+
+// Event is a change in one step. It holds no secret.
+type Event struct {
+	// Step is the step's name.
+	Step string `json:"step"`
+	// State is its new state.
+	State v1.StepState `json:"state"`
+	// Message says what it waits for, or why it failed.
+	Message string `json:"message,omitempty"`
+	// Time is when the change happened.
+	Time time.Time `json:"time"`
+}
+
+// Sources are a template and a platform to use in place of published ones. Either may be nil.
+type Sources struct {
+	Template *v1.ClusterTemplate
+	Platform *v1.Platform
+}
+
+// Driver works on the clusters of one admin cluster. It is safe for concurrent use.
+type Driver struct {
+	engine       *lifecycle.Engine
+	admin        *object.Client
+	fieldManager string
+}
+
+// New returns a Driver without contacting the admin cluster. The caller must Close it.
+func New(admin *rest.Config, options Options) (*Driver, error) {
+	admin = rest.CopyConfig(admin)
+	if !strings.HasPrefix(admin.UserAgent, object.FieldManager) {
+		admin.UserAgent = object.FieldManager
+	}
+	client, err := object.NewClient(admin, object.WatchNarrowly())
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // It only helps people tell holders apart.
+	return &Driver{
+		admin:        client,
+		fieldManager: cmp.Or(options.FieldManager, "slipway-cli"),
+		engine: &lifecycle.Engine{
+			Admin:         client,
+			Config:        admin,
+			Charts:        chart.NewFetcher(),
+			Log:           cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+			Holder:        cmp.Or(options.Holder, fmt.Sprintf("%s:%d", cmp.Or(host, "slipway"), os.Getpid())),
+			LeaseDuration: options.LeaseDuration,
+		},
+	}, nil
+}
+
+// Close frees the Driver's connections. Calls still under way fail.
+func (d *Driver) Close() { d.admin.Close() }
+
+func (o RunOptions) forEngine() lifecycle.Options {
+	options := lifecycle.Options{Only: o.Only, NoWait: o.NoWait, Yield: o.Yield, CleanupTimeout: o.CleanupTimeout}
+	if o.Progress != nil {
+		options.Progress = func(step v1.StepStatus) {
+			o.Progress(Event{Step: step.Name, State: step.State, Message: step.Message, Time: time.Now()})
+		}
+	}
+	return options
+}
+
+// reach fails fast, where a request would be retried for a while, if the admin cluster does not answer.
+func (d *Driver) reach(ctx context.Context) error {
+	if err := remote.Ping(ctx, d.engine.Config); err != nil {
+		return fmt.Errorf("cannot reach the admin cluster: %w; check the kubeconfig and its context, and that the cluster is running", err)
+	}
+	return nil
+}
+
+// ready checks that the admin cluster answers and has Slipway's kinds.
+func (d *Driver) ready(ctx context.Context) error {
+	if err := d.reach(ctx); err != nil {
+		return err
+	}
+	_, err := d.admin.Mapper().Find(gvr.WorkloadCluster)
+	if object.IsAbsent(err) {
+		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init", or check that it is the admin cluster`, d.engine.Config.Host)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/install"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Init installs Slipway's CRDs, namespace and admission policies, and publishes the built-in templates. It may be
+// repeated, and changes no cluster. It returns what else the admin cluster needs before it can make clusters.
+func (d *Driver) Init(ctx context.Context) (missing []string, err error) {
+	if err := d.reach(ctx); err != nil {
+		return nil, err
+	}
+	if err := install.Run(ctx, d.admin); err != nil {
+		return nil, err
+	}
+	templates, err := machines.Builtin()
+	if err != nil {
+		return nil, err
+	}
+	for _, template := range templates {
+		if _, err := d.publish(ctx, template, false); err != nil {
+			return nil, err
+		}
+	}
+	return install.Missing(d.admin)
+}
+
+// Publish stores a *v1alpha1.Platform or a *v1alpha1.ClusterTemplate, and reports whether it was new. Publishing the
+// same content again does nothing; other content under a published version is refused.
+func (d *Driver) Publish(ctx context.Context, o runtime.Object) (created bool, err error) {
+	if err := d.ready(ctx); err != nil {
+		return false, err
+	}
+	return d.publish(ctx, o, false)
+}
+
+func (d *Driver) checkSources(ctx context.Context, sources Sources) error {
+	return d.eachSource(ctx, sources, true)
+}
+
+func (d *Driver) publishSources(ctx context.Context, sources Sources) error {
+	return d.eachSource(ctx, sources, false)
+}
+
+func (d *Driver) eachSource(ctx context.Context, sources Sources, dryRun bool) error {
+	var templateErr, platformErr error
+	if sources.Template != nil {
+		_, templateErr = d.publish(ctx, sources.Template, dryRun)
+	}
+	if sources.Platform != nil {
+		_, platformErr = d.publish(ctx, sources.Platform, dryRun)
+	}
+	return errors.Join(templateErr, platformErr)
+}
+
+func (d *Driver) publish(ctx context.Context, o runtime.Object, dryRun bool) (created bool, err error) {
+	manifest, same, err := publishable(o)
+	if err != nil {
+		return false, err
+	}
+	ref := object.RefOf(manifest)
+	live, err := d.admin.Get(ctx, ref)
+	if object.IsAbsent(err) {
+		options := metav1.CreateOptions{FieldManager: d.fieldManager, FieldValidation: metav1.FieldValidationStrict}
+		if dryRun {
+			options.DryRun = []string{metav1.DryRunAll}
+		}
+		err = d.admin.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
+			_, err := r.Create(ctx, manifest, options)
+			return err
+		})
+		switch {
+		case err == nil:
+			return true, nil
+		case object.IsRefusal(err):
+			return false, problem.New("%v", err)
+		case apierrors.IsAlreadyExists(err):
+			live, err = d.admin.Get(ctx, ref)
+		}
+	}
+	if err != nil {
+		return false, fmt.Errorf("publishing %s: %w", ref, err)
+	}
+	if equal, err := same(live); err != nil || equal {
+		return false, err
+	}
+	return false, problem.New("%s is already published with other content, and a published version never changes; raise its version", ref)
+}
+
+// publishable returns the manifest to store, and a way to tell whether a stored one has the same content.
+func publishable(o runtime.Object) (*unstructured.Unstructured, func(*unstructured.Unstructured) (bool, error), error) {
+	var same func(*unstructured.Unstructured) (bool, error)
+	clean := func(m metav1.ObjectMeta, version v1.VersionedRef) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Name: version.ObjectName(), Labels: m.Labels, Annotations: m.Annotations}
+	}
+	switch given := o.(type) {
+	case *v1.ClusterTemplate:
+		o = &v1.ClusterTemplate{ObjectMeta: clean(given.ObjectMeta, given.Spec.VersionedRef), Spec: given.Spec}
+		o.GetObjectKind().SetGroupVersionKind(gvr.ClusterTemplate)
+		same = func(live *unstructured.Unstructured) (bool, error) {
+			var stored v1.ClusterTemplate
+			err := object.Into(live, &stored)
+			return err == nil && machines.SameContent(given, &stored), err
+		}
+	case *v1.Platform:
+		o = &v1.Platform{ObjectMeta: clean(given.ObjectMeta, given.Spec.VersionedRef), Spec: given.Spec}
+		o.GetObjectKind().SetGroupVersionKind(gvr.Platform)
+		same = func(live *unstructured.Unstructured) (bool, error) {
+			var stored v1.Platform
+			err := object.Into(live, &stored)
+			return err == nil && platform.SameContent(given, &stored), err
+		}
+	default:
+		return nil, nil, fmt.Errorf("a %T cannot be published; only platforms and cluster templates can", o)
+	}
+	manifest, err := object.From(o)
+	return manifest, same, err
+}

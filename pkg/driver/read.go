@@ -1,0 +1,85 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Get returns a record. If there is none, the error satisfies apierrors.IsNotFound.
+func (d *Driver) Get(ctx context.Context, key Key) (*v1.WorkloadCluster, error) {
+	if err := d.ready(ctx); err != nil {
+		return nil, err
+	}
+	record, err := d.engine.Get(ctx, key)
+	if object.IsAbsent(err) {
+		return nil, &missingError{key: key, cause: err}
+	}
+	return record, err
+}
+
+type missingError struct {
+	key   Key
+	cause error
+}
+
+func (e *missingError) Error() string {
+	return fmt.Sprintf(`namespace %s has no cluster named %q; "slipway list -A" shows them all`, e.key.Namespace, e.key.Name)
+}
+
+func (e *missingError) Unwrap() error { return e.cause }
+
+// List returns the records that match a label selector. An empty namespace or selector means all.
+func (d *Driver) List(ctx context.Context, namespace, selector string) ([]v1.WorkloadCluster, error) {
+	if err := d.ready(ctx); err != nil {
+		return nil, err
+	}
+	found, err := d.admin.List(ctx, gvr.WorkloadCluster, namespace, selector)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]v1.WorkloadCluster, len(found))
+	for i, o := range found {
+		if err := object.Into(o, &list[i]); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// Kubeconfig returns the administrator's kubeconfig of a record's cluster.
+func (d *Driver) Kubeconfig(ctx context.Context, key Key) ([]byte, error) {
+	record, err := d.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := d.engine.Kubeconfig(ctx, record)
+	if object.IsAbsent(err) {
+		return nil, fmt.Errorf(`cluster %s has no kubeconfig yet; "slipway status %s" says what it waits for: %w`, key, key.Name, err)
+	}
+	return kubeconfig, err
+}
+
+// Connect returns a configuration for a record's cluster. Its clients keep working when the kubeconfig is rotated, for
+// as long as the Driver is open. Their idle connections are dropped when ctx ends.
+func (d *Driver) Connect(ctx context.Context, key Key) (*rest.Config, error) {
+	record, err := d.engine.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	cfg, hangUp, err := d.engine.Dial(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, hangUp)
+	return cfg, nil
+}
+
+// Probe sends a record's cluster one small request, and returns an error if it gets no answer. It keeps the record's
+// Reachable and Ready conditions in step with the result.
+func (d *Driver) Probe(ctx context.Context, key Key) error { return d.engine.Probe(ctx, key) }

@@ -1,0 +1,68 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/lifecycle"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Remove deletes a record and, unless its deletion policy is Orphan or its cluster was made elsewhere, destroys the
+// cluster. It lifts Protect, so ask before calling it. A record that is already gone is no error.
+func (d *Driver) Remove(ctx context.Context, key Key, options RunOptions) error {
+	return d.remove(ctx, key, options, func(policy v1.DeletionPolicy) v1.DeletionPolicy {
+		if policy == v1.DeletionProtect {
+			return v1.DeletionDelete
+		}
+		return policy
+	})
+}
+
+// Orphan deletes a record and leaves its cluster running, whatever its deletion policy.
+func (d *Driver) Orphan(ctx context.Context, key Key, options RunOptions) error {
+	return d.remove(ctx, key, options, func(v1.DeletionPolicy) v1.DeletionPolicy { return v1.DeletionOrphan })
+}
+
+func (d *Driver) remove(ctx context.Context, key Key, options RunOptions, choose func(v1.DeletionPolicy) v1.DeletionPolicy) error {
+	if err := d.ready(ctx); err != nil {
+		return err
+	}
+	ref := lifecycle.RecordRef(key)
+	err := object.OnConflict(func() error {
+		record, err := d.engine.Get(ctx, key)
+		if err != nil {
+			return err
+		}
+		version := record.ResourceVersion
+		if policy := choose(record.Spec.DeletionPolicy); policy != record.Spec.DeletionPolicy {
+			patched, err := d.admin.Merge(ctx, ref, map[string]any{
+				"metadata": map[string]any{"resourceVersion": version},
+				"spec":     map[string]any{"deletionPolicy": policy},
+			})
+			if err != nil {
+				return err
+			}
+			version = patched.GetResourceVersion()
+		}
+		if record.DeletionTimestamp != nil {
+			return nil
+		}
+		// The version makes sure that the policy in force is the one just chosen.
+		return d.admin.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
+			return r.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}})
+		})
+	})
+	switch {
+	case object.IsAbsent(err):
+		return nil
+	case err != nil:
+		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	_, err = d.Converge(ctx, key, options)
+	return err
+}

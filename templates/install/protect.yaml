@@ -1,0 +1,49 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slipway-protect-record
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [slipway.dev], apiVersions: ["*"], resources: [workloadclusters], operations: [DELETE]}
+  validations:
+    - expression: oldObject.spec.deletionPolicy != 'Protect'
+      reason: Forbidden
+      message: this record is protected; run "slipway delete", or set spec.deletionPolicy to Delete or Orphan first
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slipway-protect-record
+spec:
+  policyName: slipway-protect-record
+  validationActions: [Deny]
+---
+# Deleting a namespace deletes the Cluster API objects in it, whatever becomes of the record.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slipway-protect-namespace
+spec:
+  # With Fail, removing Slipway's CRD would block the deletion of every namespace.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: slipway.dev/v1alpha1, kind: WorkloadCluster}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE]}
+  validations:
+    - expression: params.spec.deletionPolicy == 'Delete' || (params.spec.deletionPolicy == 'Orphan' && has(params.spec.existing))
+      reason: Forbidden
+      messageExpression: >-
+        'this namespace holds WorkloadCluster ' + params.metadata.name + ', whose deletionPolicy is ' +
+        params.spec.deletionPolicy + '; remove it with "slipway delete" first'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slipway-protect-namespace
+spec:
+  policyName: slipway-protect-namespace
+  # With no namespace named, the parameters are the records in the namespace that is being deleted.
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
