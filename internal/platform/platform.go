@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/flux"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
 	"slipway.dev/slipway/pkg/templates"
@@ -150,10 +151,20 @@ func released(version *semver.Version) *semver.Version {
 
 // FluxManifests returns Flux as it was when the platform was published.
 func (p *Platform) FluxManifests() ([]*unstructured.Unstructured, error) {
-	if p.Flux == "" {
-		return nil, problem.New("platform %s was published without Flux; use delivery Direct", p.Ref())
+	text, err := p.fluxText()
+	if err != nil {
+		return nil, err
 	}
-	return templates.Objects("flux.yaml", p.Flux)
+	return templates.Objects("flux.yaml", text)
 }
 
-func (p *Platform) fluxText() (string, error) { return p.Flux, nil }
+func (p *Platform) fluxText() (string, error) {
+	if p.Flux != "" {
+		return p.Flux, nil
+	}
+	text, err := flux.Manifests(p.config.Flux)
+	if err != nil {
+		return "", p.configAt.field("flux").problem("%v", err)
+	}
+	return text, nil
+}

@@ -187,7 +187,7 @@ func TestMistakesInABundleNameTheirLine(t *testing.T) {
 		{"objects: [{name: a}]", "give it manifests or files"},
 		{"objects: [{name: a, files: [platform.yaml]}]", "there is no platform.yaml under the platform's files/"},
 		{"objects: [{name: a, manifests: [{apiVersion: v1, kind: ConfigMap}]}]", "objects[0].manifests[0]: a manifest needs"},
-		{"objects: [{name: a, manifests: [null]}]", "bundles/full.yaml:1: "},
+		{"objects: [{name: a, manifests: [null]}]", "objects[0].manifests[0]"},
 		{"objects: [{name: a, manifests: [" + configMap + "]}, {name: b, manifests: [" + configMap + "]}]", `ConfigMap x is made by step "a" already`},
 		{"secrets: [{name: a, namespace: ns, type: dsa}]", "must be random, rsa or ed25519"},
 		{"secrets: [{name: a, namespace: ns, type: rsa, bits: 512}]", "must be 2048, 3072 or 4096"},

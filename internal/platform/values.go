@@ -97,13 +97,15 @@ func toJSON(values map[string]any) (*apiextensionsv1.JSON, error) {
 	return &apiextensionsv1.JSON{Raw: raw}, err
 }
 
-// nest turns the path a.b and a value into {a: {b: value}}.
+// nest turns the path a.b and a value into {a: {b: value}}. A dot after a backslash is part of its key.
 func nest(path string, value any) map[string]any {
-	key, rest, deeper := strings.Cut(path, ".")
-	if deeper {
-		value = nest(rest, value)
+	for i := range len(path) {
+		if path[i] == '.' && !strings.HasSuffix(path[:i], `\`) {
+			path, value = path[:i], nest(path[i+1:], value)
+			break
+		}
 	}
-	return map[string]any{key: value}
+	return map[string]any{strings.ReplaceAll(path, `\.`, "."): value}
 }
 
 // find follows a path of keys and indexes, and spells it as a field.

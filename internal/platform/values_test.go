@@ -200,6 +200,10 @@ func TestOfflineRenderGoesOnWithoutTheRecordsSecrets(t *testing.T) {
 	assert.Contains(t, valuesOf(t, bundle, "app"), `"password":"placeholder`)
 	assert.Len(t, bundle.Warnings, 1)
 
+	dotted := render(t, fixture.Files{"bundles/full.yaml": withSchema["bundles/full.yaml"]},
+		platform.Input{Selection: v1.PlatformSelection{ValuesFrom: []v1.ValuesSource{{TargetPath: `tls.ca\.crt`}}}})
+	assert.Contains(t, valuesOf(t, dotted, "app"), `{"tls":{"ca.crt":"placeholder`)
+
 	selection.Values = raw(`{"domian":"x"}`)
 	_, err := load(t, withSchema).Render(t.Context(), platform.Input{Selection: selection})
 	requireProblem(t, err, `did you mean "domain"?`)
