@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -24,6 +25,7 @@ type app struct {
 	started bool // cobra has accepted the command line
 	config  *rest.Config
 	objects *object.Client
+	engine  *driver.Driver
 	closers []func()
 }
 

@@ -55,6 +55,13 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
 		&cobra.Group{ID: groupSetup, Title: "Setting up:"},
 	)
 
+	for _, newCommand := range []func(*app) *cobra.Command{
+		newRenderCommand, newPlanCommand, newApplyCommand, newListCommand, newStatusCommand, newKubeconfigCommand,
+		newHoldCommand, newUnholdCommand, newDeleteCommand,
+	} {
+		root.AddCommand(inGroup(groupClusters, newCommand(a)))
+	}
+	root.AddCommand(inGroup(groupSetup, newInitCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newSandboxCommand(a)))
 
 	root.AddCommand(newVersionCommand(a))

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/yamlfile"
+	"slipway.dev/slipway/pkg/driver"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// sourceUse says how far a command may go with a platform's folder.
+type sourceUse int
+
+const (
+	forRender sourceUse = iota // no network
+	forPlan                    // resolve the charts
+	forApply                   // also push the folder's own
+)
+
+// catalog holds the templates and platforms that a command was given, to use in place of published ones.
+type catalog struct {
+	templates map[v1.VersionedRef]*v1.ClusterTemplate
+	platforms map[v1.VersionedRef]*v1.Platform
+
+	templateFlag *v1.ClusterTemplate
+	platformFlag *platform.Platform
+	charts       *chart.Fetcher
+}
+
+func (c *catalog) addTemplate(doc *yamlfile.Document) error {
+	template := &v1.ClusterTemplate{}
+	if err := doc.DecodeKind(gvr.ClusterTemplate, template); err != nil {
+		return err
+	}
+	if first := c.templates[template.Spec.VersionedRef]; first != nil && !reflect.DeepEqual(first.Spec, template.Spec) {
+		return doc.Locate(problem.Field("spec.version", "template %s is given twice, with different contents", template.Spec.VersionedRef))
+	}
+	c.templates[template.Spec.VersionedRef] = template
+	return nil
+}
+
+func (c *catalog) addPlatform(doc *yamlfile.Document) error {
+	p := &v1.Platform{}
+	if err := doc.DecodeKind(gvr.Platform, p); err != nil {
+		return err
+	}
+	if first := c.platforms[p.Spec.VersionedRef]; first != nil && !reflect.DeepEqual(first.Spec, p.Spec) {
+		return doc.Locate(problem.Field("spec.version", "platform %s is given twice, with different contents", p.Spec.VersionedRef))
+	}
+	c.platforms[p.Spec.VersionedRef] = p
+	return nil
+}
+
+// loadOverrides reads --template and --platform.
+func (a *app) loadOverrides(c *catalog, f *inputFlags) error {
+	var templateErr, platformErr error
+	if f.template != "" {
+		name, data, err := a.readFile(f.template)
+		if err == nil {
+			c.templateFlag, err = machines.LoadTemplate(name, data)
+		}
+		if templateErr = err; err == nil {
+			c.templates[c.templateFlag.Spec.VersionedRef] = c.templateFlag
+		}
+	}
+	if f.platform != "" {
+		c.platformFlag, platformErr = platform.Load(f.platform)
+	} else if f.registry != "" {
+		platformErr = problem.New("--registry is for the charts in a platform's folder; add --platform FOLDER, or drop it")
+	}
+	return errors.Join(templateErr, platformErr)
+}
+
+// override makes a record name what --template and --platform hold, and warns if it named something else.
+func (c *catalog) override(record *v1.WorkloadCluster) (warnings []string) {
+	replace := func(what string, written *v1.VersionedRef, given v1.VersionedRef) {
+		if written.Name != "" && written.Version != "" && *written != given {
+			warnings = append(warnings, fmt.Sprintf("%s names %s %s; using %s from --%[2]s instead", record.Name, what, *written, given))
+		}
+		*written = given
+	}
+	spec := &record.Spec
+	if c.templateFlag != nil && spec.Existing == nil {
+		if spec.Template == nil {
+			spec.Template = &v1.VersionedRef{}
+		}
+		replace("template", spec.Template, c.templateFlag.Spec.VersionedRef)
+	}
+	if c.platformFlag != nil {
+		if spec.Platform == nil {
+			spec.Platform = &v1.PlatformSelection{}
+		}
+		replace("platform", &spec.Platform.VersionedRef, c.platformFlag.Ref())
+	}
+	return warnings
+}
+
+// packPlatform turns the folder of --platform into the object that the engine takes.
+func (a *app) packPlatform(ctx context.Context, c *catalog, registry string, use sourceUse) error {
+	if c.platformFlag == nil {
+		return nil
+	}
+	options := platform.PublishOptions{Registry: registry, DryRun: use != forApply}
+	if use != forRender {
+		admin, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		published := &v1.Platform{}
+		if err := admin.GetInto(ctx, object.NewRef(gvr.Platform, "", c.platformFlag.Ref().ObjectName()), published); err == nil {
+			options.Published = published
+		} else if !object.IsAbsent(err) {
+			return err
+		}
+		c.charts = chart.NewFetcher()
+		options.Charts = c.charts
+	}
+	packed, err := c.platformFlag.Publish(ctx, options)
+	c.platforms[c.platformFlag.Ref()] = packed
+	return err
+}
+
+func (c *catalog) sourcesOf(record *v1.WorkloadCluster) (sources driver.Sources) {
+	if ref := record.Spec.Template; ref != nil {
+		sources.Template = c.templates[*ref]
+	}
+	if selection := record.Spec.Platform; selection != nil {
+		sources.Platform = c.platforms[selection.VersionedRef]
+	}
+	return sources
+}
+
+func newCatalog() catalog {
+	return catalog{templates: map[v1.VersionedRef]*v1.ClusterTemplate{}, platforms: map[v1.VersionedRef]*v1.Platform{}}
+}
