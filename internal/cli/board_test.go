@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+)
+
+func second(n int) time.Time { return time.Unix(int64(1000+n), 0) }
+
+func TestEightyStepsFitAnyTerminal(t *testing.T) {
+	b := newBoard("Applying default/shop", second(0))
+	for i := range 80 {
+		name := fmt.Sprintf("a-step-with-quite-a-long-name-%d", i)
+		b.update(name, v1.StepRunning, "", second(0))
+		b.update(name, v1.StepReady, "", second(i))
+	}
+	b.update("broken", v1.StepFailed, "no\x1b[2J such\nchart "+strings.Repeat("x", 300), second(80))
+	b.update("slow", v1.StepRunning, "0/3 ready", second(80))
+
+	for _, size := range [][2]int{{40, 10}, {80, 24}, {200, 60}, {20, 6}} {
+		frame := b.frame(size[0], size[1], second(81))
+		assert.NotContains(t, frame, "\x1b[2J")
+		lines := strings.Split(ansi.Strip(frame), "\n")
+		assert.Less(t, len(lines), size[1])
+		for _, line := range lines {
+			assert.LessOrEqual(t, ansi.StringWidth(line), size[0], line)
+		}
+		assert.Contains(t, frame, "broken")
+		assert.Contains(t, frame, "slow")
+	}
+	frame := ansi.Strip(b.frame(80, 24, second(81)))
+	assert.Contains(t, frame, "80/82 steps  1m21s")
+	assert.Contains(t, frame, "and 61 ready")
+}
+
+func TestPlainLinesTellOnlyNews(t *testing.T) {
+	b := newBoard("", second(0))
+	var lines []string
+	for i, event := range [][2]string{{"Pending", ""}, {"Running", ""}, {"Running", "0/1 ready"}, {"Running", "0/1 ready"}, {"Ready", ""}} {
+		if step := b.update("dns", v1.StepState(event[0]), event[1], second(i)); step != nil && b.line(step, second(i)) != "" {
+			lines = append(lines, b.line(step, second(i)))
+		}
+	}
+	assert.Equal(t, []string{"  2.0s  dns  0/1 ready", "  4.0s  dns  ready in 3.0s"}, lines)
+}
+
+func TestTimelinePlacesTheLongSteps(t *testing.T) {
+	b := newBoard("", second(0))
+	for name, span := range map[string][2]int{"first": {0, 5}, "quick": {5, 5}, "later": {5, 20}} {
+		b.update(name, v1.StepRunning, "", second(span[0]))
+		b.update(name, v1.StepReady, "", second(span[1]))
+	}
+	assert.Equal(t, "Where the 20s went:\n  first   5.0s  ━━······\n  later    15s  ··━━━━━━", ansi.Strip(b.timeline(25, second(20))))
+}
+
+func TestListShowsMovesHoldsAndStaleHealth(t *testing.T) {
+	r := v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "shop", Generation: 2}}
+	r.Spec.KubernetesVersion, r.Spec.Holds = "v1.34.3", []v1.Hold{{Step: "dns"}}
+	r.Spec.Platform = &v1.PlatformSelection{VersionedRef: v1.VersionedRef{Name: "base", Version: "1.3.0"}}
+	r.Status = v1.WorkloadClusterStatus{
+		ObservedGeneration: 1, Machines: v1.Count{Ready: 2, Total: 3},
+		Conditions: []metav1.Condition{{Type: v1.ConditionReady, Status: metav1.ConditionTrue}},
+		Running:    v1.Versions{KubernetesVersion: "v1.34.3", Platform: &v1.VersionedRef{Name: "base", Version: "1.2.0"}},
+	}
+	_, rows := clusterTable([]v1.WorkloadCluster{r}, false)
+	assert.Equal(t, []string{"shop", "Pending", "2/3", "v1.34.3", "", "base@1.2.0->1.3.0", "dns"}, rows[0][:7])
+}
+
+func TestStatusWrapsAndLosesNoWord(t *testing.T) {
+	r := &v1.WorkloadCluster{}
+	r.Status.Unfinished = []v1.StepStatus{{Name: "ingress", State: v1.StepFailed, Message: strings.Repeat("because ", 30)}}
+	for _, width := range []int{30, 80} {
+		text := ansi.Strip(describeRecord(r, width))
+		assert.Equal(t, 30, strings.Count(text, "because"))
+		for line := range strings.SplitSeq(text, "\n") {
+			assert.LessOrEqual(t, ansi.StringWidth(line), width, line)
+		}
+	}
+}
