@@ -97,8 +97,6 @@ func (a *app) apply(ctx context.Context, d *driver.Driver, in *input, options dr
 
 func (a *app) outcome(record *v1.WorkloadCluster, options driver.RunOptions) string {
 	switch {
-	case record == nil:
-		return "was being deleted, and is gone; apply it again to make a new cluster"
 	case record.Spec.Suspend:
 		return "is stored but suspended, so its cluster was left alone"
 	case len(options.Only) > 0:

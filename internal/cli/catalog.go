@@ -125,6 +125,11 @@ func (a *app) packPlatform(ctx context.Context, c *catalog, registry string, use
 		options.Charts = c.charts
 	}
 	packed, err := c.platformFlag.Publish(ctx, options)
+	if use == forPlan && options.Published != nil && problem.Is(err) {
+		// A folder that was edited since it was published can still be tried. The plan warns that apply will refuse it.
+		options.Published = nil
+		packed, err = c.platformFlag.Publish(ctx, options)
+	}
 	c.platforms[c.platformFlag.Ref()] = packed
 	return err
 }

@@ -35,7 +35,7 @@ was made elsewhere, only the record goes.`,
 	flags := cmd.Flags()
 	yes := flags.BoolP("yes", "y", false, "do not ask")
 	absentIsFine := flags.Bool("ignore-not-found", false, "succeed if there is no such cluster")
-	flags.BoolVar(&options.Orphan, "orphan", false, "delete only the record, and leave the cluster running")
+	orphan := flags.Bool("orphan", false, "delete only the record, and leave the cluster running")
 	flags.BoolVar(&options.NoWait, "no-wait", false, "return once the machines' removal has begun, and leave the rest to the operator or the next delete")
 	flags.DurationVar(&options.CleanupTimeout, "cleanup-timeout", 5*time.Minute, "how long to try cleaning up inside the cluster before its machines go anyway")
 	timeout := addTimeoutFlag(cmd)
@@ -47,7 +47,7 @@ was made elsewhere, only the record goes.`,
 			return err
 		}
 		key := a.key(record.Name)
-		keeps := options.Orphan || record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
+		keeps := *orphan || record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
 		if !*yes {
 			if err := a.confirmDeletion(cmd.Context(), record, keeps); err != nil {
 				return err
@@ -57,7 +57,11 @@ was made elsewhere, only the record goes.`,
 		defer cancel()
 		view := a.startProgress("Deleting " + key.String())
 		options.Progress = view.observer("")
-		err = d.Remove(ctx, key, options)
+		remove := d.Remove
+		if *orphan {
+			remove = d.Orphan
+		}
+		err = remove(ctx, key, options)
 		view.finish(err == nil)
 		switch {
 		case err != nil:

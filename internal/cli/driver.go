@@ -23,7 +23,7 @@ func (a *app) driver(ctx context.Context) (*driver.Driver, error) {
 		if a.engine, err = driver.New(config, driver.Options{Logger: a.logger()}); err != nil {
 			return nil, err
 		}
-		a.closers = append(a.closers, func() { a.engine.Close() })
+		a.closers = append(a.closers, a.engine.Close)
 	}
 	return a.engine, nil
 }

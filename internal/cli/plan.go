@@ -91,7 +91,7 @@ func describePlan(key driver.Key, plan *driver.Plan, diffs bool) string {
 			t.lines = append(t.lines, bold("Machines"))
 		}
 		line := "  " + pool.Name + ": " + pool.Summary
-		if replaced += int(pool.Replaced); pool.Replaced > 0 {
+		if replaced += pool.Replaced; pool.Replaced > 0 {
 			line = paint(lipgloss.Yellow, line)
 		}
 		t.lines = append(t.lines, line)
