@@ -41,7 +41,7 @@ func addInputFlags(cmd *cobra.Command) *inputFlags {
 // input is what the files and flags of one command hold, checked as far as that needs no cluster.
 type input struct {
 	records []*inputRecord
-	catalog
+	sourceSet
 }
 
 // inputRecord is a record, where it was written, and the unpublished template and platform that it uses.
@@ -67,14 +67,14 @@ func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*inp
 		return nil, problem.New(`name the records with -f FILE; "slipway new" prints one to start from`)
 	}
 	docs, err := a.readDocuments(f.files)
-	in, problems := &input{catalog: newCatalog()}, []error{err}
+	in, problems := &input{sourceSet: newSourceSet()}, []error{err}
 	for _, doc := range docs {
 		problems = append(problems, in.add(doc))
 	}
-	problems = append(problems, a.loadOverrides(&in.catalog, f))
+	problems = append(problems, a.loadOverrides(&in.sourceSet, f))
 	seen := map[driver.Key]*inputRecord{}
 	for _, r := range in.records {
-		problems = append(problems, r.doc.Locate(a.complete(r, &in.catalog, f)))
+		problems = append(problems, r.doc.Locate(a.complete(r, &in.sourceSet, f)))
 		if first, twice := seen[r.key()]; twice {
 			problems = append(problems, problem.At(r.doc.File, r.doc.Line("metadata.name"),
 				"the record %s is also at %s:%d; rename or remove one", r.key(), first.doc.File, first.doc.Line("metadata.name")))
@@ -87,7 +87,7 @@ func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*inp
 	if len(in.records) == 0 && (use != forApply || len(docs) == 0) {
 		return nil, problem.New(`there is no WorkloadCluster in %s; "slipway new" prints one to start from`, strings.Join(f.files, ", "))
 	}
-	if err := a.packPlatform(ctx, &in.catalog, f.registry, use); err != nil {
+	if err := a.packPlatform(ctx, &in.sourceSet, f.registry, use); err != nil {
 		return nil, err
 	}
 	for _, r := range in.records {
@@ -118,7 +118,7 @@ func (in *input) add(doc *yamlfile.Document) error {
 }
 
 // complete applies the flags to a record, and checks the result.
-func (a *app) complete(r *inputRecord, c *catalog, f *inputFlags) error {
+func (a *app) complete(r *inputRecord, c *sourceSet, f *inputFlags) error {
 	if a.namespaceFlag != "" && r.Namespace != "" && r.Namespace != a.namespaceFlag {
 		return problem.Field("metadata.namespace", "is %q, but --namespace is %q; drop one of them", r.Namespace, a.namespaceFlag)
 	}

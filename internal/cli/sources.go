@@ -26,8 +26,8 @@ const (
 	forApply                   // also push the folder's own
 )
 
-// catalog holds the templates and platforms that a command was given, to use in place of published ones.
-type catalog struct {
+// sourceSet holds the templates and platforms that a command was given, to use in place of published ones.
+type sourceSet struct {
 	templates map[v1.VersionedRef]*v1.ClusterTemplate
 	platforms map[v1.VersionedRef]*v1.Platform
 
@@ -36,7 +36,7 @@ type catalog struct {
 	charts       *chart.Fetcher
 }
 
-func (c *catalog) addTemplate(doc *yamlfile.Document) error {
+func (c *sourceSet) addTemplate(doc *yamlfile.Document) error {
 	template := &v1.ClusterTemplate{}
 	if err := doc.DecodeKind(gvr.ClusterTemplate, template); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (c *catalog) addTemplate(doc *yamlfile.Document) error {
 	return nil
 }
 
-func (c *catalog) addPlatform(doc *yamlfile.Document) error {
+func (c *sourceSet) addPlatform(doc *yamlfile.Document) error {
 	p := &v1.Platform{}
 	if err := doc.DecodeKind(gvr.Platform, p); err != nil {
 		return err
@@ -61,7 +61,7 @@ func (c *catalog) addPlatform(doc *yamlfile.Document) error {
 }
 
 // loadOverrides reads --template and --platform.
-func (a *app) loadOverrides(c *catalog, f *inputFlags) error {
+func (a *app) loadOverrides(c *sourceSet, f *inputFlags) error {
 	var templateErr, platformErr error
 	if f.template != "" {
 		name, data, err := a.readFile(f.template)
@@ -81,7 +81,7 @@ func (a *app) loadOverrides(c *catalog, f *inputFlags) error {
 }
 
 // override makes a record name what --template and --platform hold, and warns if it named something else.
-func (c *catalog) override(record *v1.WorkloadCluster) (warnings []string) {
+func (c *sourceSet) override(record *v1.WorkloadCluster) (warnings []string) {
 	replace := func(what string, written *v1.VersionedRef, given v1.VersionedRef) {
 		if written.Name != "" && written.Version != "" && *written != given {
 			warnings = append(warnings, fmt.Sprintf("%s names %s %s; using %s from --%[2]s instead", record.Name, what, *written, given))
@@ -105,7 +105,7 @@ func (c *catalog) override(record *v1.WorkloadCluster) (warnings []string) {
 }
 
 // packPlatform turns the folder of --platform into the object that the engine takes.
-func (a *app) packPlatform(ctx context.Context, c *catalog, registry string, use sourceUse) error {
+func (a *app) packPlatform(ctx context.Context, c *sourceSet, registry string, use sourceUse) error {
 	if c.platformFlag == nil {
 		return nil
 	}
@@ -134,7 +134,7 @@ func (a *app) packPlatform(ctx context.Context, c *catalog, registry string, use
 	return err
 }
 
-func (c *catalog) sourcesOf(record *v1.WorkloadCluster) (sources driver.Sources) {
+func (c *sourceSet) sourcesOf(record *v1.WorkloadCluster) (sources driver.Sources) {
 	if ref := record.Spec.Template; ref != nil {
 		sources.Template = c.templates[*ref]
 	}
@@ -144,6 +144,6 @@ func (c *catalog) sourcesOf(record *v1.WorkloadCluster) (sources driver.Sources)
 	return sources
 }
 
-func newCatalog() catalog {
-	return catalog{templates: map[v1.VersionedRef]*v1.ClusterTemplate{}, platforms: map[v1.VersionedRef]*v1.Platform{}}
+func newSourceSet() sourceSet {
+	return sourceSet{templates: map[v1.VersionedRef]*v1.ClusterTemplate{}, platforms: map[v1.VersionedRef]*v1.Platform{}}
 }
