@@ -69,7 +69,7 @@ func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*inp
 	docs, err := a.readDocuments(f.files)
 	in, problems := &input{sourceSet: newSourceSet()}, []error{err}
 	for _, doc := range docs {
-		problems = append(problems, in.add(doc))
+		problems = append(problems, in.add(ctx, doc))
 	}
 	problems = append(problems, a.loadOverrides(&in.sourceSet, f))
 	seen := map[driver.Key]*inputRecord{}
@@ -96,10 +96,10 @@ func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*inp
 	return in, nil
 }
 
-func (in *input) add(doc *yamlfile.Document) error {
+func (in *input) add(ctx context.Context, doc *yamlfile.Document) error {
 	switch kind := doc.Kind(); kind {
 	case v1.ClusterTemplateKind:
-		return in.addTemplate(doc)
+		return in.addTemplate(ctx, doc)
 	case v1.PlatformKind:
 		return in.addPlatform(doc)
 	case v1.WorkloadClusterKind, "":

@@ -9,6 +9,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/chart"
 	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/machines/catalog"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
@@ -36,10 +37,13 @@ type sourceSet struct {
 	charts       *chart.Fetcher
 }
 
-func (c *sourceSet) addTemplate(doc *yamlfile.Document) error {
+func (c *sourceSet) addTemplate(ctx context.Context, doc *yamlfile.Document) error {
 	template := &v1.ClusterTemplate{}
 	if err := doc.DecodeKind(gvr.ClusterTemplate, template); err != nil {
 		return err
+	}
+	if _, err := catalog.Complete(ctx, template); err != nil {
+		return doc.Locate(err)
 	}
 	if first := c.templates[template.Spec.VersionedRef]; first != nil && !reflect.DeepEqual(first.Spec, template.Spec) {
 		return doc.Locate(problem.Field("spec.version", "template %s is given twice, with different contents", template.Spec.VersionedRef))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/templates"
@@ -24,8 +25,7 @@ func renderText(text string, values map[string]any) (templates.Output, error) {
 	})
 }
 
-func renderMap(t *testing.T, text string, values map[string]any) (got map[string]any) {
-	t.Helper()
+func renderMap(t require.TestingT, text string, values map[string]any) (got map[string]any) {
 	out, err := renderText(text, values)
 	require.NoError(t, err, text)
 	docs, err := out.Documents()
@@ -78,6 +78,17 @@ func TestV2_PasswordArrivesWholeFromGoTemplates(t *testing.T) {
 func TestValueThatEqualsTheTemplatesOwnTextAddsNoStructure(t *testing.T) {
 	got := renderMap(t, `{{ "a: b" }}`+"\nv: {{ .x }}\nw: {{ dict \"a\" \"b\" | toYaml }}", map[string]any{"x": "a: b"})
 	assert.Equal(t, map[string]any{"a": "b", "v": "a: b", "w": "a: b"}, got)
+}
+
+func TestAnyStringArrivesWhole(t *testing.T) {
+	pieces := rapid.OneOf(rapid.SampledFrom([]string{"\n", " ", ": ", "- ", "#", `"`, "'", `\`, "---", "{{", "}}", "%s", "\t", "\r", "\u2028", "\ufeff"}), rapid.StringN(0, 3, -1))
+	rapid.Check(t, func(r *rapid.T) {
+		value := "=" + strings.Join(rapid.SliceOfN(pieces, 0, 6).Draw(r, "pieces"), "")
+		text := rapid.SampledFrom(placements).Draw(r, "placement")
+		if !strings.Contains(value, "\x00\x01") {
+			require.Equal(r, map[string]any{"v": value}, renderMap(r, text, map[string]any{"x": value}))
+		}
+	})
 }
 
 func FuzzValuesStayValues(f *testing.F) {

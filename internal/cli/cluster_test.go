@@ -1,0 +1,112 @@
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"slipway.dev/slipway/internal/cli"
+	"slipway.dev/slipway/test/harness"
+)
+
+// trigger calls a function when some text is written to it.
+type trigger struct {
+	strings.Builder
+	text string
+	fire func()
+}
+
+func (w *trigger) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), w.text) {
+		w.fire()
+	}
+	return w.Builder.Write(p)
+}
+
+func (w *trigger) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
+
+func TestCommandsOnOneCluster(t *testing.T) {
+	namespace := harness.Namespace(t, harness.Admin(t))
+	global := []string{"--kubeconfig", harness.AdminKubeconfig(t), "-n", namespace}
+	slipway := func(stdin string, args ...string) outcome {
+		return command(context.Background(), stdin, append(args, global...)...)
+	}
+	inScratchFolder(t, map[string]string{
+		"shop.yaml":           shopRecord + "  platform: {delivery: Direct, values: {text: one}}\n",
+		"p/platform.yaml":     strings.Replace(notePlatform, "notes", harness.Name("notes"), 1),
+		"p/bundles/full.yaml": noteBundle,
+	})
+	with := func(verb string, more ...string) []string {
+		return append([]string{verb, "-f", "shop.yaml", "--platform", "p"}, more...)
+	}
+	slipway("", "init").succeeds(t)
+	t.Cleanup(func() { slipway("", "delete", "shop", "--yes", "--ignore-not-found").succeeds(t) })
+
+	t.Run("plan exits with 3 and stores nothing", func(t *testing.T) {
+		plan := slipway("", with("plan", "--exit-code")...)
+		assert.Equal(t, 3, plan.code, plan.stderr)
+		assert.Contains(t, plan.stdout, "+ Cluster "+namespace+"/shop")
+		assert.Contains(t, slipway("", "list").succeeds(t).stderr, "There are no clusters")
+	})
+	t.Run("an engine's problem gets the record's line", func(t *testing.T) {
+		slipway(shopRecord+"  variablesFrom: [{secretRef: {name: gone}}]\n", "apply", "-f-").isRefused(t, "<stdin>:10: spec.variablesFrom", "gone")
+	})
+	t.Run("an interrupted apply says that the next one continues, and it does", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		stderr := &trigger{text: " ready in ", fire: cancel}
+		assert.Equal(t, 1, cli.Main(ctx, with("apply", global...), nil, io.Discard, stderr))
+		assert.Contains(t, stderr.String(), "run the same apply again, and it continues")
+
+		applied := slipway("", with("apply")...).succeeds(t)
+		assert.Equal(t, namespace+"/shop is ready\n", applied.stdout)
+		assert.Contains(t, applied.stderr, "note  ready in")
+		assert.NotContains(t, applied.stderr, "\x1b")
+	})
+	t.Run("the stored record plans no change, and a new value shows its diff", func(t *testing.T) {
+		stored := slipway("", "status", "shop", "-o", "yaml").succeeds(t).stdout
+		assert.Contains(t, slipway(stored, "plan", "-f-", "--exit-code").succeeds(t).stdout, "shop: no changes")
+		assert.Regexp(t, `(?s)Step note.*- +text: one.*\+ +text: two`, slipway(stored, "plan", "-f-", "--set", "text=two").succeeds(t).stdout)
+
+		var plans struct{ Items []struct{ Changed bool } }
+		require.NoError(t, json.Unmarshal([]byte(slipway(stored, "plan", "-f-", "--set", "text=two", "-ojson").succeeds(t).stdout), &plans))
+		assert.True(t, plans.Items[0].Changed)
+	})
+	t.Run("list, status and completion show the cluster and its hold", func(t *testing.T) {
+		assert.Regexp(t, `shop +Ready +3/3 +v1.34.3 +local@1.0.0 +notes-\w+@1.0.0 +- `, slipway("", "list").succeeds(t).stdout)
+		slipway("", "hold", "shop", "note", "--reason", "by hand").succeeds(t)
+		assert.Regexp(t, namespace+` +shop .* note `, slipway("", "list", "-A").succeeds(t).stdout)
+		assert.Regexp(t, `On hold\n.*note +by hand`, slipway("", "status", "shop").succeeds(t).stdout)
+		slipway("", "unhold", "shop", "nope").isRefused(t, "the held steps are note")
+		slipway("", "unhold", "shop", "note").succeeds(t)
+		assert.NotContains(t, slipway("", "status", "shop").succeeds(t).stdout, "On hold")
+
+		assert.Contains(t, command(t.Context(), "", append(append([]string{"__complete", "status"}, global...), "sh")...).stdout, "shop\n")
+		slipway("", "status", "shoq").isRefused(t, `did you mean "shop"?`)
+	})
+	t.Run("kubeconfig prints the file itself", func(t *testing.T) {
+		_, err := clientcmd.RESTConfigFromKubeConfig([]byte(slipway("", "kubeconfig", "shop").succeeds(t).stdout))
+		assert.NoError(t, err)
+	})
+	t.Run("delete wants the name, and a watch sees the cluster go", func(t *testing.T) {
+		slipway("", "delete", "shop").isRefused(t, "--yes")
+		slipway("yes\n", "delete", "shop").isRefused(t, "nothing was deleted")
+
+		watching, started := context.WithCancel(t.Context())
+		stdout, ended := &trigger{text: "shop is Ready", fire: started}, make(chan int, 1)
+		go func() {
+			defer started()
+			ended <- cli.Main(t.Context(), append([]string{"status", "shop", "--watch"}, global...), nil, stdout, io.Discard)
+		}()
+		<-watching.Done()
+		assert.Equal(t, namespace+"/shop is deleted\n", slipway("shop\n", "delete", "shop").succeeds(t).stdout)
+		assert.Zero(t, <-ended)
+		assert.Contains(t, stdout.String(), "shop is Deleting")
+	})
+}
