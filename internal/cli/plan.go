@@ -8,6 +8,7 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/spf13/cobra"
 
+	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -43,6 +44,10 @@ which machines it would replace. It writes nothing. The data of Secrets is maske
 		d, err := a.driver(ctx)
 		if err != nil {
 			return err
+		}
+		if in.charts != nil {
+			// The folder's own charts were not pushed, so only this fetcher has them.
+			ctx = lifecycle.WithCharts(ctx, in.charts)
 		}
 		plans := make([]*driver.Plan, len(in.records))
 		failures := in.each(func(i int, r *inputRecord) (err error) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
 )
 
@@ -53,6 +54,12 @@ func (p *progress) observer(prefix string) func(driver.Event) {
 func (p *progress) finish(succeeded bool) {
 	if p.stopLive != nil {
 		p.stopLive()
+		// The view cuts messages short, and these say what was kept or left out.
+		for _, step := range p.board.steps {
+			if (step.state == v1.StepSkipped || step.state == v1.StepHeld) && step.message != "" {
+				p.app.notef("note: %s: %s", step.name, step.message)
+			}
+		}
 	}
 	if timeline := p.board.timeline(cmp.Or(terminalWidth(p.app.stderr), 80), time.Now()); succeeded && timeline != "" {
 		show(p.app.stderr, "\n"+timeline+"\n")

@@ -28,16 +28,14 @@ built-in templates and what -f, --template and --platform give it.`,
 		if err != nil {
 			return err
 		}
+		render := driver.Render
+		if *workload {
+			render = driver.RenderWorkload
+		}
 		var all []*unstructured.Unstructured
 		var problems []error
 		for _, r := range in.records {
-			var objects []*unstructured.Unstructured
-			var warnings []string
-			if *workload {
-				objects, warnings, err = driver.RenderWorkload(cmd.Context(), r.WorkloadCluster, r.sources)
-			} else {
-				objects, err = driver.Render(cmd.Context(), r.WorkloadCluster, r.sources)
-			}
+			objects, warnings, err := render(cmd.Context(), r.WorkloadCluster, r.sources)
 			a.warn(warnings...)
 			all, problems = append(all, objects...), append(problems, in.explain(r, err))
 		}
