@@ -3,15 +3,19 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 	_ "time/tzdata" // Rollout windows name time zones, and a container image may have none.
 
 	"k8s.io/klog/v2"
 
 	"slipway.dev/slipway/internal/cli"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/rancher"
 )
 
 func main() { os.Exit(run()) }
@@ -26,5 +30,16 @@ func run() int {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	klog.SetSlogLogger(slog.Default())
 
+	// Rancher starts a driver with a port and nothing else.
+	if len(os.Args) == 2 && regexp.MustCompile(`^[0-9]+$`).MatchString(os.Args[1]) {
+		if err := rancher.Serve(ctx, os.Args[1]); err != nil {
+			fmt.Fprintln(os.Stderr, "error:", err)
+			if problem.Is(err) {
+				return 2
+			}
+			return 1
+		}
+		return 0
+	}
 	return cli.Main(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }

@@ -64,6 +64,8 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
 	root.AddCommand(inGroup(groupSetup, newInitCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newSandboxCommand(a)))
 
+	root.AddCommand(inGroup(groupSetup, newRancherCommand(a)))
+
 	root.AddCommand(newVersionCommand(a))
 
 	a.prepare(root)

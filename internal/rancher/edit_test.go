@@ -1,0 +1,114 @@
+package rancher
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/rancher/kontainer-engine/types"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+)
+
+func TestAnEditChangesOnlyTheOptionsThatDiffer(t *testing.T) {
+	options := everyOption()
+	stored := requestWith(t, options).first("team", "shop")
+	stored.Spec.Platform.Version = "1.3.0"
+	stored.Spec.Variables = map[string]string{"A": "set with kubectl"}
+	stored.Spec.DeletionPolicy = v1.DeletionOrphan
+	stored.Labels = map[string]string{"ring": "late", "owner": "someone else"}
+	stored.Spec.Assigned = &v1.Assignment{Rollout: "team/up"}
+	stored.Spec.Holds = []v1.Hold{{Step: "app"}}
+
+	options["nodePools"] = `[{"name": "general", "replicas": 5}]`
+	options["variables"] = "A:   b"
+	options["enable"] = []string{}
+	record, err := requestWith(t, options).edited(stored)
+	require.NoError(t, err)
+
+	assert.Equal(t, []v1.NodePool{{Name: "general", Replicas: new(int32(5))}}, record.Spec.NodePools)
+	assert.Empty(t, record.Spec.Platform.Enable, "an emptied list does not arrive, and is still a change")
+	assert.Equal(t, "1.3.0", record.Spec.Platform.Version)
+	assert.Equal(t, "set with kubectl", record.Spec.Variables["A"], "another spelling is no change")
+	assert.Equal(t, v1.DeletionOrphan, record.Spec.DeletionPolicy)
+	assert.Equal(t, map[string]string{"ring": "late"}, record.Labels)
+	assert.Nil(t, record.Spec.Assigned, "applying it would take it from the rollout")
+	assert.Nil(t, record.Spec.Holds)
+}
+
+func TestTakingBackAnEditIsAChange(t *testing.T) {
+	stored, err := requestWith(t, config{"kubernetesVersion": "v1.35.0"}).edited(requestWith(t, nil).first("team", "shop"))
+	require.NoError(t, err)
+	require.Equal(t, "v1.35.0", stored.Spec.KubernetesVersion)
+
+	record, err := requestWith(t, nil).edited(stored)
+	require.NoError(t, err)
+	assert.Equal(t, "v1.34.3", record.Spec.KubernetesVersion)
+}
+
+func TestEditsThatWouldLoseMachinesAreRefused(t *testing.T) {
+	const pools = `[{"name": "general"}]`
+	stored := requestWith(t, config{"nodePools": pools}).first("team", "shop")
+	for want, changes := range map[string]config{
+		`namespace: cannot change once the cluster exists; set it back to "team"`: {"nodePools": pools, "namespace": "other"},
+		`recordName: cannot change`: {"nodePools": pools, "recordName": "other"},
+		`nodePools: did not arrive`: {"nodePools": []any{map[string]any{"name": "general"}}},
+	} {
+		_, err := requestWith(t, changes).edited(stored)
+		assert.ErrorContains(t, err, want)
+	}
+
+	record, err := requestWith(t, config{"nodePools": "[]"}).edited(stored)
+	require.NoError(t, err)
+	assert.Empty(t, record.Spec.NodePools)
+}
+
+// The fixture is what released drivers have left in Rancher and on records. Never edit it; add one for a new format.
+func TestStateInFormat1IsStillRead(t *testing.T) {
+	data, err := os.ReadFile("testdata/format-1.json")
+	require.NoError(t, err)
+	var fixture struct{ Metadata, Annotations map[string]string }
+	require.NoError(t, json.Unmarshal(data, &fixture))
+
+	m, err := readMetadata(&types.ClusterInfo{Metadata: fixture.Metadata})
+	require.NoError(t, err)
+	assert.Equal(t, metadata{Format: 1, ClusterID: "c-abcde", Namespace: "team", Name: "shop", WaitSeconds: 90}, m)
+	assert.Equal(t, 90*time.Second, m.wait())
+
+	// A digest that came out differently now would make an unrelated edit overwrite that option's field.
+	assert.Equal(t, fixture.Annotations, requestWith(t, everyOption()).first("team", "shop").Annotations)
+}
+
+func TestNewerOrDamagedStateIsRefused(t *testing.T) {
+	for text, want := range map[string]string{`{"format": 2, "name": {}}`: "install the newer Slipway driver", `{"form`: "is damaged"} {
+		_, err := readMetadata(&types.ClusterInfo{Metadata: map[string]string{metadataKey: text}})
+		assert.ErrorContains(t, err, want)
+
+		stored := requestWith(t, nil).first("team", "shop")
+		stored.Annotations[givenAnnotation] = text
+		_, err = requestWith(t, nil).edited(stored)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAReplyKeepsWhatRancherStored(t *testing.T) {
+	stored := &types.ClusterInfo{Endpoint: "https://api", ServiceAccountToken: "token", Metadata: map[string]string{"other": "kept"}}
+	reply := metadata{ClusterID: "c-abcde"}.addedTo(stored)
+	assert.Equal(t, "https://api", reply.Endpoint)
+	assert.Equal(t, "token", reply.ServiceAccountToken)
+	assert.Equal(t, map[string]string{"other": "kept", metadataKey: `{"format":1,"clusterID":"c-abcde"}`}, reply.Metadata)
+}
+
+func TestResize(t *testing.T) {
+	pools := []v1.NodePool{{Name: "a"}, {Name: "b", Replicas: new(int32(2))}, {Name: "c"}}
+	require.NoError(t, resize(pools, 7))
+	assert.EqualValues(t, 4, *pools[0].Replicas)
+
+	assert.ErrorContains(t, resize(pools, 2), "must be from 3")
+	assert.ErrorContains(t, resize(pools, 1<<32+3), "must be from 3")
+	assert.ErrorContains(t, resize(nil, 1), "no pool")
+	assert.ErrorContains(t, resize([]v1.NodePool{{Name: "a", Autoscaling: &v1.Autoscaling{Max: 2}}}, 1), `autoscaler sizes pool "a"`)
+}

@@ -1,0 +1,99 @@
+package rancher
+
+import (
+	"github.com/rancher/kontainer-engine/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+)
+
+// The options that the driver reads by name.
+const (
+	namespaceOption = "namespace"
+	nameOption      = "recordName"
+	waitOption      = "waitSeconds"
+	poolsOption     = "nodePools"
+	labelsOption    = "recordLabels" // Rancher rewrites a map called "labels".
+)
+
+// option is one field of Rancher's cluster configuration. Names are camelCase, which Rancher passes on unchanged.
+// There is no password option, because Rancher shows those to a cluster's members, and no default, because Rancher
+// applies defaults only on some routes.
+type option struct {
+	name  string
+	kind  string
+	usage string
+	// field points into a record that has been through expand. It is nil for an option that steers the driver.
+	field func(*v1.WorkloadCluster) any
+}
+
+func options() []option {
+	type record = *v1.WorkloadCluster
+	const text, number, flag, list = types.StringType, types.IntType, types.BoolType, types.StringSliceType
+	return []option{
+		{namespaceOption, text, "Namespace of the record in the admin cluster. Fixed once set. Default: the first that the driver may use", nil},
+		{nameOption, text, "Name of the record. Fixed once set. Default: the cluster's name in Rancher", nil},
+		{waitOption, number, "How long each attempt works on the cluster before it reports progress, up to 3600. Default: 600", nil},
+		{"revision", text, "Any text. Rancher calls the driver only when an option changes, so change this to run again", nil},
+		{labelsOption, text, "Labels of the record, which rollouts select by, as a JSON object", func(r record) any { return &r.Labels }},
+
+		{"template", text, "Name of the cluster template. Required", func(r record) any { return &r.Spec.Template.Name }},
+		{"templateVersion", text, "Version of the cluster template. Required", func(r record) any { return &r.Spec.Template.Version }},
+		{"kubernetesVersion", text, "Kubernetes version, such as v1.34.3. Required", func(r record) any { return &r.Spec.KubernetesVersion }},
+		{"variables", text, "The template's variables, as a JSON object", func(r record) any { return &r.Spec.Variables }},
+		{"variablesFrom", text, "Secrets that hold more variables, as a JSON list", func(r record) any { return &r.Spec.VariablesFrom }},
+		{"controlPlaneReplicas", number, "Number of control plane machines. Default: 1", func(r record) any { return &r.Spec.ControlPlane.Replicas }},
+		{"controlPlaneVariables", text, "Variables for the control plane only, as a JSON object", func(r record) any { return &r.Spec.ControlPlane.Variables }},
+		{poolsOption, text, "Pools of workers, as a JSON list", func(r record) any { return &r.Spec.NodePools }},
+
+		{"platform", text, "Name of the platform", func(r record) any { return &r.Spec.Platform.Name }},
+		{"platformVersion", text, "Version of the platform. Required with platform", func(r record) any { return &r.Spec.Platform.Version }},
+		{"bundle", text, "The platform's bundle", func(r record) any { return &r.Spec.Platform.Bundle }},
+		{"delivery", text, "Flux or Direct. Fixed once set. Default: Flux", func(r record) any { return &r.Spec.Platform.Delivery }},
+		{"enable", list, "Optional steps to turn on", func(r record) any { return &r.Spec.Platform.Enable }},
+		{"disable", list, "Steps to turn off", func(r record) any { return &r.Spec.Platform.Disable }},
+		{"values", text, "The bundle's values, as a JSON object", func(r record) any { return &r.Spec.Platform.Values }},
+		{"valuesFrom", text, "Secrets that hold more values, as a JSON list", func(r record) any { return &r.Spec.Platform.ValuesFrom }},
+		{"overrides", text, "Changes to single releases by step name, as a JSON object", func(r record) any { return &r.Spec.Platform.Overrides }},
+		{"adoptedVersion", text, "The platform version that an adopted cluster already runs", func(r record) any { return &r.Spec.Platform.AdoptedVersion }},
+
+		{"imagePullSecrets", text, "Pull secrets to copy into the cluster, as a JSON list", func(r record) any { return &r.Spec.ImagePullSecrets }},
+		{"register", list, "Systems to tell about the cluster: ClusterProfile, ArgoCD, Verrazzano", func(r record) any { return &r.Spec.Register }},
+		{"allow", list, "Consents: Adopt, Downgrade, EmptyBundle, DeleteVolumes", func(r record) any { return &r.Spec.Allow }},
+		{"suspend", flag, "Stop Slipway from changing the cluster", func(r record) any { return &r.Spec.Suspend }},
+	}
+}
+
+func flags() *types.DriverFlags {
+	flags := &types.DriverFlags{Options: map[string]*types.Flag{}}
+	for _, o := range options() {
+		flags.Options[o.name] = &types.Flag{Type: o.kind, Usage: o.usage}
+	}
+	return flags
+}
+
+// expand gives a record its optional parts, so that every option has a field to point to.
+func expand(record *v1.WorkloadCluster) *v1.WorkloadCluster {
+	spec := &record.Spec
+	if spec.Template == nil {
+		spec.Template = &v1.VersionedRef{}
+	}
+	if spec.ControlPlane == nil {
+		spec.ControlPlane = &v1.ControlPlane{}
+	}
+	if spec.Platform == nil {
+		spec.Platform = &v1.PlatformSelection{}
+	}
+	return record
+}
+
+// collapse undoes expand.
+func collapse(record *v1.WorkloadCluster) *v1.WorkloadCluster {
+	spec := &record.Spec
+	if spec.ControlPlane.Replicas == nil && len(spec.ControlPlane.Variables) == 0 {
+		spec.ControlPlane = nil
+	}
+	if spec.Platform.Name == "" {
+		spec.Platform = nil
+	}
+	return record
+}

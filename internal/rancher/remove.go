@@ -1,0 +1,55 @@
+package rancher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rancher/kontainer-engine/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/driver"
+)
+
+// cleanupTimeout bounds the work inside a cluster that is being removed.
+const cleanupTimeout = time.Minute
+
+// Remove fails only if the machines' deletion could not be started. Rancher forgets a cluster after four quick
+// failures, so an error is no way to wait.
+func (a *adapter) Remove(ctx context.Context, info *types.ClusterInfo) error {
+	m, err := readMetadata(info)
+	if err != nil || m.ClusterID == "" {
+		return err
+	}
+	s, err := a.open(m)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	record, err := s.find(ctx)
+	switch {
+	case errors.Is(err, errGone) || err == nil && record == nil:
+		return nil
+	case err != nil:
+		return err
+	case record.Spec.DeletionPolicy == v1.DeletionProtect:
+		return fmt.Errorf(`an administrator has protected the record %s, so its machines stay; remove them with "slipway delete"`, keyOf(record))
+	}
+
+	key := keyOf(record)
+	remove := func(limit time.Duration, noWait bool) error {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		return s.Remove(ctx, key, driver.RunOptions{
+			NoWait: noWait, CleanupTimeout: cleanupTimeout, Progress: func(event driver.Event) { a.logStep(key, event) },
+		})
+	}
+	if err := remove(cleanupTimeout+storeTimeout, true); err != nil {
+		return err
+	}
+	if err := remove(m.wait(), false); err != nil {
+		a.log.Warn(`the machines are being deleted; the operator or "slipway delete" finishes the removal`, "cluster", key.String(), "state", err)
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package rancher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rancher/kontainer-engine/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/driver"
+)
+
+// Rancher sets no deadline, and does nothing else with a cluster during a call, so every call has one of its own.
+const (
+	requestTimeout = time.Minute
+	storeTimeout   = 3 * time.Minute
+)
+
+// Create and Update are the same work, because Rancher picks between them by how its last call ended and not by what
+// exists. Both return once the record and the machines' objects are stored; PostCheck does the waiting.
+func (a *adapter) Create(ctx context.Context, given *types.DriverOptions, info *types.ClusterInfo) (*types.ClusterInfo, error) {
+	return a.Update(ctx, info, given)
+}
+
+// Update returns metadata beside an error that came after a write was tried. From Create, Rancher stores it, and so
+// Remove can find what was left.
+func (a *adapter) Update(ctx context.Context, info *types.ClusterInfo, given *types.DriverOptions) (*types.ClusterInfo, error) {
+	m, err := readMetadata(info)
+	if err != nil {
+		return nil, err
+	}
+	s, err := a.open(m)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	r, err := readRequest(given)
+	if err != nil {
+		return nil, err
+	}
+	s.metadata.ClusterID, s.metadata.WaitSeconds = r.clusterID, r.waitSeconds
+
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	record, err := s.store(ctx, r)
+	if err == nil {
+		s.metadata.Namespace, s.metadata.Name = record.Namespace, record.Name
+	}
+	return s.metadata.addedTo(info), err
+}
+
+func (s *session) store(ctx context.Context, r *request) (*v1.WorkloadCluster, error) {
+	stored, err := s.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil {
+		return s.storeFirst(ctx, r)
+	}
+	record, err := r.edited(stored)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Update(ctx, record, driver.RunOptions{NoWait: true})
+	return record, err
+}
+
+func (s *session) storeFirst(ctx context.Context, r *request) (*v1.WorkloadCluster, error) {
+	name := r.displayName
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		name = r.clusterID
+	}
+	record := r.first(cmp.Or(r.namespace, s.namespaces[0]), cmp.Or(r.name, name))
+	if err := s.allow(record.Namespace); err != nil {
+		return nil, err
+	}
+	if err := s.makeWay(ctx, keyOf(record)); err != nil {
+		return nil, err
+	}
+	_, err := s.Create(ctx, record, driver.RunOptions{NoWait: true})
+	return record, err
+}
+
+// makeWay refuses a name that is taken, unless by a deleted Rancher cluster whose removal nobody has finished.
+func (s *session) makeWay(ctx context.Context, key driver.Key) error {
+	other, err := s.Get(ctx, key)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case err != nil:
+		return err
+	case other.DeletionTimestamp == nil || other.Annotations[v1.RancherAnnotation] == "":
+		return problem.Field(nameOption, "the record %s belongs to another cluster; choose another name", key)
+	}
+	if _, err := s.Converge(ctx, key, driver.RunOptions{CleanupTimeout: cleanupTimeout}); err != nil {
+		return fmt.Errorf("an earlier cluster %s is still being removed: %w", key, err)
+	}
+	return nil
+}
