@@ -67,6 +67,9 @@ func (p *Platform) rehearse(ctx context.Context) (rehearsal, error) {
 			if err == nil {
 				result.bundles = append(result.bundles, bundle)
 				result.warnings = append(result.warnings, bundle.Warnings...)
+				if !slices.ContainsFunc(bundle.Steps, func(s Step) bool { return s.Name != SetupStep }) {
+					result.warnings = append(result.warnings, "bundles/"+name+".yaml: has no steps, so only a record that allows EmptyBundle can use it")
+				}
 				_, err = p.renderSample(ctx, selection, sample, false)
 			}
 			problems = append(problems, err)

@@ -81,7 +81,11 @@ func TestLintFindsWhatOnlySomeClustersWouldMeet(t *testing.T) {
 	})
 	requireProblem(t, err, "own/templates/a.yaml:2")
 
-	warnings, err := lint(fixture.Files{"bundles/full.yaml": "waits: [{name: network, crd: x}]", "platform.yaml": "bootstrap: [netwrok]"})
+	warnings, err := lint(nil)
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(warnings, ""), "bundles/full.yaml: has no steps")
+
+	warnings, err = lint(fixture.Files{"bundles/full.yaml": "waits: [{name: network, crd: x}]", "platform.yaml": "bootstrap: [netwrok]"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{`platform.yaml:4: bootstrap[0]: no bundle has a step "netwrok"; did you mean "network"?`}, warnings)
 }
