@@ -109,6 +109,11 @@ func TestV1V2_FlagsArriveAsTyped(t *testing.T) {
 	inScratchFolder(t, map[string]string{"p/platform.yaml": notePlatform, "p/bundles/full.yaml": noteBundle})
 	for _, value := range []string{"1.30", "yes", "on", "n", "0123", "1e3", "123456789012", "9007199254740993", "a,b=\"c' $d \\ # {{ e }}\n---\nf: g"} {
 		o := command(t.Context(), shopRecord, "render", "-f-", "-ojson", "--platform", "p", "--workload", "--set", "text="+value)
+		if value == "9007199254740993" {
+			// Helm cannot hold this number, so it is refused by name and must be given as text.
+			o.isRefused(t, "spec.platform.values.text")
+			o = command(t.Context(), shopRecord, "render", "-f-", "-ojson", "--platform", "p", "--workload", "--set-string", "text="+value)
+		}
 		assert.Equal(t, map[string]any{"text": value}, renderedKind(t, o, "ConfigMap")["data"])
 
 		o = command(t.Context(), shopRecord, "render", "-f-", "-ojson", "--set-variable", "POD_STARTUP="+value)
