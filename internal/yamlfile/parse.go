@@ -131,8 +131,19 @@ func (s Source) syntaxError(err error) error {
 	}
 	lines := strings.Split(s.Text, "\n")
 	line = firstBadLine(lines, line, message)
+	// These read as the start of a value, which fails only a line or two later.
+	for earlier := min(line, len(lines)) - 1; earlier >= max(line-2, 1); earlier-- {
+		if strings.Contains(lines[earlier-1], ":\u00a0") || isSlashComment(lines[earlier-1]) {
+			line = earlier
+			break
+		}
+	}
 	if line <= len(lines) {
 		switch text := lines[line-1]; {
+		case strings.HasPrefix(text, "```"):
+			message = "this line is a Markdown fence; remove it"
+		case isSlashComment(text):
+			message = "a comment starts with #, not //"
 		case tabIndent.MatchString(text):
 			message = "this line is indented with a tab; YAML takes only spaces"
 		case strings.Contains(text, "\u00a0"):
@@ -151,6 +162,8 @@ func (s Source) syntaxError(err error) error {
 	}
 	return problem.At(s.Name, s.Line(line), "not valid YAML: %s", message)
 }
+
+func isSlashComment(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "//") }
 
 // firstBadLine finds the line at fault. The parser often names the start of the enclosing block, or no line at all, so
 // this looks for the shortest run of lines that fails in the same way.

@@ -116,9 +116,10 @@ func (r *reader) typedScalar(n *yaml.Node, t reflect.Type, path string) any {
 		}
 		return truth
 	case zero.CanInt(), zero.CanUint():
-		whole, err := strconv.ParseInt(n.Value, 10, 64)
+		text := strings.TrimSuffix(n.Value, ".0") // Some programs write every number with a point.
+		whole, err := strconv.ParseInt(text, 10, 64)
 		switch {
-		case err != nil || strconv.FormatInt(whole, 10) != n.Value:
+		case err != nil || strconv.FormatInt(whole, 10) != text:
 			r.refuse(n, path, "must be a whole number in plain digits, such as 3")
 		case zero.CanInt() && zero.OverflowInt(whole), zero.CanUint() && (whole < 0 || zero.OverflowUint(uint64(whole))):
 			r.refuse(n, path, "%d is out of range", whole)
