@@ -27,7 +27,7 @@ import (
 
 // gatedBundle makes the ConfigMap "after" once someone else has made the ConfigMap "gate".
 const gatedBundle = `
-waits: [{name: gate, apiVersion: v1, kind: ConfigMap, namespace: default}]
+waits: [{name: gate, namespace: default, object: {apiVersion: v1, kind: ConfigMap, name: gate}}]
 objects: [{name: after, namespace: default, dependsOn: [gate], manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: after}}]}]`
 
 func openGate(t *testing.T, inside *object.Client) {
