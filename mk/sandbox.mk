@@ -5,10 +5,10 @@ CLUSTER_INVENTORY := sigs.k8s.io/cluster-inventory-api@v0.1.3
 .PHONY: sandbox sandbox-manifests generate-sandbox test-flux
 
 sandbox: sandbox-manifests ## Build bin/slipway-sandbox and Cluster API's three managers
-	CGO_ENABLED=0 go -C sandbox build -o ../bin/slipway-sandbox .
-	CGO_ENABLED=0 go -C sandbox build -o ../bin/capi-core sigs.k8s.io/cluster-api/core
-	CGO_ENABLED=0 go -C sandbox build -o ../bin/capi-bootstrap sigs.k8s.io/cluster-api/bootstrap/kubeadm
-	CGO_ENABLED=0 go -C sandbox build -o ../bin/capi-control-plane sigs.k8s.io/cluster-api/controlplane/kubeadm
+	go -C sandbox build -o ../bin/slipway-sandbox .
+	go -C sandbox build -o ../bin/capi-core sigs.k8s.io/cluster-api/core
+	go -C sandbox build -o ../bin/capi-bootstrap sigs.k8s.io/cluster-api/bootstrap/kubeadm
+	go -C sandbox build -o ../bin/capi-control-plane sigs.k8s.io/cluster-api/controlplane/kubeadm
 
 sandbox-manifests:
 	@set -e; \
@@ -22,13 +22,10 @@ sandbox-manifests:
 	cp "$$inventory/config/crd/bases/multicluster.x-k8s.io_clusterprofiles.yaml" $(SANDBOX_UPSTREAM)
 
 generate-sandbox: ## Regenerate the sandbox provider's deep copies and CRDs
-	CGO_ENABLED=0 go -C sandbox tool controller-gen object crd paths=./api/... output:crd:dir=internal/provider/config
+	go -C sandbox tool controller-gen object crd paths=./api/... output:crd:dir=internal/provider/config
 
-test-flux: sandbox ## Run the Flux tests against Flux's own controllers, which must be on PATH
+test-flux: build sandbox ## Run the Flux tests against Flux's own controllers, which must be on PATH
 	@for program in source-controller helm-controller; do \
 		command -v $$program >/dev/null || { echo "$$program is not on PATH; docs/sandbox.md says how to build it" >&2; exit 1; }; \
 	done
-	@set -e; SLIPWAY_SANDBOX_DIR=$$(mktemp -d); export SLIPWAY_SANDBOX_DIR; \
-	trap 'bin/slipway-sandbox down' EXIT; trap 'exit 130' INT TERM; \
-	bin/slipway-sandbox up; \
-	CGO_ENABLED=0 go test -count=1 -timeout 20m -run Flux ./internal/... ./test/...
+	@hack/with-sandbox.sh go test -count=1 -timeout 20m -run Flux ./internal/... ./test/...

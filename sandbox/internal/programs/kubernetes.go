@@ -77,7 +77,7 @@ func install(ctx context.Context, dir string, progress io.Writer) error {
 			return nil
 		}
 	}
-	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s into %s (once, about 220 MB)\n", kubernetesVersion, dir)
+	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s into %s, this once\n", kubernetesVersion, dir)
 	if condaErr := fromConda(ctx, dir); condaErr != nil {
 		base := fmt.Sprintf("%s/v%s/bin/%s/%s", releases, kubernetesVersion, runtime.GOOS, runtime.GOARCH)
 		if err := fromRelease(ctx, base, dir); err != nil {
