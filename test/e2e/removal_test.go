@@ -206,7 +206,7 @@ func TestR8_ARestoreChangesNothingAndALostClusterGetsNoTwin(t *testing.T) {
 	u := newTeam(t)
 	_, install := u.publishBundle(`
 releases: [{name: network, chart: demo-network, namespace: network, privileged: true, bootstrap: true}]
-secrets: [{name: key, namespace: default, type: Random}]`)
+secrets: [{name: key, namespace: default, type: random}]`)
 	record := recordYAML("shop", "%s, %s, nodePools: [{name: general}], deletionPolicy: Delete", hostedSpec, install)
 	u.apply(record)
 	machineKind := capiClusterKind.GroupVersion().WithKind("Machine")
