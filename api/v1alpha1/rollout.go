@@ -128,13 +128,17 @@ type Stage struct {
 	// UpTo is how many of the rollout's clusters this stage and the earlier ones cover together: a count, or a share
 	// such as 50%, rounded up.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count of at least 1, or a share from 1% to 100%"
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^(100|[1-9][0-9]?)%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 1 && self <= 1000000)",message="must be a count of at least 1, or a share from 1% to 100%"
 	UpTo *intstr.IntOrString `json:"upTo,omitempty"`
 
 	// MaxConcurrent is how many clusters may be changing at once: a count, or a share of the rollout's clusters, rounded
 	// down but at least 1. The default is 10%.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a count of at least 1, or a share from 1% to 100%"
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^(100|[1-9][0-9]?)%$`
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || (self >= 1 && self <= 1000000)",message="must be a count of at least 1, or a share from 1% to 100%"
 	MaxConcurrent *intstr.IntOrString `json:"maxConcurrent,omitempty"`
 
 	// Soak is how long each cluster must stay healthy at the new version.

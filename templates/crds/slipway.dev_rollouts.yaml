@@ -232,12 +232,12 @@ spec:
                       description: |-
                         MaxConcurrent is how many clusters may be changing at once: a count, or a share of the rollout's clusters, rounded
                         down but at least 1. The default is 10%.
+                      pattern: ^(100|[1-9][0-9]?)%$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be a count of at least 1, or a share from 1%
                           to 100%
-                        rule: 'type(self) == int ? self >= 1 && self <= 1000000 :
-                          self.matches(''^(100|[1-9][0-9]?)%$'')'
+                        rule: type(self) != int || (self >= 1 && self <= 1000000)
                     name:
                       description: Name is unique within the rollout.
                       maxLength: 63
@@ -305,12 +305,12 @@ spec:
                       description: |-
                         UpTo is how many of the rollout's clusters this stage and the earlier ones cover together: a count, or a share
                         such as 50%, rounded up.
+                      pattern: ^(100|[1-9][0-9]?)%$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be a count of at least 1, or a share from 1%
                           to 100%
-                        rule: 'type(self) == int ? self >= 1 && self <= 1000000 :
-                          self.matches(''^(100|[1-9][0-9]?)%$'')'
+                        rule: type(self) != int || (self >= 1 && self <= 1000000)
                   required:
                   - name
                   type: object
