@@ -1,0 +1,218 @@
+package rollout
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+)
+
+func stage(name string, maxConcurrent int, soak time.Duration) Stage {
+	return Stage{Name: name, MaxConcurrent: maxConcurrent, Soak: metav1.Duration{Duration: soak}}
+}
+
+// canaryAndRest has started a rollout of one cluster that soaks for an hour, and then three, two at a time.
+func canaryAndRest(t *testing.T, spec v1.RolloutSpec) *simulation {
+	sim := simulate(t, spec, []Stage{stage("canary", 1, time.Hour), stage("rest", 2, 0)}, 1, 3)
+	sim.settle()
+	sim.expect(v1.RolloutProgressing, ">...")
+	return sim
+}
+
+func pastCanary(t *testing.T, spec v1.RolloutSpec) *simulation {
+	sim := canaryAndRest(t, spec)
+	sim.arrive(0)
+	sim.wait(time.Hour)
+	sim.expect(v1.RolloutProgressing, "D>>.")
+	return sim
+}
+
+func TestHealthAtTheOldVersionNeverCounts(t *testing.T) {
+	sim := canaryAndRest(t, v1.RolloutSpec{})
+	sim.become(ready, 0)
+	sim.wait(defaultTimeout - time.Second)
+	sim.expect(v1.RolloutProgressing, ">...")
+	require.Equal(t, sim.now.Add(time.Second), sim.last.wake)
+
+	sim.wait(time.Second)
+	require.Equal(t, "not ready after 30m0s: it still runs platform base 1.0.0", sim.state.Clusters[0].Failure)
+}
+
+func TestASoakKeepsItsClockAcrossARestartAndEndsWithACheck(t *testing.T) {
+	sim := canaryAndRest(t, v1.RolloutSpec{})
+	sim.arrive(0)
+	sim.wait(59 * time.Minute)
+	sim.restart()
+	sim.settle()
+	sim.expect(v1.RolloutSoaking, "u...")
+
+	sim.now = sim.now.Add(time.Minute)
+	sim.decide()
+	sim.expect(v1.RolloutSoaking, "u...")
+	require.Equal(t, []int{0}, sim.last.check)
+	sim.settle()
+	sim.expect(v1.RolloutProgressing, "D>>.")
+}
+
+func TestTimeWithNobodyAtWorkCountsAgainstNoCluster(t *testing.T) {
+	sim := canaryAndRest(t, v1.RolloutSpec{})
+	sim.now = sim.now.Add(24 * time.Hour)
+	sim.restart()
+	sim.settle()
+	sim.expect(v1.RolloutProgressing, ">...")
+}
+
+func TestWhatHappensInASoak(t *testing.T) {
+	dip := func(sim *simulation) {
+		sim.become(busy, 0)
+		sim.wait(time.Second)
+		sim.arrive(0)
+	}
+	for name, test := range map[string]struct {
+		happens func(*simulation)
+		states  string
+	}{
+		"a step fails":               {func(sim *simulation) { sim.become(failed, 0) }, "<..."},
+		"a check fails":              {func(sim *simulation) { sim.answerCheck(0, "no"); sim.settle() }, "<..."},
+		"the cluster goes offline":   {func(sim *simulation) { sim.become(offline, 0); sim.wait(grace) }, "<..."},
+		"a repair restarts the soak": {func(sim *simulation) { dip(sim); sim.wait(59 * time.Minute) }, "u..."},
+		"it keeps needing repair":    {func(sim *simulation) { dip(sim); dip(sim); sim.become(busy, 0) }, "<..."},
+		"its owner scales it":        {func(sim *simulation) { sim.seen[0].generation++; sim.become(busy, 0); sim.wait(10 * time.Minute) }, "u..."},
+		"its record is deleted":      {func(sim *simulation) { sim.seen[0].lost = "gone"; sim.settle() }, "-..."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := canaryAndRest(t, v1.RolloutSpec{})
+			sim.arrive(0)
+			sim.wait(30 * time.Minute)
+			test.happens(sim)
+			sim.expect(map[byte]v1.RolloutPhase{'<': v1.RolloutRollingBack, 'u': v1.RolloutSoaking, '-': v1.RolloutHalted}[test.states[0]], test.states)
+		})
+	}
+}
+
+func TestOnFailureSaysWhatGoesBack(t *testing.T) {
+	sim := pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackStage})
+	sim.become(failed, 1)
+	sim.expect(v1.RolloutRollingBack, "D<<.")
+	sim.arrive(1, 2)
+	sim.expect(v1.RolloutRolledBack, "Dbb.")
+
+	sim = pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackAll})
+	sim.become(failed, 1)
+	sim.arrive(2)
+	sim.expect(v1.RolloutRollingBack, "D<b.")
+	sim.arrive(1)
+	sim.arrive(0)
+	sim.expect(v1.RolloutRolledBack, "bbb.")
+
+	sim = pastCanary(t, v1.RolloutSpec{OnFailure: v1.Halt})
+	sim.become(failed, 1)
+	sim.arrive(2)
+	sim.expect(v1.RolloutHalted, "DFu.")
+	require.False(t, sim.last.working)
+}
+
+func TestAClusterThatCannotGoBackHaltsTheRollout(t *testing.T) {
+	sim := pastCanary(t, v1.RolloutSpec{})
+	sim.state.Clusters[1].NoReturn = "migration 0002 has no down"
+	sim.become(failed, 1)
+	sim.arrive(2)
+	sim.expect(v1.RolloutHalted, "D!b.")
+	require.Contains(t, sim.last.message, "fleet/c1: cannot go back: migration 0002 has no down")
+}
+
+func TestAnOfflineClusterDoesNotHoldUpARollback(t *testing.T) {
+	sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 2)
+	sim.settle()
+	sim.arrive(0)
+	sim.arrive(1)
+	sim.become(offline, 1)
+	sim.spec.Abort = v1.AbortRollback
+	sim.settle()
+	sim.expect(v1.RolloutRollingBack, "D<")
+	sim.wait(grace)
+	sim.expect(v1.RolloutRollingBack, "<!")
+	require.Equal(t, platformAt("1.0.0"), sim.seen[1].target)
+}
+
+func TestDeferredClusters(t *testing.T) {
+	succeeded := func(t *testing.T, spec v1.RolloutSpec) *simulation {
+		sim := simulate(t, spec, []Stage{stage("all", 5, 0)}, 4)
+		sim.seen[1].condition, sim.seen[2].condition, sim.seen[3].condition = offline, frozen, failed
+		sim.settle()
+		sim.arrive(0)
+		sim.expect(v1.RolloutSucceeded, "Dzzz")
+		require.True(t, sim.last.lingering)
+		return sim
+	}
+	t.Run("catch up", func(t *testing.T) {
+		sim := succeeded(t, v1.RolloutSpec{})
+		sim.become(ready, 1, 2, 3)
+		sim.wait(probeLife)
+		sim.arrive(1, 2, 3)
+		sim.expect(v1.RolloutSucceeded, "DDDD")
+		require.False(t, sim.last.working || sim.last.lingering)
+	})
+	t.Run("stay behind after an abort", func(t *testing.T) {
+		sim := succeeded(t, v1.RolloutSpec{})
+		sim.spec.Abort = v1.AbortHalt
+		sim.settle()
+		sim.spec.Abort = ""
+		sim.become(ready, 2)
+		sim.expect(v1.RolloutAborted, "Dzzz")
+	})
+	t.Run("take nobody else back when they fail late", func(t *testing.T) {
+		sim := succeeded(t, v1.RolloutSpec{OnFailure: v1.RollbackAll})
+		sim.become(ready, 2)
+		sim.become(failed, 2)
+		sim.arrive(2)
+		sim.expect(v1.RolloutHalted, "Dzbz")
+	})
+	t.Run("include the unhealthy only on request", func(t *testing.T) {
+		sim := succeeded(t, v1.RolloutSpec{})
+		sim.spec.IncludeUnhealthy = true
+		sim.settle()
+		sim.expect(v1.RolloutSucceeded, "Dzz>")
+	})
+}
+
+func TestAStageThatProvedNothingDoesNotPass(t *testing.T) {
+	sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("canary", 1, 0), stage("rest", 1, 0)}, 1, 1)
+	sim.become(offline, 0)
+	sim.wait(100 * time.Hour)
+	sim.expect(v1.RolloutWaiting, "z.")
+
+	sim = canaryAndRest(t, v1.RolloutSpec{MaxFailures: 3})
+	sim.become(failed, 0)
+	sim.expect(v1.RolloutRollingBack, "<...")
+}
+
+func TestGates(t *testing.T) {
+	sim := simulate(t, v1.RolloutSpec{Paused: true}, []Stage{{Name: "all", MaxConcurrent: 1, Approval: true}}, 1)
+	sim.opens = sim.now.Add(time.Hour)
+	sim.settle()
+	sim.expect(v1.RolloutPaused, ".")
+	sim.spec.Paused = false
+	sim.settle()
+	sim.expect(v1.RolloutAwaitingApproval, ".")
+	sim.spec.Approved = []string{"all"}
+	sim.settle()
+	sim.expect(v1.RolloutWaiting, ".")
+	require.Equal(t, sim.opens, sim.last.wake)
+	sim.wait(time.Hour)
+	sim.expect(v1.RolloutProgressing, ">")
+}
+
+func TestAVersionThatTheOwnerSetIsNotTakenBack(t *testing.T) {
+	sim := canaryAndRest(t, v1.RolloutSpec{})
+	sim.seen[1].target = platformAt("2.0.0")
+	sim.arrive(0, 1)
+	sim.wait(time.Hour)
+	sim.become(failed, 2)
+	sim.arrive(2, 3)
+	require.Equal(t, v1.RolloutRolledBack, sim.last.phase)
+	require.Equal(t, platformAt("2.0.0"), sim.seen[1].target)
+}

@@ -1,0 +1,120 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+)
+
+// condition is a record's status in one word. It always concerns the record's current generation.
+type condition int
+
+const (
+	busy condition = iota
+	ready
+	failed
+	invalid
+	offline
+	frozen // Suspended, or with a step on hold.
+)
+
+// observation is what is known of one cluster now.
+type observation struct {
+	// lost says why the cluster is no longer this rollout's to move.
+	lost            string
+	target, running v1.Versions
+	generation      int64
+	condition       condition
+	message         string
+	// refusal is why the API server would not take the assignment that the cluster's state calls for.
+	refusal string
+
+	probe, health finding
+}
+
+// finding is the outcome of the latest probe or health check of a cluster.
+type finding struct {
+	began, ended time.Time
+	generation   int64
+	// A finding with neither passed nor a failure could not tell.
+	passed  bool
+	failure string
+}
+
+func observe(rollout Key, c *Cluster, record *v1.WorkloadCluster) observation {
+	switch {
+	case record == nil || record.DeletionTimestamp != nil:
+		return observation{lost: "its record was deleted"}
+	case c.ID != "" && cmp.Or(record.Annotations[v1.IDAnnotation], c.ID) != c.ID:
+		return observation{lost: "its record was deleted and made again"}
+	}
+	o := observation{target: record.Spec.Target(), running: record.Status.Running, generation: record.Generation}
+	o.condition, o.message = conditionOf(record)
+	// An edit back to the former version looks like a move not yet written, but for the assignment that it overrode.
+	a := record.Spec.Assigned
+	overridden := c.Order > 0 && a != nil && a.Rollout == rollout.String() && covers(a.To, c.To)
+	if !covers(o.target, c.To) && (overridden || !covers(o.target, c.From)) {
+		o.lost = "someone else set it to " + Describe(only(o.target, c.To))
+	}
+	return o
+}
+
+func conditionOf(record *v1.WorkloadCluster) (condition, string) {
+	status := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
+	switch {
+	case record.Spec.Suspend:
+		return frozen, "suspended"
+	case len(record.Spec.Holds) > 0:
+		return frozen, fmt.Sprintf("step %q is on hold", record.Spec.Holds[0].Step)
+	case meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionReachable):
+		return offline, "offline: " + meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable).Message
+	case status == nil || record.Status.ObservedGeneration != record.Generation:
+		return busy, "no Slipway has acted on its latest spec yet"
+	case record.IsReady():
+		return ready, ""
+	case status.Reason == v1.ReasonFailed:
+		return failed, status.Message
+	case status.Reason == v1.ReasonInvalid:
+		return invalid, status.Message
+	case status.Reason == v1.ReasonSuspended:
+		return frozen, status.Message
+	case len(record.Status.Unfinished) > 0 && record.Status.Unfinished[0].Message != "":
+		return busy, record.Status.Unfinished[0].Name + ": " + record.Status.Unfinished[0].Message
+	}
+	return busy, status.Message
+}
+
+// readyAt is the only test of success. Health at any other version does not count.
+func (o *observation) readyAt(versions v1.Versions) bool {
+	return o.condition == ready && covers(o.target, versions) && covers(o.running, versions)
+}
+
+// obstacle says why the cluster should not start now.
+func (o *observation) obstacle(includeUnhealthy bool) string {
+	switch {
+	case o.condition == frozen || o.condition == offline:
+		return cmp.Or(o.message, "suspended or offline")
+	case o.probe.failure != "":
+		return "offline: " + o.probe.failure
+	case o.condition != ready && !includeUnhealthy:
+		return "not ready beforehand: " + o.message
+	}
+	return ""
+}
+
+// waitsFor says what keeps a cluster that has started from counting.
+func (o *observation) waitsFor(versions v1.Versions) string {
+	switch {
+	case !covers(o.target, versions):
+		return "its record does not have the version yet"
+	case o.condition != ready:
+		return o.message
+	case !covers(o.running, versions):
+		return "it still runs " + cmp.Or(Describe(only(o.running, versions)), "no known version")
+	}
+	return cmp.Or(o.health.failure, "its health has not been confirmed")
+}

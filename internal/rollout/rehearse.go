@@ -1,0 +1,99 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// rehearse renders a record at its new versions, which finds a missing machine image or values that the new schema
+// refuses. It does not contact the cluster, which may be offline.
+func (p *preflight) rehearse(ctx context.Context, record *v1.WorkloadCluster, moved v1.Versions, kubernetesVersion string) error {
+	r := rehearsal{preflight: p, record: record, secrets: &redact.Set{}}
+	var machinesErr, platformErr error
+	if moved.Template != nil || moved.KubernetesVersion != "" {
+		machinesErr = r.renderMachines(ctx)
+	}
+	if record.Spec.Platform != nil {
+		platformErr = r.renderPlatform(ctx, kubernetesVersion)
+	}
+	var errs []error
+	for _, err := range flatten(errors.Join(machinesErr, platformErr)) {
+		if apierrors.IsForbidden(err) {
+			p.warn(fmt.Sprintf("you may not read Secrets in %s, so records that name one were not rendered", record.Namespace))
+			continue
+		}
+		errs = append(errs, r.secrets.Error(err))
+	}
+	return errors.Join(errs...)
+}
+
+type rehearsal struct {
+	*preflight
+	record  *v1.WorkloadCluster
+	secrets *redact.Set
+}
+
+func (r rehearsal) renderMachines(ctx context.Context) error {
+	template, err := r.template(ctx, *r.record.Spec.Template, r.record.Namespace)
+	if err != nil {
+		return err
+	}
+	variables := map[string]string{}
+	for _, source := range r.record.Spec.VariablesFrom {
+		secret, err := r.readSecret(ctx, source.SecretRef.Name)
+		if err != nil {
+			return err
+		}
+		for name, value := range secret.Data {
+			variables[name] = string(value)
+		}
+	}
+	_, err = machines.Render(ctx, machines.Input{Record: r.record, Template: template, SecretVariables: variables})
+	return err
+}
+
+func (r rehearsal) renderPlatform(ctx context.Context, kubernetesVersion string) error {
+	next, err := r.platform(ctx, r.record.Spec.Platform.VersionedRef, r.record.Namespace)
+	if err != nil {
+		return err
+	}
+	_, _, err = workload.Render(ctx, workload.Input{
+		Record: r.record, ID: r.record.Annotations[v1.IDAnnotation], Platform: next, ReadSecret: r.readSecret, Secrets: r.secrets,
+		Cluster: platform.Cluster{
+			Name: r.record.Name, Namespace: r.record.Namespace, Labels: r.record.Labels,
+			KubernetesVersion: kubernetesVersion, APIEndpoint: r.record.Status.Endpoint,
+		},
+	})
+	if errors.Is(err, platform.ErrNeedsCluster) {
+		r.warn(fmt.Sprintf("platform %s reads from the cluster, so it is first rendered when each cluster moves", next.Ref()))
+		return nil
+	}
+	return err
+}
+
+func (r rehearsal) readSecret(ctx context.Context, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	err := r.admin.GetInto(ctx, object.NewRef(gvr.Secret, r.record.Namespace, name), secret)
+	if object.IsAbsent(err) {
+		return nil, problem.New("Secret %s/%s does not exist", r.record.Namespace, name)
+	} else if err != nil {
+		return nil, err
+	}
+	for _, value := range secret.Data {
+		r.secrets.Add(string(value))
+	}
+	return secret, nil
+}
