@@ -1,0 +1,12 @@
+{{- /* The files that "slipway init" installs. They stay on uninstall: records outlive the operator, and so must their protection. */}}
+{{- if .Values.installBase }}
+{{- range $path, $_ := .Files.Glob "files/*/*.yaml" }}
+{{- range regexSplit "(?m)^---$" ($.Files.Get $path) -1 }}
+{{- $object := fromYaml . }}
+{{- if and $object (not (and (eq $object.kind "Namespace") (eq $object.metadata.name $.Release.Namespace))) }}
+---
+{{ merge $object (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

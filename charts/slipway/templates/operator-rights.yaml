@@ -1,0 +1,90 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: slipway-operator
+  namespace: slipway-system
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-operator
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  # It patches finalizers, IDs and spec.assigned. It cannot make or delete a record, a template or a platform.
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [slipway.dev], resources: [workloadclusters/status, rollouts/status], verbs: [update, patch]}
+  - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # Records name Secrets, and templates and registrations make Secrets and ConfigMaps.
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, patch, delete]}
+  - apiGroups:
+      - cluster.x-k8s.io
+      - addons.cluster.x-k8s.io
+      - bootstrap.cluster.x-k8s.io
+      - controlplane.cluster.x-k8s.io
+      - infrastructure.cluster.x-k8s.io
+      - ipam.cluster.x-k8s.io
+    resources: ["*"]
+    verbs: [get, list, watch, create, patch, delete]
+  - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles, clusterprofiles/status], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [clusters.verrazzano.io], resources: [verrazzanomanagedclusters], verbs: [get, list, watch, create, patch, delete]}
+  {{- if and .Values.metrics.enabled .Values.metrics.authenticated }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slipway-operator
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+{{ include "slipway.binding" (list "ClusterRole" "slipway-operator") }}
+---
+# Gathers the rules of every ClusterRole with this label, so that a provider's kinds can be added without the chart.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-operator-providers
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {slipway.dev/aggregate-to-operator: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slipway-operator-providers
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+{{ include "slipway.binding" (list "ClusterRole" "slipway-operator-providers") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: slipway-operator
+  namespace: slipway-system
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: slipway-operator
+  namespace: slipway-system
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+{{ include "slipway.binding" (list "Role" "slipway-operator") }}
+{{- if .Values.rbac.manageAdminCluster }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slipway-operator-admin
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+{{ include "slipway.binding" (list "ClusterRole" "cluster-admin") }}
+{{- end }}

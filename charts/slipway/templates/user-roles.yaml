@@ -1,0 +1,44 @@
+{{- /* None of these is bound to anyone, or added to the built-in roles: a record spends money and yields a kubeconfig. */}}
+# Bind with a RoleBinding in the team's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-team
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-viewer
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch]}
+---
+# Bind with a ClusterRoleBinding, since templates and platforms have no namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-catalog-reader
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
+---
+# What a publisher writes is applied with the operator's rights, and as the administrator of each workload cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-publisher
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch, create, patch, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-metrics-reader
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}

@@ -1,0 +1,95 @@
+{{- $metrics := .Values.metrics }}
+{{- $tlsSecret := and $metrics.enabled $metrics.authenticated $metrics.tlsSecret }}
+{{- range $shard := prepend .Values.shards "" }}
+{{- $name := printf "slipway-operator-%s" $shard | trimSuffix "-" }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: slipway-system
+  labels: {{- include "slipway.labels" $ | nindent 4 }}
+spec:
+  replicas: {{ $.Values.replicas }}
+  selector:
+    matchLabels: {app.kubernetes.io/name: slipway, app.kubernetes.io/instance: {{ $name }}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: slipway, app.kubernetes.io/instance: {{ $name }}}
+    spec:
+      serviceAccountName: slipway-operator
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ $.Values.image | quote }}
+          imagePullPolicy: {{ $.Values.imagePullPolicy }}
+          args:
+            - operator
+            - --health-address=:8081
+            - --drift-interval={{ $.Values.driftInterval }}
+            - --probe-interval={{ $.Values.probeInterval }}
+            - --concurrency={{ $.Values.concurrency }}
+            {{- with $shard }}
+            - --shard={{ . }}
+            {{- end }}
+            {{- if $metrics.enabled }}
+            - --metrics-address=:8080
+            - --metrics-auth={{ $metrics.authenticated }}
+            {{- end }}
+            {{- if $tlsSecret }}
+            - --metrics-cert-dir=/tls
+            {{- end }}
+          {{- with $.Values.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: health, containerPort: 8081}
+            {{- if $metrics.enabled }}
+            - {name: metrics, containerPort: 8080}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+          resources: {{- toYaml $.Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          {{- with $tlsSecret }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+          {{- end }}
+      {{- with $.Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $.Values.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $.Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}
+{{- if $metrics.enabled }}
+---
+# Headless, so that a scraper finds the pods of every shard.
+apiVersion: v1
+kind: Service
+metadata:
+  name: slipway-metrics
+  namespace: slipway-system
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{- include "slipway.labels" . | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+{{- end }}

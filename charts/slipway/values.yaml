@@ -1,0 +1,38 @@
+# The operator's image, from "make image". No public one exists, so push it to your registry and name it here.
+image: slipway:dev
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The CRDs and admission policies. Turn this off where "slipway init" has installed them.
+installBase: true
+
+# Pods per shard. One leads, and the others stand by.
+replicas: 1
+# Each name adds an operator for the records and rollouts labelled slipway.dev/shard=<name>.
+# The first operator serves those without the label.
+shards: []
+
+driftInterval: 15m
+probeInterval: 50s
+concurrency: 16
+
+metrics:
+  enabled: true
+  # Serve TLS, and only to callers bound to the ClusterRole slipway-metrics-reader.
+  authenticated: true
+  # A kubernetes.io/tls Secret in slipway-system. Without one, the certificate is self-signed.
+  tlsSecret: ""
+
+rbac:
+  # Rules for kinds that your templates make outside Cluster API's own groups.
+  extraRules: []
+  # Makes the operator an administrator of this cluster, which a record with existing.adminCluster needs.
+  manageAdminCluster: false
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+# Such as HTTPS_PROXY.
+env: []
+nodeSelector: {}
+tolerations: []

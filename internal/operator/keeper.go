@@ -1,0 +1,180 @@
+package operator
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/driver"
+)
+
+const (
+	firstRetry, longestRetry = 2 * time.Second, 5 * time.Minute
+	// settleTime gathers a burst of hints, such as a Cluster's changes of status, into one run.
+	settleTime = 3 * time.Second
+)
+
+// urgency says how news of an input bears on a cluster.
+type urgency int
+
+const (
+	// irrelevant news asks for nothing.
+	irrelevant urgency = iota
+	// hint asks for a run soon, behind the urgent ones.
+	hint
+	// change asks for a run now, or after the one under way.
+	change
+	// outdated also ends the run under way, which has read the old input.
+	outdated
+)
+
+// keeper decides when one cluster is converged and when it is probed.
+type keeper struct {
+	*clusters
+	key     driver.Key
+	dismiss context.CancelFunc
+	news    chan struct{}
+
+	mu     sync.Mutex
+	record *v1.WorkloadCluster
+	// served is the generation that the last run worked on.
+	served int64
+	// due is when to run next; zero is not until there is news.
+	due    time.Time
+	urgent bool
+	// interrupt ends the attempt that is under way. queued says that it still waits behind routine work.
+	interrupt context.CancelFunc
+	queued    bool
+
+	retry time.Duration // Only run's goroutine uses it.
+}
+
+func newKeeper(c *clusters, record *v1.WorkloadCluster) *keeper {
+	k := &keeper{clusters: c, key: driver.Key{Namespace: record.Namespace, Name: record.Name}, news: make(chan struct{}, 1), record: record, due: time.Now()}
+	// A settled record is checked too, since its inputs may have changed while no operator ran.
+	if record.IsReady() {
+		k.served = record.Generation
+	}
+	return k
+}
+
+func (k *keeper) latest() *v1.WorkloadCluster {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.record
+}
+
+// see takes a newer record. The engine starts again by itself for a new generation, but not for labels, which
+// bundles read.
+func (k *keeper) see(record *v1.WorkloadCluster) {
+	k.mu.Lock()
+	before := k.record
+	k.record = record
+	if record.Generation != before.Generation {
+		k.hurry()
+	}
+	k.mu.Unlock()
+	switch {
+	case !maps.Equal(before.Labels, record.Labels):
+		k.tell(outdated)
+	case annotationsChanged(before.Annotations, record.Annotations):
+		k.tell(change)
+	}
+}
+
+// annotationsChanged ignores the engine adding the ID, and kubectl's copy of the spec.
+func annotationsChanged(before, after map[string]string) bool {
+	if id := before[v1.IDAnnotation]; id != "" && id != after[v1.IDAnnotation] {
+		return true
+	}
+	before, after = maps.Clone(before), maps.Clone(after)
+	for _, ignored := range []string{v1.IDAnnotation, corev1.LastAppliedConfigAnnotation} {
+		delete(before, ignored)
+		delete(after, ignored)
+	}
+	return !maps.Equal(before, after)
+}
+
+func (k *keeper) tell(news urgency) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch news {
+	case hint:
+		k.runBy(time.Now().Add(settleTime))
+		signal(k.news)
+	case change, outdated:
+		k.runBy(time.Now())
+		k.urgent = true
+		if k.hurry(); news == outdated && k.interrupt != nil {
+			k.interrupt()
+		}
+	}
+}
+
+// hurry wakes the keeper, also out of the routine queue. The caller holds mu.
+func (k *keeper) hurry() {
+	if signal(k.news); k.queued {
+		k.interrupt()
+	}
+}
+
+func (k *keeper) runBy(at time.Time) {
+	if k.due.IsZero() || at.Before(k.due) {
+		k.due = at
+	}
+}
+
+func (k *keeper) run(ctx context.Context) {
+	probe := time.NewTimer(upTo(k.ProbeInterval))
+	defer probe.Stop()
+	for ctx.Err() == nil {
+		k.mu.Lock()
+		if k.record.Generation > k.served {
+			k.due, k.urgent = time.Now(), true
+		}
+		var due <-chan time.Time
+		if !k.due.IsZero() {
+			due = time.After(time.Until(k.due))
+		}
+		k.mu.Unlock()
+		select {
+		case <-due:
+			k.attempt(ctx)
+			probe.Reset(upTo(k.ProbeInterval))
+		case <-probe.C:
+			probe.Reset(upTo(k.ProbeInterval))
+			k.probe(ctx)
+		case <-k.news:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// probe keeps Reachable current, and asks for a run if a cluster has come back, or another process left it unfinished.
+func (k *keeper) probe(ctx context.Context) {
+	record := k.latest()
+	reachable := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
+	if reachable == nil || record.DeletionTimestamp != nil || k.engine.Probe(ctx, k.key) != nil {
+		return
+	}
+	state := stateOf(record)
+	if reachable.Reason == v1.ReasonUnreachable || (k.retry == 0 && (state == v1.ReasonProgressing || state == v1.ReasonFailed)) {
+		k.tell(hint)
+	}
+}
+
+// upTo returns a time in the last fifth of an interval, so that clusters that began together drift apart.
+func upTo(interval time.Duration) time.Duration { return interval - rand.N(interval/5) }
+
+func signal(news chan<- struct{}) {
+	select {
+	case news <- struct{}{}:
+	default:
+	}
+}
