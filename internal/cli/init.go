@@ -10,12 +10,19 @@ func newInitCommand(a *app) *cobra.Command {
 		Short: "Prepare the admin cluster, and say what else it lacks",
 		Long: `Install Slipway's CRDs, its namespace, the policies that protect records, and the
 built-in cluster templates. Run it again after upgrading Slipway; it changes no
-workload cluster. It does not install Cluster API, but says if that is missing.`,
+workload cluster. It does not install Cluster API, but says if that is missing.
+
+With --operator it also installs the objects of the Helm chart in charts/slipway.`,
 		Example: `  slipway init
-  slipway init --context admin`,
+  slipway init --context admin --operator --image registry.example.com/slipway:v0.1.0`,
 		Args: takes(),
 	}
+	withOperator := addOperatorFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		operatorObjects, err := withOperator.render(a)
+		if err != nil {
+			return err
+		}
 		d, err := a.driver(cmd.Context())
 		if err != nil {
 			return err
@@ -25,6 +32,9 @@ workload cluster. It does not install Cluster API, but says if that is missing.`
 			return err
 		}
 		a.printf("Slipway is installed in the admin cluster at %s.", a.config.Host)
+		if err := a.installOperator(cmd.Context(), operatorObjects); err != nil {
+			return err
+		}
 		if len(missing) == 0 {
 			a.notef(`Next, "slipway template list" shows what it can make, and "slipway new" prints a record.`)
 			return nil

@@ -64,6 +64,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
 	root.AddCommand(inGroup(groupFleet, newPlatformCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newInitCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newSandboxCommand(a)))
+	root.AddCommand(inGroup(groupSetup, newOperatorCommand(a)), inGroup(groupFleet, newRolloutCommand(a)))
 
 	root.AddCommand(inGroup(groupSetup, newRancherCommand(a)))
 

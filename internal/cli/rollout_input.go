@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/rollout"
+)
+
+// rolloutInput is a rollout as "plan" and "start" take it: from a file, or from flags.
+type rolloutInput struct {
+	file string
+	// spec holds the flags that a file leaves no room for.
+	spec *pflag.FlagSet
+
+	platform, template, kubernetes, selector, canary, maxConcurrent, onFailure, shard string
+	all, includeUnhealthy                                                             bool
+	soak, timeout                                                                     time.Duration
+	maxFailures                                                                       int32
+}
+
+func addRolloutInputFlags(cmd *cobra.Command) *rolloutInput {
+	in := &rolloutInput{spec: pflag.NewFlagSet("", pflag.ContinueOnError)}
+	cmd.Flags().StringVarP(&in.file, "filename", "f", "", "a file with one Rollout, or - for standard input")
+	in.spec.StringVar(&in.platform, "platform", "", "the platform to move to, as NAME@VERSION")
+	in.spec.StringVar(&in.template, "template", "", "the template to move to, as NAME@VERSION")
+	in.spec.StringVar(&in.kubernetes, "kubernetes-version", "", "the Kubernetes version to move to")
+	in.spec.StringVarP(&in.selector, "selector", "l", "", "the labels of the records to move (default all in the namespace)")
+	in.spec.BoolVarP(&in.all, "all-namespaces", "A", false, "move records in every namespace; the same as -n slipway-system")
+	in.spec.StringVar(&in.canary, "canary", "", "the labels of the records that go first (default any one)")
+	in.spec.DurationVar(&in.soak, "soak", rollout.DefaultSoak, "how long the clusters of the first two stages must stay healthy")
+	in.spec.StringVar(&in.maxConcurrent, "max-concurrent", "25%", "how many clusters of the last stage change at once")
+	in.spec.Int32Var(&in.maxFailures, "max-failures", 0, "how many clusters may fail")
+	in.spec.StringVar(&in.onFailure, "on-failure", string(v1.RollbackStage), "RollbackStage, RollbackAll or Halt")
+	in.spec.DurationVar(&in.timeout, "timeout", 0, "how long one cluster may take (default 30m, or 2h if machines are replaced)")
+	in.spec.BoolVar(&in.includeUnhealthy, "include-unhealthy", false, "also move clusters that are not ready beforehand")
+	in.spec.StringVar(&in.shard, "shard", "", "the shard whose operator runs the rollout")
+	cmd.Flags().AddFlagSet(in.spec)
+	cmd.Args = cobra.MaximumNArgs(1)
+	return in
+}
+
+func (in *rolloutInput) read(a *app, args []string) (found *v1.Rollout, err error) {
+	if in.file != "" {
+		return in.fromFile(a, args)
+	}
+	if found, err = in.fromFlags(); err != nil {
+		return nil, err
+	}
+	found.Namespace = a.namespace()
+	if in.all {
+		found.Namespace = v1.SystemNamespace
+	}
+	if len(args) > 0 {
+		found.Name = args[0]
+	}
+	return found, rollout.Validate(found)
+}
+
+func (in *rolloutInput) fromFile(a *app, args []string) (*v1.Rollout, error) {
+	var conflicts []error
+	in.spec.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			conflicts = append(conflicts, problem.Field("--"+flag.Name, "cannot be given with --filename; put it in the file"))
+		}
+	})
+	docs, err := a.readDocuments([]string{in.file})
+	if err := errors.Join(append(conflicts, err)...); err != nil {
+		return nil, err
+	}
+	if len(docs) != 1 {
+		return nil, problem.At(in.file, 0, "has %d documents; give exactly one Rollout", len(docs))
+	}
+	doc, found := docs[0], &v1.Rollout{}
+	if o, err := doc.Object(); err != nil {
+		return nil, err
+	} else if o.GroupVersionKind() != v1.GroupVersion.WithKind(v1.RolloutKind) {
+		return nil, problem.At(doc.File, doc.Line("kind"), "this is a %s of %s, not a Rollout of %s", o.GetKind(), o.GetAPIVersion(), v1.GroupVersion)
+	} else if spec, _ := o.Object["spec"].(map[string]any); spec["selector"] == nil {
+		return nil, problem.At(doc.File, doc.Line("spec"), "spec.selector is missing; write \"selector: {}\" to move every cluster")
+	}
+	if err := doc.Decode(found); err != nil {
+		return nil, err
+	}
+	if a.namespaceFlag != "" && cmp.Or(found.Namespace, a.namespaceFlag) != a.namespaceFlag {
+		return nil, problem.At(doc.File, doc.Line("metadata.namespace"), "the namespace is %s, but --namespace says %s", found.Namespace, a.namespaceFlag)
+	}
+	if found.Namespace = cmp.Or(found.Namespace, a.namespace()); len(args) > 0 {
+		found.Name = args[0]
+	}
+	// What a copy of a stored rollout carries would make the new one look started.
+	delete(found.Annotations, v1.IDAnnotation)
+	found.ObjectMeta = metav1.ObjectMeta{Namespace: found.Namespace, Name: found.Name, Labels: found.Labels, Annotations: found.Annotations}
+	found.Status = v1.RolloutStatus{}
+	return found, locateProblems(rollout.Validate(found), doc.File, doc.Line)
+}
+
+// locateProblems gives each problem with a field its place in the file.
+func locateProblems(err error, file string, line func(field string) int) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			_ = locateProblems(each, file, line)
+		}
+	} else if p, ok := errors.AsType[*problem.Problem](err); ok {
+		p.File, p.Line = file, line(p.Field)
+	}
+	return err
+}
+
+func (in *rolloutInput) fromFlags() (*v1.Rollout, error) {
+	var problems []error
+	version := func(flag, value string) *v1.VersionedRef {
+		if value == "" {
+			return nil
+		}
+		at := strings.IndexAny(value, "@:=")
+		if at < 1 || at == len(value)-1 {
+			problems = append(problems, problem.Field(flag, "write NAME@VERSION, such as base@1.3.0, not %q", value))
+			return nil
+		}
+		return &v1.VersionedRef{Name: value[:at], Version: strings.TrimPrefix(value[at+1:], "v")}
+	}
+	selector := func(flag, value string) *metav1.LabelSelector {
+		parsed, err := rollout.ParseSelector(value)
+		if err != nil {
+			problems = append(problems, problem.Field(flag, "%v", err))
+		}
+		return &parsed
+	}
+	spec := v1.RolloutSpec{
+		Selector: *selector("--selector", in.selector), Stages: rollout.DefaultStages(in.soak),
+		To:          v1.Versions{Platform: version("--platform", in.platform), Template: version("--template", in.template), KubernetesVersion: in.kubernetes},
+		MaxFailures: in.maxFailures, OnFailure: v1.FailurePolicy(in.onFailure), IncludeUnhealthy: in.includeUnhealthy,
+	}
+	if in.platform+in.template+in.kubernetes == "" {
+		problems = append(problems, problem.New("say what to move to, with --platform, --kubernetes-version or --template, or give a file with -f"))
+	}
+	if in.canary != "" {
+		spec.Stages[0].UpTo, spec.Stages[0].Selector = nil, selector("--canary", in.canary)
+	}
+	spec.Stages[len(spec.Stages)-1].MaxConcurrent = new(intstr.Parse(in.maxConcurrent))
+	if in.timeout != 0 {
+		spec.Timeout = &metav1.Duration{Duration: in.timeout}
+	}
+	made := &v1.Rollout{TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.RolloutKind}, Spec: spec}
+	if made.Name = rolloutName(spec.To); in.shard != "" {
+		made.Labels = map[string]string{v1.ShardLabel: in.shard}
+	}
+	return made, errors.Join(problems...)
+}
+
+// rolloutName is the same for the same target, so that running a command again carries on with its rollout.
+func rolloutName(to v1.Versions) string {
+	var parts []string
+	for _, ref := range []*v1.VersionedRef{to.Platform, to.Template} {
+		if ref != nil {
+			parts = append(parts, ref.ObjectName())
+		}
+	}
+	if to.KubernetesVersion != "" {
+		parts = append(parts, "kubernetes-"+strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(to.KubernetesVersion, "v"), "+", "-")))
+	}
+	name := strings.Join(parts, "-")
+	return strings.TrimRight(name[:min(len(name), 63)], "-.")
+}
