@@ -12,9 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/retry"
 
 	"slipway.dev/slipway/internal/problem"
 )
@@ -158,8 +156,3 @@ type refusedError struct {
 func (e *refusedError) Error() string { return fmt.Sprintf("%s was refused: %v", e.ref, e.cause) }
 
 func (e *refusedError) Unwrap() []error { return []error{problem.New("%s", e.Error()), e.cause} }
-
-// OnConflict runs a read-then-write again when the object changed between the two.
-func OnConflict(readThenWrite func() error) error {
-	return retry.RetryOnConflict(wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.6, Jitter: 0.5}, readThenWrite)
-}

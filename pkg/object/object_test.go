@@ -90,6 +90,17 @@ func TestApplyWritesOnlyChanges(t *testing.T) {
 	assert.Equal(t, map[string]any{"a": "b"}, f.apply(f.config("a: b"), us).Object.Object["data"])
 }
 
+func TestACancelledWriteIsNoSuccess(t *testing.T) {
+	f := setUp(t)
+	o := f.config("a: b")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := f.Apply(ctx, o, us)
+	assert.ErrorIs(t, err, context.Canceled)
+	_, err = f.Delete(ctx, object.RefOf(o), us)
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
 func TestApplyRepairsDriftAndKeepsOthersFields(t *testing.T) {
 	f := setUp(t)
 	o := f.config("a: b, c: d")

@@ -11,7 +11,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
 
 	"slipway.dev/slipway/internal/backoff"
 )
@@ -42,6 +44,16 @@ func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, 
 			return err
 		}
 	}
+}
+
+// OnConflict runs a read-then-write again when the object changed between the two.
+func OnConflict(readThenWrite func() error) (err error) {
+	// client-go's own result is nil for an error that wraps a context's, so it is not used.
+	_ = retry.RetryOnConflict(wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.6, Jitter: 0.5}, func() error {
+		err = readThenWrite()
+		return err
+	})
+	return err
 }
 
 func mayPass(err error) bool {

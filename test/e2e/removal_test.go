@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -251,7 +250,7 @@ func TestARecordCanManageTheAdminClusterFromSlipwaysNamespace(t *testing.T) {
 	bare := harness.NewCluster(t, harness.ClusterOptions{APIOnly: true})
 	u := &team{t: t, namespace: v1.SystemNamespace, kubeconfig: bare.Kubeconfig, admin: clientFor(t, bare.Config)}
 	u.slipway("init")
-	u.putSecret("pull", corev1.SecretTypeDockerConfigJson, map[string]string{corev1.DockerConfigJsonKey: "{}"})
+	u.putPullSecret("pull")
 	u.apply(recordYAML("admin", "existing: {adminCluster: true}, imagePullSecrets: [{name: pull, namespaces: [default]}]"))
 	awaitRefusal(t, u.admin, object.NewRef(gvr.Namespace, "", v1.SystemNamespace), "this namespace holds")
 	u.slipway("delete", "admin", "--yes")
