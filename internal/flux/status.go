@@ -140,11 +140,15 @@ func sourceCheck(request string, good func(reading) bool) object.Check {
 		if err != nil || r.observed() && good(r) {
 			return err == nil, "", err
 		}
-		// These two say that source-controller's cache has not seen the repository yet.
 		notReady := r.current(fluxmeta.ReadyCondition, metav1.ConditionFalse)
-		if notReady != nil && r.answered(request) && !slices.Contains([]string{"SourceUnavailable", "NoSourceArtifact"}, notReady.Reason) {
+		if notReady != nil && r.answered(request) && !lacksRepository(notReady) {
 			return false, "", errors.New(notReady.Message)
 		}
 		return false, r.doing(), nil
 	}
+}
+
+// lacksRepository spots a HelmChart whose repository source-controller's cache has not seen yet.
+func lacksRepository(c *metav1.Condition) bool {
+	return c.Reason == "NoSourceArtifact" || strings.HasPrefix(c.Message, "failed to get source")
 }

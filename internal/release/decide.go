@@ -101,7 +101,8 @@ func decide(s state, a attempts, p retryPolicy) Action {
 	switch {
 	case s.Status.IsPending() && s.Busy:
 		return await
-	case s.Status.IsPending():
+	case s.Status.IsPending(), s.Status == rcommon.StatusUninstalling:
+		// An uninstall that stopped may have deleted nothing, so a release that is wanted is mended, not removed.
 		return Unlock
 	}
 	if a.Failures > 0 {
@@ -119,7 +120,7 @@ func decide(s state, a attempts, p retryPolicy) Action {
 	switch {
 	case s.Status == "" || s.Status == rcommon.StatusUninstalled:
 		return Install
-	case s.Status == rcommon.StatusUninstalling || s.Moved:
+	case s.Moved:
 		return Uninstall
 	case s.Status == rcommon.StatusFailed && !s.Fallback:
 		// An upgrade would skip the install hooks, which have never finished.

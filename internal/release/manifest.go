@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -72,7 +73,7 @@ func (e *Engine) place(o *unstructured.Unstructured, namespace string) (*meta.RE
 func (e *Engine) objectsOf(revision *helmrelease.Release) ([]*unstructured.Unstructured, error) {
 	objects, err := parseManifest(strings.NewReader(revision.Manifest))
 	if err != nil {
-		return nil, fmt.Errorf("reading the manifest: %w", err)
+		return nil, problem.New("reading the manifest: %v", err)
 	}
 	for _, o := range objects {
 		if _, err := e.place(o, revision.Namespace); err != nil && !meta.IsNoMatchError(err) {

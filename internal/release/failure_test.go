@@ -1,0 +1,177 @@
+package release_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/internal/release/releasetest"
+	"slipway.dev/slipway/pkg/gvr"
+)
+
+// kill starts an Apply and cuts its connection once a revision is pending, as
+// the death of the process would.
+func (b bench) kill(r release.Release, pending string) {
+	b.T.Helper()
+	client, ended := b.Connect(), make(chan error)
+	go func() { ended <- release.New(client, release.Options{Owner: owner}).Apply(b.T.Context(), r) }()
+	b.AwaitRevision(pending)
+	require.Eventually(b.T, func() bool { return b.Find(gvr.ConfigMap, "reached") != nil && b.Find(gvr.Deployment, "app") != nil }, releasetest.Patience, 50*time.Millisecond)
+	client.Close()
+	require.Error(b.T, <-ended)
+	require.Contains(b.T, b.History(), pending)
+}
+
+func TestP4_StalePendingInstallIsCleared(t *testing.T) {
+	b := newBench(t)
+	hook := releasetest.Hook("after-install", "post-install", "good")
+	b.kill(b.Release(values{"tag": "broken", "extra": []string{hook, releasetest.ConfigMap("reached")}}), "1 pending-install")
+	uid := b.Field(gvr.Deployment, "app", "metadata.uid")
+
+	reasons, err := b.reconcile(b.Release(values{"extra": []string{hook}}, "install: {remediation: {retries: 3}}"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"PendingRelease", "InstallSucceeded"}, reasons)
+	assert.Equal(t, []string{"1 failed", "2 deployed"}, b.History())
+	assert.Equal(t, uid, b.Field(gvr.Deployment, "app", "metadata.uid"), "it was uninstalled")
+	assert.NotNil(t, b.Find(gvr.Job, "after-install"), "the install hook never ran")
+	assert.Nil(t, b.Find(gvr.ConfigMap, "reached"), "an object of the killed revision was left")
+}
+
+func TestP4_StalePendingUpgradeIsCleared(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	pods := b.Pods()
+	b.kill(b.Release(values{"tag": "broken", "extra": []string{releasetest.ConfigMap("reached")}}), "2 pending-upgrade")
+
+	reasons, err := b.reconcile(b.Release(nil))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"PendingRelease", "UpgradeSucceeded"}, reasons)
+	assert.Equal(t, []string{"1 superseded", "2 failed", "3 deployed"}, b.History())
+	assert.Subset(t, b.Pods(), pods)
+	assert.Nil(t, b.Find(gvr.ConfigMap, "reached"))
+}
+
+func TestP4_LivePendingReleaseIsRespected(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	helm := b.HelmCommand("upgrade", "app", "app.tgz", "--set", "startup=4s", "--wait")
+	require.NoError(t, helm.Start())
+	b.AwaitRevision("2 pending-upgrade")
+
+	reasons, err := b.reconcile(b.Release(message("ours")))
+	require.NoError(t, err)
+	require.NoError(t, helm.Wait())
+	assert.Equal(t, []string{"UpgradeSucceeded"}, reasons)
+	assert.Equal(t, []string{"1 superseded", "2 superseded", "3 deployed"}, b.History())
+}
+
+func TestP4_ADeadHelmCommandIsClearedAfterTheTimeout(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	helm := b.HelmCommand("upgrade", "app", "app.tgz", "--set", "tag=broken", "--wait")
+	require.NoError(t, helm.Start())
+	b.AwaitRevision("2 pending-upgrade")
+	require.NoError(t, helm.Process.Kill())
+	require.Error(t, helm.Wait())
+
+	reasons, err := b.reconcile(b.Release(nil, "upgrade: {timeout: 2s, disableWait: true}"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"PendingRelease", "UpgradeSucceeded"}, reasons)
+}
+
+func TestACancelledApplyLeavesNothingPending(t *testing.T) {
+	b := newBench(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() {
+		ended <- b.engine().Apply(ctx, b.Release(values{"tag": "broken"}, "install: {remediation: {retries: -1}}"))
+	}()
+	b.AwaitRevision("1 pending-install")
+	require.Eventually(t, func() bool { return b.Find(gvr.Deployment, "app") != nil }, releasetest.Patience, 50*time.Millisecond)
+	cancel()
+	assert.ErrorIs(t, <-ended, context.Canceled)
+	assert.Equal(t, []string{"1 failed"}, b.History())
+}
+
+func TestAFailedUpgradeIsRolledBackAndRetried(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(message("one")))
+	reasons, err := b.reconcile(b.Release(values{"tag": "broken"}, "upgrade: {timeout: 1s, remediation: {retries: 1}}"))
+	assert.Equal(t, []string{"UpgradeFailed", "RollbackSucceeded", "UpgradeFailed", "RollbackSucceeded"}, reasons)
+	assert.ErrorContains(t, err, "timed out waiting for Deployment "+b.Namespace+"/app")
+	assert.ErrorContains(t, err, "rollback succeeded")
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
+	assert.Equal(t, "one", b.Said())
+
+	b.Requests()
+	b.apply(b.Release(message("one")))
+	assert.Empty(t, b.Writes(), "the rollback is not known for what it restored")
+}
+
+func TestUnlimitedRetriesEndInAnError(t *testing.T) {
+	b := newBench(t)
+	reasons, err := b.reconcile(b.Release(values{"tag": "broken"}, "install: {timeout: 1s, remediation: {retries: -1}}"))
+	assert.ErrorContains(t, err, "install failed: timed out")
+	assert.Equal(t, []string{"InstallFailed"}, reasons)
+
+	refused := values{"extra": []string{releasetest.ConfigMap("Not_A_Name")}}
+	reasons, err = b.reconcile(b.Release(refused, "install: {strategy: {name: RetryOnFailure, retryInterval: 10ms}}"))
+	assert.ErrorContains(t, err, "Not_A_Name")
+	assert.Len(t, reasons, 4)
+
+	b.apply(b.Release(nil))
+}
+
+func TestAFailedHookFailsTheInstallAtOnceAndItIsUninstalled(t *testing.T) {
+	b := newBench(t)
+	reasons, err := b.reconcile(b.Release(values{"extra": []string{releasetest.Hook("check", "post-install", "broken")}},
+		"install: {remediation: {remediateLastFailure: true}}"))
+	assert.ErrorContains(t, err, "Job "+b.Namespace+"/check: failed")
+	assert.Equal(t, []string{"InstallFailed", "UninstallSucceeded"}, reasons)
+	assert.Nil(t, b.Find(gvr.Deployment, "app"))
+
+	b.apply(b.Release(values{"extra": []string{releasetest.Hook("check", "post-install", "good")}}))
+	assert.EqualValues(t, 1, b.Field(gvr.Job, "check", "status.succeeded"))
+}
+
+func TestHelmTests(t *testing.T) {
+	b := newBench(t)
+	with := func(tag string) values {
+		return values{"data": values{"message": tag}, "extra": []string{releasetest.Hook("test", "test", tag), releasetest.Hook("skipped", "test", "broken")}}
+	}
+	const tested = "test: {enable: true, filters: [{name: skipped, exclude: true}]}"
+	reasons, err := b.reconcile(b.Release(with("good"), tested))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"InstallSucceeded", "TestSucceeded"}, reasons)
+	assert.Empty(t, b.plan(b.Release(with("good"), tested)))
+
+	reasons, err = b.reconcile(b.Release(with("broken"), tested, "upgrade: {remediation: {remediateLastFailure: true}}"))
+	assert.ErrorContains(t, err, "test failed")
+	assert.Equal(t, []string{"UpgradeSucceeded", "TestFailed", "RollbackSucceeded"}, reasons)
+	assert.Equal(t, "good", b.Said())
+
+	lenient := b.Release(with("broken"), "test: {enable: true, ignoreFailures: true}")
+	reasons, err = b.reconcile(lenient)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"UpgradeSucceeded", "TestFailed"}, reasons)
+	assert.Empty(t, b.plan(lenient))
+}
+
+func TestHealthExpressions(t *testing.T) {
+	b := newBench(t)
+	const rule = `healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: "data.message == 'well'", failed: "data.message == 'ill'"}]`
+	assert.ErrorContains(t, b.engine().Apply(t.Context(), b.Release(message("ill"), rule)), "failed: data.message == 'ill'")
+	b.apply(b.Release(message("well"), rule))
+}
+
+func TestOldHealthDoesNotCount(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	b.Edit(gvr.Deployment, "app", "spec: {template: {spec: {containers: [{name: app, image: 'app:broken'}]}}}")
+	err := b.engine().Apply(t.Context(), b.Release(nil, "driftDetection: {mode: disabled}", "upgrade: {timeout: 1s}"))
+	assert.ErrorContains(t, err, "timed out waiting for Deployment")
+}
