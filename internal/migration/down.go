@@ -59,3 +59,13 @@ func (w *Work) loadDown(ctx context.Context, m platform.MigrationInfo) ([]platfo
 	}
 	return down, nil
 }
+
+// deleteCleared deletes the downs that no entry needs any more.
+func (w *Work) deleteCleared(ctx context.Context) error {
+	for _, number := range w.store.Get().Cleared {
+		if _, err := w.Client.Delete(ctx, downRef(number), w.Owner); err != nil {
+			return err
+		}
+	}
+	return w.store.Update(ctx, func(log *Log) { log.Cleared = nil })
+}

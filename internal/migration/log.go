@@ -34,6 +34,8 @@ type Log struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Entries are sorted by number.
 	Entries []Entry `json:"entries,omitempty"`
+	// Cleared numbers the migrations whose entry is gone and whose stored down is still to be deleted.
+	Cleared []int `json:"cleared,omitempty"`
 }
 
 // Entry is the record of one migration.

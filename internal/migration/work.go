@@ -59,8 +59,8 @@ func (w *Work) Moves() []Move { return w.moves }
 
 // Begin records the migrations that the cluster does not need. Call it before Run.
 func (w *Work) Begin(ctx context.Context) error {
-	stored := w.store.Get()
-	if slices.Equal(stored.Entries, w.log.Entries) && (stored.Platform == w.log.Platform || !w.Logged()) {
+	stored, next := w.store.Get(), w.log
+	if len(stored.Cleared) == 0 && slices.Equal(stored.Entries, next.Entries) && (stored.Platform == next.Platform || !w.Logged()) {
 		return nil
 	}
 	// A cluster that skipped a migration is in the state that it leads to, and needs its down like any other.
@@ -69,17 +69,15 @@ func (w *Work) Begin(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.store.Update(ctx, func(log *Log) { *log = w.log }); err != nil {
+	next.Cleared = stored.Cleared
+	for _, old := range stored.Entries {
+		next.Cleared = append(next.Cleared, old.Number)
+	}
+	next.Cleared = slices.DeleteFunc(next.Cleared, func(number int) bool { _, kept := next.find(number); return kept })
+	if err := w.store.Update(ctx, func(log *Log) { *log = next }); err != nil {
 		return err
 	}
-	for _, old := range stored.Entries {
-		if _, kept := w.log.find(old.Number); !kept {
-			if _, err := w.Client.Delete(ctx, downRef(old.Number), w.Owner); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return w.deleteCleared(ctx)
 }
 
 // Run carries out one of Moves and stores its outcome. It goes on from the action at which an earlier run stopped.
@@ -105,11 +103,13 @@ func (w *Work) Run(ctx context.Context, move Move) error {
 	if !move.Undo {
 		return w.save(ctx, Entry{MigrationInfo: move.MigrationInfo, Outcome: Succeeded})
 	}
-	if err := w.store.Update(ctx, func(log *Log) { log.drop(move.Number) }); err != nil {
+	if err := w.store.Update(ctx, func(log *Log) {
+		log.drop(move.Number)
+		log.Cleared = append(log.Cleared, move.Number)
+	}); err != nil {
 		return err
 	}
-	_, err = w.Client.Delete(ctx, downRef(move.Number), w.Owner)
-	return err
+	return w.deleteCleared(ctx)
 }
 
 // start lists the move in the log before its first action, with its way back already stored.

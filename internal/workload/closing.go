@@ -41,7 +41,7 @@ func (w *Work) closingTasks(listed []stepEntry) ([]task, error) {
 	if surplus := pullsecret.Surplus(w.before.PullSecrets, copies); !surplus.Empty() {
 		tasks = append(tasks, w.prunePullSecretsTask(surplus, remaining, namesOf(tasks)))
 	}
-	if w.releases.flux != nil && len(w.holds) == 0 {
+	if w.releases.flux != nil {
 		tasks = append(tasks, task{name: prunePrefix + "flux:sources", after: namesOf(tasks), run: w.pruneSources})
 	}
 	return append(tasks, w.recordTask(namesOf(tasks), func(s *state) {

@@ -32,17 +32,16 @@ type releaser interface {
 // delivery is the cluster's way of installing releases.
 type delivery struct {
 	releaser
-	direct *release.Engine
 	// flux is nil under Direct delivery.
 	flux *flux.Delivery
 }
 
 func newDelivery(client *object.Client, kind v1.Delivery, direct release.Options, viaFlux flux.Options) delivery {
-	d := delivery{direct: release.New(client, direct)}
-	d.releaser = d.direct
+	engine := release.New(client, direct)
+	d := delivery{releaser: engine}
 	if kind == v1.DeliveryFlux {
 		viaFlux.Owner, viaFlux.Secrets, viaFlux.DeleteVolumes, viaFlux.Downgrade = direct.Owner, direct.Secrets, direct.DeleteVolumes, direct.Downgrade
-		d.flux = flux.New(client, d.direct, viaFlux)
+		d.flux = flux.New(client, engine, viaFlux)
 		d.releaser = d.flux
 	}
 	return d
@@ -142,23 +141,21 @@ func (w *Work) fluxTask() task {
 	return t
 }
 
-// renamed lists the HelmReleases that must let go of their releases before any step starts: the release now belongs
-// to another step, or the step now has another release. Flux would answer either by uninstalling.
+// renamed lists the HelmReleases that must let go of their releases before any step starts, because the release
+// now belongs to a step of another name. Two HelmReleases would fight over it, and deleting one would uninstall it.
 func renamed(stored, wanted []stepEntry, holds map[string]string) []release.Ref {
 	claims := claimedReleases(wanted)
 	var refs []release.Ref
 	for _, entry := range stored {
 		for _, old := range entry.Releases {
 			_, held := holds[entry.Name]
-			if !held && !slices.Contains(claims, old) && slices.ContainsFunc(claims, func(r release.Ref) bool { return sameRelease(r, old) || sameHelmRelease(r, old) }) {
+			if !held && !slices.Contains(claims, old) && slices.ContainsFunc(claims, func(r release.Ref) bool { return sameRelease(r, old) }) {
 				refs = append(refs, old)
 			}
 		}
 	}
 	return refs
 }
-
-func sameHelmRelease(a, b release.Ref) bool { return a.Namespace == b.Namespace && a.Name == b.Name }
 
 func (w *Work) detachTask(refs []release.Ref) task {
 	return task{name: fluxDetachStep, supporting: true, run: func(ctx context.Context) error {

@@ -33,7 +33,7 @@ func (r *rig) pullSecretsOf(account string) (names []string) {
 
 func TestC2_PullSecretsComeFirstAndFollowTheirSource(t *testing.T) {
 	inBothDeliveries(t, func(t *testing.T, r *rig) {
-		const private = "releases:\n- {name: app, chart: demo-app, namespace: NS, values: {image: " + privateImage + ", imagePullSecrets: [{name: registry}]}}\n"
+		const private = "releases:\n- {name: app, chart: demo-app, namespace: NS, values: {image: " + privateImage + ", imagePullSecrets: [registry]}}\n"
 		r.addPullSecret(v1.PullSecret{Name: "registry"})
 		r.publish("1.0.0", private)
 		r.apply()
@@ -46,7 +46,7 @@ func TestC2_PullSecretsComeFirstAndFollowTheirSource(t *testing.T) {
 
 		rotated := bytes.Replace(harness.PullSecretJSON(), []byte(`{"auths":{`), []byte(`{"auths":{"other.invalid":{"password":"rotated-password"},`), 1)
 		r.sources["registry"][corev1.DockerConfigJsonKey] = rotated
-		r.publish("1.1.0", private+"- {name: more, chart: demo-app, namespace: NS-new, values: {image: "+privateImage+", imagePullSecrets: [{name: registry}]}}")
+		r.publish("1.1.0", private+"- {name: more, chart: demo-app, namespace: NS-new, values: {image: "+privateImage+", imagePullSecrets: [registry]}}")
 		r.apply()
 		r.requireOrder("pullsecret:NS-new", "more")
 		for _, namespace := range namespaces {

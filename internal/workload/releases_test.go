@@ -137,7 +137,7 @@ func TestOnlyRunsTheNamedStepAndPrunesNothing(t *testing.T) {
 	r.apply()
 	r.publish("1.1.0", pair)
 	r.setValues(`{"v": "fix"}`)
-	r.in.Only = []string{"wbe"}
+	r.in.Only = []string{"webb"}
 	r.requireRefused(`did you mean "web"`)
 
 	r.in.Only = []string{"web"}

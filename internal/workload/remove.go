@@ -78,12 +78,7 @@ func (r remover) plan(ctx context.Context, entry stepEntry) ([]object.Change, er
 // remove returns when all is gone, so that an operator's finalizers have run before the operator is removed.
 func (r remover) remove(ctx context.Context, entry stepEntry) error {
 	for _, ref := range entry.Releases {
-		var releases releaser = r.releases
-		// The HelmRelease of this name now serves another release.
-		if slices.ContainsFunc(r.staying, func(staying release.Ref) bool { return sameHelmRelease(staying, ref) }) {
-			releases = r.releases.direct
-		}
-		if err := releases.Remove(ctx, ref); err != nil {
+		if err := r.releases.Remove(ctx, ref); err != nil {
 			return err
 		}
 	}

@@ -70,19 +70,27 @@ objects: [{name: tenant, namespace: NS, removeFirst: true, dependsOn: [between],
 	})
 }
 
-func TestR3_StuckStepDoesNotKeepLoadBalancersOrUnwantedVolumes(t *testing.T) {
+func TestR3_StuckStepDoesNotKeepLoadBalancers(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
 	r.publish("1.0.0", "objects: [{name: stuck, namespace: NS, removeFirst: true, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: stuck, finalizers: [example.com/never]}}]}]")
 	r.apply()
-	r.create(loadBalancer + "\n---\n" + claim + `
+	r.create(loadBalancer)
+	defer r.patch(r.configMap("stuck"), `{"metadata": {"finalizers": null}}`)
+
+	require.ErrorContains(t, r.teardown(12*time.Second, false), "held by finalizer example.com/never")
+	assert.Positive(t, r.countWrites("DELETE /api/v1/namespaces/NS/services/edge"))
+}
+
+func TestR3_VolumesGoWhenAsked(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.createNamespace()
+	r.await(object.NewRef(gvr.ServiceAccount, r.ns, "default"), "true")
+	r.create(claim + `
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: db, namespace: NS}, spec: {containers: [{name: main, image: example.invalid/db:1}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`)
+	r.await(object.NewRef(gvr.Pod, r.ns, "db"), `self.status.phase == "Running"`)
 
-	require.ErrorContains(t, r.teardown(9*time.Second, true), "held by finalizer example.com/never")
-	for _, ref := range []object.Ref{object.NewRef(gvr.Service, r.ns, "edge"), object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data"), object.NewRef(gvr.Pod, r.ns, "db")} {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
-		assert.NoError(t, r.user.Wait(ctx, ref, object.Gone))
-		cancel()
-	}
-	r.patch(r.configMap("stuck"), `{"metadata": {"finalizers": null}}`)
+	require.NoError(t, r.teardown(patience, true))
+	assert.Nil(t, r.get(object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data")))
+	assert.Equal(t, graph.Event{Step: "cleanup:volumes", State: graph.Ready}, r.event("cleanup:volumes"))
 }

@@ -119,7 +119,7 @@ func (r *rig) helmInstall(name string, args ...string) {
 	if _, err := exec.LookPath("helm"); err != nil {
 		r.t.Skip("helm is not on PATH")
 	}
-	app := filepath.Join(harness.Root(r.t), "examples", "platforms", "demo", "charts", "demo-app")
+	app := filepath.Join(harness.Root(r.t), "examples", "platforms", "demo", "charts", "app")
 	helm := exec.Command("helm", append([]string{"upgrade", "--install", "--create-namespace", "--kubeconfig", r.cluster.Kubeconfig, "-n", r.ns, name, app}, args...)...)
 	helm.Env = append(os.Environ(), "HOME="+r.t.TempDir())
 	out, err := helm.CombinedOutput()
