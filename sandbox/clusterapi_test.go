@@ -70,6 +70,10 @@ func TestAKubeadmClusterIsMadeUpgradedAndDeleted(t *testing.T) {
 	poolAndVersion := func(n corev1.Node) string { return n.Labels["pool"] + "@" + n.Status.NodeInfo.KubeletVersion }
 	e.awaitNodes(t, poolAndVersion, "@v1.33.5", "workers@v1.33.5", "workers@v1.33.5")
 
+	t.Log("the provider keeps a field that was set to its zero value")
+	require.True(t, e.admin.exists(t.Context(), e.byKind["LocalCluster"]))
+	assert.Contains(t, e.byKind["LocalCluster"].Object["spec"], "externalCloudProvider")
+
 	t.Log("Cluster API's webhooks and the provider's policy refuse bad changes")
 	refused := func(kind, patch string) error {
 		return e.admin.Patch(t.Context(), e.byKind[kind], client.RawPatch(client.Merge.Type(), []byte(patch)))

@@ -65,6 +65,7 @@ func TestUpIsIdempotentAndNothingOutlivesTheSandbox(t *testing.T) {
 	first := status(t, dir)
 	sandbox(t, dir, "up")
 	require.Equal(t, first, status(t, dir))
+	assert.Equal(t, first.Registry+"\n", sandbox(t, dir, "status", "-o", "registry"))
 	assert.Contains(t, sandbox(t, dir, "kubeconfig"), "server: https://127.0.0.1:")
 
 	t.Log("a killed supervisor takes everything with it, even a hung API server")
@@ -126,7 +127,7 @@ func TestSomeoneElsesKubeconfigIsLeftAlone(t *testing.T) {
 
 func TestBadInputIsNamed(t *testing.T) {
 	dir := os.Getenv("SLIPWAY_SANDBOX_DIR")
-	fails(t, command(dir, "status", "-o", "xml"), 2, "use json or yaml")
+	fails(t, command(dir, "status", "-o", "xml"), 2, "use json, yaml or registry")
 	fails(t, command(dir, "cluster", "stop"), 2, "accepts 1 arg")
 	fails(t, command(dir, "cluster", "stop", "nobody"), 1, `there is no cluster "nobody"`)
 	fails(t, command(dir, "cluster", "create", "../up"), 1, `cluster name "../up"`)

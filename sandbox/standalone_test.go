@@ -80,6 +80,11 @@ func TestWorkloadsMeetAnUnforgivingCluster(t *testing.T) {
 		for _, p := range pods {
 			k.awaitCondition(t, p, "Ready", "True")
 		}
+		supplied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "sandbox-registry"}}
+		require.True(t, connect(t, harness.Admin(t), "default").exists(t.Context(), supplied))
+		supplied.ResourceVersion = ""
+		require.NoError(t, k.Create(t.Context(), supplied))
+		k.awaitCondition(t, k.apply(t, pod("supplied", image, "imagePullSecrets: [{name: sandbox-registry}]"))[0], "Ready", "True")
 		k.awaitPod(t, k.apply(t, pod("unnamed", image, ""))[0], "ImagePullBackOff")
 	})
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -19,8 +20,8 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the sandbox and its clusters; fail if none runs", Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
-			if output != "" && output != "json" && output != "yaml" {
-				return fmt.Errorf("--output %q is not known; use json or yaml", output)
+			if !slices.Contains([]string{"", "json", "yaml", "registry"}, output) {
+				return fmt.Errorf("--output %q is not known; use json, yaml or registry", output)
 			}
 			return nil
 		},
@@ -29,8 +30,12 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if output == "" {
+			switch output {
+			case "":
 				return printStatus(cmd.OutOrStdout(), status)
+			case "registry":
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), status.Registry)
+				return err
 			}
 			data, err := json.MarshalIndent(status, "", "  ")
 			if err == nil && output == "yaml" {
@@ -42,7 +47,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "json or yaml")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "json, yaml, or registry for the registry's host:port alone")
 	return cmd
 }
 

@@ -2,10 +2,12 @@ package kubelet
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The private registry exists only as this rule: its images need these credentials.
@@ -13,6 +15,17 @@ const (
 	privateRegistry = "registry.sandbox.invalid"
 	privateLogin    = "sandbox:sandbox-password"
 )
+
+// NewPullSecret returns a Secret that logs in to the private registry.
+func NewPullSecret(name string) *corev1.Secret {
+	user, password, _ := strings.Cut(privateLogin, ":")
+	config := fmt.Appendf(nil, `{"auths":{%q:{"username":%q,"password":%q}}}`, privateRegistry, user, password)
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Type:       corev1.SecretTypeDockerConfigJson,
+		Data:       map[string][]byte{corev1.DockerConfigJsonKey: config},
+	}
+}
 
 func anyImage(spec *corev1.PodSpec, matches func(image string) bool) bool {
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {

@@ -34,8 +34,8 @@ func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl
 		// Deletion goes by the label, which Cluster API sets along with the owner.
 		return ctrl.Result{}, nil
 	}
-	if controllerutil.AddFinalizer(local, finalizer) {
-		return ctrl.Result{}, p.Update(ctx, local)
+	if patch := changesTo(local); controllerutil.AddFinalizer(local, finalizer) {
+		return ctrl.Result{}, p.Patch(ctx, local, patch)
 	}
 
 	c, err := p.ensureControlPlane(ctx, owner)
@@ -44,8 +44,9 @@ func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl
 	}
 	c.Options.Kubelet.SetPodStartup(local.Spec.PodStartup.Value())
 	if endpoint := (clusterv1.APIEndpoint{Host: "127.0.0.1", Port: int32(c.Port)}); local.Spec.ControlPlaneEndpoint != endpoint {
+		patch := changesTo(local)
 		local.Spec.ControlPlaneEndpoint = endpoint
-		return ctrl.Result{}, p.Update(ctx, local)
+		return ctrl.Result{}, p.Patch(ctx, local, patch)
 	}
 	// Cluster API connects as soon as it reads "provisioned", and if that fails it pauses for 30 s. So the API
 	// server runs and the kubeconfig exists by then, before any control plane machine does.
@@ -97,8 +98,9 @@ func (p *provider) deleteCluster(ctx context.Context, local *localv1.LocalCluste
 	if err := p.clusters.Delete(cluster.Key{Namespace: local.Namespace, Name: clusterName(local)}); err != nil {
 		return ctrl.Result{}, err
 	}
+	patch := changesTo(local)
 	controllerutil.RemoveFinalizer(local, finalizer)
-	return ctrl.Result{}, client.IgnoreNotFound(p.Update(ctx, local))
+	return ctrl.Result{}, client.IgnoreNotFound(p.Patch(ctx, local, patch))
 }
 
 func loadBalancers(ctx context.Context, c *cluster.Cluster) (names []string, err error) {

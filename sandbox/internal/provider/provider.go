@@ -118,6 +118,12 @@ func retryStale(run reconcile.Func) reconcile.Func {
 	}
 }
 
+// changesTo returns a patch of what is changed in an object from now on. An update would drop the fields that the
+// user set to their zero value, and the user's next apply would have to write them again.
+func changesTo(object client.Object) client.Patch {
+	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
+}
+
 func clusterName(object client.Object) string { return object.GetLabels()[clusterv1.ClusterNameLabel] }
 
 // owner loads the Cluster or Machine that owns an object. It reports false until Cluster API has set one.

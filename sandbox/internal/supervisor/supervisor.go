@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"slipway.dev/slipway/sandbox/internal/capi"
 	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/control"
 	"slipway.dev/slipway/sandbox/internal/flux"
 	"slipway.dev/slipway/sandbox/internal/home"
+	"slipway.dev/slipway/sandbox/internal/kubelet"
 	"slipway.dev/slipway/sandbox/internal/pki"
 	"slipway.dev/slipway/sandbox/internal/process"
 	"slipway.dev/slipway/sandbox/internal/programs"
@@ -98,6 +100,9 @@ func startAdmin(ctx context.Context, group *process.Group, clusters *cluster.Set
 	})
 	if err == nil {
 		err = admin.AwaitControllers(ctx)
+	}
+	if err == nil {
+		_, err = admin.Client.CoreV1().Secrets(metav1.NamespaceDefault).Create(ctx, kubelet.NewPullSecret("sandbox-registry"), metav1.CreateOptions{})
 	}
 	return admin, started, err
 }
