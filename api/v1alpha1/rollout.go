@@ -67,6 +67,7 @@ type RolloutSpec struct {
 	// MaxFailures is how many clusters may fail. After one more, no further cluster starts.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
 	MaxFailures int32 `json:"maxFailures,omitempty"`
 
 	// OnFailure says what goes back when too many clusters have failed.

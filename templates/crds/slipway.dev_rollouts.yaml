@@ -148,6 +148,7 @@ spec:
                 description: MaxFailures is how many clusters may fail. After one
                   more, no further cluster starts.
                 format: int32
+                maximum: 1000000
                 minimum: 0
                 type: integer
               onFailure:

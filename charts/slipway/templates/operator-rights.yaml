@@ -15,6 +15,8 @@ rules:
   - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, patch]}
   - {apiGroups: [slipway.dev], resources: [workloadclusters/status, rollouts/status], verbs: [update, patch]}
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
+  # A record that goes only because its CRD does must leave its cluster alone.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [workloadclusters.slipway.dev], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # Records name Secrets, and templates and registrations make Secrets and ConfigMaps.
