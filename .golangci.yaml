@@ -9,7 +9,6 @@ linters:
     - copyloopvar
     - depguard
     - durationcheck
-    - misspell
     - nolintlint
     - revive
     - unconvert

@@ -74,7 +74,8 @@ func (r *Registrar) Check() error {
 
 // Entry says what registering with a system would make. It returns ErrNotInstalled if the system's CRD is absent.
 func (r *Registrar) Entry(system v1.Registration) (Entry, error) {
-	entry, sign := Entry{System: system}, schema.GroupVersionKind{}
+	entry := Entry{System: system}
+	var sign schema.GroupVersionKind // A kind whose presence shows that the system is installed.
 	switch system {
 	case v1.RegisterClusterProfile:
 		entry.Object, sign = object.RefOf(r.clusterProfile()), clusterProfileKind
