@@ -19,7 +19,7 @@ const maxFile = 8 << 20
 // Load reads a platform's folder. Paths in its errors are relative to that folder.
 func Load(dir string) (*Platform, error) {
 	if _, err := os.Stat(filepath.Join(dir, configFile)); err != nil {
-		return nil, problem.New("%s is not a platform's folder: %v", dir, err)
+		return nil, problem.New("%s is not a platform's folder: %v%s", dir, err, nearbyFolders(dir))
 	}
 	folder := os.DirFS(dir)
 	files, err := readFiles(folder)
@@ -33,6 +33,21 @@ func Load(dir string) (*Platform, error) {
 	}
 	p.packed = packed
 	return p, nil
+}
+
+// nearbyFolders helps someone who named a platform.yaml itself, or the folder that holds several versions.
+func nearbyFolders(dir string) string {
+	if filepath.Base(dir) == configFile {
+		return "; name its folder, " + filepath.Dir(dir)
+	}
+	found, _ := fs.Glob(os.DirFS(dir), "*/"+configFile)
+	if len(found) == 0 {
+		return ""
+	}
+	for i, file := range found {
+		found[i] = filepath.Join(dir, path.Dir(file))
+	}
+	return "; try " + list(found)
 }
 
 // readFiles reads what goes into the archive. Anything else in the folder, such as a README, may change freely.

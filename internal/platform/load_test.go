@@ -42,6 +42,12 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	_, err := platform.Load(dir)
 	requireProblem(t, err, "is not a platform's folder")
 
+	fixture.Write(t, dir, fixture.Files{"1.0.0/platform.yaml": ""})
+	_, err = platform.Load(dir)
+	requireProblem(t, err, "; try "+filepath.Join(dir, "1.0.0"))
+	_, err = platform.Load(filepath.Join(dir, "1.0.0", "platform.yaml"))
+	requireProblem(t, err, "; name its folder")
+
 	fixture.Write(t, dir, fixture.Files{"platform.yaml": "name: Base\nversion: 1.0\nsources: [{name: a, url: 'https://me:MARKER@example.com'}]"})
 	_, err = platform.Load(dir)
 	for _, want := range []string{"has no bundle", "platform.yaml:1: name", `platform.yaml:2: version: "1.0"`, "platform.yaml:3: sources[0].url: must not hold a login"} {
