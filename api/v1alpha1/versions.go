@@ -30,7 +30,8 @@ type Assignment struct {
 	// To holds the versions to run.
 	To Versions `json:"to"`
 
-	// Overrides holds the spec's versions at the time of writing.
+	// Overrides holds the spec's versions at the time of writing. One that the spec has left is dropped, so that
+	// going back to it does not revive the assignment.
 	Overrides Versions `json:"overrides"`
 
 	// Rollback marks a move back, which needs no Downgrade consent.

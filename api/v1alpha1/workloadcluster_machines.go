@@ -13,6 +13,7 @@ type ControlPlane struct {
 	// Replicas is the number of control plane machines. The default is 1.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	// Variables apply to the control plane only, over the record's.
@@ -36,6 +37,7 @@ type NodePool struct {
 	// Replicas is the number of machines. The default is 1.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	// Autoscaling leaves the number of machines to the cluster autoscaler.
@@ -62,10 +64,12 @@ type NodePool struct {
 type Autoscaling struct {
 	// Min is the fewest machines.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
 	Min int32 `json:"min"`
 
 	// Max is the most machines.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000
 	Max int32 `json:"max"`
 }
 

@@ -43,6 +43,9 @@ const (
 
 // apply checks the record and then runs its graph.
 func (r *run) apply(ctx context.Context, t *tracker) error {
+	if err := r.lapseAssignment(ctx); err != nil {
+		return err
+	}
 	if r.record.Spec.Suspend {
 		t.suspend("the record is suspended; set spec.suspend to false to go on")
 		return nil

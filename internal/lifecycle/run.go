@@ -23,6 +23,8 @@ type run struct {
 	options Options
 	// record has the target versions in its spec.
 	record *v1.WorkloadCluster
+	// written holds the versions that the record's author wrote.
+	written v1.Versions
 	// fence guards every client of the run with its Lease, if it has one.
 	fence   func(*rest.Config) *rest.Config
 	admin   *object.Client
@@ -48,7 +50,7 @@ func (e *Engine) newRun(record *v1.WorkloadCluster, options Options, fence func(
 	if err != nil {
 		return nil, err
 	}
-	r := &run{engine: e, options: options, record: record.Effective(), fence: fence, admin: admin, charts: e.Charts, hidden: &redact.Set{}}
+	r := &run{engine: e, options: options, record: record.Effective(), written: record.Spec.Written(), fence: fence, admin: admin, charts: e.Charts, hidden: &redact.Set{}}
 	r.secrets = &secretReader{admin: admin, namespace: record.Namespace, hidden: r.hidden}
 	return r, nil
 }
@@ -127,9 +129,6 @@ func (r *run) prepareWorkload(ctx context.Context) error {
 func (r *run) known() bool { return r.record.Spec.Existing != nil || r.store.Get().Visited }
 
 func (r *run) workloadInput(facts platform.Cluster) workload.Input {
-	spec := &r.record.Spec
-	rollback := spec.Assigned != nil && spec.Assigned.Rollback && spec.Platform != nil &&
-		sameVersion(spec.Assigned.To.Platform, &spec.Platform.VersionedRef)
 	return workload.Input{
 		Record:     r.record,
 		ID:         r.id,
@@ -139,7 +138,7 @@ func (r *run) workloadInput(facts platform.Cluster) workload.Input {
 		Secrets:    r.hidden,
 		Charts:     r.charts,
 		Only:       r.options.Only,
-		Downgrade:  rollback || spec.Allows(v1.AllowDowngrade),
+		Downgrade:  r.mayDowngrade(),
 		Visited:    r.store.Get().Visited,
 	}
 }

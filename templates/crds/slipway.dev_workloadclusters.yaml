@@ -91,8 +91,9 @@ spec:
                   files.
                 properties:
                   overrides:
-                    description: Overrides holds the spec's versions at the time of
-                      writing.
+                    description: |-
+                      Overrides holds the spec's versions at the time of writing. One that the spec has left is dropped, so that
+                      going back to it does not revive the assignment.
                     properties:
                       kubernetesVersion:
                         description: KubernetesVersion is a version such as v1.34.3.
@@ -199,6 +200,7 @@ spec:
                     description: Replicas is the number of control plane machines.
                       The default is 1.
                     format: int32
+                    maximum: 1000000
                     minimum: 1
                     type: integer
                   variables:
@@ -333,11 +335,13 @@ spec:
                         max:
                           description: Max is the most machines.
                           format: int32
+                          maximum: 1000000
                           minimum: 1
                           type: integer
                         min:
                           description: Min is the fewest machines.
                           format: int32
+                          maximum: 1000000
                           minimum: 0
                           type: integer
                       required:
@@ -365,6 +369,7 @@ spec:
                       description: Replicas is the number of machines. The default
                         is 1.
                       format: int32
+                      maximum: 1000000
                       minimum: 0
                       type: integer
                     taints:

@@ -142,3 +142,33 @@ func TestP3_AChainOfEightReleasesTakesSecondsThroughFlux(t *testing.T) {
 		assert.Less(t, gap.Seconds(), 25.0, "Flux rechecks an unmet dependency after 30 s")
 	}
 }
+
+func TestAnAssignmentThatLapsedStaysLapsed(t *testing.T) {
+	t.Parallel()
+	u := newTeam(t)
+	apply := func(version string) string {
+		u.try(recordYAML("c", "template: {name: local-hosted, version: 1.0.0}, suspend: true, kubernetesVersion: %s", version), "apply", "-f", "-")
+		return u.record("c").Spec.Target().KubernetesVersion
+	}
+	apply("v1.33.0")
+	_, err := u.admin.Merge(t.Context(), object.NewRef(gvr.WorkloadCluster, u.namespace, "c"), map[string]any{"spec": map[string]any{
+		"assigned": v1.Assignment{To: v1.Versions{KubernetesVersion: "v1.34.3"}, Overrides: v1.Versions{KubernetesVersion: "v1.33.0"}},
+	}})
+	require.NoError(t, err)
+	assert.Equal(t, "v1.34.3", apply("v1.33.0"))
+	assert.Equal(t, "v1.34.3", apply("v1.34.3"))
+	assert.Equal(t, "v1.33.0", apply("v1.33.0"))
+}
+
+// A count past 32 bits would make the list of records unreadable, and so stop the operator for every team.
+func TestTheAPIServerRefusesCountsThatGoCannotRead(t *testing.T) {
+	t.Parallel()
+	u := newTeam(t)
+	for _, spec := range []string{"controlPlane: {replicas: 99999999999}", "nodePools: [{name: a, replicas: 99999999999}]",
+		"nodePools: [{name: a, autoscaling: {min: 1, max: 99999999999}}]"} {
+		record := manifestOf(t, "%s", recordYAML("c", "%s, %s", hostedSpec, spec))
+		record.SetNamespace(u.namespace)
+		_, err := u.admin.Diff(t.Context(), record, object.Owner{ID: "test"})
+		assert.ErrorContains(t, err, "less than or equal to 1000000", spec)
+	}
+}
