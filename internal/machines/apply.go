@@ -6,6 +6,7 @@ import (
 
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
+	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -44,7 +45,7 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 	}
 	goal := progress.Goal{Ready: w.desired.HasPlatform}
 	if w.upgrading() && len(w.workers) > 0 {
-		if err := follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string { return progress.ControlPlane(s, goal) }); err != nil {
+		if _, err := w.await(ctx, progress.ControlPlane, goal); err != nil {
 			return err
 		}
 		for _, o := range w.objects.Where(func(o capi.Object) bool { return slices.Contains(w.workers, o) }) {
@@ -56,8 +57,8 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 	for _, worker := range w.objects.Where(capi.IsWorker) {
 		goal.Workers = append(goal.Workers, capi.LinkTo(worker))
 	}
-	var last progress.Snapshot
-	if err := follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string { last = s; return progress.Cluster(s, goal) }); err != nil {
+	last, err := w.await(ctx, progress.Cluster, goal)
+	if err != nil {
 		return err
 	}
 	if err := w.prune(ctx, &ledger); err != nil {
@@ -67,6 +68,21 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 		w.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
 	}
 	return nil
+}
+
+// await follows the cluster to a goal, and gives up at once if someone deletes it.
+func (w *Work) await(ctx context.Context, waitingFor func(progress.Snapshot, progress.Goal) string, goal progress.Goal) (last progress.Snapshot, err error) {
+	deleted := func() bool { return last.Cluster == nil || last.Cluster.GetDeletionTimestamp() != nil }
+	err = follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string {
+		if last = s; deleted() {
+			return ""
+		}
+		return waitingFor(s, goal)
+	})
+	if err == nil && deleted() {
+		err = problem.New("%s was deleted; restore it, or delete the record and make it again", w.desired.Cluster)
+	}
+	return last, err
 }
 
 // Note returns, after Finish, what a user should know about a cluster that counts as done, or "".

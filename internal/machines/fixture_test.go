@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -36,9 +35,6 @@ type fixture struct {
 	template *v1.ClusterTemplate
 	secrets  map[string]string
 	state    machines.State
-
-	mu      sync.Mutex
-	reports []string
 }
 
 func builtin(t *testing.T, name string) *v1.ClusterTemplate {
@@ -69,9 +65,6 @@ func newFixture(t *testing.T, template *v1.ClusterTemplate, namespace, name stri
 		Spec:       v1.WorkloadClusterSpec{KubernetesVersion: "v1.33.5"},
 	}}
 	f.ctx = object.WithReporter(context.Background(), func(_ context.Context, message string) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.reports = append(f.reports, message)
 		t.Log(time.Now().Format("04:05.0"), message)
 	})
 	t.Cleanup(func() {

@@ -3,6 +3,7 @@ package machines_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,15 +19,15 @@ import (
 
 func TestLifeOfAClusterFromAClusterctlTemplate(t *testing.T) {
 	t.Parallel()
-	liveThrough(newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", "plain"), "1 machine replaced")
+	liveThrough(newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", strings.Repeat("long-", 12)+"one"), "1 machine replaced")
 }
 
 func TestLifeOfAClusterFromAClusterClass(t *testing.T) {
 	t.Parallel()
-	liveThrough(newFixture(t, builtin(t, "clusterclass"), "", "classy"), "up to 1 machine replaced, as the ClusterClass decides")
+	liveThrough(newFixture(t, builtin(t, "clusterclass"), "", strings.Repeat("long-", 12)+"two"), "up to 1 machine replaced, as the ClusterClass decides")
 }
 
-// liveThrough takes a cluster with a real KubeadmControlPlane from creation to deletion.
+// liveThrough takes a cluster with a real KubeadmControlPlane from creation to deletion. Its name is as long as one can be.
 func liveThrough(f *fixture, onImageChange string) {
 	spec := &f.record.Spec
 	spec.NodePools = []v1.NodePool{{Name: "general"}}

@@ -3,6 +3,7 @@ package templates
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"regexp"
@@ -29,7 +30,9 @@ type slot struct {
 	variable, value string
 	// indent is the leading white space of the slot's line.
 	indent string
-	place  place
+	// opensLine says that nothing else comes before it on that line.
+	opensLine bool
+	place     place
 }
 
 // substitution holds the slots of one rendering, by the word that stands in for each.
@@ -84,7 +87,7 @@ func (t *Clusterctl) parse(values map[string]string) (*substitution, []any, erro
 	err := expand(&out, t.parts, values, func(variable, value string) {
 		line := out.String()[strings.LastIndexByte(out.String(), '\n')+1:]
 		word := "slipwayslot" + strconv.Itoa(len(s.slots)) + "x"
-		s.slots[word] = &slot{variable: variable, value: value, indent: indentOf(line)}
+		s.slots[word] = &slot{variable: variable, value: value, indent: indentOf(line), opensLine: line == indentOf(line)}
 		out.WriteString(word)
 		size += len(value)
 	})
@@ -96,6 +99,9 @@ func (t *Clusterctl) parse(values map[string]string) (*substitution, []any, erro
 	}
 	places, _, err := locate(out.String())
 	if err != nil {
+		if lone := loneSlot.FindString(out.String()); lone != "" {
+			err = fmt.Errorf("%w; note that %s, on a line of its own, can be the whole value of a field but cannot add fields beside others, which a patch can", err, strings.TrimSpace(lone))
+		}
 		return nil, nil, s.syntaxError(err)
 	}
 	for word, slot := range s.slots {
@@ -123,7 +129,10 @@ func (t *Clusterctl) parse(values map[string]string) (*substitution, []any, erro
 	}
 }
 
-var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var (
+	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	loneSlot      = regexp.MustCompile(`(?m)^ *slipwayslot[0-9]+x *$`)
+)
 
 func (s *substitution) syntaxError(err error) error {
 	line := 0
@@ -235,6 +244,12 @@ func (s *substitution) fillScalar(text string, path []string) (any, error) {
 	}
 	if s.slots[text] == nil {
 		return typed(filled), nil
+	}
+	if first.opensLine {
+		// A fragment of YAML, whose later lines are indented as if it had been pasted.
+		if fragment, ok := collection(first.indent + filled); ok {
+			return fragment, nil
+		}
 	}
 	return unquoted(filled), nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,8 +89,10 @@ func escapeScalar(word, value string, at place) (string, bool) {
 	if at.scalar.Value != word {
 		return "", false
 	}
-	if oneLine && at.inFlow {
-		if _, isList := collection("[" + value + "]"); isList && !strings.Contains(value, "#") {
+	// Lists, maps and quoted words keep their spelling.
+	if at.inFlow || strings.HasPrefix(value, "[") || strings.HasPrefix(value, "{") || simplyQuoted.MatchString(value) {
+		items, ok := collection("[" + value + "]")
+		if list, _ := items.([]any); ok && oneLine && !strings.Contains(value, "#") && (at.inFlow || len(list) == 1 && reflect.DeepEqual(list[0], unquoted(value))) {
 			return value, true
 		}
 	}

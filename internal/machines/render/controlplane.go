@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"strings"
 
 	"slipway.dev/slipway/internal/machines/capi"
 )
@@ -60,8 +61,10 @@ func (b *builder) settleControlPlane(objects capi.Set) {
 	case written == "":
 		b.warn("spec.kubernetesVersion is not passed on: the control plane of template %s has no version; a patch can set one", b.spec.VersionedRef)
 	case capi.SameRelease(written, wanted):
-	case b.versionAlias != "":
-		b.warn("the control plane's version is %s, from %s, and not spec.kubernetesVersion; remove that variable to follow the record", written, b.versionAlias)
+	case b.versionAlias != "" && strings.HasPrefix(written, "v1."):
+		b.refuse("spec.kubernetesVersion", "this is %s, but %s makes the control plane %s; remove that variable, and write any suffix here", wanted, b.versionAlias, written)
+	case b.versionAlias != "": // A distribution with numbers of its own, such as OpenShift.
+		b.warn("spec.kubernetesVersion is not passed on: the control plane's version is %s, from %s", written, b.versionAlias)
 	default:
 		section(holder.Object, versionAt)["version"] = wanted
 		for _, worker := range objects.Where(capi.IsWorker) {

@@ -65,19 +65,36 @@ func Render(ctx context.Context, in Input) (*Desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	var public capi.Set
-	if len(in.SecretVariables) > 0 {
-		// A template that cannot do without the real values leaves this empty, and is named by what it does render.
-		public, _ = newBuilder(t, in.Record, nil, true).build(ctx)
-		if err := context.Cause(ctx); err != nil {
-			return nil, err
-		}
+	public := withoutSecrets(ctx, t, in)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
 	}
 	if objects, err = distinct(nameByContent(objects, public)); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(objects, func(a, b capi.Object) int { return cmp.Compare(rank(a), rank(b)) })
 	return &Desired{Objects: objects, Cluster: object.RefOf(objects.Cluster()), Warnings: actual.warnings, HasPlatform: in.Record.Spec.Platform != nil}, nil
+}
+
+// withoutSecrets renders as if no Secret had been read. It returns nothing if there are none, or if the template
+// cannot do without their real values.
+func withoutSecrets(ctx context.Context, t *template, in Input) capi.Set {
+	if len(in.SecretVariables) == 0 {
+		return nil
+	}
+	if public, err := newBuilder(t, in.Record, nil, true).build(ctx); err == nil {
+		return public
+	}
+	standIns := map[string]string{}
+	for name := range in.SecretVariables {
+		standIns[name] = standIn(name)
+	}
+	public, _ := newBuilder(t, in.Record, standIns, true).build(ctx)
+	return public
+}
+
+func standIn(variable string) string {
+	return "from-secret-" + strings.ToLower(strings.ReplaceAll(variable, "_", "-"))
 }
 
 // rank puts an object after those that it refers to. A controller that misses one waits 30 s before it looks again.

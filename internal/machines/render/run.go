@@ -48,7 +48,7 @@ func (b *builder) run(ctx context.Context, s scope) (*run, error) {
 		if _, set := values[name]; set {
 			continue
 		}
-		if values[name] = "from-secret-" + strings.ToLower(strings.ReplaceAll(name, "_", "-")); !b.standIns {
+		if values[name] = standIn(name); !b.standIns {
 			values[name] = fmt.Sprintf("slipwayunset%dx", len(r.unset))
 			r.unset[values[name]] = name
 		}
@@ -99,8 +99,10 @@ func (b *builder) executePatched(ctx context.Context, s scope, values map[string
 		}
 		dropNulls(o.Object)
 		delete(o.Object, "status")
-		if revision := values[machineRevision]; revision != "" && o.GroupVersionKind().Group != "" && !capi.Is(o, capi.ClusterClass) {
-			annotate(o.Object, revisionAnnotation, revision)
+	}
+	if revision := values[machineRevision]; revision != "" {
+		for _, part := range machineParts(objects) {
+			annotate(part.object.Object, revisionAnnotation, revision)
 		}
 	}
 	return objects, b.place(objects)

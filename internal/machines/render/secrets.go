@@ -20,37 +20,54 @@ const (
 	revisionAnnotation     = "slipway.dev/machine-revision"
 )
 
-func markSecretFields(objects capi.Set, twins map[capi.Object]capi.Object) {
-	mark := func(o capi.Object, path string, ignored ...string) {
-		if o == nil {
-			return
+// machinePart is the part of an object whose change can replace machines.
+type machinePart struct {
+	object capi.Object
+	path   string
+	// ignored are the keys under path that do not count.
+	ignored []string
+}
+
+func machineParts(objects capi.Set) (parts []machinePart) {
+	add := func(o capi.Object, path string, ignored ...string) {
+		if o != nil {
+			parts = append(parts, machinePart{o, path, ignored})
 		}
-		part := func(o capi.Object) map[string]any {
-			fields, _ := capi.Field(o, path).(map[string]any)
-			fields = maps.Clone(fields)
-			maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(ignored, key) })
-			return fields
-		}
-		annotate(o.Object, digestAnnotation, contentDigest(twins[o], part(twins[o])))
-		setSecretFields(o, differences(strings.Split(path, "."), part(o), part(twins[o])))
 	}
 	for _, o := range objects {
 		switch {
 		case capi.IsTemplate(o.GroupVersionKind().GroupKind()):
-			mark(o, "spec")
+			add(o, "spec")
 		case capi.Is(o, capi.Cluster) && capi.HasTopology(o):
-			mark(o, "spec.topology", "workers", "controlPlane")
+			add(o, "spec.topology", "workers", "controlPlane")
 		case capi.Is(o, capi.Cluster):
-			if controlPlane := objects.Find(capi.ControlPlane(o)); controlPlane != nil && capi.HasMachines(controlPlane) {
-				mark(controlPlane, "spec", "replicas")
+			if controlPlane := objects.Find(capi.ControlPlane(o)); capi.HasMachines(controlPlane) {
+				add(controlPlane, "spec", "replicas")
 			}
 		case capi.IsWorker(o):
-			mark(o, "spec.template.spec")
+			add(o, "spec.template.spec")
 			if capi.Is(o, capi.MachinePool) {
-				mark(objects.Find(capi.Infrastructure(o)), "spec")
-				mark(objects.Find(capi.Bootstrap(o)), "spec")
+				add(objects.Find(capi.Infrastructure(o)), "spec")
+				add(objects.Find(capi.Bootstrap(o)), "spec")
 			}
 		}
+	}
+	return parts
+}
+
+// in returns the same part of another object.
+func (p machinePart) in(o capi.Object) map[string]any {
+	fields, _ := capi.Field(o, p.path).(map[string]any)
+	fields = maps.Clone(fields)
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(p.ignored, key) })
+	return fields
+}
+
+func markSecretFields(objects capi.Set, twins map[capi.Object]capi.Object) {
+	for _, part := range machineParts(objects) {
+		o, twin := part.object, twins[part.object]
+		annotate(o.Object, digestAnnotation, contentDigest(twin, part.in(twin)))
+		setSecretFields(o, differences(strings.Split(part.path, "."), part.in(o), part.in(twin)))
 	}
 }
 

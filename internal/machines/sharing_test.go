@@ -1,0 +1,126 @@
+package machines_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// withAddon has no infrastructure, so that the sandbox starts nothing for it.
+const withAddon = `
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata: {name: "${CLUSTER_NAME}"}
+spec:
+  infrastructureRef: {apiGroup: infrastructure.sandbox.slipway.dev, kind: LocalCluster, name: "${CLUSTER_NAME}"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: addon}
+data: {level: "${LEVEL:=1}"}
+`
+
+func load(t *testing.T, text string) *v1.ClusterTemplate {
+	template, err := machines.LoadTemplate("test.yaml", []byte(text))
+	require.NoError(t, err)
+	return template
+}
+
+func TestR6_ObjectsWithFixedNamesAreSharedOrRefused(t *testing.T) {
+	a := newFixture(t, load(t, withAddon), "", "a")
+	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+	a.apply()
+
+	b.record.Spec.Variables = map[string]string{"LEVEL": "2"}
+	_, err := b.prepare()
+	require.True(t, problem.Is(err))
+	assert.ErrorContains(t, err, "ConfigMap "+a.record.Namespace+"/addon is also used by another cluster")
+	assert.ErrorContains(t, err, `{target: {kind: ConfigMap, name: addon}, rename: "${CLUSTER_NAME}-addon"}`)
+
+	b.template.Spec.Patches = []v1.TemplatePatch{{Target: &v1.PatchTarget{Kind: "ConfigMap", Name: "addon"}, Rename: "${CLUSTER_NAME}-addon"}}
+	b.work()
+
+	b.template, b.record.Spec.Variables = a.template, nil
+	b.apply()
+	require.NoError(t, machines.Remove(a.within(patience), a.admin, a.owner(), a.state))
+	assert.Equal(t, []string{"b"}, b.names("Cluster"))
+	assert.Contains(t, b.names("ConfigMap"), "addon")
+	require.NoError(t, machines.Remove(b.within(patience), b.admin, b.owner(), b.state))
+	assert.NotContains(t, b.names("ConfigMap"), "addon")
+}
+
+func TestAnOrphanedClusterCanBeAdoptedAndOnlyThen(t *testing.T) {
+	f := newFixture(t, load(t, withAddon), "", "a")
+	f.apply()
+	require.NoError(t, machines.Orphan(f.ctx, f.admin, f.owner(), f.state))
+	require.NoError(t, machines.Remove(f.within(patience), f.admin, f.owner(), f.state))
+	assert.Equal(t, []string{"a"}, f.names("Cluster"))
+
+	f.state = machines.State{}
+	_, err := f.prepare()
+	assert.ErrorContains(t, err, "add Adopt")
+	desired, err := machines.Render(f.ctx, machines.Input{Record: f.record, Template: f.template})
+	require.NoError(t, err)
+	work, err := machines.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
+	require.NoError(t, err)
+	require.NoError(t, work.Apply(f.ctx, f.ledger()))
+	assert.True(t, object.OwnedBy(f.list("Cluster")[0], f.owner().ID))
+}
+
+func TestAWaitEndsWhenTheClusterIsDeleted(t *testing.T) {
+	f := newFixture(t, load(t, withAddon), "", "a")
+	work := f.apply()
+	require.NoError(t, machines.StartRemoval(f.ctx, f.admin, f.owner(), f.state))
+	assert.ErrorContains(t, work.Finish(f.within(patience), f.ledger()), "was deleted")
+}
+
+func TestEveryRefusalIsReportedBeforeAnyWrite(t *testing.T) {
+	f := newFixture(t, load(t, withAddon+`
+---
+{apiVersion: infrastructure.example.com/v1, kind: MoonCluster, metadata: {name: moon}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: everything}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: typo}, datum: {}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: Capital}}
+`), "", "a")
+	_, err := f.prepare()
+	for _, want := range []string{"does not serve MoonCluster", "ClusterRole everything is cluster-scoped", "datum", "Capital"} {
+		assert.ErrorContains(t, err, want)
+	}
+	assert.True(t, problem.Is(err))
+	assert.Empty(t, f.writes())
+}
+
+// The server's webhooks are the judge of what fits. TestLifeOfACluster... runs clusters with such names.
+func TestV3_LongNamesFitAndStayDistinct(t *testing.T) {
+	long := strings.Repeat("n", 62)
+	templates := []*v1.ClusterTemplate{builtin(t, "local"), builtin(t, "local-hosted"), builtin(t, "clusterclass"), loadFile(t, "testdata/kubeadm.yaml")}
+	f := newFixture(t, nil, "", "")
+	for _, f.template = range templates {
+		for _, f.record.Spec.NodePools = range [][]v1.NodePool{nil, {{Name: long + "a"}, {Name: long + "b"}}} {
+			seen := map[object.Ref]bool{}
+			for _, f.record.Name = range []string{long + "a", long + "b"} {
+				changes := f.work().Plan().Changes
+				assert.Equal(t, changes, f.work().Plan().Changes)
+				for _, change := range changes {
+					assert.Equal(t, object.Create, change.Action)
+					assert.False(t, seen[change.Ref], "%s is made for both", change.Ref)
+					seen[change.Ref] = true
+					if kind := change.Ref.GroupVersionKind().GroupKind(); kind.Kind == capi.MachineDeployment || capi.IsTemplate(kind) {
+						assert.LessOrEqual(t, len(change.Ref.Name), 63)
+					}
+				}
+			}
+		}
+	}
+}
