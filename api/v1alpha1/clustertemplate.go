@@ -82,8 +82,11 @@ type ClusterTemplateSpec struct {
 	// +optional
 	Text string `json:"text,omitempty"`
 
-	// Compressed is the text in gzip, for a large template.
+	// Compressed is the text in gzip and base64, for a large template.
+	// ---
+	// The API server's CEL reads the format "byte" as URL-safe base64, and so fails on most values.
 	// +optional
+	// +kubebuilder:validation:Format=""
 	Compressed []byte `json:"compressed,omitempty"`
 }
 

@@ -61,6 +61,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
 	} {
 		root.AddCommand(inGroup(groupClusters, newCommand(a)))
 	}
+	root.AddCommand(inGroup(groupClusters, newNewCommand(a)), inGroup(groupFleet, newTemplateCommand(a)))
 	root.AddCommand(inGroup(groupFleet, newPlatformCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newInitCommand(a)))
 	root.AddCommand(inGroup(groupSetup, newSandboxCommand(a)))

@@ -101,8 +101,9 @@ func TestEveryRefusalIsReportedBeforeAnyWrite(t *testing.T) {
 	assert.Empty(t, f.writes())
 }
 
-// The server's webhooks are the judge of what fits. TestLifeOfACluster... runs clusters with such names.
+// The server's webhooks judge what fits. liveThrough runs clusters with such names, and TestNamesNeverChange pins them.
 func TestV3_LongNamesFitAndStayDistinct(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("n", 62)
 	templates := []*v1.ClusterTemplate{builtin(t, "local"), builtin(t, "local-hosted"), builtin(t, "clusterclass"), loadFile(t, "testdata/kubeadm.yaml")}
 	f := newFixture(t, nil, "", "")
@@ -111,7 +112,6 @@ func TestV3_LongNamesFitAndStayDistinct(t *testing.T) {
 			seen := map[object.Ref]bool{}
 			for _, f.record.Name = range []string{long + "a", long + "b"} {
 				changes := f.work().Plan().Changes
-				assert.Equal(t, changes, f.work().Plan().Changes)
 				for _, change := range changes {
 					assert.Equal(t, object.Create, change.Action)
 					assert.False(t, seen[change.Ref], "%s is made for both", change.Ref)

@@ -53,8 +53,8 @@ spec:
             description: Spec is the template.
             properties:
               compressed:
-                description: Compressed is the text in gzip, for a large template.
-                format: byte
+                description: Compressed is the text in gzip and base64, for a large
+                  template.
                 type: string
               description:
                 description: Description says in a line what the template makes.

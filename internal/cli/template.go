@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/machines/catalog"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+func newTemplateCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "template", Aliases: []string{"templates"}, Short: "Publish and inspect cluster templates"}
+	cmd.AddCommand(newTemplateAddCommand(a), newTemplateListCommand(a), newTemplateShowCommand(a))
+	return cmd
+}
+
+func newTemplateListCommand(a *app) *cobra.Command {
+	var builtin bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the published templates",
+		Example: "  slipway template list\n  slipway template list --builtin",
+		Args:    takes(),
+	}
+	format := addOutputFlag(cmd)
+	cmd.Flags().BoolVar(&builtin, "builtin", false, "list those that come with Slipway, with no admin cluster")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list := a.publishedTemplates
+		if builtin {
+			list = catalog.Builtin
+		}
+		all, err := list(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case *format != "":
+			return a.print(*format, listOf(all))
+		case len(all) == 0:
+			a.notef(`No template is published; "slipway init" publishes the built-in ones.`)
+			return nil
+		}
+		var rows [][]string
+		for _, t := range all {
+			rows = append(rows, []string{t.Spec.Name, t.Spec.Version, string(cmp.Or(t.Spec.Format, v1.FormatClusterctl)), strings.Join(t.Spec.Workers, ","), t.Spec.Description})
+		}
+		return a.table([]string{"NAME", "VERSION", "FORMAT", "WORKERS", "DESCRIPTION"}, rows)
+	}
+	return cmd
+}
+
+// publishedTemplates returns the admin cluster's templates by name, and then from the oldest version to the newest.
+func (a *app) publishedTemplates(ctx context.Context) ([]*v1.ClusterTemplate, error) {
+	client, err := a.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := client.List(ctx, gvr.ClusterTemplate, "", "")
+	if object.IsAbsent(err) {
+		return nil, problem.New(`Slipway is not installed in the admin cluster; run "slipway init"`)
+	} else if err != nil {
+		return nil, err
+	}
+	all := make([]*v1.ClusterTemplate, len(objects))
+	for i, o := range objects {
+		all[i] = &v1.ClusterTemplate{}
+		if err := object.Into(o, all[i]); err != nil {
+			return nil, err
+		}
+		all[i].ManagedFields = nil
+	}
+	slices.SortFunc(all, func(x, y *v1.ClusterTemplate) int {
+		order := 0
+		if version, err := utilversion.ParseSemantic(x.Spec.Version); err == nil {
+			order, _ = version.Compare(y.Spec.Version) // The CRD admits only semantic versions.
+		}
+		return cmp.Or(cmp.Compare(x.Spec.Name, y.Spec.Name), order)
+	})
+	return all, nil
+}
+
+// findTemplate resolves NAME, NAME@VERSION or a file. A name means its newest version, and a built-in template needs no admin cluster.
+func (a *app) findTemplate(ctx context.Context, argument string) (*v1.ClusterTemplate, error) {
+	name, version, _ := strings.Cut(argument, "@")
+	if argument == "-" || strings.ContainsRune(argument, os.PathSeparator) || filepath.Ext(name) != "" {
+		file, data, err := a.readFile(argument)
+		if err != nil {
+			return nil, err
+		}
+		return catalog.Load(ctx, file, data)
+	}
+	builtin, err := catalog.Builtin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	published, unreadable := a.publishedTemplates(ctx)
+	var names, versions []string
+	for _, t := range slices.Backward(slices.Concat(builtin, published)) {
+		if t.Spec.Name == name && (version == "" || version == t.Spec.Version) {
+			// One that was applied with kubectl may not list all of its variables.
+			described := t.DeepCopy()
+			if _, err := catalog.Complete(ctx, described); err != nil {
+				a.warn(err.Error())
+				return t, nil
+			}
+			return described, nil
+		}
+		if names = append(names, t.Spec.Name); t.Spec.Name == name {
+			versions = append(versions, t.Spec.Version)
+		}
+	}
+	switch {
+	case unreadable != nil && problem.Suggest(name, names) == "":
+		return nil, unreadable
+	case len(versions) > 0:
+		return nil, problem.New("template %s has no version %s, only %s", name, version, strings.Join(slices.Compact(versions), ", "))
+	}
+	return nil, problem.New("there is no template %q%s", name, cmp.Or(problem.Suggest(name, names), `; "slipway template list" shows them all`))
+}
+
+func (a *app) completeTemplates(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), answerTimeout)
+	defer cancel()
+	builtin, _ := catalog.Builtin(ctx)
+	published, _ := a.publishedTemplates(ctx)
+	for _, t := range slices.Concat(builtin, published) {
+		if strings.HasPrefix(t.Spec.Name, prefix) && !slices.Contains(names, t.Spec.Name) {
+			names = append(names, t.Spec.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveDefault
+}
+
+// printTemplate leaves out what the server adds to a stored object, which does not belong in Git.
+func (a *app) printTemplate(format outputFormat, t *v1.ClusterTemplate) error {
+	return a.print(format, map[string]any{
+		"apiVersion": v1.GroupVersion.String(), "kind": gvr.ClusterTemplate.Kind, "metadata": map[string]string{"name": t.Name}, "spec": t.Spec,
+	})
+}
