@@ -59,7 +59,7 @@ func (d *Delivery) apply(ctx context.Context, r release.Release) error {
 			return err
 		}
 	}
-	if err := d.client.Wait(ctx, change.Ref, releaseReady(request)); err != nil {
+	if err := d.await(ctx, change.Ref, request); err != nil {
 		return err
 	}
 	// Flux says Ready without a look at the objects when it had nothing to upgrade.
@@ -67,6 +67,20 @@ func (d *Delivery) apply(ctx context.Context, r release.Release) error {
 		return err
 	}
 	return d.direct.MarkDelivered(ctx, r)
+}
+
+// await waits for Flux's verdict. Any event about a release, such as its chart
+// coming back after a restart, cancels Flux's wait for it and uses up a retry.
+func (d *Delivery) await(ctx context.Context, ref object.Ref, request string) error {
+	for interruptions := 0; ; interruptions++ {
+		err := d.client.Wait(ctx, ref, releaseReady(request))
+		if !errors.Is(err, errInterrupted) || interruptions == 3 {
+			return err
+		}
+		if request, err = d.request(ctx, ref, true); err != nil {
+			return err
+		}
+	}
 }
 
 // clearWay deals with whatever had the release, or its HelmRelease's name, before.

@@ -24,7 +24,7 @@ func (b bench) written(kind schema.GroupVersionKind) (count int) {
 	all, err := b.Client.List(b.T.Context(), kind, "", "slipway.dev/delivery")
 	require.NoError(b.T, err)
 	for _, o := range all {
-		if object.OwnedBy(o, b.Namespace) {
+		if object.OwnedBy(o, b.Namespace) && o.GetDeletionTimestamp() == nil {
 			count++
 		}
 	}

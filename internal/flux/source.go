@@ -49,6 +49,9 @@ func (d *Delivery) applyRepository(ctx context.Context, source chart.Source, set
 		}
 		stale = stale || change.Action == object.Update
 	}
+	if _, err := d.findLasting(ctx, object.RefOf(set.repository)); err != nil {
+		return err
+	}
 	change, err := d.client.Apply(ctx, set.repository, d.writer())
 	if err != nil || source.IsOCI() { // Flux never reconciles a registry: it is only an address.
 		return err
@@ -65,7 +68,7 @@ func (d *Delivery) applyRepository(ctx context.Context, source chart.Source, set
 
 func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, set *objectSet) error {
 	target := object.RefOf(set.helmChart)
-	live, err := d.find(ctx, target)
+	live, err := d.findLasting(ctx, target)
 	if err != nil {
 		return err
 	}
@@ -89,6 +92,15 @@ func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, set *objectSet
 		}
 	}
 	return d.client.Wait(ctx, target, chartUsable(request))
+}
+
+// findLasting is find that waits out a source which the last run pruned, and Flux has yet to let go of.
+func (d *Delivery) findLasting(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+	live, err := d.find(ctx, ref)
+	if live != nil && live.GetDeletionTimestamp() != nil {
+		return nil, d.client.Wait(ctx, ref, object.Gone)
+	}
+	return live, err
 }
 
 // beforeFetch checks the lock, since a HelmChart cannot name a digest, and has

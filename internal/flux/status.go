@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,8 +16,12 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// errHelmFailed marks a failure of the release itself, and not of Flux.
-var errHelmFailed = errors.New("Flux reports") //nolint:staticcheck // Flux is a name.
+var (
+	// errHelmFailed marks a failure of the release itself, and not of Flux.
+	errHelmFailed = errors.New("failed under Flux")
+	// errInterrupted marks an action that Flux cancelled, and then counted as a failure.
+	errInterrupted = errors.New("interrupted under Flux")
+)
 
 // reading is the part of a Flux object that we judge it by.
 type reading struct {
@@ -27,10 +32,11 @@ type reading struct {
 		Suspend bool `json:"suspend"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration     int64              `json:"observedGeneration"`
-		LastHandledReconcileAt string             `json:"lastHandledReconcileAt"`
-		Conditions             []metav1.Condition `json:"conditions"`
-		Artifact               *struct{}          `json:"artifact"`
+		ObservedGeneration      int64              `json:"observedGeneration"`
+		LastAttemptedGeneration int64              `json:"lastAttemptedGeneration"`
+		LastHandledReconcileAt  string             `json:"lastHandledReconcileAt"`
+		Conditions              []metav1.Condition `json:"conditions"`
+		Artifact                *struct{}          `json:"artifact"`
 	} `json:"status"`
 }
 
@@ -105,22 +111,43 @@ func (r reading) releaseFailure() error {
 	if slices.Contains(passing, notReady.Reason) {
 		return nil
 	}
-	// After a rollback or an uninstall, Ready tells of that and these of the cause.
-	for _, kind := range []string{helmv2.ReleasedCondition, helmv2.TestSuccessCondition} {
-		if cause := r.current(kind, metav1.ConditionFalse); cause != nil && strings.HasSuffix(cause.Reason, "Failed") {
-			if cause.Message == notReady.Message {
-				return fmt.Errorf("%w: %s", errHelmFailed, cause.Message)
-			}
-			return fmt.Errorf("%w: %s; %s", errHelmFailed, cause.Message, notReady.Message)
-		}
+	if slices.ContainsFunc([]string{"Install", "Upgrade", "Test", "Rollback", "Uninstall"}, func(action string) bool { return strings.HasPrefix(notReady.Reason, action) }) {
+		return r.helmFailure(notReady)
 	}
-	switch {
-	case notReady.Reason == helmv2.UninstallSucceededReason: // It is being replaced by a chart of another name.
-		return nil
-	case notReady.Reason == helmv2.ArtifactFailedReason && !strings.HasPrefix(notReady.Message, "Could not load chart"):
+	if notReady.Reason == helmv2.ArtifactFailedReason && !strings.HasPrefix(notReady.Message, "Could not load chart") {
 		return nil // A cache is behind, or source-controller is fetching again after a restart.
 	}
 	return fmt.Errorf("%s: %s", notReady.Reason, notReady.Message)
+}
+
+// helmFailure judges a Ready condition that tells of a Helm action.
+func (r reading) helmFailure(notReady *metav1.Condition) error {
+	// Flux stamps a condition with the generation at the time of writing, so the end
+	// of an older generation's action looks like this one's.
+	if r.Status.LastAttemptedGeneration != r.Metadata.Generation && notReady.Reason != helmv2.UninstallFailedReason {
+		return nil
+	}
+	// It also leaves Ready as it was while it tests or corrects drift.
+	if busy := meta.FindStatusCondition(r.Status.Conditions, fluxmeta.ReconcilingCondition); busy != nil &&
+		(strings.HasPrefix(busy.Message, "Running 'test'") || strings.HasPrefix(busy.Message, "Running 'correct")) {
+		return nil
+	}
+	// After a rollback or an uninstall, Ready tells of that and these of the cause.
+	for _, kind := range []string{helmv2.ReleasedCondition, helmv2.TestSuccessCondition} {
+		switch cause := r.current(kind, metav1.ConditionFalse); {
+		case cause == nil || !strings.HasSuffix(cause.Reason, "Failed"):
+		case strings.HasSuffix(cause.Message, context.Canceled.Error()):
+			return fmt.Errorf("%w: %s", errInterrupted, cause.Message)
+		case cause.Message == notReady.Message:
+			return fmt.Errorf("%w: %s", errHelmFailed, cause.Message)
+		default:
+			return fmt.Errorf("%w: %s; %s", errHelmFailed, cause.Message, notReady.Message)
+		}
+	}
+	if notReady.Reason == helmv2.UninstallSucceededReason { // It is being replaced by a chart of another name.
+		return nil
+	}
+	return fmt.Errorf("%w: %s", errHelmFailed, notReady.Message)
 }
 
 // repositoryReady is the Check that an index has been fetched.

@@ -1,8 +1,10 @@
 package flux
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,29 +23,31 @@ func TestOnlyThisGenerationsVerdictCounts(t *testing.T) {
 	}
 	ready, failed := condition("Ready", "True", "UpgradeSucceeded", 2), condition("Released", "False", "UpgradeFailed", 2)
 	for name, c := range map[string]struct {
-		observed            int
+		observed, attempted int
 		conditions, request string
 		suspended           bool
 		want                string // "ready", "waiting", or a part of the error
 	}{
-		"ready":                      {observed: 2, conditions: ready, want: "ready"},
-		"ready at the old version":   {observed: 1, conditions: condition("Ready", "True", "InstallSucceeded", 1), want: "waiting"},
-		"ready but still testing":    {observed: 2, conditions: ready + condition("Reconciling", "True", "Progressing", 2), want: "waiting"},
-		"ready before our request":   {observed: 2, conditions: ready, request: "now", want: "waiting"},
-		"suspended with old health":  {observed: 2, conditions: ready, suspended: true, want: "suspended"},
-		"failed at the old version":  {observed: 1, conditions: condition("Ready", "False", "UpgradeFailed", 1), want: "waiting"},
-		"failed with retries left":   {observed: 1, conditions: condition("Ready", "False", "UpgradeFailed", 2) + failed, want: "Flux reports: UpgradeFailed"},
-		"failed before our request":  {observed: 2, conditions: condition("Ready", "False", "UpgradeFailed", 2) + failed, request: "now", want: "waiting"},
-		"rolled back":                {conditions: condition("Ready", "False", "RollbackSucceeded", 2) + failed, want: "UpgradeFailed; RollbackSucceeded"},
-		"retrying":                   {conditions: condition("Ready", "Unknown", "Progressing", 2) + failed, want: "waiting"},
-		"cancelled by a new request": {conditions: condition("Ready", "False", "HealthCheckCanceled", 2) + failed, want: "waiting"},
-		"waiting for a dependency":   {conditions: condition("Ready", "False", "DependencyNotReady", 2), want: "waiting"},
-		"values are missing":         {conditions: condition("Ready", "False", "ValuesError", 2), want: "ValuesError"},
+		"ready":                       {observed: 2, conditions: ready, want: "ready"},
+		"ready at the old version":    {observed: 1, conditions: condition("Ready", "True", "InstallSucceeded", 1), want: "waiting"},
+		"ready but still testing":     {observed: 2, conditions: ready + condition("Reconciling", "True", "Progressing", 2), want: "waiting"},
+		"ready before our request":    {observed: 2, conditions: ready, request: "now", want: "waiting"},
+		"suspended with old health":   {observed: 2, conditions: ready, suspended: true, want: "suspended"},
+		"failed at the old version":   {observed: 1, conditions: condition("Ready", "False", "UpgradeFailed", 1), want: "waiting"},
+		"failed with retries left":    {observed: 1, conditions: condition("Ready", "False", "UpgradeFailed", 2) + failed, want: "failed under Flux: UpgradeFailed"},
+		"an old failure stamped anew": {attempted: 1, conditions: condition("Ready", "False", "UpgradeFailed", 2) + failed, want: "waiting"},
+		"cancelled and given up on":   {conditions: condition("Ready", "False", "UpgradeFailed", 2) + strings.Replace(failed, "message: UpgradeFailed", "message: context canceled", 1), want: "interrupted"},
+		"failed before our request":   {observed: 2, conditions: condition("Ready", "False", "UpgradeFailed", 2) + failed, request: "now", want: "waiting"},
+		"rolled back":                 {conditions: condition("Ready", "False", "RollbackSucceeded", 2) + failed, want: "UpgradeFailed; RollbackSucceeded"},
+		"retrying":                    {conditions: condition("Ready", "Unknown", "Progressing", 2) + failed, want: "waiting"},
+		"cancelled by a new request":  {conditions: condition("Ready", "False", "HealthCheckCanceled", 2) + failed, want: "waiting"},
+		"waiting for a dependency":    {conditions: condition("Ready", "False", "DependencyNotReady", 2), want: "waiting"},
+		"values are missing":          {conditions: condition("Ready", "False", "ValuesError", 2), want: "ValuesError"},
 	} {
 		o := &unstructured.Unstructured{}
 		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil,
-			"{apiVersion: v2, kind: HelmRelease, metadata: {generation: 2}, spec: {suspend: %t}, status: {observedGeneration: %d, conditions: [%s]}}",
-			c.suspended, c.observed, c.conditions), o))
+			"{apiVersion: v2, kind: HelmRelease, metadata: {generation: 2}, spec: {suspend: %t}, status: {observedGeneration: %d, lastAttemptedGeneration: %d, conditions: [%s]}}",
+			c.suspended, c.observed, cmp.Or(c.attempted, 2), c.conditions), o))
 		done, _, err := releaseReady(c.request)(o)
 		got := map[bool]string{true: "ready", false: "waiting"}[done]
 		if err != nil {
