@@ -101,13 +101,15 @@ func (b *board) frame(width, height int, now time.Time) string {
 
 	counts := fmt.Sprintf("  %d/%d steps  %s", done, len(b.steps), short(now.Sub(b.start)))
 	lines := []string{bold(ansi.Truncate(b.title, width-len(counts), "…")) + faint(counts)}
+	spare := height - 2 - len(b.steps)
 	for _, s := range shown {
 		took := ""
 		if !s.start.IsZero() {
 			took = short(s.took(now))
 		}
-		line := fmt.Sprintf("%s %-*s %s  %s", symbol(s.state, now), nameWidth, shorten(s.name, nameWidth), faint(fmt.Sprintf("%6s", took)), s.note())
-		lines = append(lines, strings.TrimRight(line, " "))
+		lead := fmt.Sprintf("%s %-*s %s  ", symbol(s.state, now), nameWidth, shorten(s.name, nameWidth), faint(fmt.Sprintf("%6s", took)))
+		rows := s.rows(lead, width, min(spare, maxExtraRows))
+		lines, spare = append(lines, rows...), spare-(len(rows)-1)
 	}
 	if len(hidden) > 0 {
 		lines = append(lines, faint("  and "+tally(hidden)))
@@ -118,16 +120,35 @@ func (b *board) frame(width, height int, now time.Time) string {
 	return strings.Join(lines, "\n")
 }
 
-func (s *boardStep) note() string {
+// maxExtraRows is how many more lines one step's message may take.
+const maxExtraRows = 4
+
+// rows puts a step's message after lead. What a step waits for or failed on is wrapped, if there are lines to spare.
+func (s *boardStep) rows(lead string, width, spare int) []string {
+	const narrowestText = 30
+	style := faint
 	switch {
 	case s.message == "":
-		return ""
+		return []string{strings.TrimRight(lead, " ")}
 	case s.state == v1.StepFailed:
-		return paint(lipgloss.Red, s.message)
+		style = func(text string) string { return paint(lipgloss.Red, text) }
 	case s.state == v1.StepRunning:
-		return s.message
+		style = func(text string) string { return text }
+	default:
+		spare = 0
 	}
-	return faint(s.message)
+	indent := ansi.StringWidth(lead)
+	if spare <= 0 || indent+ansi.StringWidth(s.message) <= width {
+		return []string{lead + style(s.message)}
+	}
+	var rows []string
+	if width-indent < narrowestText {
+		rows, lead, indent = []string{strings.TrimRight(lead, " ")}, "    ", 4
+	}
+	for _, text := range strings.SplitN(ansi.Wrap(s.message, width-indent, ""), "\n", spare+1-len(rows)) {
+		rows, lead = append(rows, lead+style(oneLine(text))), strings.Repeat(" ", indent)
+	}
+	return rows
 }
 
 // attention lists the states, with the one that a user most wants to see first.
@@ -151,37 +172,6 @@ func tally(steps []*boardStep) string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-// timeline says where the time went: the longest steps in the order that they started, each with a bar that places it
-// in the run. It is empty for a run in which no step took a second.
-func (b *board) timeline(width int, now time.Time) string {
-	const longest = 6
-	steps := slices.DeleteFunc(slices.Clone(b.steps), func(s *boardStep) bool { return s.took(now) < time.Second })
-	if len(steps) == 0 {
-		return ""
-	}
-	slices.SortStableFunc(steps, func(x, y *boardStep) int { return cmp.Compare(y.took(now), x.took(now)) })
-	steps = steps[:min(len(steps), longest)]
-	slices.SortStableFunc(steps, func(x, y *boardStep) int { return x.start.Compare(y.start) })
-
-	nameWidth := 0
-	for _, s := range steps {
-		nameWidth = min(max(nameWidth, len(s.name)), max(width/2, 8))
-	}
-	cells, total := min(width-nameWidth-12, 40), now.Sub(b.start)
-	lines := []string{"Where the " + short(total) + " went:"}
-	for _, s := range steps {
-		line := fmt.Sprintf("  %-*s %6s", nameWidth, shorten(s.name, nameWidth), short(s.took(now)))
-		if cells >= 8 {
-			cell := func(t time.Time) int { return int(time.Duration(cells) * t.Sub(b.start) / total) }
-			from := min(max(cell(s.start), 0), cells-1)
-			to := min(max(cell(cmp.Or(s.end, now)), from+1), cells)
-			line += "  " + faint(strings.Repeat("·", from)) + paint(lipgloss.Cyan, strings.Repeat("━", to-from)) + faint(strings.Repeat("·", cells-to))
-		}
-		lines = append(lines, line)
-	}
-	return strings.Join(lines, "\n")
 }
 
 // shorten cuts a name in the middle, since names of steps share beginnings.

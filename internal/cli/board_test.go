@@ -41,6 +41,15 @@ func TestEightyStepsFitAnyTerminal(t *testing.T) {
 	assert.Contains(t, frame, "and 61 ready")
 }
 
+func TestWhatAStepWaitsForIsWrappedWhenThereIsRoom(t *testing.T) {
+	b := newBoard("Deleting", second(0))
+	b.update("machines:gone", v1.StepRunning, strings.Repeat("held ", 20)+"by the blocker", second(0))
+	for _, width := range []int{40, 80} {
+		assert.Contains(t, b.frame(width, 24, second(1)), "blocker")
+		assert.Len(t, strings.Split(b.frame(width, 4, second(1)), "\n"), 3)
+	}
+}
+
 func TestPlainLinesTellOnlyNews(t *testing.T) {
 	b := newBoard("", second(0))
 	var lines []string

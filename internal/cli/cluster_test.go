@@ -15,6 +15,20 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
+// networkStep is what the sandbox's nodes need to turn Ready.
+const networkStep = `  - name: network
+    bootstrap: true
+    manifests:
+      - apiVersion: apps/v1
+        kind: DaemonSet
+        metadata: {name: network, namespace: kube-system}
+        spec:
+          selector: {matchLabels: {app: network}}
+          template:
+            metadata: {labels: {app: network}}
+            spec: {hostNetwork: true, tolerations: [{operator: Exists}], containers: [{name: agent, image: network}]}
+`
+
 // trigger calls a function when some text is written to it.
 type trigger struct {
 	strings.Builder
@@ -29,6 +43,7 @@ func (w *trigger) Write(p []byte) (int, error) {
 	return w.Builder.Write(p)
 }
 
+// WriteString keeps io.WriteString from going straight to the Builder.
 func (w *trigger) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
 
 func TestCommandsOnOneCluster(t *testing.T) {
@@ -40,7 +55,7 @@ func TestCommandsOnOneCluster(t *testing.T) {
 	inScratchFolder(t, map[string]string{
 		"shop.yaml":           shopRecord + "  platform: {delivery: Direct, values: {text: one}}\n",
 		"p/platform.yaml":     strings.Replace(notePlatform, "notes", harness.Name("notes"), 1),
-		"p/bundles/full.yaml": noteBundle,
+		"p/bundles/full.yaml": noteBundle + networkStep,
 	})
 	with := func(verb string, more ...string) []string {
 		return append([]string{verb, "-f", "shop.yaml", "--platform", "p"}, more...)
@@ -64,7 +79,7 @@ func TestCommandsOnOneCluster(t *testing.T) {
 		assert.Equal(t, 1, cli.Main(ctx, with("apply", global...), nil, io.Discard, stderr))
 		assert.Contains(t, stderr.String(), "run the same apply again, and it continues")
 
-		applied := slipway("", with("apply")...).succeeds(t)
+		applied := slipway("", with("apply", "--timeout", "3m")...).succeeds(t)
 		assert.Equal(t, namespace+"/shop is ready\n", applied.stdout)
 		assert.Contains(t, applied.stderr, "note  ready in")
 		assert.NotContains(t, applied.stderr, "\x1b")

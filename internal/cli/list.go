@@ -108,7 +108,7 @@ func movingVersion(running, target string) string {
 	if target == "" || running == target {
 		return running
 	}
-	return running + "->" + target
+	return cmp.Or(running, "none") + "->" + target
 }
 
 func movingRef(running, target *v1.VersionedRef) string {

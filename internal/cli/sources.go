@@ -113,7 +113,7 @@ func (a *app) packPlatform(ctx context.Context, c *sourceSet, registry string, u
 	if c.platformFlag == nil {
 		return nil
 	}
-	options := platform.PublishOptions{Registry: registry, DryRun: use != forApply}
+	options := platform.PublishOptions{Registry: registry, Login: sourceLogin, DryRun: use != forApply}
 	if use != forRender {
 		admin, err := a.client(ctx)
 		if err != nil {
