@@ -80,15 +80,10 @@ func (b *board) line(s *boardStep, now time.Time) string {
 	return fmt.Sprintf("%6s  %s  %s", short(now.Sub(b.start)), s.name, text)
 }
 
-// frame draws the board to fit a terminal. When the steps do not fit, those that need attention stay.
+// frame draws the board to fit a terminal.
 func (b *board) frame(width, height int, now time.Time) string {
-	shown := slices.Clone(b.steps)
-	var hidden []*boardStep
-	if room := max(height-2, 2); len(shown) > room {
-		slices.SortStableFunc(shown, byAttention)
-		hidden = shown[room-1:]
-		shown = slices.DeleteFunc(slices.Clone(b.steps), func(s *boardStep) bool { return slices.Contains(hidden, s) })
-	}
+	room := max(height-2, 2)
+	shown, hidden := b.choose(room)
 	done, nameWidth := 0, 0
 	for _, s := range b.steps {
 		nameWidth = max(nameWidth, len(s.name))
@@ -101,7 +96,7 @@ func (b *board) frame(width, height int, now time.Time) string {
 
 	counts := fmt.Sprintf("  %d/%d steps  %s", done, len(b.steps), short(now.Sub(b.start)))
 	lines := []string{bold(ansi.Truncate(b.title, width-len(counts), "…")) + faint(counts)}
-	spare := height - 2 - len(b.steps)
+	spare := room - len(shown) - min(len(hidden), 1)
 	for _, s := range shown {
 		took := ""
 		if !s.start.IsZero() {
@@ -118,6 +113,24 @@ func (b *board) frame(width, height int, now time.Time) string {
 		lines[i] = ansi.Truncate(line, width, "…")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// choose shows all the steps if they fit. Otherwise it shows those that need attention and a few others, and leaves a
+// line to count the rest.
+func (b *board) choose(room int) (shown, hidden []*boardStep) {
+	const others = 4
+	if len(b.steps) <= room {
+		return b.steps, nil
+	}
+	ranked := slices.SortedStableFunc(slices.Values(b.steps), byAttention)
+	count := slices.IndexFunc(ranked, func(s *boardStep) bool {
+		return s.state == v1.StepBlocked || s.state == v1.StepPending || s.state == v1.StepReady
+	})
+	if count < 0 {
+		count = len(ranked)
+	}
+	count = min(count+others, room-1)
+	return slices.DeleteFunc(slices.Clone(b.steps), func(s *boardStep) bool { return !slices.Contains(ranked[:count], s) }), ranked[count:]
 }
 
 // maxExtraRows is how many more lines one step's message may take.

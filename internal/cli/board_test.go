@@ -38,7 +38,7 @@ func TestEightyStepsFitAnyTerminal(t *testing.T) {
 	}
 	frame := ansi.Strip(b.frame(80, 24, second(81)))
 	assert.Contains(t, frame, "80/82 steps  1m21s")
-	assert.Contains(t, frame, "and 61 ready")
+	assert.Contains(t, frame, "and 76 ready")
 }
 
 func TestWhatAStepWaitsForIsWrappedWhenThereIsRoom(t *testing.T) {

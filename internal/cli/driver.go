@@ -56,7 +56,7 @@ func likelyRecord(key driver.Key, others []v1.WorkloadCluster) string {
 	var neighbours []string
 	for _, other := range others {
 		if other.Name == key.Name {
-			return fmt.Sprintf("; there is one in %s, so add -n %[1]s", other.Namespace)
+			return fmt.Sprintf("; namespace %s has one of that name (-n %[1]s)", other.Namespace)
 		}
 		if other.Namespace == key.Namespace {
 			neighbours = append(neighbours, other.Name)

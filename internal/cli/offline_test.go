@@ -34,7 +34,7 @@ func command(ctx context.Context, stdin string, args ...string) outcome {
 
 func (o outcome) succeeds(t *testing.T) outcome {
 	t.Helper()
-	require.Zero(t, o.code, o.stderr)
+	require.Zero(t, o.code, o.stdout+o.stderr)
 	return o
 }
 
