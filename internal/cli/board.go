@@ -19,6 +19,10 @@ type board struct {
 	start  time.Time
 	steps  []*boardStep // in the order first seen
 	byName map[string]*boardStep
+	// firstEvent ends the checks that the engine makes before it has steps.
+	firstEvent time.Time
+	// stopped says that nothing runs any more, whatever state the steps were left in.
+	stopped bool
 }
 
 type boardStep struct {
@@ -33,6 +37,7 @@ func newBoard(title string, start time.Time) *board {
 
 // update records an event, and returns its step if that is news.
 func (b *board) update(name string, state v1.StepState, message string, now time.Time) *boardStep {
+	b.firstEvent = cmp.Or(b.firstEvent, now)
 	step, message := b.byName[name], oneLine(message)
 	switch {
 	case step == nil:
@@ -96,13 +101,17 @@ func (b *board) frame(width, height int, now time.Time) string {
 
 	counts := fmt.Sprintf("  %d/%d steps  %s", done, len(b.steps), short(now.Sub(b.start)))
 	lines := []string{bold(ansi.Truncate(b.title, width-len(counts), "…")) + faint(counts)}
+	spin := now
+	if b.stopped {
+		spin = time.Time{}
+	}
 	spare := room - len(shown) - min(len(hidden), 1)
 	for _, s := range shown {
 		took := ""
 		if !s.start.IsZero() {
 			took = short(s.took(now))
 		}
-		lead := fmt.Sprintf("%s %-*s %s  ", symbol(s.state, now), nameWidth, shorten(s.name, nameWidth), faint(fmt.Sprintf("%6s", took)))
+		lead := fmt.Sprintf("%s %-*s %s  ", symbol(s.state, spin), nameWidth, shorten(s.name, nameWidth), faint(fmt.Sprintf("%6s", took)))
 		rows := s.rows(lead, width, min(spare, maxExtraRows))
 		lines, spare = append(lines, rows...), spare-(len(rows)-1)
 	}

@@ -63,11 +63,17 @@ func TestPlainLinesTellOnlyNews(t *testing.T) {
 
 func TestTimelinePlacesTheLongSteps(t *testing.T) {
 	b := newBoard("", second(0))
-	for name, span := range map[string][2]int{"first": {0, 5}, "quick": {5, 5}, "later": {5, 20}} {
-		b.update(name, v1.StepRunning, "", second(span[0]))
-		b.update(name, v1.StepReady, "", second(span[1]))
+	for _, step := range []struct {
+		name     string
+		from, to int
+	}{{"first", 5, 10}, {"quick", 10, 10}, {"later", 10, 20}} {
+		b.update(step.name, v1.StepRunning, "", second(step.from))
+		b.update(step.name, v1.StepReady, "", second(step.to))
 	}
-	assert.Equal(t, "Where the 20s went:\n  first   5.0s  ━━······\n  later    15s  ··━━━━━━", ansi.Strip(b.timeline(25, second(20))))
+	assert.Equal(t, `Where the 20s went:
+  first checks   5.0s  ━━······
+  first          5.0s  ··━━····
+  later           10s  ····━━━━`, ansi.Strip(b.timeline(32, second(20))))
 }
 
 func TestListShowsMovesHoldsAndStaleHealth(t *testing.T) {

@@ -53,6 +53,9 @@ func (p *progress) observer(prefix string) func(driver.Event) {
 // finish ends the view once the runs have returned. If they succeeded, it says where the time went.
 func (p *progress) finish(succeeded bool) {
 	if p.stopLive != nil {
+		p.mu.Lock()
+		p.board.stopped = true
+		p.mu.Unlock()
 		p.stopLive()
 		// The view cuts messages short, and these say what was kept or left out.
 		for _, step := range p.board.steps {

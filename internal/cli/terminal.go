@@ -24,7 +24,7 @@ func paint(c color.Color, text string) string {
 // show writes styled text and a newline. It drops the styles unless w is a terminal, and the colours under NO_COLOR.
 func show(w io.Writer, text string) { _, _ = lipgloss.Fprintln(w, text) }
 
-// symbol marks a state by shape as well as by colour. now turns the spinner.
+// symbol marks a state by shape as well as by colour. now turns the spinner, and is zero in a still picture.
 func symbol(state v1.StepState, now time.Time) string {
 	switch state {
 	case v1.StepReady:
@@ -32,6 +32,9 @@ func symbol(state v1.StepState, now time.Time) string {
 	case v1.StepFailed:
 		return paint(lipgloss.Red, "✗")
 	case v1.StepRunning:
+		if now.IsZero() {
+			return paint(lipgloss.Cyan, "»")
+		}
 		spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 		return paint(lipgloss.Cyan, string(spinner[now.UnixMilli()/frameInterval.Milliseconds()%int64(len(spinner))]))
 	case v1.StepHeld:

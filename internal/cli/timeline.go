@@ -14,7 +14,8 @@ import (
 // in the run. It is empty for a run in which no step took a second.
 func (b *board) timeline(width int, now time.Time) string {
 	const longest = 6
-	steps := slices.DeleteFunc(slices.Clone(b.steps), func(s *boardStep) bool { return s.took(now) < time.Second })
+	checks := &boardStep{name: "first checks", start: b.start, end: b.firstEvent}
+	steps := slices.DeleteFunc(append([]*boardStep{checks}, b.steps...), func(s *boardStep) bool { return s.took(now) < time.Second })
 	if len(steps) == 0 {
 		return ""
 	}
