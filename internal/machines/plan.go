@@ -30,9 +30,18 @@ func (w *Work) Plan() Plan { return w.plan }
 
 func (w *Work) makePlan(ctx context.Context, state State) error {
 	for _, o := range w.objects {
-		if w.changes[o].Writes() {
-			w.plan.Changes = append(w.plan.Changes, w.changes[o])
+		change := w.changes[o]
+		if !change.Writes() {
+			continue
 		}
+		if render.HasSecretFields(o) || render.HasSecretFields(change.Object) {
+			after, err := w.outcome(ctx, o)
+			if err != nil {
+				return err
+			}
+			change.Diff = object.DiffObjects(render.HideSecretFields(change.Object, after))
+		}
+		w.plan.Changes = append(w.plan.Changes, change)
 	}
 	var err error
 	if capi.HasTopology(w.objects.Cluster()) {

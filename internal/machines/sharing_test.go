@@ -57,6 +57,18 @@ func TestR6_ObjectsWithFixedNamesAreSharedOrRefused(t *testing.T) {
 	assert.NotContains(t, b.names("ConfigMap"), "addon")
 }
 
+func TestAPlanShowsNeitherTheOldNorTheNewValueOfASecret(t *testing.T) {
+	f := newFixture(t, load(t, withAddon), "", "a")
+	f.secrets = map[string]string{"LEVEL": "old-marker"}
+	f.apply()
+	for _, f.secrets = range []map[string]string{{"LEVEL": "new-marker"}, nil} {
+		changes := f.work().Plan().Changes
+		require.Len(t, changes, 1)
+		assert.Contains(t, changes[0].Diff, "level: (from a Secret, changed)")
+		assert.NotContains(t, changes[0].Diff, "marker")
+	}
+}
+
 func TestAnOrphanedClusterCanBeAdoptedAndOnlyThen(t *testing.T) {
 	f := newFixture(t, load(t, withAddon), "", "a")
 	f.apply()

@@ -231,7 +231,7 @@ func (s *substitution) fillScalar(text string, path []string) (any, error) {
 	if first == nil {
 		return text, nil
 	}
-	if first.place.block() {
+	if first.place.block() || strings.Contains(text, "\n") {
 		escaped, err := s.escapes(text, 0)
 		if err != nil {
 			return nil, problem.At(s.name, 0, "%s: %v", s.spell(strings.Join(path, ".")), err)

@@ -109,6 +109,10 @@ func TestV2_PasswordArrivesWholeFromClusterctlTemplates(t *testing.T) {
 	}
 }
 
+func TestAFileInAQuotedScalarIsEmbeddedToo(t *testing.T) {
+	assert.Equal(t, "a: \"x\\\"y\"\nb: 1\n", substituted(t, `v: "a: \"${X}\"\nb: 1\n"`, `x"y`))
+}
+
 func FuzzSubstitutedValuesStayValues(f *testing.F) {
 	f.Add("\"\n---\nkind: Secret")
 	f.Fuzz(func(t *testing.T, value string) {

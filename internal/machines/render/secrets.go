@@ -12,8 +12,8 @@ import (
 	"slipway.dev/slipway/internal/machines/capi"
 )
 
-// An object whose change replaces machines says which of its fields came from a Secret, and has a digest of all the
-// others. While that digest stays the same, those fields keep their live values.
+// An object says which of its fields came from a Secret, so that plans can hide them. One whose change replaces machines
+// also has a digest of the others. While that digest stays the same, those fields keep their live values.
 const (
 	digestAnnotation       = "slipway.dev/machines-digest"
 	secretFieldsAnnotation = "slipway.dev/from-secrets"
@@ -57,13 +57,22 @@ func machineParts(objects capi.Set) (parts []machinePart) {
 
 // in returns the same part of another object.
 func (p machinePart) in(o capi.Object) map[string]any {
-	fields, _ := capi.Field(o, p.path).(map[string]any)
+	return without(capi.Field(o, p.path), p.ignored...)
+}
+
+func without(value any, keys ...string) map[string]any {
+	fields, _ := value.(map[string]any)
 	fields = maps.Clone(fields)
-	maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(p.ignored, key) })
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return slices.Contains(keys, key) })
 	return fields
 }
 
 func markSecretFields(objects capi.Set, twins map[capi.Object]capi.Object) {
+	for _, o := range objects {
+		if twin := twins[o]; twin != o && o.GetKind() != "Secret" {
+			setSecretFields(o, differences(nil, without(o.Object, "metadata"), without(twin.Object, "metadata")))
+		}
+	}
 	for _, part := range machineParts(objects) {
 		o, twin := part.object, twins[part.object]
 		annotate(o.Object, digestAnnotation, contentDigest(twin, part.in(twin)))
@@ -96,7 +105,7 @@ func secretFields(o capi.Object) (paths [][]string) {
 }
 
 func setSecretFields(o capi.Object, paths [][]string) {
-	delete(section(o.Object, "metadata.annotations"), secretFieldsAnnotation)
+	unstructured.RemoveNestedField(o.Object, "metadata", "annotations", secretFieldsAnnotation)
 	if text, _ := json.Marshal(paths); len(paths) > 0 {
 		annotate(o.Object, secretFieldsAnnotation, string(text))
 	}
@@ -127,6 +136,35 @@ func KeepSecretFields(desired, live capi.Object) (kept capi.Object, held []strin
 	}
 	setSecretFields(kept, secretFields(live))
 	return kept, held
+}
+
+// HasSecretFields reports whether an object, which may be nil, holds values from a Secret.
+func HasSecretFields(o capi.Object) bool { return o != nil && len(secretFields(o)) > 0 }
+
+// HideSecretFields returns copies of two states of an object that are fit for a diff. The first may be nil. Nothing else
+// can hide the value that a Secret used to have.
+func HideSecretFields(before, after capi.Object) (capi.Object, capi.Object) {
+	before, after = before.DeepCopy(), after.DeepCopy()
+	paths, old := secretFields(after), map[string]any{}
+	if before != nil {
+		paths, old = append(paths, secretFields(before)...), before.Object
+	}
+	slices.SortFunc(paths, slices.Compare)
+	for _, path := range slices.CompactFunc(paths, slices.Equal) {
+		was, hadIt, _ := unstructured.NestedFieldNoCopy(old, path...)
+		is, hasIt, _ := unstructured.NestedFieldNoCopy(after.Object, path...)
+		shown := "(from a Secret)"
+		if hadIt {
+			_ = unstructured.SetNestedField(old, shown, path...) // The path was just read.
+		}
+		if hadIt && !reflect.DeepEqual(was, is) {
+			shown = "(from a Secret, changed)"
+		}
+		if hasIt {
+			_ = unstructured.SetNestedField(after.Object, shown, path...)
+		}
+	}
+	return before, after
 }
 
 // covers reports whether a live value is the wanted one, but for fields and items that the server added as defaults.
