@@ -36,10 +36,25 @@ type auditEvent struct {
 // which other tests write to as well.
 func Writes(t testing.TB, namespace, name string) []Write {
 	t.Helper()
-	var info clusterInfo
-	require.NoError(t, running(t).call(http.MethodGet, clusterPath("", namespace, name), nil, &info))
-	log, err := os.ReadFile(info.AuditLog)
+	writes, err := ReadWrites(namespace, name)
 	require.NoError(t, err)
+	return writes
+}
+
+// ReadWrites is Writes for a program that is not a test.
+func ReadWrites(namespace, name string) ([]Write, error) {
+	s, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	var info clusterInfo
+	if err := s.call(http.MethodGet, clusterPath("", namespace, name), nil, &info); err != nil {
+		return nil, err
+	}
+	log, err := os.ReadFile(info.AuditLog)
+	if err != nil {
+		return nil, err
+	}
 
 	var writes []Write
 	for line := range bytes.Lines(log) {
@@ -48,9 +63,13 @@ func Writes(t testing.TB, namespace, name string) []Write {
 			continue
 		}
 		var event auditEvent
-		require.NoError(t, json.Unmarshal(line, &event))
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, err
+		}
 		uri, err := url.ParseRequestURI(event.RequestURI)
-		require.NoError(t, err)
+		if err != nil {
+			return nil, err
+		}
 		if !strings.HasPrefix(event.UserAgent, "slipway") || uri.Query().Has("dryRun") || len(event.RequestObject.DryRun) > 0 {
 			continue
 		}
@@ -60,5 +79,5 @@ func Writes(t testing.TB, namespace, name string) []Write {
 			Namespace: ref.Namespace, Name: ref.Name, UserAgent: event.UserAgent,
 		})
 	}
-	return writes
+	return writes, nil
 }
