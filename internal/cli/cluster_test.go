@@ -125,3 +125,32 @@ func TestCommandsOnOneCluster(t *testing.T) {
 		assert.Contains(t, stdout.String(), "shop is Deleting")
 	})
 }
+
+func TestSeveralRecordsAreAppliedTogether(t *testing.T) {
+	namespace := harness.Namespace(t, harness.Admin(t))
+	slipway := func(stdin string, args ...string) outcome {
+		return command(context.Background(), stdin, append(args, "--kubeconfig", harness.AdminKubeconfig(t), "-n", namespace)...)
+	}
+	// Suspended records make no machines.
+	record := func(name string) string {
+		return "---\n" + strings.Replace(shopRecord, "shop", name, 1) + "  suspend: true\n"
+	}
+	slipway("", "init").succeeds(t)
+	t.Cleanup(func() {
+		for _, name := range []string{"one", "two", "bad"} {
+			slipway("", "delete", name, "--yes", "--ignore-not-found").succeeds(t)
+		}
+	})
+
+	mixed := slipway(record("one")+"---\n"+strings.NewReplacer("shop", "bad", "local", "locl").Replace(shopRecord), "apply", "-f-")
+	assert.Equal(t, 2, mixed.code)
+	assert.Contains(t, mixed.stdout, namespace+"/one is stored but suspended")
+	assert.Contains(t, mixed.stderr, namespace+"/bad: <stdin>:18: spec.template")
+
+	var list struct{ Items []struct{ Kind string } }
+	require.NoError(t, json.Unmarshal([]byte(slipway(record("one")+record("two"), "apply", "-f-", "--no-wait", "-ojson").succeeds(t).stdout), &list))
+	assert.Equal(t, []struct{ Kind string }{{"WorkloadCluster"}, {"WorkloadCluster"}}, list.Items)
+
+	assert.Contains(t, slipway("one\n", "delete", "one", "--orphan").succeeds(t).stdout, "no longer managed")
+	assert.Regexp(t, `^NAME .*\ntwo +Suspended .*\n$`, slipway("", "list").succeeds(t).stdout)
+}
