@@ -91,6 +91,7 @@ func TestProgressReadsAsSentences(t *testing.T) {
 	assert.Equal(t, "Cluster team/shop is not ready after 1m0s. Rancher will carry on with it shortly.", seen.sentence(key, time.Minute))
 
 	for _, event := range []driver.Event{
+		{Step: "platform:apply", State: v1.StepRunning},
 		{Step: "network", State: v1.StepRunning, Message: "installing"},
 		{Step: "app", State: v1.StepRunning, Message: "waiting for Deployment app:\n0 of 1 ready."},
 		{Step: "network", State: v1.StepReady},
@@ -99,11 +100,12 @@ func TestProgressReadsAsSentences(t *testing.T) {
 	} {
 		seen.add(event)
 	}
-	assert.Equal(t, "Cluster team/shop is not ready after 1m0s, with 1 of 4 steps done. Step db failed: no such chart. "+
+	assert.Equal(t, "Cluster team/shop is not ready after 1m0s, with 1 of 5 steps done. Step db failed: no such chart. "+
 		"Step app: waiting for Deployment app: 0 of 1 ready. Rancher will carry on with it shortly.", seen.sentence(key, time.Minute))
 
+	seen = &progress{}
 	for _, name := range strings.Fields("a b c d") {
 		seen.add(driver.Event{Step: name, State: v1.StepRunning})
 	}
-	assert.Contains(t, seen.sentence(key, time.Minute), "Step a: at work. And 3 more. Rancher")
+	assert.Contains(t, seen.sentence(key, time.Minute), "Step c is under way. And 1 more. Rancher")
 }

@@ -1,7 +1,6 @@
 package rancher
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ func (p *progress) add(event driver.Event) {
 // sentence tells a person how far the cluster has come.
 func (p *progress) sentence(key driver.Key, waited time.Duration) string {
 	var done int
-	var failed, running []string
+	var failed, waiting, silent []string
 	for _, step := range p.steps {
 		message := strings.TrimSuffix(strings.Join(strings.Fields(step.Message), " "), ".")
 		switch step.State {
@@ -37,7 +36,11 @@ func (p *progress) sentence(key driver.Key, waited time.Duration) string {
 		case v1.StepFailed:
 			failed = append(failed, fmt.Sprintf("Step %s failed: %s.", step.Step, message))
 		case v1.StepRunning:
-			running = append(running, fmt.Sprintf("Step %s: %s.", step.Step, cmp.Or(message, "at work")))
+			if message == "" {
+				silent = append(silent, fmt.Sprintf("Step %s is under way.", step.Step))
+			} else {
+				waiting = append(waiting, fmt.Sprintf("Step %s: %s.", step.Step, message))
+			}
 		}
 	}
 
@@ -45,7 +48,11 @@ func (p *progress) sentence(key driver.Key, waited time.Duration) string {
 	if len(p.steps) > 0 {
 		opening += fmt.Sprintf(", with %d of %d steps done", done, len(p.steps))
 	}
-	unfinished := slices.Concat(failed, running)
+	unfinished := slices.Concat(failed, waiting)
+	// A step with nothing to say is usually just the parent of those that have.
+	if len(unfinished) == 0 {
+		unfinished = silent
+	}
 	if more := len(unfinished) - maxStepsNamed; more > 0 {
 		unfinished = append(unfinished[:maxStepsNamed], fmt.Sprintf("And %d more.", more))
 	}

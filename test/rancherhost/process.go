@@ -61,10 +61,12 @@ func (h *Host) start() (*process, error) {
 // command uses the jail only as root, which chroot takes.
 func (h *Host) command(port string) *exec.Cmd {
 	command := exec.Command(filepath.Join(h.jail, h.program()), port)
+	command.SysProcAttr = &syscall.SysProcAttr{}
 	if os.Geteuid() == 0 {
 		command = exec.Command(h.program(), port)
 		command.SysProcAttr = &syscall.SysProcAttr{Chroot: h.jail, Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
+	endWithTest(command.SysProcAttr)
 	command.Dir, command.Stdout, command.Stderr = "/", h, h
 	command.Env = []string{"PATH=/usr/bin", "PWD=/"}
 	for name := range strings.SplitSeq(cmp.Or(h.Env["CATTLE_WHITELIST_ENVVARS"], "HTTP_PROXY,HTTPS_PROXY,NO_PROXY"), ",") {

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"context"
+	"testing"
+
+	"github.com/rancher/kontainer-engine/types"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/test/fixture"
+	"slipway.dev/slipway/test/rancherhost"
+)
+
+func TestRancherInterrupted(t *testing.T) {
+	t.Parallel()
+	r, platform := newRancher(t), fixture.New()
+	r.publish(platform, "1.0.0")
+	cluster := r.newCluster("shop", rancherhost.Config{"platform": platform.Name, "platformVersion": "1.0.0", "delivery": "Direct"})
+	record := object.NewRef(gvr.WorkloadCluster, r.namespace, "shop")
+	killWhen := func(expression string, kill func()) {
+		moment, err := object.Expression(expression)
+		require.NoError(t, err)
+		reconciling, stop := context.WithCancel(t.Context())
+		var killer errgroup.Group
+		killer.Go(func() error {
+			defer kill()
+			return r.admin.Wait(reconciling, record, moment)
+		})
+		err = cluster.Reconcile()
+		stop()
+		require.NoError(t, killer.Wait(), "Rancher's pass ended before that moment, with: %v", err)
+		require.Error(t, err)
+	}
+
+	t.Log("Rancher dies during Create, so it keeps no metadata; then the user renames the cluster")
+	killWhen("true", cluster.KillRancher)
+	require.Equal(t, "Creating", cluster.State().Status)
+	require.Empty(t, cluster.State().Metadata)
+	cluster.DisplayName = "renamed"
+
+	t.Log("the driver dies during PostCheck")
+	killWhen(`self.status.unfinished.exists(s, s.name == "platform:apply" && s.state == "Running")`, cluster.KillDriver)
+	require.Equal(t, "Error", cluster.State().Status)
+
+	require.NoError(t, cluster.Reconcile())
+	nodes, _ := seenByRancher(t, cluster)
+	assert.Equal(t, 1, nodes)
+	assert.Equal(t, []string{"shop"}, r.recordNames())
+
+	t.Log("a record that an administrator has protected stays")
+	setPolicy := func(policy string) {
+		_, err := r.admin.Merge(t.Context(), record, map[string]any{"spec": map[string]any{"deletionPolicy": policy}})
+		require.NoError(t, err)
+	}
+	setPolicy("Protect")
+	assert.ErrorContains(t, r.host.Call(func(ctx context.Context, driver types.Driver) error { return driver.Remove(ctx, cluster.Info()) }), "has protected")
+	assert.Nil(t, r.record("shop").DeletionTimestamp)
+	setPolicy("Delete")
+
+	t.Log("a deletion that outlasts Remove is under way when Rancher forgets the cluster")
+	cluster.Edit(rancherhost.Config{"waitSeconds": 2})
+	if err := cluster.Reconcile(); err != nil {
+		require.ErrorContains(t, err, "is not ready after 2s", "only a busy machine may fail this")
+	}
+	setFinalizers := func(patch ...string) {
+		_, err := r.admin.Merge(context.Background(), r.capiCluster("shop"), map[string]any{"metadata": map[string]any{"finalizers": patch}})
+		assert.NoError(t, err)
+	}
+	capi, err := r.admin.Get(t.Context(), r.capiCluster("shop"))
+	require.NoError(t, err)
+	func() {
+		setFinalizers(append(capi.GetFinalizers(), "example.com/slow")...)
+		defer setFinalizers()
+		require.NoError(t, cluster.Delete())
+		assert.NotNil(t, r.record("shop").DeletionTimestamp)
+		await(t, r.admin, r.capiCluster("shop"), `has(self.metadata.deletionTimestamp) && self.metadata.finalizers == ["example.com/slow"]`)
+	}()
+
+	t.Log("a new cluster of that name finishes the removal first")
+	successor := r.newCluster("shop", rancherhost.Config{"suspend": true})
+	require.NoError(t, r.host.Call(func(ctx context.Context, driver types.Driver) error {
+		_, err := driver.Create(ctx, rancherhost.Options(successor.ID, "shop", successor.Config), nil)
+		return err
+	}))
+	assert.Equal(t, successor.ID, r.record("shop").Annotations["slipway.dev/rancher-cluster"])
+}
