@@ -91,7 +91,11 @@ func adopt(o *flux.Options) { o.Owner.Adopt = true }
 
 func (b bench) apply(r release.Release, changes ...func(*flux.Options)) {
 	b.T.Helper()
-	require.NoError(b.T, b.delivery(changes...).Apply(b.T.Context(), r))
+	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Patience)
+	defer cancel()
+	if err := b.delivery(changes...).Apply(ctx, r); err != nil {
+		b.T.Fatalf("%v\nthe HelmRelease is %v", err, b.Find(helmRelease, r.Name))
+	}
 }
 
 func (b bench) plan(r release.Release, changes ...func(*flux.Options)) []string {

@@ -109,6 +109,10 @@ func (r reading) releaseFailure() error {
 		helmv2.DependencyNotReadyReason, "SourceNotReady", "PendingRelease", fluxmeta.ProgressingReason, fluxmeta.HealthCheckCanceledReason,
 	}
 	if slices.Contains(passing, notReady.Reason) {
+		// With no retries left, Flux gives up on an action that it cancelled, and leaves Ready as it was.
+		if stalled := r.current(fluxmeta.StalledCondition, metav1.ConditionTrue); stalled != nil && r.observed() {
+			return fmt.Errorf("%w: %s; %s", errInterrupted, stalled.Message, notReady.Message)
+		}
 		return nil
 	}
 	if slices.ContainsFunc([]string{"Install", "Upgrade", "Test", "Rollback", "Uninstall"}, func(action string) bool { return strings.HasPrefix(notReady.Reason, action) }) {

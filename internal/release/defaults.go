@@ -17,8 +17,9 @@ func WithDefaults(spec helmv2.HelmReleaseSpec) helmv2.HelmReleaseSpec {
 	spec.DriftDetection = cmp.Or(spec.DriftDetection, &helmv2.DriftDetection{})
 	spec.DriftDetection.Mode = cmp.Or(spec.DriftDetection.Mode, helmv2.DriftDetectionEnabled)
 
-	if spec.Install.SkipCRDs { //nolint:staticcheck // Deprecated, and ignored by Flux, but its meaning is plain.
-		spec.Install.CRDs, spec.Install.SkipCRDs = helmv2.Skip, false //nolint:staticcheck // As above.
+	// skipCRDs is deprecated, and Flux ignores it, but its meaning is plain.
+	if spec.Install.SkipCRDs {
+		spec.Install.CRDs, spec.Install.SkipCRDs = helmv2.Skip, false
 	}
 	spec.Install.CRDs = cmp.Or(spec.Install.CRDs, helmv2.CreateReplace)
 	if spec.Install.CRDs == helmv2.Skip {

@@ -108,9 +108,6 @@ func (k *kubeClient) apply(o *unstructured.Unstructured, dryRun bool) (live *uns
 		})
 		return !dryRun && unknownField(err) && !scheme.Scheme.Recognizes(o.GroupVersionKind())
 	})
-	if err == nil && live == nil {
-		err = context.Canceled // client-go's retry takes an interrupted request for a finished one.
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}

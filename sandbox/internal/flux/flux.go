@@ -30,11 +30,23 @@ type deployed struct {
 // Addon serves each cluster with Flux's own controllers if they were found, and otherwise with the stand-in.
 func Addon(group *process.Group, found programs.Flux) cluster.Addon {
 	return func(ctx context.Context, c *cluster.Cluster) {
-		whileAvailable(ctx, c, func(ctx context.Context, d deployed) error {
+		// Sources hold their artifacts' URLs, so like a Service's address the port must outlast a restart.
+		port := 0
+		defer func() {
+			if port != 0 {
+				group.Release(port)
+			}
+		}()
+		whileAvailable(ctx, c, func(ctx context.Context, d deployed) (err error) {
 			if found.Helm == "" {
 				return standin.Run(ctx, c.Config, slog.With("cluster", c.Key.String()))
 			}
-			return runReal(ctx, group, found, c, d)
+			if port == 0 {
+				if port, err = group.Port(); err != nil {
+					return err
+				}
+			}
+			return runReal(ctx, group, found, c, d, port)
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // runReal runs Flux's own controllers until the context ends. Like pods, they begin with empty storage.
-func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *cluster.Cluster, d deployed) error {
+func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *cluster.Cluster, d deployed, port int) error {
 	scratch, err := os.MkdirTemp(c.Dir, "flux-")
 	if err != nil {
 		return err
@@ -23,11 +23,6 @@ func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *
 	if err := os.Mkdir(storage, 0o700); err != nil {
 		return err
 	}
-	port, err := group.Port()
-	if err != nil {
-		return err
-	}
-	defer group.Release(port)
 
 	start := func(path string, deploymentArgs []string, args ...string) (*process.Process, error) {
 		return group.Start(process.Spec{
