@@ -29,9 +29,8 @@ func (w *Work) closingTasks(listed []stepEntry) ([]task, error) {
 	}
 	// A bundle that asked for .Capabilities may have dropped a step only because an API did not answer.
 	if len(tasks) > 0 && len(w.facts.unanswered) > 0 {
-		return []task{{name: prunePrefix + "steps:postponed", run: func(context.Context) error {
-			return graph.Skip("nothing is pruned while the cluster's API %s does not answer", some(w.facts.unanswered))
-		}}, w.recordTask(nil, nil)}, nil
+		postponed := graph.Skip("nothing is pruned while the cluster's API %s does not answer", some(w.facts.unanswered))
+		return []task{{name: prunePrefix + "steps:postponed", passed: postponed}, w.recordTask(nil, nil)}, nil
 	}
 	// Uninstall hooks need the pull secrets and sources, and so may the steps that a hold keeps.
 	copies := w.pullSecrets.Copies

@@ -2,11 +2,9 @@ package workload
 
 import (
 	"context"
-	"reflect"
 	"sync"
 	"time"
 
-	"slipway.dev/slipway/internal/graph"
 	"slipway.dev/slipway/internal/platform"
 )
 
@@ -25,12 +23,9 @@ type idleness struct {
 // work runs a step that counts as activity.
 func (i *idleness) work(ctx context.Context, run func(context.Context) error) (err error) {
 	i.change(func() { i.busy++ })
-	defer func() { i.change(func() { i.busy, i.failed = i.busy-1, i.failed || err != nil && !passes(err) }) }()
+	defer func() { i.change(func() { i.busy, i.failed = i.busy-1, i.failed || err != nil }) }()
 	return run(ctx)
 }
-
-// passes reports whether err is a graph's Skip or Hold, after which dependants go on.
-func passes(err error) bool { return reflect.TypeOf(err) == reflect.TypeOf(graph.Skip("")) }
 
 // bound returns a context that ends once nothing has been at work for a while.
 func (i *idleness) bound(ctx context.Context) (context.Context, context.CancelFunc) {

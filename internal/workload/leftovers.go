@@ -65,10 +65,11 @@ type kindAndName struct {
 
 func newClaims(entries []stepEntry, others []object.Ref) claims {
 	c := claims{releases: claimedReleases(entries), namespaces: map[kindAndName][]string{}}
+	refs := slices.Clone(others)
 	for _, entry := range entries {
-		others = slices.Concat(others, entry.Objects)
+		refs = append(refs, entry.Objects...)
 	}
-	for _, ref := range others {
+	for _, ref := range refs {
 		key := kindAndName{ref.GroupVersionKind().GroupKind(), ref.Name}
 		c.namespaces[key] = append(c.namespaces[key], ref.Namespace)
 	}

@@ -90,8 +90,13 @@ func (w *Work) namespaceTask(n platform.Namespace) task {
 	// The inventory makes Slipway's own namespace, with no mark, between the decision and the write.
 	owner.Adopt = owner.Adopt || n.Name == v1.SystemNamespace
 	move := decideNamespace(n, live, w.owner)
+	var passed error
+	// A namespace with no label has the cluster's default level, which is usually privileged.
+	if move == cannotLabelNamespace && live.GetLabels()[enforceLabel] != "" {
+		passed = graph.Skip("%s", notLabelled(n.Name))
+	}
 	return task{
-		name: namespacePrefix + n.Name, supporting: true,
+		name: namespacePrefix + n.Name, supporting: true, passed: passed,
 		plan: func(ctx context.Context) ([]object.Change, error) {
 			switch move {
 			case applyNamespace:
@@ -106,8 +111,6 @@ func (w *Work) namespaceTask(n platform.Namespace) task {
 			switch {
 			case live != nil && live.GetDeletionTimestamp() != nil:
 				return fmt.Errorf("%s is being deleted; try again when it is gone", object.RefOf(live))
-			case move == cannotLabelNamespace && live.GetLabels()[enforceLabel] != "":
-				return graph.Skip("%s", notLabelled(n.Name))
 			case move != applyNamespace:
 				return nil
 			}

@@ -64,7 +64,12 @@ func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), w.warnings(), nil
+	warnings := w.warnings()
+	// Only a warning, because the diffs are what tells which version the cluster matches.
+	if err := w.checkAdoptedVersion(ctx); err != nil {
+		warnings = append(warnings, "apply will be refused: "+err.Error())
+	}
+	return slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), warnings, nil
 }
 
 func (d *desired) warnings() []string {

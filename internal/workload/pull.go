@@ -20,8 +20,8 @@ const defaultAccount = "default"
 // pullSecretTask fills one namespace. For a namespace that something else makes, it depends on no step: the step that
 // makes the namespace may itself be waiting for pods that need the secrets.
 func (w *Work) pullSecretTask(namespace string) task {
-	t := task{name: pullSecretPrefix + namespace, supporting: true, waitsForOthers: true}
-	if w.makesNamespace(namespace) {
+	t := task{name: pullSecretPrefix + namespace, supporting: true, waitsForOthers: !w.makesNamespace(namespace)}
+	if !t.waitsForOthers {
 		t.after = []string{namespacePrefix + namespace}
 	}
 	t.plan = func(ctx context.Context) (changes []object.Change, err error) {
@@ -36,7 +36,7 @@ func (w *Work) pullSecretTask(namespace string) task {
 		return changes, err
 	}
 	t.run = func(ctx context.Context) error {
-		if !w.makesNamespace(namespace) {
+		if t.waitsForOthers {
 			if err := w.awaitNamespace(ctx, namespace); err != nil {
 				return err
 			}

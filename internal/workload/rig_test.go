@@ -35,7 +35,7 @@ import (
 )
 
 // patience is generous, because many packages share the machine.
-const patience = 4 * time.Minute
+const patience = 3 * time.Minute
 
 const poll = 50 * time.Millisecond
 

@@ -66,6 +66,9 @@ func (w *Work) runTasks(ctx context.Context, tasks []task) error {
 	for i, t := range tasks {
 		after := slices.Compact(slices.Sorted(slices.Values(t.after)))
 		steps[i] = graph.Step{Name: t.name, DependsOn: after, Run: func(ctx context.Context) error {
+			if t.passed != nil {
+				return t.passed
+			}
 			if t.timeout > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, t.timeout)

@@ -33,6 +33,8 @@ type task struct {
 	name  string
 	after []string
 	run   func(context.Context) error
+	// passed is the graph.Skip or graph.Hold of a task that is known to do nothing. It stands in for run.
+	passed error
 	// timeout is zero when run sets its own deadlines.
 	timeout time.Duration
 	// plan is nil for a task that writes nothing of its own. check is nil when plan is cheap enough to serve as one.
@@ -141,7 +143,7 @@ func (w *Work) unlessHeld(t task) task {
 	}
 	return task{
 		name: t.name, after: t.after, held: true,
-		run: func(context.Context) error { return graph.Hold("%s", w.holds[t.name]) },
+		passed: graph.Hold("%s", w.holds[t.name]),
 		plan: func(context.Context) ([]object.Change, error) {
 			return []object.Change{{Ref: object.Ref{Kind: "Step", Name: t.name}, Action: object.Keep, Note: w.holds[t.name]}}, nil
 		},
@@ -157,9 +159,7 @@ func (w *Work) strayHolds() []task {
 		case findStep(w.before.Steps, name) != nil:
 			tasks = append(tasks, w.unlessHeld(task{name: name}))
 		default:
-			tasks = append(tasks, task{name: "hold:" + name, run: func(context.Context) error {
-				return graph.Skip("there is no step %q to hold", name)
-			}})
+			tasks = append(tasks, task{name: "hold:" + name, passed: graph.Skip("there is no step %q to hold", name)})
 		}
 	}
 	return tasks
