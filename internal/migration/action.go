@@ -93,8 +93,17 @@ func (r *runner) apply(ctx context.Context, manifests []*unstructured.Unstructur
 	return nil
 }
 
-func (r *runner) delete(ctx context.Context, target platform.Target) error {
+// pickToChange returns a target's objects once it is safe to change them.
+func (r *runner) pickToChange(ctx context.Context, target platform.Target) ([]*unstructured.Unstructured, error) {
 	found, err := pick(ctx, r.Client, target)
+	if err == nil {
+		err = r.Shield(ctx, found)
+	}
+	return found, err
+}
+
+func (r *runner) delete(ctx context.Context, target platform.Target) error {
+	found, err := r.pickToChange(ctx, target)
 	if err != nil {
 		return err
 	}
@@ -122,8 +131,11 @@ func (r *runner) delete(ctx context.Context, target platform.Target) error {
 }
 
 func (r *runner) patch(ctx context.Context, patch platform.Patch) error {
-	found, err := pick(ctx, r.Client, patch.Target)
-	failures := []error{err}
+	found, err := r.pickToChange(ctx, patch.Target)
+	if err != nil {
+		return err
+	}
+	var failures []error
 	for _, o := range found {
 		err := r.Client.Do(ctx, object.RefOf(o), func(ctx context.Context, resource dynamic.ResourceInterface) (err error) {
 			body := patch.Body

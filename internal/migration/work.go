@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"slipway.dev/slipway/internal/inventory"
 	"slipway.dev/slipway/internal/redact"
 	"slipway.dev/slipway/internal/release"
@@ -22,6 +24,8 @@ type Options struct {
 	Secrets *redact.Set
 	// Forget drops a release and keeps what it made.
 	Forget func(context.Context, release.Ref) error
+	// Shield is called before objects are patched or deleted, to keep their release from putting them back.
+	Shield func(context.Context, []*unstructured.Unstructured) error
 }
 
 // Work is what one run has to do about migrations.

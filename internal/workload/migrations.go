@@ -5,8 +5,11 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/migration"
+	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/object"
@@ -18,7 +21,7 @@ func (w *Work) prepareMigrations(ctx context.Context) (err error) {
 		return nil
 	}
 	w.migrations, err = migration.Prepare(ctx,
-		migration.Options{Client: w.client, Owner: w.owner, Secrets: w.in.Secrets, Forget: w.releases.Forget},
+		migration.Options{Client: w.client, Owner: w.owner, Secrets: w.in.Secrets, Forget: w.releases.Forget, Shield: w.suspendReleasesOf},
 		migration.Course{
 			Target: w.in.Platform.Ref(), Migrations: w.bundle.Migrations,
 			Since: history.Lowest, First: history.Running == "", Adopted: history.Adopted != "",
@@ -34,6 +37,28 @@ func (w *Work) prepareMigrations(ctx context.Context) (err error) {
 	for _, move := range w.migrations.Moves() {
 		if move.Undo && !mayDowngrade(w.in) && !lower(w.in.Platform.Ref().Version, history.Running) {
 			return problem.Field(versionField, "going back to %s undoes migration %s; add Downgrade to spec.allow", w.in.Platform.Ref().Version, move)
+		}
+	}
+	return nil
+}
+
+// suspendReleasesOf keeps Flux from repairing, as drift, what a migration changes ahead of a release's upgrade. The
+// release's own step resumes it. A bootstrap release has had its upgrade already.
+func (w *Work) suspendReleasesOf(ctx context.Context, objects []*unstructured.Unstructured) error {
+	if w.releases.flux == nil {
+		return nil
+	}
+	for _, entry := range w.before.Steps {
+		if slices.ContainsFunc(w.bundle.Steps, func(s platform.Step) bool { return s.Name == entry.Name && s.Bootstrap }) {
+			continue
+		}
+		for _, ref := range entry.Releases {
+			if !slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return inRelease(o, ref) }) {
+				continue
+			}
+			if err := w.releases.Hold(ctx, ref); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

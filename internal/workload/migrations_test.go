@@ -188,3 +188,24 @@ func TestMigrationClearsTheWayForAnImmutableChange(t *testing.T) {
 	r.apply()
 	assert.Equal(t, "1.2.0", r.field(r.configMap("config"), "data", "v"))
 }
+
+func TestFluxDoesNotUndoAMigration(t *testing.T) {
+	r := newRig(t, v1.DeliveryFlux)
+	r.publish("1.0.0", pair)
+	r.apply()
+	r.publish("1.1.0", pair, "migrations/0001-recreate.yaml", `
+version: 1.1.0
+up:
+- delete: {apiVersion: apps/v1, kind: Deployment, namespace: NS, name: db}
+- if: {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, namespace: NS, name: db, where: self.spec.suspend}
+  apply: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: db-was-suspended, namespace: NS}}]}
+- if: {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, namespace: NS, name: web, where: self.spec.suspend}
+  apply: {manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: web-was-suspended, namespace: NS}}]}
+`)
+	r.setValues(`{"v": "next"}`)
+	r.apply()
+	assert.NotNil(t, r.get(r.configMap("db-was-suspended")))
+	assert.Nil(t, r.get(r.configMap("web-was-suspended")))
+	assert.NotNil(t, r.get(r.deployment("db")))
+	assert.False(t, r.suspended("db"))
+}

@@ -23,10 +23,14 @@ type remover struct {
 	staying []release.Ref
 }
 
+// inRelease goes by name alone. Helm marks an object with the release's target namespace, which a Ref does not have.
+func inRelease(o *unstructured.Unstructured, ref release.Ref) bool {
+	return o.GetAnnotations()["meta.helm.sh/release-name"] == ref.ReleaseName
+}
+
 // keeps says why an object stays although its step goes, or returns "".
 func (r remover) keeps(live *unstructured.Unstructured) string {
-	ref, marks := object.RefOf(live), live.GetAnnotations()
-	inRelease := func(staying release.Ref) bool { return staying.ReleaseName == marks["meta.helm.sh/release-name"] }
+	ref := object.RefOf(live)
 	switch {
 	case !object.OwnedBy(live, r.owner.ID):
 		return "it is not ours"
@@ -34,7 +38,7 @@ func (r remover) keeps(live *unstructured.Unstructured) string {
 		return "namespaces and CRDs are never pruned"
 	case isKind(ref, gvr.PersistentVolumeClaim, gvr.PersistentVolume) && !r.deleteVolumes:
 		return "volumes are kept unless spec.allow has DeleteVolumes"
-	case slices.ContainsFunc(r.staying, inRelease):
+	case slices.ContainsFunc(r.staying, func(staying release.Ref) bool { return inRelease(live, staying) }):
 		return "a release has taken it over"
 	}
 	return ""
