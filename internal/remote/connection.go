@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 	"sync"
@@ -151,42 +150,4 @@ func rewind(req *http.Request) (*http.Request, bool) {
 	body, err := req.GetBody()
 	again.Body = body
 	return again, err == nil
-}
-
-// pingTimeout is long for a server that works, and short for a person who waits on one that does not.
-const pingTimeout = 10 * time.Second
-
-// Ping asks an API server whether it is ready, in one small request.
-func Ping(ctx context.Context, cfg *rest.Config) error {
-	client, err := rest.HTTPClientFor(cfg)
-	if err != nil {
-		return err
-	}
-	server, _, err := rest.DefaultServerUrlFor(cfg)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.JoinPath("readyz").String(), nil)
-	if err != nil {
-		return err
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return fmt.Errorf("%s does not answer: %w", server, unwrapURL(err))
-	}
-	defer func() { _ = resp.Body.Close() }()
-	// Some proxies and roles hide /readyz; an answer of that sort still comes from a server that is up.
-	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode >= http.StatusInternalServerError {
-		return fmt.Errorf("%s answers %s", server, resp.Status)
-	}
-	return nil
-}
-
-func unwrapURL(err error) error {
-	if wrapped, ok := err.(*url.Error); ok {
-		return wrapped.Err
-	}
-	return err
 }
