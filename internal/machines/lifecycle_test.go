@@ -58,6 +58,10 @@ func liveThrough(f *fixture, onImageChange string) {
 	assert.Empty(f, f.converge().Plan().Changes)
 	assert.Equal(f, before, f.writes())
 
+	spec.NodePools[0].Replicas = new(int32(2))
+	assert.Equal(f, map[string]string{"general": "scaled from 1 to 2"}, f.pools())
+	spec.NodePools[0].Replicas = nil
+
 	f.Log("an image change")
 	old := f.names("Machine")
 	spec.NodePools[1].Variables = map[string]string{"IMAGE": "cuda"}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
@@ -34,12 +36,13 @@ func (w *Work) makePlan(ctx context.Context, state State) error {
 		if !change.Writes() {
 			continue
 		}
-		if render.HasSecretFields(o) || render.HasSecretFields(change.Object) {
+		// Core kinds are not converted, and object.Diff has masked a Secret already.
+		if change.Action == object.Update && o.GroupVersionKind().Group != "" || render.HasSecretFields(o) || render.HasSecretFields(change.Object) {
 			after, err := w.outcome(ctx, o)
 			if err != nil {
 				return err
 			}
-			change.Diff = object.DiffObjects(render.HideSecretFields(change.Object, after))
+			change.Diff = object.DiffObjects(render.HideSecretFields(withoutCopies(change.Object), withoutCopies(after)))
 		}
 		w.plan.Changes = append(w.plan.Changes, change)
 	}
@@ -81,6 +84,16 @@ func (w *Work) makePlan(ctx context.Context, state State) error {
 		w.plan.Changes = append(w.plan.Changes, change)
 	}
 	return nil
+}
+
+// withoutCopies drops the annotations in which Cluster API's conversion and kubectl keep a copy of a whole object,
+// secrets and status included.
+func withoutCopies(o capi.Object) capi.Object {
+	if o = o.DeepCopy(); o != nil {
+		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", "cluster.x-k8s.io/conversion-data")
+		unstructured.RemoveNestedField(o.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	}
+	return o
 }
 
 func (w *Work) addPool(name string, change groupChange) {

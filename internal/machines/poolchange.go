@@ -89,7 +89,7 @@ func sameButForSize(a, b capi.Object) bool {
 	}
 	theirs := func(o capi.Object) map[string]string {
 		annotations := map[string]string{}
-		maps.Copy(annotations, o.GetAnnotations())
+		maps.Copy(annotations, withoutCopies(o).GetAnnotations())
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.Contains(key, "slipway.dev/") })
 		return annotations
 	}

@@ -80,7 +80,7 @@ func contentDigest(o capi.Object, content any) string {
 	return digest([]any{o.GetKind(), content, o.GetAnnotations()[revisionAnnotation]})
 }
 
-// ClassAnnotation, on a topology's control plane, holds a digest of the ClusterClass. A change to the class thereby
+// ClassAnnotation holds a digest of the ClusterClass, on a topology's control plane. A change to the class thereby
 // changes the Cluster's generation, and the Cluster's status says when it has been acted on.
 const ClassAnnotation = "slipway.dev/class-digest"
 
