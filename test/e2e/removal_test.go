@@ -155,8 +155,9 @@ func TestR7_StrayDeletionsDestroyNothing(t *testing.T) {
 	assert.Nil(t, mustGet(t, u.admin, cluster).GetDeletionTimestamp())
 }
 
-// The shared admin cluster's CRD cannot be deleted, so this one has Cluster API's kinds and none of its controllers.
-func TestR7_DeletingOurCRDDestroysNothing(t *testing.T) {
+// The shared admin cluster's CRD cannot be deleted, nor can a Cluster there be restored without losing its API server.
+// So this admin cluster has Cluster API's kinds and none of its controllers.
+func TestR7R8_RestoringTheClusterAndDeletingOurCRDDestroyNothing(t *testing.T) {
 	t.Parallel()
 	bare, shared := harness.NewCluster(t, harness.ClusterOptions{APIOnly: true}), clientFor(t, harness.Admin(t))
 	u := newTeamOn(t, bare.Config, bare.Kubeconfig)
@@ -169,7 +170,18 @@ func TestR7_DeletingOurCRDDestroysNothing(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, u.admin.WaitReady(t.Context(), change.Object))
 	}
-	u.apply(recordYAML("shop", "%s, deletionPolicy: Delete", hostedSpec), "--no-wait")
+	record := recordYAML("shop", "%s, deletionPolicy: Delete", hostedSpec)
+	u.apply(record, "--no-wait")
+
+	for _, ref := range []object.Ref{
+		object.NewRef(gvr.WorkloadCluster, u.namespace, "shop"),
+		object.NewRef(capiClusterKind, u.namespace, "shop"),
+		{APIVersion: provider[1:] + "/v1alpha1", Kind: "LocalCluster", Namespace: u.namespace, Name: "shop"},
+		{APIVersion: provider[1:] + "/v1alpha1", Kind: "LocalControlPlane", Namespace: u.namespace, Name: "shop"},
+	} {
+		restore(t, u.admin, ref, nil)
+	}
+	assert.Zero(t, u.try(record, "plan", "-f", "-", "--exit-code").code)
 
 	crd := object.NewRef(gvr.CRD, "", "workloadclusters.slipway.dev")
 	require.NoError(t, kubectlDelete(t, u.admin, crd))
@@ -185,9 +197,7 @@ func restore(t *testing.T, client *object.Client, ref object.Ref, between func()
 	backup := mustGet(t, client, ref)
 	_, err := client.Merge(t.Context(), ref, map[string]any{"metadata": map[string]any{"finalizers": nil}})
 	require.NoError(t, err)
-	require.NoError(t, client.Do(t.Context(), ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
-		return r.Delete(ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
-	}))
+	require.NoError(t, kubectlDelete(t, client, ref))
 	awaitCheck(t, client, ref, object.Gone)
 	if between != nil {
 		between()
