@@ -110,7 +110,7 @@ func timeSteps(seconds *prometheus.HistogramVec) func(driver.Event) {
 // make any number of those.
 func stepLabel(step string) string {
 	switch kind, _, _ := strings.Cut(step, ":"); kind {
-	case "machines", "platform", "flux", "register", "cluster":
+	case "machines", "platform", "flux", "register", "cluster", "record":
 		return step
 	default:
 		return kind

@@ -1,0 +1,12 @@
+IMAGE ?= slipway:dev
+IMAGE_ARCH ?= $(shell go env GOARCH)
+IMAGE_ROOTS ?=
+
+.PHONY: image demo-fleet
+
+image: ## Build the operator's image into bin/slipway-image.tar, with no Docker daemon
+	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '-s -w' -o $(BIN)/image/slipway .
+	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
+
+demo-fleet: build sandbox ## Roll a good and a broken version out to six sandbox clusters
+	@hack/with-sandbox.sh examples/fleet/run.sh
