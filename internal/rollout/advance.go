@@ -49,6 +49,10 @@ func (d *decider) sortOut() {
 			d.probe = append(d.probe, i)
 			d.working = d.working || o.probe.ended.IsZero()
 		}
+		// It has answered, and its status is about to say so.
+		if o.condition == offline && o.probe.passed && !d.due(o.probe.ended.Add(watchLag)) {
+			d.working = true
+		}
 	}
 }
 

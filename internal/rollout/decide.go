@@ -17,6 +17,8 @@ const (
 	maxRelapses = 2
 	// probeLife is how long a probe's answer is believed.
 	probeLife = 30 * time.Second
+	// watchLag is how long a change to a record may take to be seen.
+	watchLag = 10 * time.Second
 	// Health is checked four times in a soak, within these bounds.
 	minCheckInterval, maxCheckInterval = 2 * time.Second, time.Minute
 )

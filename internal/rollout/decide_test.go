@@ -156,6 +156,13 @@ func TestDeferredClusters(t *testing.T) {
 		sim.expect(v1.RolloutSucceeded, "DDDD")
 		require.False(t, sim.last.working || sim.last.lingering)
 	})
+	t.Run("are waited for between their answer and their status", func(t *testing.T) {
+		sim := succeeded(t, v1.RolloutSpec{})
+		require.False(t, sim.last.working)
+		sim.seen[1].probe = finding{began: sim.now, ended: sim.now, passed: true}
+		sim.decide()
+		require.True(t, sim.last.working)
+	})
 	t.Run("stay behind after an abort", func(t *testing.T) {
 		sim := succeeded(t, v1.RolloutSpec{})
 		sim.spec.Abort = v1.AbortHalt

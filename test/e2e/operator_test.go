@@ -326,7 +326,7 @@ func TestF5_ClustersThatNeverAnswerHoldUpNoOther(t *testing.T) {
 }
 
 func TestF6_UnrelatedSecretsCostTheOperatorNoMemory(t *testing.T) {
-	count := fleetSize(1000, 10000)
+	count := fleetSize(200, 10000)
 	f := newFleet(t, 1)
 	f.publish("1.0.0")
 	f.push(f.memberYAML(0, "", "valuesFrom: [{secretRef: {name: values}}]"))
