@@ -156,6 +156,7 @@ func TestFluxRepairsDriftWhenSlipwayApplies(t *testing.T) {
 	b := newBench(t, oci)
 	r := b.Release(nil, "interval: 1h")
 	b.apply(r)
+	b.nudge("app") // A reconciliation that is still queued would repair the drift by itself.
 	b.Delete(gvr.ConfigMap, "app")
 	assert.Equal(t, []string{"Create ConfigMap app"}, b.plan(r))
 	b.apply(r)
