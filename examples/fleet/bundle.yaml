@@ -9,7 +9,10 @@ releases:
     chart: demo-app
     namespace: shop
     dependsOn: [network]
-    timeout: 20s
-    values:
-      # On the sandbox, an image tagged "broken" never gets ready.
-      image: example.com/storefront:{{ if eq .Platform.Version "1.2.0" }}broken{{ else }}{{ .Platform.Version }}{{ end }}
+    {{- if eq .Platform.Version "1.2.0" }}
+    # On the sandbox, an image tagged "broken" never gets ready. The short timeout keeps the demo short.
+    timeout: 15s
+    values: {image: "example.com/storefront:broken"}
+    {{- else }}
+    values: {image: "example.com/storefront:{{ .Platform.Version }}"}
+    {{- end }}
