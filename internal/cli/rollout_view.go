@@ -116,6 +116,9 @@ func (v *rolloutView) show(r *v1.Rollout) {
 		}
 	}
 	for _, c := range r.Status.Clusters {
+		if c.State == v1.MoveMoving {
+			c.Message = "" // It would be out of date a moment later.
+		}
 		v.say(c.Namespace+"/"+c.Name, string(c.State), "  "+rolloutClusterLine(c))
 	}
 	if r.Status.Phase != "" {
