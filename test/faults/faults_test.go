@@ -16,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"slipway.dev/slipway/test/harness"
 )
@@ -165,18 +167,22 @@ func (l *life) attempt(p phase) {
 func restart(which func(*life) (namespace, name string)) disturbance {
 	return func(l *life, p phase) {
 		var once sync.Once
-		reached, ended := make(chan struct{}), make(chan struct{})
+		reached, stopped, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
 		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			server.ServeHTTP(w, r)
 			if isWrite(r) && "http://"+r.Host == l.workload.URL {
-				once.Do(func() { close(reached) })
+				once.Do(func() { close(reached); <-stopped })
 			}
+			server.ServeHTTP(w, r)
 		})
 		go func() { defer close(ended); l.attempt(p) }()
 		select {
 		case <-reached:
 			namespace, name := which(l)
-			harness.StopAPI(l, namespace, name)
+			func() {
+				defer close(stopped)
+				l.awaitNode()
+				harness.StopAPI(l, namespace, name)
+			}()
 			harness.StartAPI(l, namespace, name)
 		case <-ended:
 			l.Errorf("%s wrote nothing to the cluster", p.name)
@@ -185,7 +191,22 @@ func restart(which func(*life) (namespace, name string)) disturbance {
 	}
 }
 
-// brokenDiscovery registers an API that nothing serves. It must not even slow a command down to failure.
+// awaitNode waits until Cluster API has made the machine. If its API server stops while it does, it can be left with a
+// Machine that has no infrastructure, which Slipway reports but cannot mend.
+func (l *life) awaitNode() {
+	ctx, cancel := context.WithTimeout(l.Context(), patience)
+	defer cancel()
+	machine := schema.GroupVersionKind{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Machine"}
+	require.NoError(l, l.onAdmin.WaitAll(ctx, machine, l.namespace, "", func(all []*unstructured.Unstructured) (bool, string, error) {
+		if len(all) != 1 {
+			return false, "there is not one", nil
+		}
+		_, joined, err := unstructured.NestedMap(all[0].Object, "status", "nodeRef")
+		return joined, "it has no node", err
+	}))
+}
+
+// brokenDiscovery registers an API that nothing serves. No command may fail for it.
 func brokenDiscovery(l *life, p phase) {
 	if p == upgrade {
 		l.create(map[string]any{"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": map[string]any{"name": "v1.down.example.org"},
