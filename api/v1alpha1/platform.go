@@ -54,6 +54,9 @@ type PlatformSpec struct {
 	// +optional
 	UpgradeFrom string `json:"upgradeFrom,omitempty"`
 
-	// Archive holds the platform's files, its locked chart versions and Flux's manifests, compressed.
+	// Archive holds the platform's files, its locked chart versions and Flux's manifests, in gzip and base64.
+	// ---
+	// The API server's CEL reads the format "byte" as URL-safe base64, and so fails on most values.
+	// +kubebuilder:validation:Format=""
 	Archive []byte `json:"archive"`
 }

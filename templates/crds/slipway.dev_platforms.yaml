@@ -57,8 +57,7 @@ spec:
             properties:
               archive:
                 description: Archive holds the platform's files, its locked chart
-                  versions and Flux's manifests, compressed.
-                format: byte
+                  versions and Flux's manifests, in gzip and base64.
                 type: string
               bundles:
                 description: Bundles names the platform's flavours.

@@ -172,3 +172,15 @@ func TestTheAPIServerRefusesCountsThatGoCannotRead(t *testing.T) {
 		assert.ErrorContains(t, err, "less than or equal to 1000000", spec)
 	}
 }
+
+// GitOps tools label and apply again what they manage.
+func TestAPublishedPlatformTakesLabelsAndNoOtherChange(t *testing.T) {
+	t.Parallel()
+	u := newTeam(t)
+	platform, _ := u.publishBundle(gatedBundle)
+	ref := object.NewRef(gvr.Platform, "", platform.Ref("1.0.0").ObjectName())
+	_, err := u.admin.Merge(t.Context(), ref, map[string]any{"metadata": map[string]any{"labels": map[string]any{"team": "platform"}}})
+	assert.NoError(t, err)
+	_, err = u.admin.Merge(t.Context(), ref, map[string]any{"spec": map[string]any{"archive": "AAAA"}})
+	assert.ErrorContains(t, err, "a published platform cannot change")
+}

@@ -101,7 +101,7 @@ func (l *life) run(ctx context.Context, p phase) (output string, err error) {
 	defer cancel()
 	args := []string{"apply", "-f", "-"}
 	if p == remove {
-		args = []string{"delete", "shop", "--yes"}
+		args = []string{"delete", "shop", "--yes", "--ignore-not-found"}
 	}
 	cmd := exec.CommandContext(ctx, harness.Slipway(l), append(args, "--kubeconfig", l.kubeconfig, "-n", l.namespace)...)
 	cmd.Stdin = strings.NewReader(fmt.Sprintf(`{apiVersion: slipway.dev/v1alpha1, kind: WorkloadCluster, metadata: {name: shop},
@@ -126,11 +126,10 @@ func (l *life) finish(p phase) []string {
 		}
 	}
 	output, err := l.run(l.Context(), p)
+	require.NoError(l, err, "%s:\n%s", p.name, output)
 	if p == remove {
-		require.True(l, err == nil || strings.Contains(output, `there is no cluster "shop"`), output)
 		return l.adminState()
 	}
-	require.NoError(l, err, "%s:\n%s", p.name, output)
 	l.checkKey()
 	require.NotEmpty(l, l.key)
 	if p == create {
