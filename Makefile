@@ -19,13 +19,13 @@ build: ## Build bin/slipway, a static binary
 	go build -o $(BIN)/slipway .
 
 demo: ## Make a cluster on the sandbox, and leave both running
-	@echo "Building Slipway and its sandbox: about 15 minutes on 2 cores the first time, seconds after that."
+	@echo "Building Slipway and its sandbox: about 5 minutes on 2 cores the first time, seconds after that."
 	@$(MAKE) --no-print-directory --silent build sandbox
 	@examples/demo/run.sh
 
 test: build sandbox ## Run the Go tests on a private sandbox
-	@hack/with-sandbox.sh go test -timeout 40m ./...
-	@cd sandbox && PATH="$(BIN):$$PATH" go test -timeout 20m ./...
+	@hack/with-sandbox.sh go test -count=1 -timeout 40m -parallel 3 ./...
+	@cd sandbox && PATH="$(BIN):$$PATH" go test -count=1 -timeout 20m ./...
 
 lint: ## Run the linters on both modules, and check that generated files are current
 	golangci-lint run
