@@ -225,3 +225,9 @@ func TestFluxKeepsDependsOnAndNullValues(t *testing.T) {
 	assert.Equal(t, values{"other": "set"}, b.Field(gvr.ConfigMap, "app", "data"))
 	b.settled(second)
 }
+
+func TestFluxHasTheServerValidateFields(t *testing.T) {
+	b := newBench(t, charttest.Options{})
+	typo := b.Release(map[string]any{"extra": []string{releasetest.ConfigMap("typo") + "datta: {}"}})
+	assert.ErrorContains(t, b.delivery().Apply(t.Context(), typo), "datta")
+}

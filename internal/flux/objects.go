@@ -72,6 +72,11 @@ func build(r release.Release, live *unstructured.Unstructured, o Options) (*obje
 
 	spec := *r.Spec.DeepCopy()
 	spec.ChartRef = &helmv2.CrossNamespaceSourceReference{Kind: sourcev1.HelmChartKind, Namespace: v1.SystemNamespace, Name: s.helmChart.GetName()}
+	if ssa := spec.Install.ServerSideApply; ssa == nil || *ssa {
+		// Helm's server-side apply is strict whatever this says. With it off, Helm also downloads and parses
+		// OpenAPI documents for each release, only to learn that the server validates.
+		spec.Install.DisableOpenAPIValidation = true
+	}
 	if r.Sensitive && spec.Values != nil {
 		// Flux notices a new name, and not new content.
 		name := hashedName(r.Name+"-values", o.Owner.ID, string(spec.Values.Raw))
@@ -93,6 +98,8 @@ func build(r release.Release, live *unstructured.Unstructured, o Options) (*obje
 		spareCRDs(&spec)
 	}
 	s.helmRelease = s.object(helmReleaseKind, spec.StorageNamespace, r.Name, &helmv2.HelmRelease{Spec: spec})
+	// Flux would spend its first look on adding this, and come back only after its retry delay.
+	s.helmRelease.SetFinalizers([]string{helmv2.HelmReleaseFinalizer})
 	if spared {
 		s.helmRelease.SetAnnotations(map[string]string{sparedAnnotation: content})
 	}
