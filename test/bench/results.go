@@ -16,7 +16,9 @@ type sample struct {
 	// Load is the machine's load average when the clock started. The runs before count towards it.
 	Load float64 `json:"load"`
 	usage
-	Writes *writes `json:"writes,omitempty"`
+	// SandboxCPU is what each of the sandbox's programs used meanwhile, in seconds.
+	SandboxCPU map[string]float64 `json:"sandbox_cpu_s,omitempty"`
+	Writes     *writes            `json:"writes,omitempty"`
 }
 
 // writes counts Slipway's requests to write, dry runs aside.
@@ -35,6 +37,13 @@ type results struct {
 func seconds(s sample) float64 { return s.Seconds }
 func memory(s sample) float64  { return s.PeakMiB }
 func cpu(s sample) float64     { return s.CPUSeconds }
+
+func clusterCPU(s sample) (total float64) {
+	for _, used := range s.SandboxCPU {
+		total += used
+	}
+	return total
+}
 
 // median is 0 for what was not measured.
 func (r *results) median(name string, figure func(sample) float64) float64 {

@@ -77,15 +77,16 @@ func verdictOf(met bool) string {
 func (r *results) print(w io.Writer) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%d releases in %d levels, on %d cores\n\n", r.Machine.Releases, r.Machine.Levels, r.Machine.Cores)
-	text.WriteString("CONTENDER\tMEDIAN S\tEACH RUN\tOWN CPU S\tPEAK MIB\tLOAD BEFORE\n")
+	text.WriteString("CONTENDER\tMEDIAN S\tEACH RUN\tOWN CPU S\tSANDBOX CPU S\tPEAK MIB\tLOAD BEFORE\n")
 	for _, row := range append(platformRows(), otherRows()...) {
 		var each, loads []string
 		for _, s := range r.Runs[row.name] {
 			each, loads = append(each, fmt.Sprintf("%.2f", s.Seconds)), append(loads, fmt.Sprintf("%.1f", s.Load))
 		}
 		if len(each) > 0 {
-			fmt.Fprintf(&text, "%s\t%.2f\t%s\t%s\t%s\t%s\n", row.label, r.median(row.name, seconds), strings.Join(each, " "),
-				orDash("%.1f", r.median(row.name, cpu)), orDash("%.0f", r.median(row.name, memory)), strings.Join(loads, " "))
+			fmt.Fprintf(&text, "%s\t%.2f\t%s\t%s\t%s\t%s\t%s\n", row.label, r.median(row.name, seconds), strings.Join(each, " "),
+				orDash("%.1f", r.median(row.name, cpu)), orDash("%.1f", r.median(row.name, clusterCPU)),
+				orDash("%.0f", r.median(row.name, memory)), strings.Join(loads, " "))
 		}
 	}
 	text.WriteString("\nMEASURE\tFIGURE\tTARGET\tVERDICT\n")

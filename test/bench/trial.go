@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"time"
 
@@ -59,7 +60,7 @@ func (b *bench) time(ctx context.Context, c contender, timeout time.Duration) (s
 	t.client.Close() // Its watches must not weigh on the contender.
 
 	time.Sleep(settling)
-	first, err := clock(ctx, install)
+	first, err := t.clock(ctx, install)
 	if err == nil {
 		err = t.verify(ctx, c.name != "floor")
 	}
@@ -71,11 +72,18 @@ func (b *bench) time(ctx context.Context, c contender, timeout time.Duration) (s
 	return samples, err
 }
 
-func clock(ctx context.Context, work timed) (s sample, err error) {
-	s.Load = loadAverage()
+func (t *trial) clock(ctx context.Context, work timed) (s sample, err error) {
+	dir := filepath.Dir(t.cluster.Kubeconfig)
+	before := sandboxCPU(dir)
+	s.Load, s.SandboxCPU = loadAverage(), map[string]float64{}
 	start := time.Now()
 	s.usage, err = work(ctx)
 	s.Seconds = time.Since(start).Seconds()
+	for name, total := range sandboxCPU(dir) {
+		if used := math.Round((total-before[name])*ticksPerSecond) / ticksPerSecond; used > 0 {
+			s.SandboxCPU[name] = used
+		}
+	}
 	return s, err
 }
 
@@ -125,7 +133,7 @@ func (t *trial) again(ctx context.Context, install timed) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	s, err := clock(ctx, install)
+	s, err := t.clock(ctx, install)
 	if err != nil {
 		return s, err
 	}
