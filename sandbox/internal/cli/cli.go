@@ -29,7 +29,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), downCommand(), statusCommand(), kubeconfigCommand(), clusterCommand(), &cobra.Command{
+	root.AddCommand(upCommand(), downCommand(), statusCommand(), kubeconfigCommand(), clusterCommand(), simulateCommand(), &cobra.Command{
 		Use: supervisor.Command, Hidden: true,
 		RunE: inFolder(func(cmd *cobra.Command, _ home.Dir, _ []string) error { return supervisor.Main(cmd.Context()) }),
 	})
