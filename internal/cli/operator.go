@@ -33,6 +33,7 @@ shard: one leads, and the others stand by.`,
 	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration, "how long others wait for this operator if it dies")
 	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", "", "serve /metrics here, such as :8080")
+	flags.StringVar(&options.ProfileAddress, "profile-address", "", "serve /debug/pprof here with no login, such as 127.0.0.1:6060")
 	flags.BoolVar(&options.MetricsAuth, "metrics-auth", false, "serve metrics over TLS, to callers whom the admin cluster allows to get /metrics")
 	flags.StringVar(&options.MetricsCertDir, "metrics-cert-dir", "", "the folder of the metrics' tls.crt and tls.key (default self-signed)")
 	format := flags.String("log-format", "json", "json or text")

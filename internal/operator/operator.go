@@ -130,6 +130,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		},
 		Metrics:                       metrics,
 		HealthProbeBindAddress:        options.HealthAddress,
+		PprofBindAddress:              options.ProfileAddress,
 		LeaderElection:                true,
 		LeaderElectionNamespace:       v1.SystemNamespace,
 		LeaderElectionID:              leaderLease(options.Shard),

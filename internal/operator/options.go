@@ -23,7 +23,7 @@ type Options struct {
 	LeaseDuration time.Duration
 
 	// An empty address serves nothing.
-	MetricsAddress, HealthAddress string
+	MetricsAddress, HealthAddress, ProfileAddress string
 	// MetricsAuth serves metrics over TLS, to callers whom the admin cluster allows to get /metrics. The certificate
 	// is tls.crt and tls.key in MetricsCertDir, or else self-signed.
 	MetricsAuth    bool
