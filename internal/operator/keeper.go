@@ -8,7 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
@@ -52,7 +52,9 @@ type keeper struct {
 	interrupt context.CancelFunc
 	queued    bool
 
-	retry time.Duration // Only run's goroutine uses it.
+	// Only run's goroutine uses these. route is how the last glance reached the cluster.
+	retry time.Duration
+	route *rest.Config
 }
 
 func newKeeper(c *clusters, record *v1.WorkloadCluster) *keeper {
@@ -131,7 +133,7 @@ func (k *keeper) runBy(at time.Time) {
 }
 
 func (k *keeper) run(ctx context.Context) {
-	probe := time.NewTimer(upTo(k.ProbeInterval))
+	probe := time.NewTimer(k.untilProbe())
 	defer probe.Stop()
 	for ctx.Err() == nil {
 		k.mu.Lock()
@@ -145,27 +147,15 @@ func (k *keeper) run(ctx context.Context) {
 		k.mu.Unlock()
 		select {
 		case <-due:
+			k.route = nil // The record may now name another kubeconfig.
 			k.attempt(ctx)
-			probe.Reset(upTo(k.ProbeInterval))
+			probe.Reset(k.untilProbe())
 		case <-probe.C:
-			probe.Reset(upTo(k.ProbeInterval))
+			probe.Reset(k.untilProbe())
 			k.probe(ctx)
 		case <-k.news:
 		case <-ctx.Done():
 		}
-	}
-}
-
-// probe keeps Reachable current, and asks for a run if a cluster has come back, or another process left it unfinished.
-func (k *keeper) probe(ctx context.Context) {
-	record := k.latest()
-	reachable := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
-	if reachable == nil || record.DeletionTimestamp != nil || k.engine.Probe(ctx, k.key) != nil {
-		return
-	}
-	state := stateOf(record)
-	if reachable.Reason == v1.ReasonUnreachable || (k.retry == 0 && (state == v1.ReasonProgressing || state == v1.ReasonFailed)) {
-		k.tell(hint)
 	}
 }
 
