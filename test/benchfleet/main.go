@@ -1,0 +1,108 @@
+// Command benchfleet measures the operator binary on a fleet. It needs a new sandbox, which "make bench-fleet" starts,
+// and Linux, for its figures of CPU time and memory. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	real, small, large int
+	phases             []string
+	idle               time.Duration
+	out, profiles      string
+	pause              bool
+}
+
+// phase is one measurement. It fails only if the product misbehaves; a figure that misses its target is still a result.
+type phase struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+func phases() []phase {
+	return []phase{
+		{"real", (*bench).realFleet},
+		{"settle", (*bench).settle},
+		{"idle", (*bench).idle},
+		{"rollout-small", func(b *bench, ctx context.Context) error { return b.timeRollout(ctx, "rollout", b.small) }},
+		{"rollout-large", func(b *bench, ctx context.Context) error { return b.timeRollout(ctx, "rollout", b.large) }},
+		{"restart", (*bench).restart},
+		{"hang", (*bench).hang},
+		{"shards", (*bench).shards},
+	}
+}
+
+func main() {
+	o, err := parseOptions()
+	if err != nil {
+		log.Print(err)
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = run(ctx, o)
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func parseOptions() (o options, err error) {
+	var names []string
+	for _, p := range phases() {
+		names = append(names, p.name)
+	}
+	flag.IntVar(&o.real, "real", 20, "the number of real workload clusters")
+	flag.IntVar(&o.small, "small", 100, "the first number of simulated clusters, and the size of the small rollout")
+	flag.IntVar(&o.large, "large", 1000, "the final number of simulated clusters")
+	flag.DurationVar(&o.idle, "idle", time.Minute, "how long to watch the idle operator")
+	flag.StringVar(&o.out, "out", "bin/bench-fleet.json", "the file of results, written after each phase")
+	flag.StringVar(&o.profiles, "profiles", "", "a folder for the operator's logs, and its CPU and heap profiles")
+	flag.BoolVar(&o.pause, "pause", false, "wait for a line on standard input once the simulated fleet has settled")
+	chosen := flag.String("phases", strings.Join(names, ","), "the phases to run, which keep this order; those after settle imply it")
+	flag.Parse()
+	o.phases = strings.Split(*chosen, ",")
+	for _, name := range o.phases {
+		if !slices.Contains(names, name) {
+			return o, fmt.Errorf("-phases: there is no phase %q; choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	if slices.ContainsFunc(o.phases, func(name string) bool { return name != "real" }) {
+		o.phases = append(o.phases, "settle")
+	}
+	if flag.NArg() > 0 || o.real < 1 || o.small < 10 || o.large <= o.small || o.idle <= 0 {
+		return o, errors.New("give only flags, with -real at least 1, -small at least 10, -large above -small, and -idle above 0")
+	}
+	return o, nil
+}
+
+func run(ctx context.Context, o options) error {
+	b, err := newBench(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	b.record("cores", float64(runtime.NumCPU()))
+	for _, p := range phases() {
+		if !slices.Contains(o.phases, p.name) {
+			continue
+		}
+		log.Printf("phase %s", p.name)
+		err := p.run(b, ctx)
+		b.record("load_after_"+strings.ReplaceAll(p.name, "-", "_"), b.procNumber("loadavg", 0))
+		if err := errors.Join(err, b.save()); err != nil {
+			return fmt.Errorf("phase %s: %w", p.name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ticksPerSecond is the unit of CPU time in /proc, on every architecture that Go supports.
+const ticksPerSecond = 100
+
+// usage is a reading of every counter, by the suffix of its result's key.
+type usage map[string]float64
+
+func (b *bench) usage(ctx context.Context) usage {
+	u := usage{"s": float64(time.Now().UnixMilli()) / 1000}
+	for _, column := range []int{1, 2, 3, 6, 7} { // All but idle, waiting and stolen time.
+		u["machine_cpu_s"] += b.procNumber("stat", column) / ticksPerSecond
+	}
+	admin, err := url.Parse(b.admin.Config().Host)
+	if b.note(err); err != nil {
+		return u
+	}
+	for _, o := range b.operators {
+		requests, err := o.metric(ctx, "rest_client_requests_total", fmt.Sprintf("host=%q", admin.Host))
+		b.note(err)
+		u["admin_requests"] += requests
+		u["operator_cpu_s"] += b.cpu(o.cmd)
+	}
+	if b.simulator != nil {
+		counts, err := b.simulator.counts(ctx)
+		b.note(err)
+		u["requests"], u["writes"], u["simulator_cpu_s"] = counts.Requests, counts.Writes, b.cpu(b.simulator.cmd)
+	}
+	return u
+}
+
+// measure records what some work takes of the clock, the CPU and the API servers. "requests" and "writes" are those
+// to simulated clusters.
+func (b *bench) measure(ctx context.Context, name string, work func() error) (usage, error) {
+	before := b.usage(ctx)
+	if err := work(); err != nil {
+		return nil, err
+	}
+	used := b.usage(ctx)
+	for _, key := range []string{"s", "operator_cpu_s", "simulator_cpu_s", "machine_cpu_s", "admin_requests", "requests", "writes"} {
+		if _, read := used[key]; read {
+			used[key] -= before[key]
+			b.record(name+"_"+key, used[key])
+		}
+	}
+	return used, b.unread
+}
+
+func (b *bench) cpu(cmd *exec.Cmd) float64 {
+	const user, system = 13, 14
+	file := fmt.Sprint(cmd.Process.Pid, "/stat")
+	return (b.procNumber(file, user) + b.procNumber(file, system)) / ticksPerSecond
+}
+
+// memory returns the MiB of VmRSS, which is resident now, or of VmHWM, which is the most that has been.
+func (b *bench) memory(o *operator, field string) float64 {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.cmd.Process.Pid))
+	b.note(err)
+	var kib float64
+	_, after, _ := strings.Cut(string(data), field+":")
+	_, err = fmt.Sscan(after, &kib)
+	b.note(err)
+	return kib / 1024
+}
+
+func (b *bench) procNumber(file string, column int) float64 {
+	data, err := os.ReadFile("/proc/" + file)
+	if b.note(err); err != nil {
+		return 0
+	}
+	number, err := strconv.ParseFloat(strings.Fields(string(data))[column], 64)
+	b.note(err)
+	return number
+}
