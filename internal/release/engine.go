@@ -23,6 +23,9 @@ type Options struct {
 	DeleteVolumes bool
 	// Downgrade leaves every CRD that exists as it is.
 	Downgrade bool
+	// Succeeded, if set, reports whether a release of this name and target namespace stays. Helm marks objects with
+	// only those two, so Remove must not uninstall another that differs from it by its storage namespace alone.
+	Succeeded func(releaseName, targetNamespace string) bool
 	// AsFlux acts as helm-controller would: with no ownership check, and none
 	// of Slipway's defaults or protections. It is for the sandbox's stand-in.
 	AsFlux bool

@@ -26,6 +26,10 @@ func (e *Engine) Remove(ctx context.Context, ref Ref) error {
 				return nil
 			}
 		}
+		if e.options.Succeeded != nil && e.options.Succeeded(ref.ReleaseName, last.Namespace) {
+			object.Report(ctx, "forgetting release %s: its history is in another namespace now", ref)
+			return r.dropHistory(ctx)
+		}
 		if last.Info.Status.IsPending() && r.patience(last) > 0 {
 			if err := r.await(ctx); err != nil {
 				return err
@@ -53,16 +57,20 @@ func (e *Engine) Forget(ctx context.Context, ref Ref) error {
 		if err := r.take(ctx); err != nil {
 			return err
 		}
-		// Oldest first, with the owner's mark on the newest, so that what is left after a kill is still ours and current.
-		if err := r.history.mark(ctx, map[string]string{OwnerLabel: e.options.Owner.ID}); err != nil {
-			return err
-		}
-		for len(r.history.secrets) > 0 {
-			name := r.history.secrets[0].Name
-			if err := r.history.delete(ctx, name); err != nil {
-				return fmt.Errorf("deleting %s: %w", r.history.secretRef(name), err)
-			}
-		}
-		return nil
+		return r.dropHistory(ctx)
 	})
+}
+
+func (r *run) dropHistory(ctx context.Context) error {
+	// Oldest first, with the owner's mark on the newest, so that what is left after a kill is still ours and current.
+	if err := r.history.mark(ctx, map[string]string{OwnerLabel: r.options.Owner.ID}); err != nil {
+		return err
+	}
+	for len(r.history.secrets) > 0 {
+		name := r.history.secrets[0].Name
+		if err := r.history.delete(ctx, name); err != nil {
+			return fmt.Errorf("deleting %s: %w", r.history.secretRef(name), err)
+		}
+	}
+	return nil
 }

@@ -55,6 +55,11 @@ func (w *Work) newDelivery(owner object.Owner) delivery {
 	return newDelivery(w.client, w.course.delivery, release.Options{
 		Charts: w.in.Charts, Owner: owner, Secrets: w.in.Secrets,
 		DeleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes), Downgrade: w.course.keepCRDs,
+		Succeeded: func(name, namespace string) bool {
+			return slices.ContainsFunc(w.bundle.Steps, func(s platform.Step) bool {
+				return s.Release != nil && s.Release.Spec.ReleaseName == name && s.Release.Spec.TargetNamespace == namespace
+			})
+		},
 	}, viaFlux)
 }
 

@@ -267,3 +267,16 @@ func TestR4_NothingIsPrunedOnBadEvidence(t *testing.T) {
 	assert.NotNil(t, r.get(r.deployment("web")))
 	assert.Equal(t, "1.0.0", r.running())
 }
+
+func TestAnotherStorageNamespaceDeletesNothing(t *testing.T) {
+	inBothDeliveries(t, func(t *testing.T, r *rig) {
+		r.publish("1.0.0", "releases: [{name: db, chart: demo-app, namespace: NS, storageNamespace: NS-old}]")
+		r.apply()
+		pods := r.pods()
+		r.publish("1.1.0", "releases: [{name: db, chart: demo-app, namespace: NS}]")
+		r.apply()
+		require.NotNil(t, r.get(r.deployment("db")))
+		assert.Equal(t, pods, r.pods())
+		assert.Nil(t, r.get(object.NewRef(gvr.Secret, r.ns+"-old", "sh.helm.release.v1.db.v1")))
+	})
+}
