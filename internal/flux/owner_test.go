@@ -142,3 +142,26 @@ func TestFluxThatIsSomeoneElsesIsKept(t *testing.T) {
 	require.NoError(t, d.Install(t.Context()))
 	assert.Empty(t, b.Writes())
 }
+
+// Most Flux repositories keep their HelmReleases, and so Helm's history, apart from the workloads.
+func TestFluxP10_SomeonesHelmReleaseWithItsHistoryElsewhereIsRefusedOrRetired(t *testing.T) {
+	b := newBench(t, oci)
+	b.Create(releasetest.Namespace(b.Namespace + "-flux"))
+	b.Create(fmt.Sprintf(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: theirs},
+  spec: {type: oci, insecure: true, url: %q}}`, b.Repo.Source.URL))
+	b.Create(fmt.Sprintf(`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: theirs},
+  spec: {interval: 1h, releaseName: app, storageNamespace: %s-flux, chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: theirs}}}}}`, b.Namespace))
+	ctx, cancel := context.WithTimeout(t.Context(), releasetest.Patience)
+	defer cancel()
+	ready, err := object.Expression(`self.status.conditions.exists(c, c.type == "Ready" && c.status == "True")`)
+	require.NoError(t, err)
+	require.NoError(t, b.Client.Wait(ctx, object.NewRef(helmRelease, b.Namespace, "theirs"), ready))
+
+	pods, r := b.Pods(), b.Release(nil)
+	for _, err := range []error{b.delivery().Check(t.Context(), r), b.delivery().Apply(t.Context(), r)} {
+		require.ErrorContains(t, err, "run by HelmRelease "+b.Namespace+"/theirs")
+	}
+	b.apply(r, adopt)
+	assert.Nil(t, b.Find(helmRelease, "theirs"))
+	assert.Equal(t, pods, b.Pods())
+}

@@ -47,7 +47,7 @@ type shared struct {
 	locks sync.Map // From a release's namespace and name to a channel of one place.
 
 	mu           sync.Mutex
-	helmReleases map[string][]*unstructured.Unstructured // By the release that they run; nil until listed.
+	helmReleases map[string][]*unstructured.Unstructured // By the release that they run, and by installKey; nil until listed.
 }
 
 // New returns an Engine without contacting the cluster.

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -63,7 +64,7 @@ func (r *run) admit(ctx context.Context) (rivals []*unstructured.Unstructured, e
 	}
 	for _, fresh := range []bool{false, true} {
 		var h holders
-		if h, err = r.holders(ctx, r.history, fresh); err != nil {
+		if h, err = r.holders(ctx, r.history, r.want.Spec.TargetNamespace, fresh); err != nil {
 			return nil, err
 		}
 		if rivals, err = admit(h, r.options.Owner); err == nil && len(rivals) == 0 {
@@ -91,7 +92,9 @@ func (r *run) take(ctx context.Context) error {
 	return nil
 }
 
-func (e *Engine) holders(ctx context.Context, h *history, fresh bool) (holders, error) {
+// holders also counts a HelmRelease that keeps its history elsewhere and installs under the same name into the same
+// namespace: Helm cannot tell the objects of the two apart.
+func (e *Engine) holders(ctx context.Context, h *history, targetNamespace string, fresh bool) (holders, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.helmReleases == nil || fresh {
@@ -103,10 +106,20 @@ func (e *Engine) holders(ctx context.Context, h *history, fresh bool) (holders, 
 		for _, hr := range all {
 			if target, local := TargetOf(hr); local {
 				e.helmReleases[target.String()] = append(e.helmReleases[target.String()], hr)
+				if !object.OwnedBy(hr, e.options.Owner.ID) {
+					into, _, _ := unstructured.NestedString(hr.Object, "spec", "targetNamespace")
+					key := installKey(cmp.Or(into, hr.GetNamespace()), target.ReleaseName)
+					e.helmReleases[key] = append(e.helmReleases[key], hr)
+				}
 			}
 		}
 	}
-	return holders{Installed: h.installed(), Label: h.label(OwnerLabel), HelmReleases: e.helmReleases[h.ref.String()]}, nil
+	running := without(slices.Concat(e.helmReleases[h.ref.String()], e.helmReleases[installKey(targetNamespace, h.ref.ReleaseName)]), nil)
+	return holders{Installed: h.installed(), Label: h.label(OwnerLabel), HelmReleases: running}, nil
+}
+
+func installKey(targetNamespace, releaseName string) string {
+	return releaseName + " into " + targetNamespace
 }
 
 // vetObjects refuses, by name, the objects that a release would take from someone else.
@@ -139,7 +152,7 @@ func (r *run) vetObjects(ctx context.Context, objects []*unstructured.Unstructur
 		if err != nil {
 			return err
 		}
-		h, err := r.holders(ctx, other, false)
+		h, err := r.holders(ctx, other, holder.Namespace, false)
 		if err != nil || !h.Installed && len(h.HelmReleases) == 0 || h.ours(r.options.Owner.ID) {
 			return err
 		}
