@@ -36,10 +36,7 @@ func (e *Engine) HandToFlux(ctx context.Context, want Release) error {
 			if !r.precious(live) || marksKeep(live) {
 				return nil
 			}
-			_, err := r.client.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
-				"annotations": map[string]any{kube.ResourcePolicyAnno: kube.KeepPolicy},
-			}})
-			return err
+			return markKeep(ctx, r.client, live)
 		})
 	})
 }
@@ -117,4 +114,20 @@ func (e *Engine) MarkDelivered(ctx context.Context, want Release) error {
 // of ours that is about to go.
 func (e *Engine) MarkOwned(ctx context.Context, want Release) error {
 	return e.with(ctx, want, func(r *run) error { return r.history.mark(ctx, r.ownerLabels()) })
+}
+
+// KeepFromHelm marks an object that another step has taken over from a release, so that neither that release's next
+// upgrade nor its uninstall deletes it. It leaves any other object alone.
+func KeepFromHelm(ctx context.Context, client *object.Client, live *unstructured.Unstructured) error {
+	if _, marked := holderOf(live); !marked || marksKeep(live) {
+		return nil
+	}
+	return markKeep(ctx, client, live)
+}
+
+func markKeep(ctx context.Context, client *object.Client, live *unstructured.Unstructured) error {
+	_, err := client.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
+		"annotations": map[string]any{kube.ResourcePolicyAnno: kube.KeepPolicy},
+	}})
+	return err
 }

@@ -20,7 +20,10 @@ import (
 func (k *kubeClient) Delete(list kube.ResourceList, propagation metav1.DeletionPropagation) (*kube.Result, []error) {
 	for _, batch := range byKind(list) {
 		k.deleteErr = each(batch, func(_ int, info *resource.Info) error {
-			return k.delete(objectOf(info), propagation, func(*unstructured.Unstructured) bool { return false })
+			return k.delete(objectOf(info), propagation, func(live *unstructured.Unstructured) bool {
+				// Helm's uninstall looks for the mark only in the manifest, which lacks it if another step has taken the object over.
+				return !k.run.options.AsFlux && marksKeep(live) && live.GetAnnotations()["helm.sh/hook"] == "" && !isVolume(live)
+			})
 		})
 		if k.deleteErr != nil {
 			return nil, []error{k.deleteErr}

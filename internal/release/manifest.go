@@ -132,9 +132,11 @@ func (e *Engine) precious(o *unstructured.Unstructured) bool {
 	if e.options.AsFlux {
 		return false
 	}
-	kind := o.GroupVersionKind()
-	volume := kind == gvr.PersistentVolumeClaim || kind == gvr.PersistentVolume
-	return isCRD(o) || kind == gvr.Namespace || volume && !e.options.DeleteVolumes
+	return isCRD(o) || o.GroupVersionKind() == gvr.Namespace || isVolume(o) && !e.options.DeleteVolumes
+}
+
+func isVolume(o *unstructured.Unstructured) bool {
+	return o.GroupVersionKind() == gvr.PersistentVolumeClaim || o.GroupVersionKind() == gvr.PersistentVolume
 }
 
 func marksKeep(o *unstructured.Unstructured) bool {

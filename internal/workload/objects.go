@@ -12,6 +12,7 @@ import (
 
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -87,6 +88,9 @@ func (w *Work) applyStage(ctx context.Context, manifests []*unstructured.Unstruc
 				return err
 			}
 			live = change.Object
+			if err := release.KeepFromHelm(ctx, w.client, live); err != nil {
+				return err
+			}
 		}
 		applied = append(applied, live)
 	}

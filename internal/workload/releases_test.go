@@ -280,3 +280,37 @@ func TestAnotherStorageNamespaceDeletesNothing(t *testing.T) {
 		assert.Nil(t, r.get(object.NewRef(gvr.Secret, r.ns+"-old", "sh.helm.release.v1.db.v1")))
 	})
 }
+
+func TestHelmSparesWhatOtherStepsTookOver(t *testing.T) {
+	inBothDeliveries(t, func(t *testing.T, r *rig) {
+		chart := []string{
+			"charts/holder/Chart.yaml", "{apiVersion: v2, name: holder, version: 1.0.0}",
+			"charts/holder/templates/all.yaml", `apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }}}
+{{- if .Values.password }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}-password}
+stringData: {value: from-the-chart}
+{{- end }}
+`,
+		}
+		r.publish("1.0.0", `
+releases:
+- {name: dropped, chart: holder, namespace: NS, values: {password: true}}
+- {name: upgraded, chart: holder, namespace: NS, values: {password: true}}`, chart...)
+		r.apply()
+		r.publish("1.1.0", `
+releases: [{name: upgraded, chart: holder, namespace: NS}]
+secrets: [{name: dropped-password, namespace: NS}, {name: upgraded-password, namespace: NS}]
+objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: dropped}}]}]`, chart...)
+		r.spec().Allow = []v1.Consent{v1.AllowAdopt}
+		r.apply()
+		for _, kept := range []object.Ref{r.configMap("dropped"), r.secret("dropped-password"), r.secret("upgraded-password")} {
+			assert.NotNil(t, r.get(kept), "%s", kept)
+		}
+		r.requireSettled()
+	})
+}

@@ -15,6 +15,7 @@ import (
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -34,8 +35,9 @@ type generatedSecrets struct {
 }
 
 type generatedSecret struct {
-	data   map[string][]byte
-	stored bool
+	data map[string][]byte
+	// live is nil until the secret is stored.
+	live *unstructured.Unstructured
 }
 
 func secretRef(s platform.Secret) object.Ref { return object.NewRef(gvr.Secret, s.Namespace, s.Name) }
@@ -94,7 +96,7 @@ func (g *generatedSecrets) readOrGenerate(ctx context.Context, s platform.Secret
 				ref, key, slices.Sorted(maps.Keys(secret.Data)))
 		}
 	}
-	return generatedSecret{data: secret.Data, stored: true}, nil
+	return generatedSecret{data: secret.Data, live: live}, nil
 }
 
 func secretManifest(s platform.Secret, data map[string][]byte, annotations map[string]string) (*unstructured.Unstructured, error) {
@@ -105,11 +107,14 @@ func secretManifest(s platform.Secret, data map[string][]byte, annotations map[s
 	})
 }
 
-// store creates the Secret if it is new. It never updates one.
+// store creates the Secret if it is new. It never changes the content of one.
 func (g *generatedSecrets) store(ctx context.Context, s platform.Secret) error {
 	secret, err := g.get(ctx, s)
-	if err != nil || secret.stored {
+	if err != nil {
 		return err
+	}
+	if secret.live != nil {
+		return release.KeepFromHelm(ctx, g.client, secret.live)
 	}
 	manifest, err := secretManifest(s, secret.data, map[string]string{generatedAnnotation: g.owner.ID})
 	if err != nil {
@@ -132,7 +137,7 @@ func (g *generatedSecrets) store(ctx context.Context, s platform.Secret) error {
 
 func (g *generatedSecrets) plan(ctx context.Context, s platform.Secret) ([]object.Change, error) {
 	secret, err := g.get(ctx, s)
-	if err != nil || secret.stored {
+	if err != nil || secret.live != nil {
 		return nil, err
 	}
 	return []object.Change{{Ref: secretRef(s), Action: object.Create, Note: "generated once"}}, nil
