@@ -30,12 +30,17 @@ type runner struct {
 	completed *job.Job
 }
 
-func (r *runner) run(ctx context.Context, action platform.Action) error {
+// run calls met, unless it is nil, between finding that the action's condition holds and the first write. With a nil
+// met the condition is known to have held.
+func (r *runner) run(ctx context.Context, action platform.Action, met func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, action.Timeout)
 	defer cancel()
-	if action.If != nil {
+	if action.If != nil && met != nil {
 		found, err := pick(ctx, r.Client, action.If.Target)
 		if err != nil || (len(found) == 0) != action.If.Absent {
+			return err
+		}
+		if err := met(); err != nil {
 			return err
 		}
 	}

@@ -51,6 +51,8 @@ type Entry struct {
 	// Done of Actions have been carried out.
 	Done    int `json:"done,omitempty"`
 	Actions int `json:"actions,omitempty"`
+	// Met says that the next action's condition held. It is not asked again: the action's own first writes may undo it.
+	Met bool `json:"met,omitempty"`
 }
 
 // settled reports whether the cluster is past the migration.

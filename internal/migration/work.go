@@ -93,10 +93,14 @@ func (w *Work) Run(ctx context.Context, move Move) error {
 	for _, action := range move.Actions()[entry.Done:] {
 		object.Report(ctx, "action %d of %d: %s", entry.Done+1, entry.Actions, describe(action))
 		done := runner{Options: w.Options, mark: fmt.Sprintf("%d.%d", entry.Attempt, entry.Done+1), undo: move.Undo}
-		if err := done.run(ctx, action); err != nil {
+		var met func() error
+		if !entry.Met {
+			met = func() error { entry.Met = true; return w.save(ctx, entry) }
+		}
+		if err := done.run(ctx, action, met); err != nil {
 			return w.fail(ctx, entry, fmt.Errorf("action %d, %s: %w", entry.Done+1, describe(action), err))
 		}
-		entry.Done++
+		entry.Done, entry.Met = entry.Done+1, false
 		if err := w.save(ctx, entry); err != nil {
 			return err
 		}

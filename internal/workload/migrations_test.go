@@ -209,3 +209,23 @@ up:
 	assert.NotNil(t, r.get(r.deployment("db")))
 	assert.False(t, r.suspended("db"))
 }
+
+func TestP7_AKilledActionGoesOnThoughItUndidItsOwnCondition(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", plain)
+	r.apply()
+	r.publish("1.1.0", plain, "migrations/0001-pair.yaml", `
+version: 1.1.0
+up:
+- if: {apiVersion: v1, kind: ConfigMap, namespace: NS, name: first, absent: true}
+  apply:
+    manifests:
+    - {apiVersion: v1, kind: ConfigMap, metadata: {name: first, namespace: NS}}
+    - {apiVersion: v1, kind: ConfigMap, metadata: {name: second, namespace: NS}}
+- if: {apiVersion: v1, kind: ConfigMap, namespace: NS, name: first, absent: true}
+  delete: {apiVersion: v1, kind: ConfigMap, namespace: NS, name: second}
+`)
+	r.applyKilledAtEveryWrite()
+	assert.NotNil(t, r.get(r.configMap("second")))
+	assert.Equal(t, []migration.Outcome{migration.Succeeded}, r.outcomes())
+}
