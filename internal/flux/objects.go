@@ -92,7 +92,7 @@ func build(r release.Release, live *unstructured.Unstructured, o Options) (*obje
 	if live != nil {
 		liveChart, _, _ := unstructured.NestedString(live.Object, "spec", "chartRef", "name")
 		mark := live.GetAnnotations()[sparedAnnotation]
-		spared = mark == content || o.Downgrade && (mark != "" || liveChart != spec.ChartRef.Name)
+		spared = mark == content || (o.Downgrade || r.Downgrade) && (mark != "" || liveChart != spec.ChartRef.Name)
 	}
 	if spared {
 		spareCRDs(&spec)

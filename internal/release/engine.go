@@ -106,6 +106,10 @@ func (e *Engine) with(ctx context.Context, want Release, work func(*run) error) 
 	if !e.options.AsFlux {
 		want.Spec = WithDefaults(want.Spec)
 	}
+	if want.Downgrade {
+		e = new(*e)
+		e.options.Downgrade = true
+	}
 	r := &run{Engine: e, want: want, policy: helmv2.HelmRelease{Spec: want.Spec}}
 	var err error
 	if r.history, err = e.readHistory(ctx, ref); err == nil {

@@ -19,6 +19,8 @@ type Release struct {
 	Spec helmv2.HelmReleaseSpec
 	// Sensitive says that the values must travel in a Secret.
 	Sensitive bool
+	// Downgrade is Options.Downgrade for this release alone.
+	Downgrade bool
 }
 
 // Ref is what it takes to find a release again with nothing rendered.

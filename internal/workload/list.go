@@ -33,6 +33,11 @@ func (w *Work) list(ctx context.Context) error {
 		switch {
 		case step.Release != nil:
 			entry.Releases = []release.Ref{step.Release.Ref()}
+			entry.Chart, entry.HighestChart = step.Release.Chart.Name, step.Release.Chart.Version
+			// An override, or a later platform that reverts a chart, goes back as much as an earlier platform does.
+			if old := findStep(w.before.Steps, step.Name); old != nil && old.Chart == entry.Chart && lower(entry.HighestChart, old.HighestChart) {
+				entry.HighestChart, step.Release.Downgrade = old.HighestChart, true
+			}
 		case step.Objects != nil:
 			placeObjects(step.Objects, clusterScoped)
 			for _, manifest := range slices.Concat(stages(step.Objects)) {

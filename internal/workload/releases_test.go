@@ -11,6 +11,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/graph"
+	"slipway.dev/slipway/internal/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/harness"
@@ -311,6 +312,24 @@ objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: Confi
 		for _, kept := range []object.Ref{r.configMap("dropped"), r.secret("dropped-password"), r.secret("upgraded-password")} {
 			assert.NotNil(t, r.get(kept), "%s", kept)
 		}
+		r.requireSettled()
+	})
+}
+
+func TestAnEarlierChartInALaterPlatformDowngradesNoCRD(t *testing.T) {
+	inBothDeliveries(t, func(t *testing.T, r *rig) {
+		group := r.ns + ".example.com"
+		publish := func(platformVersion, chartVersion string, fields ...string) {
+			r.publish(platformVersion, "releases: [{name: widgets, chart: widgets, namespace: NS}]",
+				"charts/widgets/Chart.yaml", "{apiVersion: v2, name: widgets, version: "+chartVersion+"}",
+				"charts/widgets/crds/crd.yaml", releasetest.CRD(group, fields...),
+				"charts/widgets/templates/config.yaml", releasetest.ConfigMap("widgets"))
+		}
+		publish("1.0.0", "2.0.0", "size", "colour")
+		r.apply()
+		publish("1.1.0", "1.0.0", "size")
+		r.apply()
+		assert.Contains(t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
 		r.requireSettled()
 	})
 }
