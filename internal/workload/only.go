@@ -10,7 +10,7 @@ import (
 )
 
 // chooseTasks keeps the named tasks, in their order, with the namespaces and secrets that they need. With no names it
-// keeps all. A name with another side's prefix, such as machines:apply, chooses nothing here.
+// keeps all.
 func chooseTasks(all []task, only []string) ([]task, error) {
 	if len(only) == 0 {
 		return all, nil
@@ -33,7 +33,7 @@ func chooseTasks(all []task, only []string) ([]task, error) {
 	for _, name := range only {
 		if _, known := byName[name]; known {
 			choose(name)
-		} else if isOurs(name) {
+		} else {
 			problems = append(problems, problem.New("there is no step %q%s", name, problem.Suggest(name, slices.Collect(maps.Keys(byName)))))
 		}
 		if _, known := byName[handoverPrefix+name]; known {
@@ -55,11 +55,6 @@ func chooseTasks(all []task, only []string) ([]task, error) {
 		tasks = append(tasks, t)
 	}
 	return tasks, errors.Join(problems...)
-}
-
-func isOurs(name string) bool {
-	prefix, _, own := strings.Cut(name, ":")
-	return !own || slices.Contains([]string{namespacePrefix, pullSecretPrefix, handoverPrefix, migrationPrefix, "flux:"}, prefix+":")
 }
 
 // narrow returns the dependencies among the kept names, including those that run through names that are not kept.

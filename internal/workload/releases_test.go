@@ -140,6 +140,8 @@ func TestOnlyRunsTheNamedStepAndPrunesNothing(t *testing.T) {
 	r.setValues(`{"v": "fix"}`)
 	r.in.Only = []string{"webb"}
 	r.requireRefused(`did you mean "web"`)
+	r.in.Only = []string{"machines:apply"}
+	r.requireRefused(`there is no step "machines:apply"`)
 
 	r.in.Only = []string{"web"}
 	r.apply()
