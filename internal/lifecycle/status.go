@@ -31,6 +31,7 @@ type observation struct {
 
 	failure  error // The run ended with this.
 	complete bool  // The run did everything.
+	partial  bool  // The run was limited to some of the bundle's steps.
 	carried  bool  // The run only changed a hold of a ready cluster.
 }
 
@@ -65,7 +66,7 @@ func (o observation) into(status *v1.WorkloadClusterStatus, record *v1.WorkloadC
 	c := conditions{list: &status.Conditions, generation: record.Generation}
 	if record.DeletionTimestamp == nil {
 		c.follow(v1.ConditionInfrastructureReady, o.named(stepApplyMachines, stepAwaitMachines), o.has(stepAwaitMachines))
-		c.follow(v1.ConditionPlatformReady, o.named(stepCheckPlatform, stepApplyPlatform), o.has(stepApplyPlatform))
+		c.follow(v1.ConditionPlatformReady, o.named(stepCheckPlatform, stepApplyPlatform), o.has(stepApplyPlatform) && (!o.partial || o.failure != nil))
 		c.follow(v1.ConditionRegistered, o.prefixed(stepRegisterPrefix), true)
 	}
 	if len(record.Spec.Register) == 0 {

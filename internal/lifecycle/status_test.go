@@ -90,3 +90,9 @@ func TestAProbeRestoresOnlyTheReadinessThatItTook(t *testing.T) {
 	assert.Contains(t, holding(status), "Reachable")
 	assert.NotContains(t, holding(status), "Ready")
 }
+
+func TestOneStepDoesNotMakeThePlatformReady(t *testing.T) {
+	failed := derive(observation{failure: errors.New("boom"), steps: stepsIn(v1.StepFailed, stepApplyPlatform)}, v1.WorkloadClusterStatus{})
+	only := observation{partial: true, steps: stepsIn(v1.StepReady, stepCheckPlatform, stepApplyPlatform)}
+	assert.NotContains(t, holding(derive(only, failed)), v1.ConditionPlatformReady)
+}

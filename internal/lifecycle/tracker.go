@@ -39,6 +39,7 @@ func startTracker(work, leased context.Context, r *run) *tracker {
 	t := &tracker{
 		run: r, work: work, leased: leased, done: make(chan struct{}),
 		index: map[string]int{}, waiting: map[string]time.Time{},
+		seen:  observation{partial: len(r.options.Only) > 0},
 		quiet: r.record.IsReady() || r.carriesReadiness(),
 	}
 	t.writing.Go(func() {
