@@ -52,13 +52,15 @@ func (r *run) apply(ctx context.Context, t *tracker) error {
 	}
 	// The check's problems are about the record, so they come back without the step's name before them.
 	var checked error
-	_ = graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {
+	ended := graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {
 		checked = r.prepare(ctx, Sources{})
 		return checked
 	})}})
 	switch {
 	case checked != nil || ctx.Err() != nil:
 		return errors.Join(checked, ctx.Err())
+	case ended != nil: // The check panicked, and a half-read record looks like one with no machines or no platform.
+		return ended
 	case r.machines != nil && r.machines.Paused():
 		t.suspend("the Cluster is paused; unpause it to go on")
 		return nil

@@ -96,3 +96,8 @@ func TestOneStepDoesNotMakeThePlatformReady(t *testing.T) {
 	only := observation{partial: true, steps: stepsIn(v1.StepReady, stepCheckPlatform, stepApplyPlatform)}
 	assert.NotContains(t, holding(derive(only, failed)), v1.ConditionPlatformReady)
 }
+
+func TestACheckThatPanicsEndsTheRun(t *testing.T) {
+	withNoClient := &run{record: &v1.WorkloadCluster{}}
+	assert.ErrorContains(t, withNoClient.apply(t.Context(), nil), "panic")
+}
