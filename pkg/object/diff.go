@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"slipway.dev/slipway/internal/redact"
 	"slipway.dev/slipway/pkg/gvr"
@@ -81,6 +81,11 @@ func asYAML(o *unstructured.Unstructured) string {
 	if o == nil {
 		return ""
 	}
-	text, _ := yaml.Marshal(o.Object) // It has been through JSON already.
-	return string(text)
+	// Unlike sigs.k8s.io/yaml, this encoder folds no line: a secret that is broken at a space would escape its mask.
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	_ = encoder.Encode(o.Object) // It has been through JSON already.
+	return text.String()
 }

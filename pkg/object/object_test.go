@@ -258,3 +258,11 @@ func TestAJobIsReadyOnlyWhenComplete(t *testing.T) {
 	_, _, err = object.Ready(job(`{conditions: [{type: Failed, status: "True", message: backoff limit}]}`))
 	assert.EqualError(t, err, "failed: backoff limit")
 }
+
+func TestC3_ADiffKeepsAValueOnOneLineSoThatItCanBeMasked(t *testing.T) {
+	const dsn = "host=db.shop.svc.cluster.local port=5432 dbname=orders sslmode=verify-full user=orders password=marker"
+	o := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Pod", "spec": map[string]any{"args": []any{dsn, "yes", 1}},
+	}}
+	assert.Contains(t, object.DiffObjects(nil, o), "+  args:\n+  - "+dsn+"\n+  - \"yes\"\n+  - 1\n")
+}
