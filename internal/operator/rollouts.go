@@ -2,6 +2,8 @@ package operator
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -88,7 +90,7 @@ func (r *rollouts) retryBlocked() {
 func (r *rollouts) run(ctx context.Context, key driver.Key, news <-chan struct{}) {
 	for pause := time.Duration(0); ; {
 		var retry <-chan time.Time
-		err := r.runner.Run(ctx, key)
+		err := r.runOnce(ctx, key)
 		if err != nil {
 			// What blocks a rollout may be in any record or Secret of the fleet, so it is looked at again.
 			pause = min(max(2*pause, firstRetry), longestBlockedRetry)
@@ -105,6 +107,16 @@ func (r *rollouts) run(ctx context.Context, key driver.Key, news <-chan struct{}
 			return
 		}
 	}
+}
+
+// runOnce keeps a panic over one team's rollout from ending the work on the whole shard.
+func (r *rollouts) runOnce(ctx context.Context, key driver.Key) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a bug in Slipway: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return r.runner.Run(ctx, key)
 }
 
 func (r *rollouts) all() (found []*v1.Rollout) {

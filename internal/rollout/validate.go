@@ -52,7 +52,8 @@ func Validate(rollout *v1.Rollout) error {
 		bad("spec.to", "set at least one of platform, kubernetesVersion and template")
 	}
 	if k := spec.To.KubernetesVersion; k != "" {
-		if _, err := version.ParseSemantic(k); err != nil {
+		// The parser lets spaces pass, which no record's version could have.
+		if _, err := version.ParseSemantic(k); err != nil || k != strings.TrimSpace(k) {
 			bad("spec.to.kubernetesVersion", "%q is not a full version, such as v1.34.3", k)
 		}
 	}
