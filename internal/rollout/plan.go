@@ -86,6 +86,7 @@ func (p *Plan) consider(rollout *v1.Rollout, record *v1.WorkloadCluster) candida
 		From: from, To: only(rollout.Spec.To, from),
 	}}
 	seen := observe(keyOf(rollout), &c.Cluster, record)
+	c.unproved = !c.Changes() && !seen.readyAt(c.To)
 	obstacle := seen.obstacle(rollout.Spec.IncludeUnhealthy)
 	if c.available = obstacle == ""; !c.available {
 		p.Deferred[c.Key().String()] = brief(obstacle)

@@ -39,10 +39,13 @@ type candidate struct {
 	labels labels.Set
 	// available clusters are taken first, so that a stage of a few is not made of ones that must wait.
 	available bool
+	// unproved marks a record that names the target, while its cluster is not ready at it.
+	unproved bool
 }
 
 // divide gives each cluster its stage, and returns them in the order in which they will start. Counts and shares are
-// of the clusters that have to change. One that has the target already is watched only if a stage selects it by label.
+// of the clusters that have to change. One that has the target already is watched only if a stage selects it by label,
+// or if it is not ready at it.
 func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluster, err error) {
 	left = slices.Clone(left)
 	slices.SortStableFunc(left, func(a, b candidate) int { return rank(a.available) - rank(b.available) })
@@ -59,13 +62,15 @@ func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluste
 		if spec.Selector != nil {
 			selector, _ = metav1.LabelSelectorAsSelector(spec.Selector) // validate has seen it.
 		}
-		matched := false
+		// A stage that has nothing else to prove the version with would wait for an unproved cluster.
+		matched, takesUnproved := false, covered < min(limit, total) || index == len(specs)-1
 		left = slices.DeleteFunc(left, func(c candidate) bool {
 			if !selector.Matches(c.labels) {
 				return false
 			}
 			matched = true
-			if (c.Changes() && covered >= limit) || (!c.Changes() && spec.Selector == nil) {
+			watched := spec.Selector != nil || (c.unproved && takesUnproved)
+			if (c.Changes() && covered >= limit) || (!c.Changes() && !watched) {
 				return false
 			}
 			if c.Changes() {

@@ -67,3 +67,20 @@ func TestMaxConcurrentRoundsDownToAtLeastOne(t *testing.T) {
 	require.Equal(t, 1, resolve(quarter, 2).MaxConcurrent)
 	require.Equal(t, 5, resolve(v1.Stage{}, 59).MaxConcurrent)
 }
+
+// An earlier rollout that halted leaves such a cluster: its record names the target, and it failed there.
+func TestAClusterThatIsNotReadyAtTheTargetIsNotDone(t *testing.T) {
+	rollout := &v1.Rollout{Spec: v1.RolloutSpec{To: platformAt("2.0.0")}}
+	consider := func(version string) candidate {
+		record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{VersionedRef: *platformAt(version).Platform}}}
+		return (&Plan{Deferred: map[string]string{}}).consider(rollout, record)
+	}
+	for want, fleet := range map[int][]candidate{0: {consider("2.0.0"), consider("1.0.0")}, 2: {consider("2.0.0")}} {
+		_, placed, err := divide(DefaultStages(0), fleet)
+		require.NoError(t, err)
+		for _, c := range placed {
+			require.Equal(t, v1.MovePending, c.State)
+			require.Equal(t, want, c.Stage)
+		}
+	}
+}
