@@ -3,6 +3,7 @@ package machines
 import (
 	"context"
 	"slices"
+	"time"
 
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
@@ -43,7 +44,7 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 	if w.Paused() {
 		return nil
 	}
-	goal := progress.Goal{Ready: w.desired.HasPlatform}
+	goal := progress.Goal{Ready: w.desired.HasPlatform, Now: time.Now()}
 	if w.upgrading() && len(w.workers) > 0 {
 		if _, err := w.await(ctx, progress.ControlPlane, goal); err != nil {
 			return err

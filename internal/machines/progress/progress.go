@@ -5,13 +5,18 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"slipway.dev/slipway/internal/machines/capi"
 )
 
 // mostReasons bounds a message for a large cluster. Machines with the same reason count as one.
 const mostReasons = 5
+
+// bootAllowance is how long the autoscaler waits by default for a machine that it has asked for.
+const bootAllowance = 15 * time.Minute
 
 // Snapshot is one cluster's objects at about one time. Any may be absent.
 type Snapshot struct {
@@ -25,6 +30,8 @@ type Goal struct {
 	Workers []capi.Link
 	// Ready asks for Ready Nodes. Without a network none becomes Ready, and joining is all that can be asked.
 	Ready bool
+	// Now is when the wait began. If set, machines that the autoscaler is adding or removing are not waited for.
+	Now time.Time
 }
 
 // ControlPlane returns what the control plane is waiting for, or "" when it is all there at its current spec.
@@ -151,13 +158,30 @@ func workers(s Snapshot, worker capi.Object, goal Goal) string {
 				return slices.ContainsFunc(sets, func(set capi.Object) bool { return ownedBy(m, set) })
 			})
 		}
-		current := among(sets.Where(func(set capi.Object) bool { return capi.SameMachines(set, worker) }))
-		waiting = group(worker, among(sets), current, wanted, goal)
+		currentSets := sets.Where(func(set capi.Object) bool { return capi.SameMachines(set, worker) })
+		all, current := among(sets), among(currentSets)
+		if len(all) > len(current) || !onlyAutoscaling(worker, currentSets, current, goal.Now) {
+			waiting = group(worker, all, current, wanted, goal)
+		}
 	}
 	if waiting == "" && !capi.Observed(worker) {
 		return "its controller has not seen the change yet"
 	}
 	return waiting
+}
+
+// onlyAutoscaling reports whether an autoscaled pool is well, but for machines that are just coming or going. That is its
+// everyday state, and lasts minutes in a cloud; a rollout would take it for a failed soak.
+func onlyAutoscaling(worker capi.Object, sets, machines capi.Set, now time.Time) bool {
+	fewest, err := strconv.Atoi(worker.GetAnnotations()[capi.MinSizeAnnotation])
+	if err != nil || now.IsZero() {
+		return false
+	}
+	old := func(o capi.Object) bool { return now.Sub(o.GetCreationTimestamp().Time) > bootAllowance }
+	ready := machines.Where(capi.MachineReady)
+	sick := machines.Without(ready...).Where(func(m capi.Object) bool { return old(m) && m.GetDeletionTimestamp() == nil })
+	// A new kind of machine has yet to show that it works.
+	return len(sick) == 0 && len(ready) >= fewest && (len(ready) > 0 || slices.ContainsFunc(sets, old))
 }
 
 func machinePool(pool capi.Object, wanted int, goal Goal) string {

@@ -1,0 +1,63 @@
+package progress_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"slipway.dev/slipway/internal/machines/capi"
+	"slipway.dev/slipway/internal/machines/progress"
+	"slipway.dev/slipway/pkg/templates"
+)
+
+func healthyWith(t *testing.T, values map[string]string) progress.Snapshot {
+	parsed, err := templates.ParseClusterctl("healthy", healthy)
+	require.NoError(t, err)
+	o, err := parsed.Objects(values)
+	require.NoError(t, err)
+	return progress.Snapshot{Cluster: o[0], Infrastructure: o[1], ControlPlane: o[2], Deployments: o[3:4], Sets: o[4:5], Machines: o[5:6], Pools: o[6:]}
+}
+
+func TestAPoolThatTheAutoscalerIsResizingIsReady(t *testing.T) {
+	now := time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
+	// A letter is a machine: r is ready, b is booting, g is going, and s has long been sick.
+	for name, c := range map[string]struct {
+		fewest, machines, template string
+		newSet, ready              bool
+	}{
+		"scaling up":             {fewest: "1", machines: "rb", ready: true},
+		"scaling down":           {fewest: "1", machines: "rg", ready: true},
+		"scaling up from none":   {fewest: "0", machines: "b", ready: true},
+		"a pool of a fixed size": {machines: "rb"},
+		"below its minimum":      {fewest: "2", machines: "rb"},
+		"a sick machine":         {fewest: "1", machines: "rs"},
+		"machines to replace":    {fewest: "0", machines: "r", template: "two"},
+		"an unproved image":      {fewest: "0", machines: "b", newSet: true},
+	} {
+		s := healthyWith(t, map[string]string{"TEMPLATE": c.template})
+		pool := s.Deployments[0]
+		pool.SetAnnotations(map[string]string{capi.MinSizeAnnotation: c.fewest})
+		capi.Field(pool, "spec").(map[string]any)["replicas"] = int64(len(c.machines) - strings.Count(c.machines, "g"))
+		if c.newSet {
+			s.Sets[0].SetCreationTimestamp(metav1.NewTime(now))
+		}
+		s.Machines = nil
+		for _, kind := range c.machines {
+			m := healthyWith(t, map[string]string{"NODE": map[rune]string{'b': "False", 's': "False"}[kind]}).Machines[0]
+			switch kind {
+			case 'b':
+				m.SetCreationTimestamp(metav1.NewTime(now.Add(-3 * time.Minute)))
+			case 'g':
+				m.SetDeletionTimestamp(new(metav1.NewTime(now)))
+			}
+			s.Machines = append(s.Machines, m)
+		}
+		waiting := progress.Cluster(s, progress.Goal{Workers: []capi.Link{capi.LinkTo(pool)}, Ready: true, Now: now})
+		assert.Equal(t, c.ready, waiting == "", fmt.Sprint(name, ": ", waiting))
+	}
+}
