@@ -61,3 +61,15 @@ func TestAPoolThatTheAutoscalerIsResizingIsReady(t *testing.T) {
 		assert.Equal(t, c.ready, waiting == "", fmt.Sprint(name, ": ", waiting))
 	}
 }
+
+func TestAV1beta1MachinePoolIsNotReadyWhileItsMachinesAreBehind(t *testing.T) {
+	for running, want := range map[string]string{
+		"v1.32.9-eks-1": "MachinePool mp: 2 of 2 machines ready (some still run v1.32.9-eks-1)", "v1.33.5-eks-1": "", "": "",
+	} {
+		s := healthyWith(t, nil)
+		capi.Field(s.Pools[0], "spec").(map[string]any)["template"] = map[string]any{"spec": map[string]any{"version": "v1.33.5"}}
+		s.Machines[0].SetOwnerReferences([]metav1.OwnerReference{{Kind: capi.MachinePool, Name: "mp"}})
+		s.Machines[0].Object["spec"] = map[string]any{"version": running}
+		assert.Equal(t, want, progress.Cluster(s, progress.Goal{Workers: []capi.Link{capi.LinkTo(s.Pools[0])}, Ready: true}))
+	}
+}

@@ -149,7 +149,7 @@ func workers(s Snapshot, worker capi.Object, goal Goal) string {
 	wanted, _ := capi.Number(worker, "spec.replicas")
 	var waiting string
 	if capi.Is(worker, capi.MachinePool) {
-		waiting = machinePool(worker, wanted, goal)
+		waiting = machinePool(worker, s.Machines.Where(func(m capi.Object) bool { return ownedBy(m, worker) }), wanted, goal)
 	} else {
 		// A MachineDeployment's counts go on describing the old machines for a while after it has seen a change.
 		sets := s.Sets.Where(func(set capi.Object) bool { return ownedBy(set, worker) })
@@ -184,7 +184,7 @@ func onlyAutoscaling(worker capi.Object, sets, machines capi.Set, now time.Time)
 	return len(sick) == 0 && len(ready) >= fewest && (len(ready) > 0 || slices.ContainsFunc(sets, old))
 }
 
-func machinePool(pool capi.Object, wanted int, goal Goal) string {
+func machinePool(pool capi.Object, machines capi.Set, wanted int, goal Goal) string {
 	ready, _ := capi.Number(pool, "status.readyReplicas")
 	joined := len(capi.Maps(capi.Field(pool, "status.nodeRefs")))
 	if !goal.Ready {
@@ -194,8 +194,15 @@ func machinePool(pool capi.Object, wanted int, goal Goal) string {
 	if updated, says := capi.Number(pool, "status.upToDateReplicas"); says && updated < wanted && updated > 0 {
 		why = cmp.Or(why, fmt.Sprintf("%d are up to date", updated))
 	}
-	if order, _ := capi.Compare(capi.RunningVersion(pool), capi.Text(pool, "spec.template.spec.version")); order < 0 {
-		why = cmp.Or(why, "some still run "+capi.RunningVersion(pool))
+	// In v1beta1 only the pool's Machines, which take the version of their Nodes, show that an upgrade is unfinished.
+	running := []string{capi.RunningVersion(pool)}
+	for _, m := range machines {
+		running = append(running, capi.Text(m, "spec.version"))
+	}
+	for _, version := range running {
+		if order, _ := capi.Compare(version, capi.Text(pool, "spec.template.spec.version")); order < 0 {
+			why = cmp.Or(why, "some still run "+version)
+		}
 	}
 	if ready == wanted && why == "" {
 		return ""
