@@ -73,4 +73,9 @@ func (b *builder) settleControlPlane(objects capi.Set) {
 			}
 		}
 	}
+	for _, worker := range objects.Where(capi.IsWorker) {
+		if written != "" && capi.Text(worker, "spec.template.spec.version") == "" {
+			b.warn("spec.kubernetesVersion is not passed on to %s, which upgrades will leave behind; a patch can set its spec.template.spec.version", capi.LinkTo(worker))
+		}
+	}
 }

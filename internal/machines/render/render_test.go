@@ -282,3 +282,11 @@ patches:
 		}, spec.Variables)
 	}
 }
+
+// The AWS provider's template for a managed pool of EKS is like this.
+func TestAWorkerThatUpgradesWouldLeaveBehindIsNamed(t *testing.T) {
+	desired, err := render.Render(t.Context(), input(t, "", complete))
+	require.NoError(t, err)
+	require.Len(t, desired.Warnings, 1)
+	assert.Contains(t, desired.Warnings[0], "not passed on to MachinePool shop-scaled")
+}
