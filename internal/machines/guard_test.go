@@ -36,3 +36,13 @@ func TestM3_WhichVersionChangesAreAllowed(t *testing.T) {
 		}
 	}
 }
+
+func TestAManagedControlPlanesOwnSpellingIsNoUpgrade(t *testing.T) {
+	cluster := capi.Set{{Object: map[string]any{
+		"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "spec": map[string]any{"topology": map[string]any{"version": "v1.34.3"}},
+	}}}
+	for reported, want := range map[string]string{"1.34": "v1.34.3", "1.34.0": "v1.34.3", "v1.34.3-eks-1": "v1.34.3", "1.33.0": "v1.33.0", "": ""} {
+		w := &Work{objects: cluster, live: progress.Snapshot{ControlPlane: capi.Set{{Object: map[string]any{"status": map[string]any{"version": reported}}}}[0]}}
+		assert.Equal(t, want, w.RunningVersion(), reported)
+	}
+}

@@ -1,6 +1,7 @@
 package machines
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,8 +68,15 @@ func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner 
 // Paused reports whether the Cluster is paused, in which case Apply and Finish do nothing.
 func (w *Work) Paused() bool { return w.live.Cluster != nil && capi.Paused(w.live.Cluster) }
 
-// RunningVersion returns the control plane's version, or "" if there is none yet.
-func (w *Work) RunningVersion() string { return capi.RunningVersion(w.live.ControlPlane) }
+// RunningVersion returns the control plane's version, or "" if there is none yet. Once it has reached the wanted one, it is
+// spelt as that is: a managed control plane says v1.34.0 or v1.34.3-eks-1 for v1.34.3.
+func (w *Work) RunningVersion() string {
+	running := capi.RunningVersion(w.live.ControlPlane)
+	if running == "" || w.upgrading() {
+		return running
+	}
+	return cmp.Or(w.wantedVersion(), running)
+}
 
 func (w *Work) wantedVersion() string {
 	cluster := w.objects.Cluster()
