@@ -62,7 +62,16 @@ func renderMachines(ctx context.Context, record *v1.WorkloadCluster, template *v
 	if err != nil {
 		return nil, err
 	}
-	return desired, registration.PreventReimport(record, clusterManifest(desired))
+	return desired, fitCluster(record, desired)
+}
+
+// fitCluster ties the rendered Cluster to its record. The kubeconfig is found by the record's name, so under another
+// name the platform would go to no cluster, or to the wrong one.
+func fitCluster(record *v1.WorkloadCluster, desired *machines.Desired) error {
+	if name := desired.Cluster.Name; name != record.Name {
+		return problem.Field("spec.template", "%s names its Cluster %q, and not after the record; give the record that name, or use ${CLUSTER_NAME} in the template", record.Spec.Template, name)
+	}
+	return registration.PreventReimport(record, clusterManifest(desired))
 }
 
 func builtin(want v1.VersionedRef) (*v1.ClusterTemplate, error) {

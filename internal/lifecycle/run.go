@@ -12,7 +12,6 @@ import (
 	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/redact"
-	"slipway.dev/slipway/internal/registration"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -97,7 +96,7 @@ func (r *run) prepareMachines(ctx context.Context, given *v1.ClusterTemplate) er
 	if err != nil {
 		return err
 	}
-	if err := registration.PreventReimport(r.record, clusterManifest(desired)); err != nil {
+	if err := fitCluster(r.record, desired); err != nil {
 		return err
 	}
 	r.desired = desired
