@@ -177,8 +177,36 @@ func (w *Work) try(ctx context.Context, o capi.Object) trial {
 			t.object, t.held = render.KeepSecretFields(o, live)
 		}
 	}
-	t.change, t.err = w.admin.Diff(ctx, t.object, w.ownerOf(o))
+	if t.err = w.checkAdoption(ctx, o); t.err == nil {
+		t.change, t.err = w.admin.Diff(ctx, t.object, w.ownerOf(o))
+	}
 	return t
+}
+
+// adoptableAnnotation, on an object outside a record's namespace, names the namespace whose records may adopt it.
+const adoptableAnnotation = "slipway.dev/adoptable-from"
+
+// checkAdoption keeps Adopt within the record's namespace. A team gives that consent and chooses the names, so it could
+// otherwise overwrite, and then delete, an administrator's cloud identity or Secret.
+func (w *Work) checkAdoption(ctx context.Context, o capi.Object) error {
+	home := w.desired.Cluster.Namespace
+	if !w.owner.Adopt || o.GetNamespace() == home {
+		return nil
+	}
+	owner := w.ownerOf(o)
+	owner.Adopt = false
+	_, err := w.admin.Diff(ctx, o, owner)
+	if foreign, ok := errors.AsType[*object.ForeignError](err); !ok || foreign.Owned {
+		if problem.Is(err) {
+			return nil // The trial itself reports it, with the Secret's fields kept.
+		}
+		return err
+	}
+	live, err := find(ctx, w.admin, object.RefOf(o))
+	if live == nil || live.GetAnnotations()[adoptableAnnotation] == home {
+		return err
+	}
+	return problem.New("%s exists outside the record's namespace, where Adopt does not reach; an administrator can allow it with the annotation %s=%s", object.RefOf(o), adoptableAnnotation, home)
 }
 
 // withPatch adds, to the refusal of another cluster's object, the patch that would give this cluster its own.

@@ -12,6 +12,7 @@ import (
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/pkg/templates"
 )
 
 // withAddon has no infrastructure, so that the sandbox starts nothing for it.
@@ -135,4 +136,27 @@ func TestV3_LongNamesFitAndStayDistinct(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAdoptDoesNotReachAnotherNamespace(t *testing.T) {
+	theirs := newFixture(t, nil, "", "b")
+	secret, err := templates.Objects("secret", "{apiVersion: v1, kind: Secret, metadata: {name: cloud, namespace: "+theirs.record.Namespace+"}}")
+	require.NoError(t, err)
+	_, err = theirs.admin.Apply(theirs.ctx, secret[0], theirs.owner())
+	require.NoError(t, err)
+	require.NoError(t, theirs.admin.Disown(theirs.ctx, object.RefOf(secret[0]), theirs.owner()))
+
+	f := newFixture(t, load(t, withAddon+"---\n{apiVersion: v1, kind: Secret, metadata: {name: '${IDENTITY}', namespace: "+theirs.record.Namespace+"}}"), "", "a")
+	f.template.Spec.Outside = []v1.OutsideObject{{Kind: "Secret", Namespace: theirs.record.Namespace}}
+	adopt := func(identity string) error {
+		f.record.Spec.Variables = map[string]string{"IDENTITY": identity}
+		desired, err := machines.Render(f.ctx, machines.Input{Record: f.record, Template: f.template})
+		require.NoError(t, err)
+		_, err = machines.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
+		return err
+	}
+	assert.NoError(t, adopt("new"))
+	assert.ErrorContains(t, adopt("cloud"), "where Adopt does not reach")
+	theirs.merge(object.RefOf(secret[0]), "metadata.annotations", map[string]any{"slipway.dev/adoptable-from": f.record.Namespace})
+	assert.NoError(t, adopt("cloud"))
 }
