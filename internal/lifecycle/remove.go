@@ -29,6 +29,10 @@ func (r *run) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Git may put Protect back in mid-removal. Letting the record go then would leave the machines running, unlisted.
+	if r.record.Spec.DeletionPolicy == v1.DeletionProtect && r.record.Spec.Template != nil && !uninstalling {
+		return problem.Field("spec.deletionPolicy", `is Protect, though the record is being deleted; take the record out of Git if it is there, and run "slipway delete", with --orphan to keep the cluster`)
+	}
 	destroy := r.record.Spec.DeletionPolicy == v1.DeletionDelete && r.record.Spec.Template != nil && !uninstalling
 	if err := r.openState(ctx); err != nil {
 		if destroy && problem.Is(err) {

@@ -7,7 +7,10 @@ spec:
     resourceRules:
       - {apiGroups: [slipway.dev], apiVersions: ["*"], resources: [workloadclusters], operations: [DELETE]}
   validations:
-    - expression: oldObject.spec.deletionPolicy != 'Protect'
+    # clusterctl move deletes the original of each object that it has copied, and marks it first.
+    - expression: >-
+        oldObject.spec.deletionPolicy != 'Protect' ||
+        'clusterctl.cluster.x-k8s.io/delete-for-move' in oldObject.metadata.?annotations.orValue({})
       reason: Forbidden
       message: this record is protected; run "slipway delete", or set spec.deletionPolicy to Delete or Orphan first
 ---
