@@ -60,7 +60,7 @@ func (a *app) showTemplate(spec *v1.ClusterTemplateSpec) error {
 		}
 		return strings.Join(pairs, ", ")
 	}
-	line("Template", spec.VersionedRef.String())
+	line("Template", spec.String())
 	line("Description", spec.Description)
 	line("Format", string(spec.Format))
 	line("Workers", strings.Join(spec.Workers, ", "))

@@ -22,7 +22,8 @@ spec:
   policyName: slipway-protect-record
   validationActions: [Deny]
 ---
-# Deleting a namespace deletes the Cluster API objects in it, whatever becomes of the record.
+# Deleting a namespace deletes the Cluster API objects in it, whatever the record's policy, and the credentials that
+# their provider needs in order to clean up.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -35,11 +36,10 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE]}
   validations:
-    - expression: params.spec.deletionPolicy == 'Delete' || (params.spec.deletionPolicy == 'Orphan' && has(params.spec.existing))
+    - expression: has(params.spec.existing) && params.spec.deletionPolicy != 'Protect'
       reason: Forbidden
       messageExpression: >-
-        'this namespace holds WorkloadCluster ' + params.metadata.name + ', whose deletionPolicy is ' +
-        params.spec.deletionPolicy + '; remove it with "slipway delete" first'
+        'this namespace holds WorkloadCluster ' + params.metadata.name + '; remove it with "slipway delete" first'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -182,6 +182,7 @@ func TestR7R8_RestoringTheClusterAndDeletingOurCRDDestroyNothing(t *testing.T) {
 		restore(t, u.admin, ref, nil)
 	}
 	assert.Zero(t, u.try(record, "plan", "-f", "-", "--exit-code").code)
+	awaitRefusal(t, u.admin, object.NewRef(gvr.Namespace, "", u.namespace), "holds WorkloadCluster shop")
 
 	crd := object.NewRef(gvr.CRD, "", "workloadclusters.slipway.dev")
 	require.NoError(t, kubectlDelete(t, u.admin, crd))
