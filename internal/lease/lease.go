@@ -87,7 +87,11 @@ func (l *Lease) keep() {
 	}
 }
 
-func (l *Lease) expired() bool { return time.Now().After(*l.until.Load()) }
+// expired asks both clocks: the monotonic one stops while a laptop sleeps, and the wall clock can be set back.
+func (l *Lease) expired() bool {
+	now, until := time.Now(), *l.until.Load()
+	return now.After(until) || now.Round(0).After(until.Round(0))
+}
 
 func (l *Lease) renew() error {
 	ctx, cancel := context.WithDeadline(l.ctx, *l.until.Load())
