@@ -62,6 +62,12 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 	if err != nil {
 		return err
 	}
+	// The Cluster's own summary trails its machines by a moment, and it is what other tools look at in a new cluster.
+	if w.live.Cluster == nil && goal.Ready {
+		if _, err := w.await(ctx, unavailable, goal); err != nil {
+			return err
+		}
+	}
 	if err := w.prune(ctx, &ledger); err != nil {
 		return err
 	}
@@ -69,6 +75,13 @@ func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
 		w.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
 	}
 	return nil
+}
+
+func unavailable(s progress.Snapshot, _ progress.Goal) string {
+	if why := capi.Why(s.Cluster, "Available"); why != "" {
+		return "the Cluster is not available: " + why
+	}
+	return ""
 }
 
 // await follows the cluster to a goal, and gives up at once if someone deletes it.
