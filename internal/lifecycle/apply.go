@@ -39,6 +39,8 @@ const (
 	outageTimeout = time.Minute
 	// machinesTimeout bounds one wait for machines to come, roll or go. A later run takes the wait up again.
 	machinesTimeout = 3 * time.Hour
+	// afterFailure is how long that wait goes on once the platform has failed: enough to see machines that are ready.
+	afterFailure = 10 * time.Second
 )
 
 // apply checks the record and then runs its graph.
@@ -117,6 +119,7 @@ func (r *run) steps(t *tracker) []graph.Step {
 		switch r.chooseOrder() {
 		case together:
 			connect.DependsOn = []string{stepApplyMachines}
+			endWith(&steps[1], &connect, &platform[0], &platform[1])
 		case platformFirst:
 			steps[0].DependsOn = []string{stepApplyPlatform}
 		case machinesFirst:
@@ -130,6 +133,30 @@ func (r *run) steps(t *tracker) []graph.Step {
 		return steps[:1]
 	}
 	return slices.Concat(steps, []graph.Step{connect}, platform, r.registrationSteps(), r.warningSteps())
+}
+
+// endWith ends a wait soon after one of the other steps fails. Machines are not ready without the platform's network,
+// so their wait would otherwise keep the failure from the user, and from a retry, for hours.
+func endWith(wait *graph.Step, others ...*graph.Step) {
+	failure, fail := context.WithCancel(context.Background())
+	failSoon := func() { time.AfterFunc(afterFailure, fail) }
+	for _, other := range others {
+		run := other.Run
+		other.Run = func(ctx context.Context) error {
+			err := run(ctx)
+			if err != nil {
+				failSoon()
+			}
+			return err
+		}
+	}
+	run := wait.Run
+	wait.Run = func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(failure, cancel)()
+		return run(ctx)
+	}
 }
 
 // warningSteps show, in progress and status, what the run leaves undone on purpose.

@@ -184,3 +184,16 @@ func TestAPublishedPlatformTakesLabelsAndNoOtherChange(t *testing.T) {
 	_, err = u.admin.Merge(t.Context(), ref, map[string]any{"spec": map[string]any{"archive": "AAAA"}})
 	assert.ErrorContains(t, err, "a published platform cannot change")
 }
+
+func TestAFailedPlatformEndsTheWaitForMachines(t *testing.T) {
+	t.Parallel()
+	u := newTeam(t)
+	_, install := u.publishBundle(`
+waits: [{name: gate, namespace: default, timeout: 1s, object: {apiVersion: v1, kind: ConfigMap, name: gate}}]
+releases: [{name: network, chart: demo-network, namespace: network, privileged: true, dependsOn: [gate]}]`)
+	out := u.try(recordYAML("c", "%s, %s, nodePools: [{name: general}]", hostedSpec, install), "apply", "-f", "-")
+	assert.Equal(t, 1, out.code, out.stderr)
+	assert.Contains(t, out.stderr, "timed out waiting for ConfigMap default/gate")
+	assert.Contains(t, out.stderr, "machines:ready: stopped waiting")
+	assert.Equal(t, v1.ReasonFailed, meta.FindStatusCondition(u.record("c").Status.Conditions, v1.ConditionReady).Reason)
+}
