@@ -59,7 +59,11 @@ func (e *Engine) withLease(ctx context.Context, key types.NamespacedName, option
 			stop(errStale)
 		}
 	})
-	return r.track(work, held.Context())
+	if record, err = r.track(work, held.Context()); err != nil || !r.unclaimed {
+		return record, err
+	}
+	held.Release()
+	return nil, e.dropFinalizer(ctx, r.record)
 }
 
 // track does the run's work and keeps the status current, also after work ends, for as long as leased lasts.

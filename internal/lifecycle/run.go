@@ -41,6 +41,9 @@ type run struct {
 	// Set once the cluster's API has answered.
 	cluster  *cluster
 	workload *workload.Work
+
+	// unclaimed says that a removal has only the finalizer left.
+	unclaimed bool
 }
 
 // newRun returns a run that has read nothing yet. The caller must close it.

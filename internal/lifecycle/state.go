@@ -104,7 +104,7 @@ func (r *run) claim(ctx context.Context) error {
 	return r.editMetadata(ctx, func(m *metav1.ObjectMeta) { metav1.SetMetaDataAnnotation(m, v1.IDAnnotation, r.id) })
 }
 
-// unclaim undoes claim, in reverse order, and so lets a deleted record go.
+// unclaim undoes claim, in reverse order, but for the finalizer.
 func (r *run) unclaim(ctx context.Context) error {
 	if err := r.editMetadata(ctx, func(m *metav1.ObjectMeta) { delete(m.Annotations, v1.IDAnnotation) }); err != nil {
 		return err
@@ -112,7 +112,15 @@ func (r *run) unclaim(ctx context.Context) error {
 	if err := r.store.Delete(ctx); err != nil {
 		return err
 	}
-	return r.editMetadata(ctx, func(m *metav1.ObjectMeta) {
+	r.unclaimed = true
+	return nil
+}
+
+// dropFinalizer lets an unclaimed record go. It comes after the Lease is released: once the record is gone, nobody
+// would clear a Lease that a kill left behind.
+func (e *Engine) dropFinalizer(ctx context.Context, record *v1.WorkloadCluster) error {
+	unleased := &run{record: record, admin: e.Admin}
+	return unleased.editMetadata(ctx, func(m *metav1.ObjectMeta) {
 		m.Finalizers = slices.DeleteFunc(m.Finalizers, func(f string) bool { return f == v1.Finalizer })
 	})
 }
