@@ -20,37 +20,74 @@ linters:
         - name: package-comments
         - name: context-as-argument
           arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
-    # Imports run down from the doors to the leaves; docs/architecture.md has the layers.
+    # Imports run down the layers in docs/architecture.md. Each layer's rule denies it to every package but those in
+    # it and above it, so a package that no rule names is a leaf. hack/layers_test.go holds the rules to that page.
     depguard:
       rules:
+        command-line:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/cli/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/cli, desc: it is in a higher layer}
+        servers:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/operator, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/rancher, desc: it is in a higher layer}
+        go-api:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/pkg/driver, desc: it is in a higher layer}
+        orchestration:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver,lifecycle,rollout}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/lifecycle, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/rollout, desc: it is in a higher layer}
+        admin-side:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver,lifecycle,rollout,install,machines,registration}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/install, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/machines, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/registration, desc: it is in a higher layer}
+        workload-side:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver,lifecycle,rollout,install,machines,registration,cleanup,generated,job,migration,pullsecret,workload}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/cleanup, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/generated, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/job, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/migration, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/pullsecret, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/workload, desc: it is in a higher layer}
+        platforms:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver,lifecycle,rollout,install,machines,registration,cleanup,generated,job,migration,pullsecret,workload,platform}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/platform, desc: it is in a higher layer}
+        releases:
+          files: ["**/{internal,pkg}/**", "!$test", "!**/sandbox/**",
+            "!**/{internal,pkg}/{cli,operator,rancher,driver,lifecycle,rollout,install,machines,registration,cleanup,generated,job,migration,pullsecret,workload,platform,chart,flux,release}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal/chart, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/flux, desc: it is in a higher layer}
+            - {pkg: slipway.dev/slipway/internal/release, desc: it is in a higher layer}
+        data:
+          files: ["**/api/v1alpha1/**", "**/charts/*.go", "**/templates/{clusters,crds,flux,install}/*.go", "!$test"]
+          deny:
+            - {pkg: slipway.dev/slipway/internal, desc: types and embedded files stand alone}
+            - {pkg: slipway.dev/slipway/pkg, desc: types and embedded files stand alone}
+        tests:
+          files: ["**/{api,internal,pkg}/**", "!$test", "!**/{charttest,releasetest}/**"]
+          deny:
+            - {pkg: slipway.dev/slipway/test, desc: it is only for tests}
         rancher-module:
           files: ["!**/internal/rancher/**", "!**/test/**"]
           deny:
             - {pkg: github.com/rancher/kontainer-engine, desc: users of pkg/ would need its exclude line in their go.mod}
-        below-the-doors:
-          files: ["!$test", "**/internal/**", "**/pkg/**", "!**/internal/cli/**", "!**/sandbox/**"]
-          deny:
-            - {pkg: slipway.dev/slipway/internal/cli, desc: nothing imports a door}
-            - {pkg: slipway.dev/slipway/internal/rancher, desc: nothing imports a door}
-        below-the-driver:
-          files: ["!$test", "**/internal/**", "!**/internal/{cli,operator,rancher}/**"]
-          deny:
-            - {pkg: slipway.dev/slipway/pkg/driver, desc: only doors use the driver}
-            - {pkg: slipway.dev/slipway/internal/lifecycle, desc: only the driver runs a cluster's lifecycle}
-        leaves:
-          files: ["!$test", "**/pkg/{gvr,object,templates,variables}/**", "**/internal/{backoff,graph,inventory,lease,problem,redact,remote,yamlfile}/**"]
-          deny:
-            - {pkg: slipway.dev/slipway/internal/chart, desc: a leaf knows nothing of charts}
-            - {pkg: slipway.dev/slipway/internal/release, desc: a leaf knows nothing of releases}
-            - {pkg: slipway.dev/slipway/internal/flux, desc: a leaf knows nothing of Flux}
-            - {pkg: slipway.dev/slipway/internal/platform, desc: a leaf knows nothing of platforms}
-            - {pkg: slipway.dev/slipway/internal/workload, desc: a leaf knows nothing of platforms}
-            - {pkg: slipway.dev/slipway/internal/machines, desc: a leaf knows nothing of Cluster API}
-        types:
-          files: ["!$test", "**/api/v1alpha1/**"]
-          deny:
-            - {pkg: slipway.dev/slipway/internal, desc: the API types stand alone}
-            - {pkg: slipway.dev/slipway/pkg, desc: the API types stand alone}
   exclusions:
     presets: [std-error-handling]
     paths: [node_modules]

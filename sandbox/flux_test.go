@@ -100,6 +100,13 @@ func TestFluxServesAClusterWhileItsDeploymentsAreAvailable(t *testing.T) {
 	k.awaitCondition(t, first, "Ready", "UpgradeSucceeded")
 	assert.EqualValues(t, 3, revision(first))
 
+	t.Log("a deleted source is let go, though another wrote its finalizer")
+	held := k.apply(t, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: held, finalizers: [finalizers.fluxcd.io]},
+		spec: {chart: app, interval: 1h, sourceRef: {kind: HelmRepository, name: charts}}}`)[0]
+	k.awaitCondition(t, held, "Ready", "True")
+	require.NoError(t, k.Delete(t.Context(), held))
+	k.awaitGone(t, held)
+
 	t.Log("deleting uninstalls, unless the release is suspended")
 	k.patch(t, second, `{"spec":{"suspend":true}}`)
 	for _, hr := range []*unstructured.Unstructured{first, second} {

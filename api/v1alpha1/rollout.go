@@ -53,6 +53,7 @@ type RolloutSpec struct {
 
 	// To holds the versions to move to.
 	// +kubebuilder:validation:XValidation:rule="has(self.platform) || has(self.kubernetesVersion) || has(self.template)",message="set at least one of platform, kubernetesVersion and template"
+	// +kubebuilder:validation:XValidation:rule="!has(self.kubernetesVersion) || self.kubernetesVersion.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')",message="kubernetesVersion must be a full version, such as v1.34.3"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="to cannot change; abort this rollout and start another"
 	To Versions `json:"to"`
 

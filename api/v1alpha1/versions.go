@@ -28,6 +28,7 @@ type Assignment struct {
 	Rollout string `json:"rollout,omitempty"`
 
 	// To holds the versions to run.
+	// +kubebuilder:validation:XValidation:rule="!has(self.kubernetesVersion) || self.kubernetesVersion.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')",message="kubernetesVersion must be a full version, such as v1.34.3"
 	To Versions `json:"to"`
 
 	// Overrides holds the spec's versions at the time of writing. One that the spec has left is dropped, so that

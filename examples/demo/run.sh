@@ -1,8 +1,14 @@
 #!/usr/bin/env bash
 # Starts the sandbox, makes the demo cluster on it, and leaves both running.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
-[ -x bin/slipway ] && PATH=$PWD/bin:$PATH
+root=$(cd "$(dirname "$0")/../.." && pwd)
+examples=$root/examples
+examples=${examples#"$PWD"/}
+# The programs that came with this script: in a checkout or an archive, or else under an installation's prefix.
+for bin in "$root/bin" "${root%/share/slipway}/bin"; do
+  if [ -x "$bin/slipway" ]; then PATH=$bin:$PATH; break; fi
+done
+command -v slipway > /dev/null || { echo 'slipway is not on PATH; in a checkout, run "make demo"' >&2; exit 1; }
 
 run() { printf '\n$ %s\n' "$*" >&2; "$@"; }
 sandbox() { slipway sandbox status -o json | sed -n "s/^  \"$1\": \"\(.*\)\",\{0,1\}$/\1/p"; }
@@ -13,9 +19,9 @@ KUBECONFIG=$(sandbox kubeconfig)
 export KUBECONFIG
 
 run slipway init
-run slipway platform publish examples/platforms/demo --registry "oci://$(sandbox registry)/demo"
+run slipway platform publish "$examples/platforms/demo" --registry "oci://$(sandbox registry)/demo"
 published=$SECONDS
-run slipway apply -f examples/demo/cluster.yaml
+run slipway apply -f "$examples/demo/cluster.yaml"
 
 cat <<EOF
 
@@ -26,7 +32,7 @@ Try next:
   export PATH="$(dirname "$(command -v slipway)"):\$PATH" KUBECONFIG="$KUBECONFIG"
   slipway status demo
   slipway kubeconfig demo > demo.kubeconfig && kubectl --kubeconfig demo.kubeconfig get nodes,helmreleases -A
-  slipway plan -f examples/demo/cluster.yaml     # after you edit the replicas or the greeting
+  slipway plan -f $(printf %q "$examples/demo/cluster.yaml") --set greeting=Ahoy
   slipway delete demo
 
 Stop it all with:

@@ -3,7 +3,10 @@
 # "make demo-fleet" runs it on a sandbox of its own.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-[ -x bin/slipway ] && PATH=$PWD/bin:$PATH
+# The programs that came with this script: in a checkout or an archive, or else under an installation's prefix.
+for bin in "$PWD/bin" "${PWD%/share/slipway}/bin"; do
+  if [ -x "$bin/slipway" ]; then PATH=$bin:$PATH; break; fi
+done
 
 say() { printf '\n# %s\n' "$*" >&2; }
 run() { printf '\n$ %s\n' "$*" >&2; "$@"; }

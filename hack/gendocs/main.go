@@ -18,7 +18,7 @@ import (
 const generatedNote = "<!-- Written by \"make generate-docs\". Edit the source, not this page. -->\n"
 
 func main() {
-	files, err := generate()
+	files, err := generate(".")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -32,8 +32,8 @@ func main() {
 	}
 }
 
-// generate returns each file's content by its path.
-func generate() (map[string][]byte, error) {
+// generate returns each file's content by its path under the repository's root.
+func generate(root string) (map[string][]byte, error) {
 	kinds, err := readKinds()
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func generate() (map[string][]byte, error) {
 			return nil, err
 		}
 	}
-	return files, nil
+	return files, addPlatformSchemas(files, root)
 }
 
 type kind struct {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"strings"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
 )
 
 // editorSchema turns a CRD's schema into a JSON Schema that also marks unknown fields.
@@ -27,12 +29,16 @@ func editorSchema(k kind) ([]byte, error) {
 			"properties": map[string]any{"name": text, "namespace": text, "labels": texts, "annotations": texts},
 		},
 	})
-	maps.Copy(root, map[string]any{
-		"$schema":  "http://json-schema.org/draft-07/schema#",
-		"title":    k.Names.Kind,
-		"required": []string{"apiVersion", "kind", "metadata", "spec"},
-	})
-	data, err = json.MarshalIndent(root, "", "  ")
+	root["required"] = []string{"apiVersion", "kind", "metadata", "spec"}
+	if k.Names.Kind == v1.ClusterTemplateKind { // "slipway template add" names it.
+		root["required"] = []string{"apiVersion", "kind", "spec"}
+	}
+	return schemaFile(k.Names.Kind, root)
+}
+
+func schemaFile(title string, root map[string]any) ([]byte, error) {
+	root["$schema"], root["title"] = "http://json-schema.org/draft-07/schema#", title
+	data, err := json.MarshalIndent(root, "", "  ")
 	return append(data, '\n'), err
 }
 

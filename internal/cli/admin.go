@@ -4,25 +4,21 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"maps"
-	"net/url"
-	"slices"
-	"time"
+	"fmt"
 
-	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/operator"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/remote"
 	"slipway.dev/slipway/pkg/object"
 )
-
-// answerTimeout is how long the admin cluster has to answer its first request.
-const answerTimeout = 8 * time.Second
 
 func (a *app) clientConfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -39,6 +35,22 @@ func (a *app) namespace() string {
 		return namespace
 	}
 	return metav1.NamespaceDefault
+}
+
+// namespaceOrAll returns the namespace to list, which is empty for all.
+func (a *app) namespaceOrAll(all bool) string {
+	if all {
+		return ""
+	}
+	return a.namespace()
+}
+
+// namespaceHint returns the flag that a suggested command needs to reach a namespace, if any.
+func (a *app) namespaceHint(namespace string) string {
+	if a.namespaceFlag != "" || namespace != a.namespace() {
+		return " -n " + namespace
+	}
+	return ""
 }
 
 // key names a record in the command's namespace.
@@ -60,10 +72,10 @@ func (a *app) adminConfig(ctx context.Context) (*rest.Config, error) {
 	config.UserAgent = "slipway/" + Version()
 	config.QPS = -1 // The server's priority and fairness does the limiting.
 
-	err = ping(ctx, config)
+	err = remote.Ping(ctx, config)
 	if config.ExecProvider != nil && errors.Is(err, context.DeadlineExceeded) {
 		// The time may have gone on a sign-in.
-		err = ping(ctx, config)
+		err = remote.Ping(ctx, config)
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -74,14 +86,15 @@ func (a *app) adminConfig(ctx context.Context) (*rest.Config, error) {
 	return config, nil
 }
 
-// client returns a client for the admin cluster, which Main closes. Records go through the driver instead.
+// client returns a client for the admin cluster, which Main closes. Its watches are narrow, since a team may read
+// only its own namespace.
 func (a *app) client(ctx context.Context) (*object.Client, error) {
 	if a.objects == nil {
 		config, err := a.adminConfig(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if a.objects, err = object.NewClient(config); err != nil {
+		if a.objects, err = object.NewClient(config, object.WatchNarrowly()); err != nil {
 			return nil, err
 		}
 		a.closers = append(a.closers, a.objects.Close)
@@ -89,38 +102,36 @@ func (a *app) client(ctx context.Context) (*object.Client, error) {
 	return a.objects, nil
 }
 
-func ping(ctx context.Context, config *rest.Config) error {
-	client, err := discovery.NewDiscoveryClientForConfig(config)
+// clientFor returns the client once it knows that the admin cluster has one of Slipway's kinds.
+func (a *app) clientFor(ctx context.Context, kind schema.GroupVersionKind) (*object.Client, error) {
+	admin, err := a.client(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	err = client.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
-	if apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err) {
-		return nil
+	if _, err = admin.Mapper().Find(kind); object.IsAbsent(err) {
+		return nil, problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init", or check that it is the admin cluster`, a.config.Host)
 	}
-	return err
+	return admin, err
 }
 
-func unreachable(host string, err error) error {
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		err = urlErr.Err
+// operatorAttends reports whether a record or rollout can be left to an operator. Whoever may not look could not do the
+// work either.
+func operatorAttends(ctx context.Context, admin *object.Client, o metav1.Object) (bool, error) {
+	running, err := operator.Running(ctx, admin, o.GetLabels()[v1.ShardLabel])
+	if apierrors.IsForbidden(err) {
+		return true, nil
 	}
-	const fix = "check that it runs, and that --kubeconfig, --context or KUBECONFIG names the right one"
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	return running, err
+}
+
+// unreachable counts a kubeconfig that is turned away as bad input, and silence as a failure that may pass.
+func unreachable(host string, err error) error {
+	badCertificate, _ := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return problem.New("the admin cluster at %s refuses the kubeconfig's credentials; sign in again, or get a new kubeconfig", host)
-	case badCertificate:
-		return problem.New("the admin cluster at %s is not the one that the kubeconfig trusts (%v); get a new kubeconfig", host, err)
-	case errors.Is(err, context.DeadlineExceeded):
-		return problem.New("the admin cluster at %s does not answer within %s; %s", host, answerTimeout, fix)
+	case badCertificate != nil:
+		return problem.New("the admin cluster at %s is not the one that the kubeconfig trusts (%v); get a new kubeconfig", host, badCertificate)
 	}
-	return problem.New("the admin cluster at %s does not answer (%v); %s", host, err, fix)
-}
-
-func (a *app) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	config, _ := a.clientConfig().RawConfig()
-	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+	return fmt.Errorf("the admin cluster at %w; check that it runs, and that --kubeconfig, --context or KUBECONFIG names the right one", err)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -35,7 +36,8 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	flags.StringVar(&a.kubeContext, "context", "", "the kubeconfig's context to use")
 	flags.StringVarP(&a.namespaceFlag, "namespace", "n", "", "the namespace of the records (default the context's)")
 	flags.CountVarP(&a.verbosity, "verbose", "v", "also log what Slipway and its libraries do")
-	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
+	_ = root.RegisterFlagCompletionFunc("context", completing(a.contextNames))
+	_ = root.RegisterFlagCompletionFunc("namespace", completing(a.namespaceNames))
 }
 
 // logger returns the engine's logger, which is silent without --verbose. Its level stops short of those at which
@@ -63,11 +65,24 @@ func (a *app) close() {
 // printf writes a line of the command's result.
 func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.stdout, format+"\n", args...) }
 
-// notef writes a line that is no part of the result.
-func (a *app) notef(format string, args ...any) { _, _ = fmt.Fprintf(a.stderr, format+"\n", args...) }
+// notef writes a sentence that is no part of the result.
+func (a *app) notef(format string, args ...any) { a.tell("", fmt.Sprintf(format, args...)) }
+
+// tell writes a message to stderr, wrapped if that is a terminal.
+func (a *app) tell(lead, message string) {
+	_, _ = fmt.Fprintln(a.stderr, strings.Join(hang(lead, message, terminalWidth(a.stderr)), "\n"))
+}
+
+// liveScreen returns nil if progress must go in plain lines. Log lines would tear a live view.
+func (a *app) liveScreen() *screen {
+	if a.verbosity > 0 {
+		return nil
+	}
+	return newScreen(a.stderr)
+}
 
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
-		a.notef("warning: %s", warning)
+		a.tell("warning: ", warning)
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"slipway.dev/slipway/pkg/driver"
 )
 
+const applyAgain = "the same apply again"
+
 func newApplyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
@@ -40,11 +42,14 @@ It is safe to interrupt: the next apply, or the operator, continues the work.`,
 		defer cancel()
 		in, err := a.readInput(ctx, flags, forApply)
 		if err != nil {
-			return err
+			return a.unfinished(ctx, err, applyAgain)
 		}
 		d, err := a.driver(ctx)
 		if err != nil {
 			return err
+		}
+		if err := in.pushCharts(ctx, d); err != nil {
+			return a.unfinished(ctx, err, applyAgain)
 		}
 		applied, err := a.apply(ctx, d, in, options, *format == "")
 		if err == nil {
@@ -52,7 +57,7 @@ It is safe to interrupt: the next apply, or the operator, continues the work.`,
 		}
 		switch {
 		case err != nil:
-			return a.unfinished(ctx, err, "apply")
+			return a.unfinished(ctx, err, applyAgain)
 		case *format == "":
 			return nil
 		case len(applied) == 1:
@@ -70,18 +75,15 @@ func (a *app) apply(ctx context.Context, d *driver.Driver, in *input, options dr
 	if len(in.records) == 0 {
 		return nil, nil
 	}
-	title := "Applying " + in.records[0].key().String()
-	if len(in.records) > 1 {
-		title = "Applying " + quantity(len(in.records), "cluster")
+	keys := make([]driver.Key, len(in.records))
+	for i, r := range in.records {
+		keys[i] = r.key()
 	}
-	view := a.startProgress(title)
+	view := a.startProgress("Applying", keys...)
 	applied := make([]*v1.WorkloadCluster, len(in.records))
 	failures := in.each(func(i int, r *inputRecord) (err error) {
-		own, prefix := options, ""
-		if len(in.records) > 1 {
-			prefix = r.key().String() + " "
-		}
-		own.Progress = view.observer(prefix)
+		own := options
+		own.Progress = view.observer(r.key())
 		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.sources, own)
 		return err
 	})
@@ -149,13 +151,13 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 }
 
 // unfinished words the error of a run, which may have been cut short by Ctrl-C or --timeout.
-func (a *app) unfinished(ctx context.Context, err error, verb string) error {
+func (a *app) unfinished(ctx context.Context, err error, rerun string) error {
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
-		a.notef("\nInterrupted. Nothing is lost: run the same %s again, and it continues from here.", verb)
+		a.notef("Interrupted. Nothing is lost: run %s, and it continues from here.", rerun)
 		return exitFailed
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w\n--timeout has passed; run the same %s again, and it continues from here", err, verb)
+		return fmt.Errorf("%w\n--timeout has passed; run %s, and it continues from here", err, rerun)
 	}
 	return err
 }

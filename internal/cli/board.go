@@ -17,7 +17,7 @@ import (
 type board struct {
 	title  string
 	start  time.Time
-	steps  []*boardStep // in the order first seen
+	steps  []*boardStep // by cluster, and then in the order first seen
 	byName map[string]*boardStep
 	// firstEvent ends the checks that the engine makes before it has steps.
 	firstEvent time.Time
@@ -42,7 +42,12 @@ func (b *board) update(name string, state v1.StepState, message string, now time
 	switch {
 	case step == nil:
 		step = &boardStep{name: name}
-		b.steps, b.byName[name] = append(b.steps, step), step
+		// The steps of one cluster stay together.
+		at := len(b.steps)
+		for at > 0 && clusterOf(b.steps[at-1].name) > clusterOf(name) {
+			at--
+		}
+		b.steps, b.byName[name] = slices.Insert(b.steps, at, step), step
 	case step.state == state && step.message == message:
 		return nil
 	}
@@ -57,6 +62,9 @@ func (b *board) update(name string, state v1.StepState, message string, now time
 	step.state, step.message = state, message
 	return step
 }
+
+// clusterOf returns what comes before a step's own name on a board of several clusters.
+func clusterOf(name string) string { return name[:strings.LastIndex(name, " ")+1] }
 
 func (s *boardStep) took(now time.Time) time.Duration {
 	if s.start.IsZero() {
@@ -87,6 +95,9 @@ func (b *board) line(s *boardStep, now time.Time) string {
 
 // frame draws the board to fit a terminal.
 func (b *board) frame(width, height int, now time.Time) string {
+	if b.stopped && len(b.steps) == 0 {
+		return "" // The work was refused before its first step.
+	}
 	room := max(height-2, 2)
 	shown, hidden := b.choose(room)
 	done, nameWidth := 0, 0
@@ -97,7 +108,7 @@ func (b *board) frame(width, height int, now time.Time) string {
 		}
 	}
 	// A narrow terminal keeps some room for the messages.
-	nameWidth = min(nameWidth, max(width*2/5, 16))
+	nameWidth = min(nameWidth, max(width/2, 16))
 
 	counts := fmt.Sprintf("  %d/%d steps  %s", done, len(b.steps), short(now.Sub(b.start)))
 	lines := []string{bold(ansi.Truncate(b.title, width-len(counts), "…")) + faint(counts)}
@@ -112,7 +123,7 @@ func (b *board) frame(width, height int, now time.Time) string {
 			took = short(s.took(now))
 		}
 		lead := fmt.Sprintf("%s %-*s %s  ", symbol(s.state, spin), nameWidth, shorten(s.name, nameWidth), faint(fmt.Sprintf("%6s", took)))
-		rows := s.rows(lead, width, min(spare, maxExtraRows))
+		rows := b.withoutEcho(*s).rows(lead, width, min(spare, maxExtraRows))
 		lines, spare = append(lines, rows...), spare-(len(rows)-1)
 	}
 	if len(hidden) > 0 {
@@ -122,6 +133,15 @@ func (b *board) frame(width, height int, now time.Time) string {
 		lines[i] = ansi.Truncate(line, width, "…")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// withoutEcho shortens the message of a step that failed only because one inside it did.
+func (b *board) withoutEcho(s boardStep) *boardStep {
+	inner, _, _ := strings.Cut(s.message, ": ")
+	if cause := b.byName[clusterOf(s.name)+inner]; s.state == v1.StepFailed && cause != nil && cause.state == v1.StepFailed && cause.name != s.name {
+		s.message = "see " + inner
+	}
+	return &s
 }
 
 // choose shows all the steps if they fit. Otherwise it shows those that need attention and a few others, and leaves a
@@ -167,7 +187,7 @@ func (s *boardStep) rows(lead string, width, spare int) []string {
 	if width-indent < narrowestText {
 		rows, lead, indent = []string{strings.TrimRight(lead, " ")}, "    ", 4
 	}
-	for _, text := range strings.SplitN(ansi.Wrap(s.message, width-indent, ""), "\n", spare+1-len(rows)) {
+	for _, text := range strings.SplitN(strings.Join(wrap(s.message, width-indent), "\n"), "\n", spare+1-len(rows)) {
 		rows, lead = append(rows, lead+style(oneLine(text))), strings.Repeat(" ", indent)
 	}
 	return rows

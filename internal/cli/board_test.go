@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/driver"
 )
 
 func second(n int) time.Time { return time.Unix(int64(1000+n), 0) }
@@ -87,6 +88,7 @@ func TestListShowsMovesHoldsAndStaleHealth(t *testing.T) {
 	}
 	_, rows := clusterTable([]v1.WorkloadCluster{r}, false)
 	assert.Equal(t, []string{"shop", "Pending", "2/3", "v1.34.3", "", "base@1.2.0->1.3.0", "dns"}, rows[0][:7])
+	assert.Contains(t, describeRecord(&r, 0), "Conditions before the last change")
 }
 
 func TestStatusWrapsAndLosesNoWord(t *testing.T) {
@@ -98,5 +100,62 @@ func TestStatusWrapsAndLosesNoWord(t *testing.T) {
 		for line := range strings.SplitSeq(text, "\n") {
 			assert.LessOrEqual(t, ansi.StringWidth(line), width, line)
 		}
+	}
+}
+
+func TestAFailureIsSpeltOutOnce(t *testing.T) {
+	const cause = "timed out waiting for Deployment web/web"
+	r := &v1.WorkloadCluster{}
+	r.Status.Unfinished = []v1.StepStatus{
+		{Name: "platform:apply", State: v1.StepFailed, Message: "web: " + cause}, {Name: "web", State: v1.StepFailed, Message: cause},
+	}
+	r.Status.Conditions = []metav1.Condition{
+		{Type: v1.ConditionReady, Reason: v1.ReasonFailed, Message: "platform:apply: web: " + cause + "\nthe inventory is full"},
+		{Type: v1.ConditionPlatformReady, Reason: v1.ReasonFailed, Message: "web: " + cause},
+	}
+	status := describeRecord(r, 0)
+	assert.Equal(t, 1, strings.Count(status, cause), status)
+	assert.Equal(t, 3, strings.Count(status, "see web"), status)
+	assert.Contains(t, status, "the inventory is full")
+
+	b := newBoard("", second(0))
+	for _, step := range r.Status.Unfinished {
+		b.update("team/shop "+step.Name, step.State, step.Message, second(1))
+	}
+	assert.Regexp(t, `platform:apply +see web\n.* web +`+cause, ansi.Strip(b.frame(120, 24, second(2))))
+}
+
+func TestTheStepsOfOneClusterStayTogether(t *testing.T) {
+	b := newBoard("", second(0))
+	for _, name := range []string{"t/b check", "t/a check", "t/b apply", "t/a apply"} {
+		b.update(name, v1.StepRunning, "", second(0))
+	}
+	assert.Regexp(t, `(?s)t/a check.*t/a apply.*t/b check.*t/b apply`, b.frame(80, 24, second(1)))
+}
+
+func TestStepsNameANamespaceOnlyAmongSeveral(t *testing.T) {
+	a, b, c := driver.Key{Namespace: "t", Name: "a"}, driver.Key{Namespace: "t", Name: "b"}, driver.Key{Namespace: "u", Name: "a"}
+	assert.Empty(t, stepPrefix(a, []driver.Key{a}))
+	assert.Equal(t, "a ", stepPrefix(a, []driver.Key{a, b}))
+	assert.Equal(t, "t/a ", stepPrefix(a, []driver.Key{a, b, c}))
+}
+
+func TestStatusSaysWhatGetsAClusterGoing(t *testing.T) {
+	a := &app{namespaceFlag: "team"}
+	for _, test := range []struct {
+		reason   string
+		attended bool
+		want     string
+	}{
+		{v1.ReasonProgressing, false, `"slipway apply" continues`},
+		{v1.ReasonProgressing, true, "^$"},
+		{v1.ReasonDeleting, false, `"slipway delete shop -n team" continues`},
+		{v1.ReasonFailed, false, "Mend the cause"},
+		{v1.ReasonInvalid, true, "until the input changes"},
+		{v1.ReasonSuspended, false, "^$"},
+	} {
+		r := &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "shop"}}
+		r.Status.Conditions = []metav1.Condition{{Type: v1.ConditionReady, Reason: test.reason}}
+		assert.Regexp(t, test.want, a.nextMove(r, test.attended), test.reason)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"slipway.dev/slipway/internal/chart"
 	"slipway.dev/slipway/internal/cli"
+	"slipway.dev/slipway/test/fixture"
 	"slipway.dev/slipway/test/harness"
 )
 
@@ -98,6 +101,7 @@ func TestCommandsOnOneCluster(t *testing.T) {
 		slipway("", "hold", "shop", "note", "--reason", "by hand").succeeds(t)
 		assert.Regexp(t, namespace+` +shop .* note `, slipway("", "list", "-A").succeeds(t).stdout)
 		assert.Regexp(t, `On hold\n.*note +by hand`, slipway("", "status", "shop").succeeds(t).stdout)
+		assert.Equal(t, "note\n:4\n", command(t.Context(), "", slices.Concat([]string{"__complete", "unhold"}, global, []string{"shop", ""})...).stdout)
 		slipway("", "unhold", "shop", "nope").isRefused(t, "the held steps are note")
 		slipway("", "unhold", "shop", "note").succeeds(t)
 		assert.NotContains(t, slipway("", "status", "shop").succeeds(t).stdout, "On hold")
@@ -137,7 +141,7 @@ func TestSeveralRecordsAreAppliedTogether(t *testing.T) {
 	}
 	slipway("", "init").succeeds(t)
 	t.Cleanup(func() {
-		for _, name := range []string{"one", "two", "bad"} {
+		for _, name := range []string{"one", "two", "three", "bad"} {
 			slipway("", "delete", name, "--yes", "--ignore-not-found").succeeds(t)
 		}
 	})
@@ -153,4 +157,29 @@ func TestSeveralRecordsAreAppliedTogether(t *testing.T) {
 
 	assert.Contains(t, slipway("one\n", "delete", "one", "--orphan").succeeds(t).stdout, "no longer managed")
 	assert.Regexp(t, `^NAME .*\ntwo +Suspended .*\n$`, slipway("", "list").succeeds(t).stdout)
+
+	slipway(record("three"), "apply", "-f-").succeeds(t)
+	slipway("", "delete", "two", "three", "four", "--yes").isRefused(t, `no cluster "four"`)
+	slipway("three\nno\n", "delete", "two", "three").isRefused(t, "nothing was deleted")
+	assert.Equal(t, namespace+"/three is deleted\n"+namespace+"/two is deleted\n", slipway("three\ntwo\n", "delete", "two", "three").succeeds(t).stdout)
+}
+
+func TestARefusedApplyPushesNoChart(t *testing.T) {
+	namespace, f := harness.Namespace(t, harness.Admin(t)), fixture.New()
+	dir := f.Dir(t, "1.0.0", fixture.Files{"bundles/full.yaml": "releases: [{name: app, chart: demo-app, namespace: ns}]"})
+	slipway := func(stdin string, args ...string) outcome {
+		return command(context.Background(), stdin, append(args, "--kubeconfig", harness.AdminKubeconfig(t), "-n", namespace)...)
+	}
+	apply := []string{"apply", "-f-", "--platform", dir, "--registry", f.Registry(t)}
+	pushed := func() bool {
+		_, err := chart.NewFetcher().Resolve(t.Context(), chart.Ref{Source: chart.Source{URL: f.Registry(t), PlainHTTP: true}, Name: "demo-app"})
+		return err == nil
+	}
+	slipway("", "init").succeeds(t)
+	t.Cleanup(func() { slipway("", "delete", "shop", "--yes", "--ignore-not-found").succeeds(t) })
+
+	slipway(shopRecord+"  variablesFrom: [{secretRef: {name: gone}}]\n", apply...).isRefused(t, "gone")
+	assert.False(t, pushed())
+	slipway(shopRecord+"  suspend: true\n", apply...).succeeds(t)
+	assert.True(t, pushed())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,95 +18,141 @@ import (
 
 func newDeleteCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Destroy a cluster and delete its record",
+		Use:   "delete NAME...",
+		Short: "Destroy clusters and delete their records",
 		Long: `Destroy a cluster and delete its record, even if its deletionPolicy is Protect.
-It first asks you to type the cluster's name.
+It first asks you to type the name of each.
 
 Load balancers go before the machines. Volumes are kept and listed, unless the record
 allows DeleteVolumes. With --orphan or deletionPolicy Orphan, and for a cluster that
 was made elsewhere, only the record goes.`,
 		Example: `  slipway delete shop
-  slipway delete shop --yes --no-wait
+  slipway delete shop-eu shop-us --yes --no-wait
   slipway delete shop --orphan`,
-		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeClusters,
+		Args:              takes("NAME..."),
+		ValidArgsFunction: completing(a.clusterNames),
 	}
 	var options driver.RunOptions
 	flags := cmd.Flags()
 	yes := flags.BoolP("yes", "y", false, "do not ask")
-	absentIsFine := flags.Bool("ignore-not-found", false, "succeed if there is no such cluster")
+	absentIsFine := flags.Bool("ignore-not-found", false, "pass over a name that no cluster has")
 	orphan := flags.Bool("orphan", false, "delete only the record, and leave the cluster running")
 	flags.BoolVar(&options.NoWait, "no-wait", false, "return once the machines' removal has begun, and leave the rest to the operator or the next delete")
 	flags.DurationVar(&options.CleanupTimeout, "cleanup-timeout", 5*time.Minute, "how long to try cleaning up inside the cluster before its machines go anyway")
 	timeout := addTimeoutFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		d, record, err := a.record(cmd.Context(), args[0])
-		if _, missing := errors.AsType[missingRecord](err); missing && *absentIsFine {
-			return nil
-		} else if err != nil {
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		d, err := a.driver(cmd.Context())
+		if err != nil {
 			return err
 		}
-		key := a.key(record.Name)
-		keeps := *orphan || record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
+		var removals []removal
+		var problems []error
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+			_, record, err := a.record(cmd.Context(), name)
+			if _, missing := errors.AsType[missingRecord](err); err == nil {
+				keeps := *orphan || record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
+				removals = append(removals, removal{key: a.key(name), machines: int(record.Status.Machines.Total), keeps: keeps})
+			} else if !missing || !*absentIsFine {
+				problems = append(problems, err)
+			}
+		}
+		if len(problems) > 0 || len(removals) == 0 {
+			return errors.Join(problems...)
+		}
 		if !*yes {
-			if err := a.confirmDeletion(cmd.Context(), record, keeps); err != nil {
+			if err := a.confirm(cmd.Context(), removals); err != nil {
 				return err
 			}
 		}
-		ctx, cancel := withTimeout(cmd.Context(), *timeout)
-		defer cancel()
-		view := a.startProgress("Deleting " + key.String())
-		options.Progress = view.observer("")
 		remove := d.Remove
 		if *orphan {
 			remove = d.Orphan
 		}
-		err = remove(ctx, key, options)
-		view.finish(err == nil)
-		switch {
-		case err != nil:
-			return a.unfinished(ctx, err, "delete")
-		case keeps:
-			a.printf("%s is no longer managed by Slipway; the cluster still runs", key)
-		case options.NoWait:
-			a.printf("%s is being deleted; the operator or the next delete finishes it", key)
-		default:
-			a.printf("%s is deleted", key)
+		ctx, cancel := withTimeout(cmd.Context(), *timeout)
+		defer cancel()
+		if err := a.remove(ctx, remove, removals, options); err != nil {
+			if len(names) > 1 && !*absentIsFine {
+				// Some may have gone by then.
+				return a.unfinished(ctx, err, "the same delete with --ignore-not-found")
+			}
+			return a.unfinished(ctx, err, "the same delete again")
 		}
 		return nil
 	}
 	return cmd
 }
 
-func (a *app) confirmDeletion(ctx context.Context, record *v1.WorkloadCluster, keeps bool) error {
-	if keeps {
-		a.notef("This deletes the record of %s/%s. The cluster keeps running.", record.Namespace, record.Name)
-	} else {
-		a.notef("This destroys the cluster %s/%s, its %s and all that runs on it.", record.Namespace, record.Name, quantity(int(record.Status.Machines.Total), "machine"))
-	}
-	_, _ = fmt.Fprint(a.stderr, "Type its name to go on: ")
+// removal is one cluster of a delete command.
+type removal struct {
+	key      driver.Key
+	machines int
+	// keeps says that only the record goes.
+	keeps bool
+}
 
-	// A read cannot be cancelled. After Ctrl-C this goroutine ends with the process.
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
-		answers <- line
-	}()
-	select {
-	case <-ctx.Done():
-		a.notef("\nNothing was deleted.")
-		return exitFailed
-	case answer := <-answers:
-		if answer == "" || terminalWidth(a.stderr) == 0 {
-			a.notef("")
-		}
-		if answer == "" {
-			return problem.New("there was no answer, so nothing was deleted; pass --yes to delete without being asked")
-		}
-		if strings.TrimSpace(answer) != record.Name {
-			return problem.New("that is not %q, so nothing was deleted", record.Name)
-		}
-		return nil
+func (a *app) remove(ctx context.Context, remove func(context.Context, driver.Key, driver.RunOptions) error, removals []removal, options driver.RunOptions) error {
+	keys := make([]driver.Key, len(removals))
+	for i, r := range removals {
+		keys[i] = r.key
 	}
+	view := a.startProgress("Deleting", keys...)
+	failures := together(len(keys), func(i int) error {
+		own := options
+		own.Progress = view.observer(keys[i])
+		err := remove(ctx, keys[i], own)
+		if err != nil && len(keys) > 1 {
+			return fmt.Errorf("%s: %w", keys[i], err)
+		}
+		return err
+	})
+	err := errors.Join(failures...)
+	view.finish(err == nil)
+	for i, r := range removals {
+		switch {
+		case failures[i] != nil:
+		case r.keeps:
+			a.printf("%s is no longer managed by Slipway; the cluster still runs", r.key)
+		case options.NoWait:
+			a.printf("%s is being deleted; the operator or the next delete finishes it", r.key)
+		default:
+			a.printf("%s is deleted", r.key)
+		}
+	}
+	return err
+}
+
+// confirm asks for the name of each cluster in turn, before any is touched.
+func (a *app) confirm(ctx context.Context, removals []removal) error {
+	input := bufio.NewReader(a.stdin)
+	for _, r := range removals {
+		if r.keeps {
+			a.notef("This deletes the record of %s. The cluster keeps running.", r.key)
+		} else {
+			a.notef("This destroys the cluster %s, its %s and all that runs on it.", r.key, quantity(r.machines, "machine"))
+		}
+		_, _ = fmt.Fprint(a.stderr, "Type its name to go on: ")
+
+		// A read cannot be cancelled. After Ctrl-C this goroutine ends with the process.
+		answers := make(chan string, 1)
+		go func() {
+			line, _ := input.ReadString('\n')
+			answers <- line
+		}()
+		select {
+		case <-ctx.Done():
+			_, _ = fmt.Fprintln(a.stderr, "\nNothing was deleted.")
+			return exitFailed
+		case answer := <-answers:
+			if answer == "" || terminalWidth(a.stderr) == 0 {
+				_, _ = fmt.Fprintln(a.stderr)
+			}
+			if answer == "" {
+				return problem.New("there was no answer, so nothing was deleted; pass --yes to delete without being asked")
+			}
+			if strings.TrimSpace(answer) != r.key.Name {
+				return problem.New("that is not %q, so nothing was deleted", r.key.Name)
+			}
+		}
+	}
+	return nil
 }

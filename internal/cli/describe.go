@@ -2,12 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,7 +30,11 @@ func describeRecord(r *v1.WorkloadCluster, width int) string {
 			lines = append(append(lines, "", bold(title)), columns(width, rows)...)
 		}
 	}
-	section("Conditions", conditionRows(r))
+	if r.Status.ObservedGeneration == r.Generation {
+		section("Conditions", conditionRows(r))
+	} else {
+		section("Conditions before the last change", conditionRows(r))
+	}
 
 	var holds [][2]string
 	for _, hold := range r.Spec.Holds {
@@ -40,9 +42,6 @@ func describeRecord(r *v1.WorkloadCluster, width int) string {
 	}
 	section("Unfinished steps", stepRows(r))
 	section("On hold", holds)
-	if state == "Pending" {
-		lines = append(lines, "", ansi.Wrap(`Nothing has worked on the latest spec yet. "slipway apply" or the operator will.`, width, ""))
-	}
 	return strings.Join(lines, "\n")
 }
 
@@ -57,13 +56,37 @@ func stepRows(r *v1.WorkloadCluster) (rows [][2]string) {
 			}
 		}
 		if step.State != v1.StepHeld {
-			rows = append(rows, [2]string{symbol(step.State, time.Time{}) + " " + step.Name, strings.TrimSuffix(string(step.State)+": "+step.Message, ": ")})
+			rows = append(rows, [2]string{symbol(step.State, time.Time{}) + " " + step.Name, strings.TrimSuffix(string(step.State)+": "+withoutEchoes(step.Message, step.Name, r.Status.Unfinished), ": ")})
 		}
 	}
 	if waiting > maxWaiting {
 		rows = append(rows, [2]string{"  …", "more wait for other steps; -o yaml lists them"})
 	}
 	return rows
+}
+
+// withoutEchoes replaces the lines of a condition's or a step's message that only repeat another step's with that step's
+// name. The shortest message is the cause: the others have wrapped it.
+func withoutEchoes(message, own string, steps []v1.StepStatus) string {
+	var lines, causes []string
+	for line := range strings.SplitSeq(message, "\n") {
+		var cause v1.StepStatus
+		for _, step := range steps {
+			echoed := strings.HasSuffix(line, step.Name+": "+step.Message) || own == "" && line == step.Message
+			if echoed && step.Name != own && step.Message != "" && (cause.Name == "" || len(step.Message) < len(cause.Message)) {
+				cause = step
+			}
+		}
+		if cause.Name == "" {
+			lines = append(lines, line)
+		} else {
+			causes = append(causes, cause.Name)
+		}
+	}
+	if len(causes) > 0 {
+		lines = append(lines, "see "+strings.Join(causes, ", "))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // assignedBy names the rollout whose versions stand in place of the record's own.
@@ -91,34 +114,10 @@ func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
 			state = v1.StepFailed
 		}
 		text += " for " + age(c.LastTransitionTime.Time)
-		if state != v1.StepReady && c.Message != "" && !said[c.Message] {
-			text, said[c.Message] = text+": "+c.Message, true
+		if message := withoutEchoes(c.Message, "", r.Status.Unfinished); state != v1.StepReady && message != "" && !said[c.Message] {
+			text, said[c.Message] = text+": "+message, true
 		}
 		rows = append(rows, [2]string{symbol(state, time.Time{}) + " " + name, text})
 	}
 	return rows
-}
-
-// columns aligns labels and their texts, and leaves out rows with no text. In a narrow terminal a long text goes under its label.
-func columns(width int, rows [][2]string) (lines []string) {
-	const narrowestText = 40
-	labelWidth := 0
-	for _, row := range rows {
-		labelWidth = max(labelWidth, ansi.StringWidth(row[0]))
-	}
-	for _, row := range rows {
-		if row[1] == "" {
-			continue
-		}
-		lead, indent := fmt.Sprintf("  %s%*s", row[0], labelWidth-ansi.StringWidth(row[0])+2, ""), labelWidth+4
-		if width > 0 && width-indent < min(narrowestText, len(row[1])) {
-			lines, lead, indent = append(lines, "  "+row[0]), "      ", 6
-		}
-		for paragraph := range strings.Lines(row[1]) {
-			for line := range strings.SplitSeq(ansi.Wrap(oneLine(paragraph), max(width-indent, 0), ""), "\n") {
-				lines, lead = append(lines, lead+line), strings.Repeat(" ", indent)
-			}
-		}
-	}
-	return lines
 }

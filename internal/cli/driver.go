@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 
-	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -68,29 +66,7 @@ func likelyRecord(key driver.Key, others []v1.WorkloadCluster) string {
 	return `; "slipway list -A" shows them all`
 }
 
-// completeClusters completes a command's first argument with the names of records.
-func (a *app) completeClusters(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), answerTimeout)
-	defer cancel()
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	if d, err := a.driver(ctx); err == nil {
-		records, _ := d.List(ctx, a.namespace(), "")
-		for _, record := range records {
-			if strings.HasPrefix(record.Name, prefix) {
-				names = append(names, record.Name)
-			}
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
 // commandFor returns a command line about a record, for a hint.
 func (a *app) commandFor(verb string, record *v1.WorkloadCluster) string {
-	line := "slipway " + verb + " " + record.Name
-	if a.namespaceFlag != "" || record.Namespace != a.namespace() {
-		line += " -n " + record.Namespace
-	}
-	return line
+	return "slipway " + verb + " " + record.Name + a.namespaceHint(record.Namespace)
 }

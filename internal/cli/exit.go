@@ -34,7 +34,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		a.notef("Interrupted.")
 		return int(exitFailed)
 	}
-	a.notef("error: %s", strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "\n       "))
+	a.tell("error: ", err.Error())
 	if !a.started {
 		a.notef("See %q.", cmd.CommandPath()+" --help")
 	}
@@ -48,6 +48,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 func (a *app) prepare(cmd *cobra.Command) {
 	switch run := cmd.RunE; {
 	case run != nil:
+		completeNoFiles(cmd)
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			a.start()
 			return run(cmd, args)
@@ -69,16 +70,31 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 		return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
 	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if cmd.HasParent() {
+		return fmt.Errorf("unknown command %q; use one of %s", args[0], strings.Join(names, ", "))
+	}
 	return fmt.Errorf("unknown command %q", args[0])
 }
 
-// takes checks a command's arguments, and names the one that is missing.
+// takes checks a command's arguments, and names the one that is missing. As in a usage line, the last may be written
+// [OPTIONAL] or REPEATED....
 func takes(names ...string) cobra.PositionalArgs {
+	least, repeated := len(names), false
+	if least > 0 {
+		last := names[least-1]
+		if repeated = strings.HasSuffix(last, "..."); strings.HasPrefix(last, "[") {
+			least--
+		}
+	}
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing; the usage is %q", names[len(args)], cmd.UseLine())
-		case len(args) > len(names):
+		case len(args) < least:
+			return fmt.Errorf("%s is missing; the usage is %q", strings.TrimSuffix(names[len(args)], "..."), cmd.UseLine())
+		case len(args) > len(names) && !repeated:
 			return fmt.Errorf("unexpected argument %q; the usage is %q", args[len(names)], cmd.UseLine())
 		}
 		return nil

@@ -18,7 +18,7 @@ change it with helm or kubectl. The hold lasts until "slipway unhold", however o
 the record is applied. The step's dependants go on.`,
 		Example:           `  slipway hold shop ingress --reason "trying a larger buffer"`,
 		Args:              takes("NAME", "STEP"),
-		ValidArgsFunction: a.completeClusters,
+		ValidArgsFunction: a.completeCluster(unfinishedSteps),
 	}
 	reason := cmd.Flags().String("reason", "", "tell others why")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -37,19 +37,13 @@ the record is applied. The step's dependants go on.`,
 
 func newUnholdCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:     "unhold NAME STEP",
-		Short:   "Give a held step back to Slipway",
-		Long:    "Give a held step back to Slipway, which then undoes what was changed by hand.",
-		Example: "  slipway unhold shop ingress",
-		Args:    takes("NAME", "STEP"),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-			if len(args) == 1 {
-				if _, record, err := a.record(cmd.Context(), args[0]); err == nil {
-					return heldSteps(record), cobra.ShellCompDirectiveNoFileComp
-				}
-			}
-			return a.completeClusters(cmd, args, prefix)
-		},
+		Use:   "unhold NAME STEP",
+		Short: "Give a held step back to Slipway",
+		Long: `Give a held step back to Slipway, which then undoes what was changed by hand.
+A step that the bundle no longer has is removed by the next apply, or by the operator.`,
+		Example:           "  slipway unhold shop ingress",
+		Args:              takes("NAME", "STEP"),
+		ValidArgsFunction: a.completeCluster(heldSteps),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d, record, err := a.record(cmd.Context(), args[0])
 			if err != nil {
@@ -61,7 +55,7 @@ func newUnholdCommand(a *app) *cobra.Command {
 			if err := d.Unhold(cmd.Context(), a.key(record.Name), args[1]); err != nil {
 				return err
 			}
-			a.printf("%s: %s is not on hold", a.key(record.Name), args[1])
+			a.printf("%s: %s is no longer on hold", a.key(record.Name), args[1])
 			return nil
 		},
 	}
@@ -70,6 +64,16 @@ func newUnholdCommand(a *app) *cobra.Command {
 func heldSteps(record *v1.WorkloadCluster) (steps []string) {
 	for _, hold := range record.Spec.Holds {
 		steps = append(steps, hold.Step)
+	}
+	return steps
+}
+
+// unfinishedSteps are the steps that a record's status names, and the likeliest to be held. Those with a colon are Slipway's own.
+func unfinishedSteps(record *v1.WorkloadCluster) (steps []string) {
+	for _, step := range record.Status.Unfinished {
+		if !strings.Contains(step.Name, ":") {
+			steps = append(steps, step.Name)
+		}
 	}
 	return steps
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
 	"slipway.dev/slipway/pkg/driver"
@@ -34,6 +35,7 @@ func addInputFlags(cmd *cobra.Command) *inputFlags {
 	flags.StringArrayVar(&f.values, "set", nil, "set a platform value, as `a.b=VALUE`; text unless it is true, false, null or a whole number")
 	flags.StringArrayVar(&f.texts, "set-string", nil, "set a platform value to text, as `a.b=VALUE`")
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+	_ = cmd.MarkFlagFilename("template")
 	_ = cmd.MarkFlagDirname("platform")
 	return f
 }
@@ -61,7 +63,7 @@ func (in *input) explain(r *inputRecord, err error) error {
 	return err
 }
 
-// readInput reads and checks everything before it lets a platform's folder reach a registry.
+// readInput reads and checks everything before it asks any cluster or registry.
 func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*input, error) {
 	if len(f.files) == 0 {
 		return nil, problem.New(`name the records with -f FILE; "slipway new" prints one to start from`)
@@ -103,7 +105,7 @@ func (in *input) add(ctx context.Context, doc *yamlfile.Document) error {
 	case v1.PlatformKind:
 		return in.addPlatform(doc)
 	case v1.WorkloadClusterKind, "":
-		record, err := variables.Decode(doc)
+		record, err := kinds.Record(doc)
 		if err == nil {
 			in.records = append(in.records, &inputRecord{WorkloadCluster: record, doc: doc})
 		}
@@ -135,7 +137,7 @@ func (a *app) complete(r *inputRecord, c *sourceSet, f *inputFlags) error {
 			return nil
 		}),
 		assign("--set", f.values, func(path, value string) error {
-			return variables.SetValue(r.WorkloadCluster, path, variables.Scalar(value))
+			return variables.SetValue(r.WorkloadCluster, path, yamlfile.FlagValue(value))
 		}),
 		assign("--set-string", f.texts, func(path, value string) error { return variables.SetValue(r.WorkloadCluster, path, value) }),
 		variables.Check(r.WorkloadCluster),
@@ -156,15 +158,20 @@ func assign(flag string, assignments []string, set func(key, value string) error
 	return nil
 }
 
-// each works on the records, several at a time so that a slow one holds up no other, and returns their explained errors.
+// each works on the records, and returns their explained errors.
 func (in *input) each(work func(i int, r *inputRecord) error) []error {
+	return together(len(in.records), func(i int) error { return in.explain(in.records[i], work(i, in.records[i])) })
+}
+
+// together works on n clusters, several at a time so that a slow one holds up no other, and returns the error of each.
+func together(n int, work func(i int) error) []error {
 	const atOnce = 16
-	failures := make([]error, len(in.records))
+	failures := make([]error, n)
 	var group errgroup.Group
 	group.SetLimit(atOnce)
-	for i, r := range in.records {
+	for i := range n {
 		group.Go(func() error {
-			failures[i] = in.explain(r, work(i, r))
+			failures[i] = work(i)
 			return nil
 		})
 	}

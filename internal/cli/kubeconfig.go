@@ -10,7 +10,7 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 		Example: `  (umask 077; slipway kubeconfig shop > shop.kubeconfig)
   kubectl --kubeconfig shop.kubeconfig get nodes`,
 		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeClusters,
+		ValidArgsFunction: a.completeCluster(nil),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d, record, err := a.record(cmd.Context(), args[0])
 			if err != nil {

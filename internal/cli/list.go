@@ -38,10 +38,7 @@ A version shown as old->new is one that the cluster has yet to reach.`,
 		if err != nil {
 			return err
 		}
-		namespace := a.namespace()
-		if *everywhere {
-			namespace = ""
-		}
+		namespace := a.namespaceOrAll(*everywhere)
 		records, err := d.List(cmd.Context(), namespace, *selector)
 		switch {
 		case err != nil:
@@ -55,14 +52,20 @@ A version shown as old->new is one that the cluster has yet to reach.`,
 			return a.table(clusterTable(records, *everywhere))
 		case *selector != "":
 			a.notef("No cluster matches %s.", *selector)
-		case *everywhere:
-			a.notef("There are no clusters.")
 		default:
-			a.notef("There are no clusters in namespace %s; -A looks in all.", namespace)
+			a.noteNone("clusters", namespace)
 		}
 		return nil
 	}
 	return cmd
+}
+
+func (a *app) noteNone(what, namespace string) {
+	if namespace == "" {
+		a.notef("There are no %s.", what)
+	} else {
+		a.notef("There are no %s in namespace %s; -A looks in all.", what, namespace)
+	}
 }
 
 func clusterTable(records []v1.WorkloadCluster, withNamespace bool) (header []string, rows [][]string) {

@@ -23,16 +23,16 @@ const starterVersion = "v1.34.3"
 func newNewCommand(a *app) *cobra.Command {
 	var template string
 	cmd := &cobra.Command{
-		Use:   "new NAME --template TEMPLATE",
+		Use:   "new NAME",
 		Short: "Print a starter record with every variable that a template takes",
 		Example: `  slipway new shop --template local > shop.yaml
   slipway new shop --template aws@1.0.0 -n shop
   slipway new shop --template ./cluster-template.yaml`,
-		Args:              takes("NAME"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args:       takes("NAME"),
+		SuggestFor: []string{"create"},
 	}
 	cmd.Flags().StringVar(&template, "template", "local", "a template's `name`, NAME@VERSION or file")
-	_ = cmd.RegisterFlagCompletionFunc("template", a.completeTemplates)
+	_ = cmd.RegisterFlagCompletionFunc("template", a.completeTemplate)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(validation.IsDNS1123Label(args[0])) > 0 {
 			return problem.New("%q cannot be a cluster's name; use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end", args[0])

@@ -132,10 +132,13 @@ func TestBadInputExitsWithTwoAndNamesTheFix(t *testing.T) {
 		"none/a.txt":   "",
 	})
 	for line, messages := range map[string][]string{
-		"aply":                                   {`did you mean "apply"?`},
-		"apply --wait":                           {"unknown flag: --wait", "slipway apply --help"},
-		"apply shop.yaml":                        {`unexpected argument "shop.yaml"`, "-f FILE"},
-		"apply":                                  {"-f FILE"},
+		"aply":            {`did you mean "apply"?`},
+		"apply --wait":    {"unknown flag: --wait", "slipway apply --help"},
+		"apply shop.yaml": {`unexpected argument "shop.yaml"`, "-f FILE"},
+		"apply":           {"-f FILE"},
+		"apply -f shop.yaml --platform base@1.0.0": {"--platform: takes a folder", "spec.platform"},
+		"delete":                                 {"NAME is missing"},
+		"platform add":                           {`did you mean "publish"?`},
 		"hold shop":                              {"STEP is missing"},
 		"list -o wide":                           {"use json or yaml"},
 		"list -l a=(":                            {"--selector"},
@@ -166,11 +169,18 @@ func TestAdminClusterThatDoesNotAnswerIsNamed(t *testing.T) {
 	closed.Close()
 
 	for server, message := range map[*httptest.Server]string{
-		closed: "connection refused", hung: "does not answer within", locked: "sign in again", stranger: "is not the one that the kubeconfig trusts",
+		closed: "connection refused", hung: "does not answer: context deadline exceeded", locked: "sign in again", stranger: "is not the one that the kubeconfig trusts",
 	} {
 		inScratchFolder(t, map[string]string{"kubeconfig": fmt.Sprintf(
 			"{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}", server.URL)})
-		command(t.Context(), shopRecord, "apply", "-f-").isRefused(t, server.URL, message)
+		o := command(t.Context(), shopRecord, "apply", "-f-")
+		assert.Contains(t, o.stderr, server.URL)
+		assert.Contains(t, o.stderr, message)
+		if server == closed || server == hung {
+			assert.Equal(t, 1, o.code, "silence may pass, so a script can try again")
+		} else {
+			o.isRefused(t)
+		}
 	}
 }
 
@@ -192,6 +202,22 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 		}
 	}
 	check(cli.Commands())
+}
+
+func TestOnlyWhatTakesAFileCompletesToFiles(t *testing.T) {
+	inScratchFolder(t, nil)
+	for line, want := range map[string]string{
+		"rollout start --on-failure": "RollbackStage\nRollbackAll\nHalt\n:4\n",
+		"rollout start --soak":       ":4\n",
+		"rollout start --platform":   ":4\n",
+		"list":                       ":4\n",
+		"list -n":                    ":4\n",
+		"apply --platform":           ":16\n",
+		"apply --template":           ":0\n",
+		"template add a --from":      ":0\n",
+	} {
+		assert.Equal(t, want, command(t.Context(), "", append(strings.Fields("__complete "+line), "")...).stdout, line)
+	}
 }
 
 func TestSandboxGetsTheArgumentsAndGivesTheExitCode(t *testing.T) {

@@ -37,6 +37,8 @@ shard: one leads, and the others stand by.`,
 	flags.BoolVar(&options.MetricsAuth, "metrics-auth", false, "serve metrics over TLS, to callers whom the admin cluster allows to get /metrics")
 	flags.StringVar(&options.MetricsCertDir, "metrics-cert-dir", "", "the folder of the metrics' tls.crt and tls.key (default self-signed)")
 	format := flags.String("log-format", "json", "json or text")
+	_ = cmd.RegisterFlagCompletionFunc("log-format", oneOf("json", "text"))
+	_ = cmd.MarkFlagDirname("metrics-cert-dir")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if a.namespaceFlag != "" {

@@ -22,7 +22,8 @@ func addOperatorFlags(cmd *cobra.Command) *operatorInstall {
 	in := &operatorInstall{}
 	cmd.Flags().BoolVar(&in.wanted, "operator", false, "also install the operator, and the roles for teams")
 	cmd.Flags().StringVar(&in.image, "image", "", `the operator's image, from "make image"`)
-	cmd.Flags().StringVar(&in.values, "values", "", "a file of values for the operator's Helm chart")
+	cmd.Flags().StringVar(&in.values, "values", "", "a `file` of values for the operator's Helm chart")
+	_ = cmd.MarkFlagFilename("values")
 	return in
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -20,7 +19,7 @@ type outputFormat string
 func addOutputFlag(cmd *cobra.Command) *outputFormat {
 	format := new(outputFormat)
 	cmd.Flags().VarP(format, "output", "o", "print json or yaml")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("output", oneOf("json", "yaml"))
 	return format
 }
 
@@ -68,11 +67,6 @@ func (a *app) table(header []string, rows [][]string) error {
 		}
 	}
 	return w.Flush()
-}
-
-// oneLine also drops control characters, since a message may come from a cluster and go to a terminal.
-func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 
 func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }

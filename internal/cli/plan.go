@@ -8,7 +8,6 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/spf13/cobra"
 
-	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -45,15 +44,7 @@ which machines it would replace. It writes nothing. The data of Secrets is maske
 		if err != nil {
 			return err
 		}
-		if in.charts != nil {
-			// The folder's own charts were not pushed, so only this fetcher has them.
-			ctx = lifecycle.WithCharts(ctx, in.charts)
-		}
-		plans := make([]*driver.Plan, len(in.records))
-		failures := in.each(func(i int, r *inputRecord) (err error) {
-			plans[i], err = d.Plan(ctx, r.WorkloadCluster, r.sources)
-			return err
-		})
+		plans, failures := in.plan(ctx, d)
 		items, changed := []recordPlan{}, false
 		for i, r := range in.records {
 			if failures[i] != nil {
@@ -153,11 +144,4 @@ func (t *planText) diff(diff string) {
 		}
 		t.lines = append(t.lines, "      "+line)
 	}
-}
-
-func quantity(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -1,28 +1,27 @@
 package cli
 
 import (
-	"cmp"
+	"context"
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/gvr"
-	"slipway.dev/slipway/pkg/object"
 )
 
 func newPlatformCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "platform", Short: "Check, publish and inspect platforms"}
+	cmd := &cobra.Command{
+		Use:   "platform",
+		Short: "Check, publish and inspect platforms",
+		Long: `Check, publish and inspect platforms. "kubectl delete platform NAME-VERSION" removes a
+version that no cluster needs.`,
+	}
 	cmd.AddCommand(newPlatformLintCommand(a), newPlatformPublishCommand(a), newPlatformListCommand(a), newPlatformGraphCommand(a))
 	return cmd
-}
-
-func completePlatformFolder(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return nil, cobra.ShellCompDirectiveFilterDirs
 }
 
 func newPlatformLintCommand(a *app) *cobra.Command {
@@ -35,7 +34,7 @@ steps on and off, and the folder's own charts with the values that they would ge
 No cluster and no chart repository is contacted.`,
 		Example:           "  slipway platform lint examples/platforms/demo",
 		Args:              takes("FOLDER"),
-		ValidArgsFunction: completePlatformFolder,
+		ValidArgsFunction: completeFolders,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p, err := platform.Load(args[0])
 			if err != nil {
@@ -60,30 +59,17 @@ No cluster and no chart repository is contacted.`,
 func newPlatformListCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
+		Aliases: []string{"ls"},
 		Short:   "List the published platforms",
 		Example: "  slipway platform list\n  slipway platform list -o yaml > platforms.yaml",
 		Args:    takes(),
 	}
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		admin, err := a.client(cmd.Context())
+		platforms, err := a.publishedPlatforms(cmd.Context())
 		if err != nil {
 			return err
 		}
-		stored, err := admin.List(cmd.Context(), gvr.Platform, "", "")
-		if object.IsAbsent(err) {
-			return problem.New(`the admin cluster does not have Slipway's kinds; run "slipway init"`)
-		} else if err != nil {
-			return err
-		}
-		platforms := make([]v1.Platform, len(stored))
-		for i, o := range stored {
-			o.SetManagedFields(nil)
-			if err := object.Into(o, &platforms[i]); err != nil {
-				return err
-			}
-		}
-		slices.SortFunc(platforms, comparePlatforms)
 		if *format != "" {
 			return a.print(*format, listOf(platforms))
 		}
@@ -92,17 +78,13 @@ func newPlatformListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func comparePlatforms(a, b v1.Platform) int {
-	byVersion := strings.Compare(a.Spec.Version, b.Spec.Version)
-	left, leftErr := semver.NewVersion(a.Spec.Version)
-	right, rightErr := semver.NewVersion(b.Spec.Version)
-	if leftErr == nil && rightErr == nil {
-		byVersion = left.Compare(right)
-	}
-	return cmp.Or(strings.Compare(a.Spec.Name, b.Spec.Name), byVersion)
+func (a *app) publishedPlatforms(ctx context.Context) ([]*v1.Platform, error) {
+	all, err := listStored[v1.Platform](ctx, a, gvr.Platform, "")
+	slices.SortFunc(all, func(x, y *v1.Platform) int { return byNameAndVersion(x.Spec.VersionedRef, y.Spec.VersionedRef) })
+	return all, err
 }
 
-func (a *app) printPlatforms(platforms []v1.Platform) error {
+func (a *app) printPlatforms(platforms []*v1.Platform) error {
 	if len(platforms) == 0 {
 		a.notef(`No platform is published. Add one with "slipway platform publish FOLDER".`)
 		return nil
@@ -114,5 +96,5 @@ func (a *app) printPlatforms(platforms []v1.Platform) error {
 			age(p.CreationTimestamp.Time), p.Spec.Description,
 		})
 	}
-	return a.table([]string{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES FROM", "AGE", "DESCRIPTION"}, rows)
+	return a.table([]string{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES-FROM", "AGE", "DESCRIPTION"}, rows)
 }

@@ -27,7 +27,7 @@ dependencies are ready, whatever else is on its level.`,
 		Example: `  slipway platform graph examples/platforms/demo
   slipway platform graph base@1.1.0 --bundle hosted -o mermaid`,
 		Args:              takes("FOLDER or NAME@VERSION"),
-		ValidArgsFunction: completePlatformFolder,
+		ValidArgsFunction: completeFolders,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if format != "text" && format != "mermaid" {
 				return problem.New("--output is text or mermaid, not %q", format)
@@ -49,11 +49,11 @@ dependencies are ready, whatever else is on its level.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&selection.Bundle, "bundle", "", "the bundle to show (default the platform's)")
-	flags.StringSliceVar(&selection.Enable, "enable", nil, "optional steps to turn on")
-	flags.StringSliceVar(&selection.Disable, "disable", nil, "steps to turn off")
-	flags.StringVarP(&format, "output", "o", "text", "print text or mermaid")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "mermaid"}, cobra.ShellCompDirectiveNoFileComp))
+	flags.StringVar(&selection.Bundle, "bundle", "", "the `bundle` to show (default the platform's)")
+	flags.StringSliceVar(&selection.Enable, "enable", nil, "optional `steps` to turn on")
+	flags.StringSliceVar(&selection.Disable, "disable", nil, "`steps` to turn off")
+	flags.StringVarP(&format, "output", "o", "text", "the `format`: text or mermaid")
+	_ = cmd.RegisterFlagCompletionFunc("output", oneOf("text", "mermaid"))
 	return cmd
 }
 

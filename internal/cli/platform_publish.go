@@ -32,11 +32,12 @@ is not stored. The registry for the folder's charts is the source LOCAL.
   slipway platform publish examples/platforms/base/1.1.0 --mirror cilium=oci://mirror.example.com/charts
   slipway platform publish examples/platforms/zitadel --dry-run -o yaml > zitadel-1.0.0.yaml`,
 		Args:              takes("FOLDER"),
-		ValidArgsFunction: completePlatformFolder,
+		ValidArgsFunction: completeFolders,
+		SuggestFor:        []string{"add", "push"},
 	}
 	flags, format := cmd.Flags(), addOutputFlag(cmd)
-	flags.StringVar(&options.Registry, "registry", "", "oci://host/path to push the folder's charts to")
-	flags.StringToStringVar(&options.Mirrors, "mirror", nil, "SOURCE=URL: take a source's charts from there, now and on every cluster")
+	flags.StringVar(&options.Registry, "registry", "", "the oci:// `address` to push the folder's charts to")
+	flags.StringToStringVar(&options.Mirrors, "mirror", nil, "take a source's charts from elsewhere, now and on every cluster, as `SOURCE=URL`")
 	flags.BoolVar(&options.PlainHTTP, "plain-http", false, "reach the registry and mirrors without TLS, as on loopback")
 	flags.BoolVar(&options.SkipLint, "skip-lint", false, "publish even if a bundle does not render for the samples; its charts are then not locked")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "push and store nothing")
@@ -53,10 +54,7 @@ is not stored. The registry for the folder's charts is the source LOCAL.
 			return nil
 		}
 		a.notef("Platform %s %s.", packed.Spec.VersionedRef, outcome)
-		// What the server adds to a stored object does not belong in Git.
-		return a.print(*format, map[string]any{
-			"apiVersion": v1.GroupVersion.String(), "kind": gvr.Platform.Kind, "metadata": map[string]string{"name": packed.Name}, "spec": packed.Spec,
-		})
+		return a.printForGit(*format, v1.PlatformKind, packed.Name, packed.Spec)
 	}
 	return cmd
 }

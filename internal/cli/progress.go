@@ -2,6 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,7 +13,8 @@ import (
 
 // progress shows the steps of one or more runs on stderr: as a live view on a terminal, and as lines elsewhere.
 type progress struct {
-	app *app
+	app      *app
+	clusters []driver.Key
 	// stopLive is nil when there is no live view.
 	stopLive func()
 
@@ -19,11 +22,15 @@ type progress struct {
 	board *board
 }
 
-func (a *app) startProgress(title string) *progress {
-	p := &progress{app: a, board: newBoard(title, time.Now())}
-	// Log lines would tear the live view.
-	if terminalWidth(a.stderr) > 0 && a.verbosity == 0 {
-		p.stopLive = animate(a.stderr, p.frame)
+// startProgress begins the view of some work, such as "Applying", on one or more clusters.
+func (a *app) startProgress(work string, clusters ...driver.Key) *progress {
+	title := work + " " + quantity(len(clusters), "cluster")
+	if len(clusters) == 1 {
+		title = work + " " + clusters[0].String()
+	}
+	p := &progress{app: a, clusters: clusters, board: newBoard(title, time.Now())}
+	if live := a.liveScreen(); live != nil {
+		p.stopLive = live.animate(p.frame)
 	} else {
 		a.notef("%s", title)
 	}
@@ -36,18 +43,30 @@ func (p *progress) frame(width, height int) string {
 	return p.board.frame(width, height, time.Now())
 }
 
-// observer returns the receiver of one run's events. prefix tells its steps from those of other runs.
-func (p *progress) observer(prefix string) func(driver.Event) {
+// observer returns the receiver of one cluster's events.
+func (p *progress) observer(key driver.Key) func(driver.Event) {
+	prefix := stepPrefix(key, p.clusters)
 	return func(e driver.Event) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		now := time.Now()
 		if step := p.board.update(prefix+e.Step, e.State, e.Message, now); step != nil && p.stopLive == nil {
 			if line := p.board.line(step, now); line != "" {
-				p.app.notef("%s", line)
+				_, _ = fmt.Fprintln(p.app.stderr, line)
 			}
 		}
 	}
+}
+
+// stepPrefix tells one cluster's steps from the others', in as little room as will do.
+func stepPrefix(key driver.Key, all []driver.Key) string {
+	switch {
+	case len(all) == 1:
+		return ""
+	case slices.ContainsFunc(all, func(other driver.Key) bool { return other.Namespace != key.Namespace }):
+		return key.String() + " "
+	}
+	return key.Name + " "
 }
 
 // finish ends the view once the runs have returned. If they succeeded, it says where the time went.
@@ -60,7 +79,7 @@ func (p *progress) finish(succeeded bool) {
 		// The view cuts messages short, and these say what was kept or left out.
 		for _, step := range p.board.steps {
 			if (step.state == v1.StepSkipped || step.state == v1.StepHeld) && step.message != "" {
-				p.app.notef("note: %s: %s", step.name, step.message)
+				p.app.tell("note: ", step.name+": "+step.message)
 			}
 		}
 	}

@@ -63,6 +63,8 @@ can use every Secret in these namespaces.`,
 	flags.StringSliceVar(&setup.APIGroups, "api-groups", nil, "API groups that your cluster templates use beyond Cluster API's")
 	flags.StringSliceVar(&setup.Register, "register", nil, "let the driver register clusters with ArgoCD or Verrazzano, in their namespaces")
 	flags.BoolVar(&valuesOnly, "helm-values", false, "print only the values for Rancher's Helm chart")
+	_ = cmd.MarkFlagFilename("binary")
+	_ = cmd.RegisterFlagCompletionFunc("register", oneOf("ArgoCD", "Verrazzano"))
 	return cmd
 }
 

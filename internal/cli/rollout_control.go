@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,20 +23,15 @@ type rolloutEdit func(r *v1.Rollout, args []string) (done string, err error)
 
 func newRolloutApproveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "approve NAME [STAGE]",
-		Short:   "Let a stage that needs approval begin",
-		Long:    "Let a stage that needs approval begin: the one that waits now, or the one named." + carryOnHelp,
-		Example: "  slipway rollout approve base-1.3.0",
-		Args:    cobra.RangeArgs(1, 2),
+		Use:               "approve NAME [STAGE]",
+		Short:             "Let a stage that needs approval begin",
+		Long:              "Let a stage that needs approval begin: the one that waits now, or the one named." + carryOnHelp,
+		Example:           "  slipway rollout approve base-1.3.0",
+		Args:              takes("NAME", "[STAGE]"),
+		ValidArgsFunction: a.completeRollout(gatedStages),
 	}
 	return a.rolloutControl(cmd, true, func(r *v1.Rollout, args []string) (string, error) {
-		var gated []string
-		for _, stage := range r.Spec.Stages {
-			if stage.Approval {
-				gated = append(gated, stage.Name)
-			}
-		}
-		stage := r.Status.Stage
+		gated, stage := gatedStages(r), r.Status.Stage
 		switch {
 		case r.Status.Phase.Finished():
 			return "", rolloutEnded(r)
@@ -46,13 +42,22 @@ func newRolloutApproveCommand(a *app) *cobra.Command {
 		case len(gated) == 0:
 			return "", problem.New("no stage of rollout %s needs approval", r.Name)
 		case !slices.Contains(gated, stage):
-			return "", problem.New("rollout %s is not waiting for approval; to approve a stage ahead of time, name it: %v", r.Name, gated)
+			return "", problem.New("rollout %s is not waiting for approval; to approve a stage ahead of time, name it: %s", r.Name, strings.Join(gated, ", "))
 		}
 		if !slices.Contains(r.Spec.Approved, stage) {
 			r.Spec.Approved = append(r.Spec.Approved, stage)
 		}
 		return "stage " + stage + " is approved", nil
 	})
+}
+
+func gatedStages(r *v1.Rollout) (names []string) {
+	for _, stage := range r.Spec.Stages {
+		if stage.Approval {
+			names = append(names, stage.Name)
+		}
+	}
+	return names
 }
 
 func newRolloutPauseCommand(a *app) *cobra.Command {
@@ -64,7 +69,7 @@ func newRolloutPauseCommand(a *app) *cobra.Command {
 		Args:    takes("NAME"),
 	}
 	return a.rolloutControl(cmd, false, func(r *v1.Rollout, _ []string) (string, error) {
-		if r.Status.Phase.Finished() && r.Status.Phase != v1.RolloutSucceeded {
+		if endedBadly(r) {
 			return "", rolloutEnded(r)
 		}
 		r.Spec.Paused = true
@@ -81,7 +86,7 @@ func newRolloutResumeCommand(a *app) *cobra.Command {
 		Args:    takes("NAME"),
 	}
 	return a.rolloutControl(cmd, true, func(r *v1.Rollout, _ []string) (string, error) {
-		if r.Status.Phase.Finished() && r.Status.Phase != v1.RolloutSucceeded && r.Status.ObservedGeneration == r.Generation && r.Status.Counts.Moving == 0 {
+		if endedBadly(r) && r.Status.ObservedGeneration == r.Generation && r.Status.Counts.Moving == 0 {
 			return "", rolloutEnded(r)
 		}
 		r.Spec.Paused = false
@@ -109,6 +114,11 @@ back to their former ones, also after the rollout has finished.` + carryOnHelp,
 	})
 }
 
+// endedBadly is false for a rollout that succeeded, which may still have deferred clusters to move.
+func endedBadly(r *v1.Rollout) bool {
+	return r.Status.Phase.Finished() && r.Status.Phase != v1.RolloutSucceeded
+}
+
 func rolloutEnded(r *v1.Rollout) error {
 	return problem.New("rollout %s has ended as %s; start another", r.Name, r.Status.Phase)
 }
@@ -119,7 +129,9 @@ func (a *app) rolloutControl(cmd *cobra.Command, makesWork bool, edit rolloutEdi
 	if makesWork {
 		cmd.Flags().BoolVar(&noWait, "no-wait", false, "only edit the rollout, even if nobody is at work on it")
 	}
-	cmd.ValidArgsFunction = a.completeRollouts
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = a.completeRollout(nil)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		admin, err := a.rolloutClient(ctx)
@@ -136,12 +148,12 @@ func (a *app) rolloutControl(cmd *cobra.Command, makesWork bool, edit rolloutEdi
 		if noWait {
 			return a.warnIfUnattended(ctx, admin, r)
 		}
-		if running, err := attended(ctx, admin, r); err != nil || running {
+		if running, err := operatorAttends(ctx, admin, r); err != nil || running {
 			return err
 		}
 		err = a.runRollout(ctx, admin, r, true)
 		if r.Spec.Abort != "" && errors.Is(err, exitFailed) {
-			return a.checkAborted(ctx, admin, r)
+			return checkAborted(ctx, admin, r)
 		}
 		return err
 	}
@@ -149,8 +161,8 @@ func (a *app) rolloutControl(cmd *cobra.Command, makesWork bool, edit rolloutEdi
 }
 
 // checkAborted fails an abort only if a cluster that should have gone back did not.
-func (a *app) checkAborted(ctx context.Context, admin *object.Client, r *v1.Rollout) error {
-	last, err := getRollout(ctx, admin, a.key(r.Name))
+func checkAborted(ctx context.Context, admin *object.Client, r *v1.Rollout) error {
+	last, err := getRollout(ctx, admin, keyOf(r))
 	if err == nil && r.Spec.Abort == v1.AbortRollback && slices.ContainsFunc(last.Status.Clusters, func(c v1.RolloutCluster) bool { return c.State == v1.MoveStuck }) {
 		return exitFailed
 	}
@@ -177,7 +189,7 @@ func (a *app) editRollout(ctx context.Context, admin *object.Client, args []stri
 		if len(r.Spec.Approved) != len(before.Approved) {
 			spec["approved"], metadata["resourceVersion"] = r.Spec.Approved, r.ResourceVersion
 		}
-		stored, err := admin.Merge(ctx, rolloutRef(a.key(r.Name)), map[string]any{"metadata": metadata, "spec": spec})
+		stored, err := admin.Merge(ctx, rolloutRef(keyOf(r)), map[string]any{"metadata": metadata, "spec": spec})
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"strings"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/rollout"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // rolloutInput is a rollout as "plan" and "start" take it: from a file, or from flags.
@@ -28,25 +31,39 @@ type rolloutInput struct {
 	maxFailures                                                                       int32
 }
 
-func addRolloutInputFlags(cmd *cobra.Command) *rolloutInput {
+func addRolloutInputFlags(a *app, cmd *cobra.Command) *rolloutInput {
 	in := &rolloutInput{spec: pflag.NewFlagSet("", pflag.ContinueOnError)}
-	cmd.Flags().StringVarP(&in.file, "filename", "f", "", "a file with one Rollout, or - for standard input")
-	in.spec.StringVar(&in.platform, "platform", "", "the platform to move to, as NAME@VERSION")
-	in.spec.StringVar(&in.template, "template", "", "the template to move to, as NAME@VERSION")
-	in.spec.StringVar(&in.kubernetes, "kubernetes-version", "", "the Kubernetes version to move to")
-	in.spec.StringVarP(&in.selector, "selector", "l", "", "the labels of the records to move (default all in the namespace)")
+	cmd.Flags().StringVarP(&in.file, "filename", "f", "", "a `file` with one Rollout, or - for stdin")
+	in.spec.StringVar(&in.platform, "platform", "", "the platform to move to, as `NAME@VERSION`")
+	in.spec.StringVar(&in.template, "template", "", "the template to move to, as `NAME@VERSION`")
+	in.spec.StringVar(&in.kubernetes, "kubernetes-version", "", "the Kubernetes `version` to move to")
+	in.spec.StringVarP(&in.selector, "selector", "l", "", "the `labels` of the records to move (default all in the namespace)")
 	in.spec.BoolVarP(&in.all, "all-namespaces", "A", false, "move records in every namespace; the same as -n slipway-system")
-	in.spec.StringVar(&in.canary, "canary", "", "the labels of the records that go first (default any one)")
+	in.spec.StringVar(&in.canary, "canary", "", "the `labels` of the records that go first (default any one)")
 	in.spec.DurationVar(&in.soak, "soak", rollout.DefaultSoak, "how long the clusters of the first two stages must stay healthy")
-	in.spec.StringVar(&in.maxConcurrent, "max-concurrent", "25%", "how many clusters of the last stage change at once")
-	in.spec.Int32Var(&in.maxFailures, "max-failures", 0, "how many clusters may fail")
-	in.spec.StringVar(&in.onFailure, "on-failure", string(v1.RollbackStage), "RollbackStage, RollbackAll or Halt")
-	in.spec.DurationVar(&in.timeout, "timeout", 0, "how long one cluster may take (default 30m, or 2h if machines are replaced)")
+	in.spec.StringVar(&in.maxConcurrent, "max-concurrent", "25%", "the `count` or share of clusters that change at once in the last stage")
+	in.spec.Int32Var(&in.maxFailures, "max-failures", 0, "the `count` of clusters that may fail")
+	in.spec.StringVar(&in.onFailure, "on-failure", string(v1.RollbackStage), "the `policy`: RollbackStage, RollbackAll or Halt")
+	in.spec.DurationVar(&in.timeout, "cluster-timeout", 0, "how long one cluster may take (default 30m, or 2h if machines are replaced)")
 	in.spec.BoolVar(&in.includeUnhealthy, "include-unhealthy", false, "also move clusters that are not ready beforehand")
-	in.spec.StringVar(&in.shard, "shard", "", "the shard whose operator runs the rollout")
+	in.spec.StringVar(&in.shard, "shard", "", "the `shard` whose operator runs the rollout")
 	cmd.Flags().AddFlagSet(in.spec)
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = takes("[NAME]")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+	_ = cmd.RegisterFlagCompletionFunc("platform", completing(a.platformVersions))
+	_ = cmd.RegisterFlagCompletionFunc("template", completing(a.templateVersions))
+	_ = cmd.RegisterFlagCompletionFunc("on-failure", oneOf(string(v1.RollbackStage), string(v1.RollbackAll), string(v1.Halt)))
 	return in
+}
+
+// open reads the rollout, and only then connects, so that bad input is reported with no cluster.
+func (in *rolloutInput) open(ctx context.Context, a *app, args []string) (*v1.Rollout, *object.Client, error) {
+	wanted, err := in.read(a, args)
+	if err != nil {
+		return nil, nil, err
+	}
+	admin, err := a.rolloutClient(ctx)
+	return wanted, admin, err
 }
 
 func (in *rolloutInput) read(a *app, args []string) (found *v1.Rollout, err error) {
@@ -58,6 +75,9 @@ func (in *rolloutInput) read(a *app, args []string) (found *v1.Rollout, err erro
 	}
 	found.Namespace = a.namespace()
 	if in.all {
+		if cmp.Or(a.namespaceFlag, v1.SystemNamespace) != v1.SystemNamespace {
+			return nil, problem.Field("--all-namespaces", "would move the clusters outside --namespace %s too; drop one of them", a.namespaceFlag)
+		}
 		found.Namespace = v1.SystemNamespace
 	}
 	if len(args) > 0 {
@@ -80,15 +100,9 @@ func (in *rolloutInput) fromFile(a *app, args []string) (*v1.Rollout, error) {
 	if len(docs) != 1 {
 		return nil, problem.At(in.file, 0, "has %d documents; give exactly one Rollout", len(docs))
 	}
-	doc, found := docs[0], &v1.Rollout{}
-	if o, err := doc.Object(); err != nil {
-		return nil, err
-	} else if o.GroupVersionKind() != v1.GroupVersion.WithKind(v1.RolloutKind) {
-		return nil, problem.At(doc.File, doc.Line("kind"), "this is a %s of %s, not a Rollout of %s", o.GetKind(), o.GetAPIVersion(), v1.GroupVersion)
-	} else if spec, _ := o.Object["spec"].(map[string]any); spec["selector"] == nil {
-		return nil, problem.At(doc.File, doc.Line("spec"), "spec.selector is missing; write \"selector: {}\" to move every cluster")
-	}
-	if err := doc.Decode(found); err != nil {
+	doc := docs[0]
+	found, err := kinds.Rollout(doc)
+	if err != nil {
 		return nil, err
 	}
 	if a.namespaceFlag != "" && cmp.Or(found.Namespace, a.namespaceFlag) != a.namespaceFlag {
@@ -97,23 +111,7 @@ func (in *rolloutInput) fromFile(a *app, args []string) (*v1.Rollout, error) {
 	if found.Namespace = cmp.Or(found.Namespace, a.namespace()); len(args) > 0 {
 		found.Name = args[0]
 	}
-	// What a copy of a stored rollout carries would make the new one look started.
-	delete(found.Annotations, v1.IDAnnotation)
-	found.ObjectMeta = metav1.ObjectMeta{Namespace: found.Namespace, Name: found.Name, Labels: found.Labels, Annotations: found.Annotations}
-	found.Status = v1.RolloutStatus{}
-	return found, locateProblems(rollout.Validate(found), doc.File, doc.Line)
-}
-
-// locateProblems gives each problem with a field its place in the file.
-func locateProblems(err error, file string, line func(field string) int) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, each := range joined.Unwrap() {
-			_ = locateProblems(each, file, line)
-		}
-	} else if p, ok := errors.AsType[*problem.Problem](err); ok {
-		p.File, p.Line = file, line(p.Field)
-	}
-	return err
+	return found, doc.Locate(rollout.Validate(found))
 }
 
 func (in *rolloutInput) fromFlags() (*v1.Rollout, error) {
@@ -122,7 +120,7 @@ func (in *rolloutInput) fromFlags() (*v1.Rollout, error) {
 		if value == "" {
 			return nil
 		}
-		at := strings.IndexAny(value, "@:=")
+		at := strings.Index(value, "@")
 		if at < 1 || at == len(value)-1 {
 			problems = append(problems, problem.Field(flag, "write NAME@VERSION, such as base@1.3.0, not %q", value))
 			return nil

@@ -10,10 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/rollout"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
@@ -31,14 +29,10 @@ first cluster. It writes nothing, and exits with 2 if there is a blocker.`,
 		Example: `  slipway rollout plan --platform base@1.3.0 -l env=prod --canary ring=canary
   slipway rollout plan -f rollout.yaml -o json`,
 	}
-	in, format := addRolloutInputFlags(cmd), addOutputFlag(cmd)
+	in, format := addRolloutInputFlags(a, cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		wanted, err := in.read(a, args)
-		if err != nil {
-			return err
-		}
-		admin, err := a.rolloutClient(ctx)
+		wanted, admin, err := in.open(ctx, a, args)
 		if err != nil {
 			return err
 		}
@@ -47,8 +41,8 @@ first cluster. It writes nothing, and exits with 2 if there is a blocker.`,
 			return err
 		}
 		if *format != "" {
-			err = a.print(*format, plan)
-		} else if err = a.printRolloutPlan(wanted, plan); err == nil && plan.Err() == nil {
+			err = a.print(*format, publicPlan(plan))
+		} else if err = a.printRolloutPlan(wanted, publicPlan(plan)); err == nil && plan.Err() == nil {
 			a.printFirstChange(ctx, wanted, plan)
 		}
 		if err != nil {
@@ -76,55 +70,75 @@ func (a *app) planRollout(ctx context.Context, admin *object.Client, wanted *v1.
 	return plan, nil
 }
 
-// createRollout leaves the stored rollout in wanted.
-func createRollout(ctx context.Context, admin *object.Client, wanted *v1.Rollout, dryRun ...string) error {
-	o, err := object.From(wanted)
-	if err != nil {
-		return err
-	}
-	err = admin.Do(ctx, object.RefOf(o), func(ctx context.Context, rollouts dynamic.ResourceInterface) error {
-		stored, err := rollouts.Create(ctx, o, metav1.CreateOptions{DryRun: dryRun, FieldManager: "slipway-cli"})
-		if err != nil {
-			return err
-		}
-		return object.Into(stored, wanted)
-	})
-	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
-		return problem.New("%v", err)
-	}
-	return err
+// rolloutPlan is what "rollout plan -o json" prints. It is a promise to scripts, which the rollout's own state is not.
+type rolloutPlan struct {
+	Stages   []plannedStage   `json:"stages"`
+	Clusters []plannedCluster `json:"clusters"`
+	Blockers []string         `json:"blockers,omitempty"`
+	Warnings []string         `json:"warnings,omitempty"`
 }
 
-func (a *app) printRolloutPlan(wanted *v1.Rollout, plan *rollout.Plan) error {
+type plannedStage struct {
+	Name          string `json:"name"`
+	Clusters      int    `json:"clusters"`
+	MaxConcurrent int    `json:"maxConcurrent"`
+	Soak          string `json:"soak"`
+	Approval      bool   `json:"approval"`
+}
+
+type plannedCluster struct {
+	Namespace  string      `json:"namespace"`
+	Name       string      `json:"name"`
+	Stage      string      `json:"stage,omitempty"`
+	Changed    bool        `json:"changed"`
+	From       v1.Versions `json:"from"`
+	To         v1.Versions `json:"to"`
+	Deferred   string      `json:"deferred,omitempty"`
+	NoRollback string      `json:"noRollback,omitempty"`
+}
+
+func publicPlan(plan *rollout.Plan) rolloutPlan {
+	out := rolloutPlan{Stages: []plannedStage{}, Clusters: []plannedCluster{}, Blockers: plan.Blockers, Warnings: plan.Warnings}
+	for _, stage := range plan.Stages {
+		out.Stages = append(out.Stages, plannedStage{
+			Name: stage.Name, MaxConcurrent: stage.MaxConcurrent, Soak: stage.Soak.Duration.String(), Approval: stage.Approval,
+		})
+	}
+	for _, c := range plan.Clusters {
+		planned := plannedCluster{Namespace: c.Namespace, Name: c.Name, Changed: c.Changes(), From: c.From, To: c.To, NoRollback: c.NoReturn}
+		if c.Stage != rollout.NoStage {
+			planned.Stage, planned.Deferred = plan.Stages[c.Stage].Name, plan.Deferred[c.Key().String()]
+			out.Stages[c.Stage].Clusters++
+		}
+		out.Clusters = append(out.Clusters, planned)
+	}
+	return out
+}
+
+func (a *app) printRolloutPlan(wanted *v1.Rollout, plan rolloutPlan) error {
 	if len(plan.Clusters) == 0 {
 		return nil
 	}
-	a.printf("Rollout %s/%s to %s\n", wanted.Namespace, wanted.Name, rollout.Describe(wanted.Spec.To))
-	sizes := map[int]int{}
+	a.printf("%s\n", rolloutTitle(wanted))
 	var stages, clusters [][]string
+	for _, stage := range plan.Stages {
+		approval := map[bool]string{true: "needed"}[stage.Approval]
+		stages = append(stages, []string{stage.Name, fmt.Sprint(stage.Clusters), fmt.Sprint(stage.MaxConcurrent), stage.Soak, approval})
+	}
 	for _, c := range plan.Clusters {
-		sizes[c.Stage]++
-		var stage string
 		var notes []string
-		if c.Stage != rollout.NoStage {
-			stage = plan.Stages[c.Stage].Name
-		}
-		if !c.Changes() {
+		if !c.Changed {
 			notes = append(notes, "has the target already")
 		}
-		if why := plan.Deferred[c.Key().String()]; why != "" && c.Stage != rollout.NoStage {
-			notes = append(notes, "deferred: "+why)
+		if c.Deferred != "" {
+			notes = append(notes, "deferred: "+c.Deferred)
 		}
-		if c.NoReturn != "" {
-			notes = append(notes, "no rollback: "+c.NoReturn)
+		if c.NoRollback != "" {
+			notes = append(notes, "no rollback: "+c.NoRollback)
 		}
-		clusters = append(clusters, []string{c.Key().String(), stage, rollout.Describe(c.From), strings.Join(notes, "; ")})
+		clusters = append(clusters, []string{c.Namespace + "/" + c.Name, c.Stage, rollout.Describe(c.From), strings.Join(notes, "; ")})
 	}
-	for i, stage := range plan.Stages {
-		approval := map[bool]string{true: "needed"}[stage.Approval]
-		stages = append(stages, []string{stage.Name, fmt.Sprint(sizes[i]), fmt.Sprint(stage.MaxConcurrent), stage.Soak.Duration.String(), approval})
-	}
-	if err := a.table([]string{"STAGE", "CLUSTERS", "AT ONCE", "SOAK", "APPROVAL"}, stages); err != nil {
+	if err := a.table([]string{"STAGE", "CLUSTERS", "AT-ONCE", "SOAK", "APPROVAL"}, stages); err != nil {
 		return err
 	}
 	a.printf("")
@@ -137,7 +151,7 @@ func (a *app) printFirstChange(ctx context.Context, wanted *v1.Rollout, plan *ro
 		if !c.Changes() || plan.Deferred[c.Key().String()] != "" {
 			continue
 		}
-		changes, err := a.planMove(ctx, types.NamespacedName{Namespace: wanted.Namespace, Name: wanted.Name}, c)
+		changes, err := a.planMove(ctx, keyOf(wanted), c)
 		if err != nil {
 			a.warn(fmt.Sprintf("cannot show what changes in %s: %v", c.Key(), err))
 			return

@@ -8,9 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/operator"
@@ -18,26 +16,22 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// attended reports whether a rollout can be left to an operator. Whoever may not look could not do the work either.
-func attended(ctx context.Context, admin *object.Client, r *v1.Rollout) (bool, error) {
-	running, err := operator.Running(ctx, admin, r.Labels[v1.ShardLabel])
-	if apierrors.IsForbidden(err) {
-		return true, nil
-	}
-	return running, err
+// rolloutCommand returns a command line about a rollout, for a hint.
+func (a *app) rolloutCommand(verb string, r *v1.Rollout) string {
+	return "slipway rollout " + verb + " " + r.Name + a.namespaceHint(r.Namespace)
 }
 
 func (a *app) warnIfUnattended(ctx context.Context, admin *object.Client, r *v1.Rollout) error {
-	running, err := attended(ctx, admin, r)
+	running, err := operatorAttends(ctx, admin, r)
 	if err == nil && !running {
-		a.warn(fmt.Sprintf(`no operator is running; if no other command is at work on it, run "slipway rollout resume %s -n %s"`, r.Name, r.Namespace))
+		a.warn(fmt.Sprintf("no operator is running; unless another command is at work on the rollout, it stands still until %q", a.rolloutCommand("resume", r)))
 	}
 	return err
 }
 
 // seeRolloutThrough follows a rollout to its end, and does the work if no operator does.
 func (a *app) seeRolloutThrough(ctx context.Context, admin *object.Client, r *v1.Rollout) error {
-	running, err := attended(ctx, admin, r)
+	running, err := operatorAttends(ctx, admin, r)
 	if err != nil {
 		return err
 	}
@@ -55,7 +49,10 @@ func (a *app) watchRollout(ctx context.Context, admin *object.Client, r *v1.Roll
 		status := &r.Status
 		return status.ObservedGeneration == r.Generation && (status.Phase == v1.RolloutBlocked || (status.Phase.Finished() && status.Counts.Moving == 0))
 	})
-	if view.clear(); err != nil {
+	if view.clear(); ctx.Err() != nil {
+		a.notef("Stopped watching, which does not stop the rollout: %q does.", a.rolloutCommand("pause", r))
+		return exitFailed
+	} else if err != nil {
 		return err
 	}
 	return a.concludeRollout(last)
@@ -69,7 +66,7 @@ func (a *app) runRollout(ctx context.Context, admin *object.Client, r *v1.Rollou
 		return err
 	}
 	host, _ := os.Hostname() // It only helps people tell holders apart.
-	runner, key := operator.NewRunner(a.config, engine, a.logger()), types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
+	runner, key := operator.NewRunner(a.config, engine, a.logger()), keyOf(r)
 	runner.Alone, runner.Holder = true, fmt.Sprintf("%s:%d", host, os.Getpid())
 	var ours atomic.Bool
 	view := a.newRolloutView()
@@ -102,8 +99,8 @@ func (a *app) runRollout(ctx context.Context, admin *object.Client, r *v1.Rollou
 	case errors.Is(context.Cause(work), errInHand):
 		return nil
 	case ctx.Err() != nil:
-		a.notef(`To carry on, run "slipway rollout resume %s -n %s".`, r.Name, r.Namespace)
-		return ctx.Err()
+		a.notef("Interrupted. Nothing is lost: run %q, and it continues from here.", a.rolloutCommand("resume", r))
+		return exitFailed
 	case err != nil:
 		return err
 	}
@@ -116,7 +113,7 @@ func (a *app) runRollout(ctx context.Context, admin *object.Client, r *v1.Rollou
 
 // followRollout calls see with each state of a rollout until it says that it has seen enough, and returns the last.
 func followRollout(ctx context.Context, admin *object.Client, r *v1.Rollout, see func(*v1.Rollout) (enough bool)) (last *v1.Rollout, err error) {
-	err = admin.Wait(ctx, rolloutRef(types.NamespacedName{Namespace: r.Namespace, Name: r.Name}), func(live *unstructured.Unstructured) (bool, string, error) {
+	err = admin.Wait(ctx, rolloutRef(keyOf(r)), func(live *unstructured.Unstructured) (bool, string, error) {
 		if live == nil || live.GetUID() != r.UID {
 			return false, "", errors.New("it was deleted; its clusters keep the versions that they have")
 		}

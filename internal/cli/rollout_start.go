@@ -5,7 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
@@ -25,15 +27,11 @@ the rollout succeeds.`,
   slipway rollout start -A --kubernetes-version v1.34.3 --canary ring=canary
   slipway rollout start -f rollout.yaml --no-wait`,
 	}
-	in := addRolloutInputFlags(cmd)
+	in := addRolloutInputFlags(a, cmd)
 	noWait := cmd.Flags().Bool("no-wait", false, "return once the rollout is stored")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		wanted, err := in.read(a, args)
-		if err != nil {
-			return err
-		}
-		admin, err := a.rolloutClient(ctx)
+		wanted, admin, err := in.open(ctx, a, args)
 		if err != nil {
 			return err
 		}
@@ -52,7 +50,7 @@ the rollout succeeds.`,
 
 // storeRollout creates the rollout if nothing blocks it, or returns the same one from an earlier command.
 func (a *app) storeRollout(ctx context.Context, admin *object.Client, wanted *v1.Rollout) (*v1.Rollout, error) {
-	key, stored := types.NamespacedName{Namespace: wanted.Namespace, Name: wanted.Name}, &v1.Rollout{}
+	key, stored := keyOf(wanted), &v1.Rollout{}
 	err := admin.GetInto(ctx, rolloutRef(key), stored)
 	if err == nil {
 		return stored, a.checkSameRollout(wanted, stored)
@@ -84,12 +82,31 @@ func (a *app) checkSameRollout(wanted, stored *v1.Rollout) error {
 	if spec.OnFailure == "" {
 		spec.OnFailure = v1.RollbackStage
 	}
-	switch phase := stored.Status.Phase; {
+	switch {
 	case !equality.Semantic.DeepEqual(spec, stored.Spec):
 		return problem.New("rollout %s/%s exists with other settings; %s", stored.Namespace, stored.Name, fix)
-	case phase.Finished() && phase != v1.RolloutSucceeded:
-		return problem.New("rollout %s/%s has run already, and ended as %s; %s", stored.Namespace, stored.Name, phase, fix)
+	case endedBadly(stored):
+		return problem.New("rollout %s/%s has run already, and ended as %s; %s", stored.Namespace, stored.Name, stored.Status.Phase, fix)
 	}
 	a.notef("Rollout %s/%s exists; carrying on with it.", stored.Namespace, stored.Name)
 	return nil
+}
+
+// createRollout leaves the stored rollout in wanted.
+func createRollout(ctx context.Context, admin *object.Client, wanted *v1.Rollout, dryRun ...string) error {
+	o, err := object.From(wanted)
+	if err != nil {
+		return err
+	}
+	err = admin.Do(ctx, object.RefOf(o), func(ctx context.Context, rollouts dynamic.ResourceInterface) error {
+		stored, err := rollouts.Create(ctx, o, metav1.CreateOptions{DryRun: dryRun, FieldManager: "slipway-cli"})
+		if err != nil {
+			return err
+		}
+		return object.Into(stored, wanted)
+	})
+	if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+		return problem.New("%v", err)
+	}
+	return err
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -23,14 +24,17 @@ func TestBadRolloutsAndOperatorSettingsAreRefusedWithNoCluster(t *testing.T) {
 		{"rollout plan --platform a@1.0.0 -l a>b", "", "--selector"},
 		{"rollout plan -f - --soak 1m", valid, "--soak: cannot be given with --filename"},
 		{"rollout plan -f -", "", "has 0 documents"},
-		{"rollout plan -f -", "apiVersion: v1\nkind: Pod\nmetadata: {name: up}", "not a Rollout"},
-		{"rollout plan -f -", head, "spec.selector is missing"},
+		{"rollout plan -f -", "apiVersion: v1\nkind: Pod\nmetadata: {name: up}", `is "Pod", but must be Rollout`},
+		{"rollout plan -f -", head, "<stdin>:4: spec.selector: is missing"},
 		{"rollout plan -f -", valid + "  stages: [{name: a, sok: 1m}]", `did you mean "soak"`},
 		{"rollout plan -f -", valid + "  stages: [{name: a, soak: 3d}]", "soak"},
 		{"rollout plan -f -", valid + "  stages:\n  - {name: a}\n  - {name: a}", `<stdin>:9: spec.stages[1].name: two stages are named "a"`},
 		{"rollout plan -f -", valid + "  approved: [cannary]", `did you mean "canary"`},
 		{"rollout plan -f -", valid + "  checks: [{name: a, object: {apiVersion: v1, kind: Pod, name: a}, expression: 'self.'}]", "spec.checks[0].expression"},
-		{"rollout status --watch", "", "needs a rollout's NAME"},
+		{"rollout status --watch", "", "NAME is missing"},
+		{"rollout approve up rest more", "", `unexpected argument "more"`},
+		{"rollout start --platform a@1.0.0 -A -n shop", "", "would move the clusters outside --namespace shop"},
+		{"rollout undo", "", "use one of abort, approve, list"},
 		{"operator --shard EU", "", "--shard"},
 		{"operator --metrics-auth", "", "needs --metrics-address"},
 		{"init --image slipway:dev", "", "need --operator"},
@@ -38,8 +42,8 @@ func TestBadRolloutsAndOperatorSettingsAreRefusedWithNoCluster(t *testing.T) {
 	} {
 		var stderr bytes.Buffer
 		code := Main(t.Context(), strings.Fields(test.args), strings.NewReader(test.stdin), &stderr, &stderr)
-		require.Contains(t, stderr.String(), test.want, test.args)
-		require.Equal(t, 2, code, test.args)
+		assert.Contains(t, stderr.String(), test.want, test.args)
+		assert.Equal(t, 2, code, test.args)
 	}
 }
 
@@ -49,6 +53,7 @@ func TestAStagesBarShowsEveryStateThatOccurs(t *testing.T) {
 		"[##################xz]  998 done, 1 failed, 1 deferred": {Total: 1000, Done: 998, Failed: 1, Deferred: 1},
 		"[                    ]  no clusters":                    {},
 	} {
-		require.Equal(t, want, stageBar(counts))
+		bar, words := stageBar(counts)
+		require.Equal(t, want, bar+"  "+words)
 	}
 }

@@ -9,13 +9,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// The groups of commands in the help.
-const (
-	groupClusters = "clusters"
-	groupFleet    = "fleet"
-	groupSetup    = "setup"
-)
-
 // Main runs one command line, without the program's name, and returns its exit code.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
@@ -40,7 +33,8 @@ func newRootCommand(a *app) *cobra.Command {
 keeps it that way, and moves fleets to new versions in stages.
 
 It talks to the admin cluster, which runs Cluster API, and finds it as kubectl does.
-Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
+
+Exit codes: 0 done, 1 failed or interrupted, 2 bad input, 3 changes (plan --exit-code).`,
 		Example: `  slipway init
   slipway new shop --template local > shop.yaml
   slipway apply -f shop.yaml`,
@@ -49,33 +43,20 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 changes (plan --exit-code).`,
 		SilenceUsage:  true,
 	}
 	a.addGlobalFlags(root)
-	root.AddGroup(
-		&cobra.Group{ID: groupClusters, Title: "Clusters:"},
-		&cobra.Group{ID: groupFleet, Title: "Templates, platforms and rollouts:"},
-		&cobra.Group{ID: groupSetup, Title: "Setting up:"},
-	)
-
-	for _, newCommand := range []func(*app) *cobra.Command{
-		newRenderCommand, newPlanCommand, newApplyCommand, newListCommand, newStatusCommand, newKubeconfigCommand,
-		newHoldCommand, newUnholdCommand, newDeleteCommand,
-	} {
-		root.AddCommand(inGroup(groupClusters, newCommand(a)))
+	group := func(title string, commands ...func(*app) *cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, newCommand := range commands {
+			cmd := newCommand(a)
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
-	root.AddCommand(inGroup(groupClusters, newNewCommand(a)), inGroup(groupFleet, newTemplateCommand(a)))
-	root.AddCommand(inGroup(groupFleet, newPlatformCommand(a)))
-	root.AddCommand(inGroup(groupSetup, newInitCommand(a)))
-	root.AddCommand(inGroup(groupSetup, newSandboxCommand(a)))
-	root.AddCommand(inGroup(groupSetup, newOperatorCommand(a)), inGroup(groupFleet, newRolloutCommand(a)))
-
-	root.AddCommand(inGroup(groupSetup, newRancherCommand(a)))
-
+	group("Clusters:", newNewCommand, newRenderCommand, newPlanCommand, newApplyCommand, newListCommand, newStatusCommand,
+		newKubeconfigCommand, newHoldCommand, newUnholdCommand, newDeleteCommand)
+	group("Templates, platforms and rollouts:", newTemplateCommand, newPlatformCommand, newRolloutCommand)
+	group("Setting up:", newInitCommand, newSandboxCommand, newOperatorCommand, newRancherCommand)
 	root.AddCommand(newVersionCommand(a))
-
+	fitHelp(root)
 	a.prepare(root)
 	return root
-}
-
-func inGroup(id string, cmd *cobra.Command) *cobra.Command {
-	cmd.GroupID = id
-	return cmd
 }

@@ -52,5 +52,5 @@ func findSandbox() (string, error) {
 	if path, err := exec.LookPath(sandboxProgram); err == nil {
 		return path, nil
 	}
-	return "", errors.New(sandboxProgram + ` is neither beside slipway nor on PATH; build it with "make sandbox", or install both with "make install"`)
+	return "", errors.New(sandboxProgram + ` is neither beside slipway nor on PATH; "make install" and the archives for Linux have both`)
 }

@@ -4,18 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"slices"
+	"strings"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/kinds"
+	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/machines/catalog"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
 	"slipway.dev/slipway/pkg/driver"
-	"slipway.dev/slipway/pkg/gvr"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // sourceUse says how far a command may go with a platform's folder.
@@ -24,7 +27,7 @@ type sourceUse int
 const (
 	forRender sourceUse = iota // no network
 	forPlan                    // resolve the charts
-	forApply                   // also push the folder's own
+	forApply                   // also refuse a folder that was edited since it was published
 )
 
 // sourceSet holds the templates and platforms that a command was given, to use in place of published ones.
@@ -34,12 +37,13 @@ type sourceSet struct {
 
 	templateFlag *v1.ClusterTemplate
 	platformFlag *platform.Platform
-	charts       *chart.Fetcher
+	// packing is how platformFlag was packed. Its fetcher holds the folder's own charts, which are not pushed yet.
+	packing platform.PublishOptions
 }
 
 func (c *sourceSet) addTemplate(ctx context.Context, doc *yamlfile.Document) error {
-	template := &v1.ClusterTemplate{}
-	if err := doc.DecodeKind(gvr.ClusterTemplate, template); err != nil {
+	template, err := kinds.Template(doc)
+	if err != nil {
 		return err
 	}
 	if _, err := catalog.Complete(ctx, template); err != nil {
@@ -53,8 +57,8 @@ func (c *sourceSet) addTemplate(ctx context.Context, doc *yamlfile.Document) err
 }
 
 func (c *sourceSet) addPlatform(doc *yamlfile.Document) error {
-	p := &v1.Platform{}
-	if err := doc.DecodeKind(gvr.Platform, p); err != nil {
+	p, err := kinds.Platform(doc)
+	if err != nil {
 		return err
 	}
 	if first := c.platforms[p.Spec.VersionedRef]; first != nil && !reflect.DeepEqual(first.Spec, p.Spec) {
@@ -78,6 +82,9 @@ func (a *app) loadOverrides(c *sourceSet, f *inputFlags) error {
 	}
 	if f.platform != "" {
 		c.platformFlag, platformErr = platform.Load(f.platform)
+		if _, err := os.Stat(f.platform); err != nil && strings.Contains(f.platform, "@") {
+			platformErr = problem.Field("--platform", "takes a folder; name a published platform in the record, under spec.platform")
+		}
 	} else if f.registry != "" {
 		platformErr = problem.New("--registry is for the charts in a platform's folder; add --platform FOLDER, or drop it")
 	}
@@ -108,25 +115,18 @@ func (c *sourceSet) override(record *v1.WorkloadCluster) (warnings []string) {
 	return warnings
 }
 
-// packPlatform turns the folder of --platform into the object that the engine takes.
+// packPlatform turns the folder of --platform into the object that the engine takes. It pushes nothing.
 func (a *app) packPlatform(ctx context.Context, c *sourceSet, registry string, use sourceUse) error {
 	if c.platformFlag == nil {
 		return nil
 	}
-	options := platform.PublishOptions{Registry: registry, Login: sourceLogin, DryRun: use != forApply}
+	options := platform.PublishOptions{Registry: registry, Login: sourceLogin, DryRun: true}
 	if use != forRender {
-		admin, err := a.client(ctx)
+		published, err := a.publishedPlatform(ctx, c.platformFlag.Ref())
 		if err != nil {
 			return err
 		}
-		published := &v1.Platform{}
-		if err := admin.GetInto(ctx, object.NewRef(gvr.Platform, "", c.platformFlag.Ref().ObjectName()), published); err == nil {
-			options.Published = published
-		} else if !object.IsAbsent(err) {
-			return err
-		}
-		c.charts = chart.NewFetcher()
-		options.Charts = c.charts
+		options.Published, options.Charts = published, chart.NewFetcher()
 	}
 	packed, err := c.platformFlag.Publish(ctx, options)
 	if use == forPlan && options.Published != nil && problem.Is(err) {
@@ -134,7 +134,37 @@ func (a *app) packPlatform(ctx context.Context, c *sourceSet, registry string, u
 		options.Published = nil
 		packed, err = c.platformFlag.Publish(ctx, options)
 	}
-	c.platforms[c.platformFlag.Ref()] = packed
+	c.platforms[c.platformFlag.Ref()], c.packing = packed, options
+	return err
+}
+
+// plan makes all the checks of an apply, for each record.
+func (in *input) plan(ctx context.Context, d *driver.Driver) ([]*driver.Plan, []error) {
+	ctx = lifecycle.WithCharts(ctx, in.packing.Charts)
+	plans := make([]*driver.Plan, len(in.records))
+	return plans, in.each(func(i int, r *inputRecord) (err error) {
+		plans[i], err = d.Plan(ctx, r.WorkloadCluster, r.sources)
+		return err
+	})
+}
+
+// pushCharts pushes the charts in the folder of --platform, unless every record is refused. A version that was pushed
+// cannot change, so a refused apply must not use one up.
+func (in *input) pushCharts(ctx context.Context, d *driver.Driver) error {
+	if in.platformFlag == nil || len(in.platformFlag.Lock.Local) == 0 {
+		return nil
+	}
+	if in.packing.Published == nil && len(in.records) > 0 {
+		if _, failures := in.plan(ctx, d); !slices.Contains(failures, nil) {
+			return errors.Join(failures...)
+		}
+	}
+	options := in.packing
+	options.DryRun = false
+	pushed, err := in.platformFlag.Publish(ctx, options)
+	if err == nil {
+		*in.platforms[in.platformFlag.Ref()] = *pushed
+	}
 	return err
 }
 

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"reflect"
-	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -25,7 +25,7 @@ it waits for or why it failed. This is what the last apply or the operator saw.`
   slipway status shop -o yaml`,
 		SuggestFor:        []string{"describe"},
 		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeClusters,
+		ValidArgsFunction: a.completeCluster(nil),
 	}
 	format := addOutputFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "keep showing changes, until Ctrl-C or the record is gone")
@@ -37,9 +37,39 @@ it waits for or why it failed. This is what the last apply or the operator saw.`
 		case *watch:
 			return a.watchStatus(cmd.Context(), record, *format)
 		}
-		return a.printStatus(record, *format)
+		if err := a.printStatus(record, *format); err != nil || *format != "" {
+			return err
+		}
+		admin, err := a.client(cmd.Context())
+		if err != nil {
+			return err
+		}
+		attended, err := operatorAttends(cmd.Context(), admin, record)
+		if advice := a.nextMove(record, attended); err == nil && advice != "" {
+			a.notef("")
+			a.notef("%s", advice)
+		}
+		return err
 	}
 	return cmd
+}
+
+// nextMove says what gets a cluster going again, if nothing will by itself.
+func (a *app) nextMove(record *v1.WorkloadCluster, attended bool) string {
+	const idle = "No operator is running. Unless another command is at work on the cluster, it stays like this until "
+	switch state := stateOf(record); {
+	case state == v1.ReasonInvalid:
+		return "Nothing will help until the input changes. Correct it, and apply the record again."
+	case state == "Pending" && attended:
+		return "The operator has not got to the last change yet."
+	case state == "Ready", state == v1.ReasonSuspended, attended:
+		return ""
+	case state == v1.ReasonDeleting:
+		return fmt.Sprintf("%s%q continues the removal.", idle, a.commandFor("delete", record))
+	case state == v1.ReasonFailed, state == v1.ReasonUnreachable:
+		return `Mend the cause, then run "slipway apply" again. No operator is running to retry it.`
+	}
+	return idle + `"slipway apply" continues the work.`
 }
 
 func (a *app) printStatus(record *v1.WorkloadCluster, format outputFormat) error {
@@ -57,12 +87,10 @@ func (a *app) watchStatus(ctx context.Context, first *v1.WorkloadCluster, format
 	}
 	var latest atomic.Pointer[v1.WorkloadCluster]
 	latest.Store(first)
-	live, stop := format == "" && terminalWidth(a.stdout) > 0, func() {}
+	terminal := newScreen(a.stdout)
+	live, stop := format == "" && terminal != nil, func() {}
 	if live {
-		stop = animate(a.stdout, func(width, height int) string {
-			lines := strings.Split(describeRecord(latest.Load(), width), "\n")
-			return strings.Join(lines[:min(len(lines), max(height-1, 1))], "\n")
-		})
+		stop = terminal.animate(func(width, _ int) string { return describeRecord(latest.Load(), width) })
 	} else if err := a.printStatus(first, format); err != nil {
 		return err
 	}

@@ -9,17 +9,20 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines/catalog"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/gvr"
-	"slipway.dev/slipway/pkg/object"
 )
 
 func newTemplateCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "template", Aliases: []string{"templates"}, Short: "Publish and inspect cluster templates"}
+	cmd := &cobra.Command{
+		Use:   "template",
+		Short: "Publish and inspect cluster templates",
+		Long: `Publish and inspect cluster templates. "kubectl delete clustertemplate NAME-VERSION" removes
+a version that no cluster needs.`,
+	}
 	cmd.AddCommand(newTemplateAddCommand(a), newTemplateListCommand(a), newTemplateShowCommand(a))
 	return cmd
 }
@@ -59,34 +62,10 @@ func newTemplateListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// publishedTemplates returns the admin cluster's templates by name, and then from the oldest version to the newest.
 func (a *app) publishedTemplates(ctx context.Context) ([]*v1.ClusterTemplate, error) {
-	client, err := a.client(ctx)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := client.List(ctx, gvr.ClusterTemplate, "", "")
-	if object.IsAbsent(err) {
-		return nil, problem.New(`Slipway is not installed in the admin cluster; run "slipway init"`)
-	} else if err != nil {
-		return nil, err
-	}
-	all := make([]*v1.ClusterTemplate, len(objects))
-	for i, o := range objects {
-		all[i] = &v1.ClusterTemplate{}
-		if err := object.Into(o, all[i]); err != nil {
-			return nil, err
-		}
-		all[i].ManagedFields = nil
-	}
-	slices.SortFunc(all, func(x, y *v1.ClusterTemplate) int {
-		order := 0
-		if version, err := utilversion.ParseSemantic(x.Spec.Version); err == nil {
-			order, _ = version.Compare(y.Spec.Version) // The CRD admits only semantic versions.
-		}
-		return cmp.Or(cmp.Compare(x.Spec.Name, y.Spec.Name), order)
-	})
-	return all, nil
+	all, err := listStored[v1.ClusterTemplate](ctx, a, gvr.ClusterTemplate, "")
+	slices.SortFunc(all, func(x, y *v1.ClusterTemplate) int { return byNameAndVersion(x.Spec.VersionedRef, y.Spec.VersionedRef) })
+	return all, err
 }
 
 // findTemplate resolves NAME, NAME@VERSION or a file. A name means its newest version, and a built-in template needs no admin cluster.
@@ -126,24 +105,4 @@ func (a *app) findTemplate(ctx context.Context, argument string) (*v1.ClusterTem
 		return nil, problem.New("template %s has no version %s, only %s", name, version, strings.Join(slices.Compact(versions), ", "))
 	}
 	return nil, problem.New("there is no template %q%s", name, cmp.Or(problem.Suggest(name, names), `; "slipway template list" shows them all`))
-}
-
-func (a *app) completeTemplates(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), answerTimeout)
-	defer cancel()
-	builtin, _ := catalog.Builtin(ctx)
-	published, _ := a.publishedTemplates(ctx)
-	for _, t := range slices.Concat(builtin, published) {
-		if strings.HasPrefix(t.Spec.Name, prefix) && !slices.Contains(names, t.Spec.Name) {
-			names = append(names, t.Spec.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveDefault
-}
-
-// printTemplate leaves out what the server adds to a stored object, which does not belong in Git.
-func (a *app) printTemplate(format outputFormat, t *v1.ClusterTemplate) error {
-	return a.print(format, map[string]any{
-		"apiVersion": v1.GroupVersion.String(), "kind": gvr.ClusterTemplate.Kind, "metadata": map[string]string{"name": t.Name}, "spec": t.Spec,
-	})
 }

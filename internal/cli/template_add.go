@@ -41,8 +41,8 @@ version cannot change.
 		Example: `  slipway template add proxmox --from cluster-template.yaml
   slipway template add aws --version 1.1.0 --from cluster-template.yaml --with examples/templates/aws.yaml
   slipway template add docker --from clusterclass.yaml --from cluster.yaml --dry-run -o yaml > docker-1.0.0.yaml`,
-		Args:              takes("NAME"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args:       takes("NAME"),
+		SuggestFor: []string{"publish"},
 	}
 	flags, format := cmd.Flags(), addOutputFlag(cmd)
 	flags.StringArrayVar(&o.from, "from", nil, "the template's `file` or URL, or - for stdin; several are joined, as a ClusterClass and its Cluster")
@@ -53,6 +53,9 @@ version cannot change.
 	flags.StringSliceVar(&o.outside, "cluster-scoped", nil, "cluster-scoped `kinds` that it may make")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check it and store nothing")
 	_ = cmd.MarkFlagRequired("from")
+	_ = cmd.MarkFlagFilename("from")
+	_ = cmd.MarkFlagFilename("with")
+	_ = cmd.RegisterFlagCompletionFunc("format", oneOf("Clusterctl", "Go"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		t, err := a.assembleTemplate(cmd.Context(), args[0], o)
@@ -69,7 +72,7 @@ version cannot change.
 			if err != nil {
 				return err
 			}
-			if outcome = "was published already"; created {
+			if outcome = "is already published, unchanged"; created {
 				outcome = "is published"
 			}
 		}
@@ -78,7 +81,7 @@ version cannot change.
 			return nil
 		}
 		a.notef("Template %s %s.", t.Spec.VersionedRef, outcome)
-		return a.printTemplate(*format, t)
+		return a.printForGit(*format, v1.ClusterTemplateKind, t.Name, t.Spec)
 	}
 	return cmd
 }

@@ -23,7 +23,7 @@ func newTemplateShowCommand(a *app) *cobra.Command {
   slipway template show aws@1.0.0 -o yaml
   slipway template show ./cluster-template.yaml`,
 		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeTemplates,
+		ValidArgsFunction: a.completeTemplate,
 	}
 	format := addOutputFlag(cmd)
 	cmd.Flags().BoolVar(&textOnly, "text", false, "print only the template's text, as its author wrote it")
@@ -34,7 +34,7 @@ func newTemplateShowCommand(a *app) *cobra.Command {
 		case err != nil:
 			return err
 		case *format != "":
-			return a.printTemplate(*format, t)
+			return a.printForGit(*format, v1.ClusterTemplateKind, t.Name, t.Spec)
 		case textOnly:
 			text, err := render.Text(&t.Spec)
 			if err == nil {

@@ -101,7 +101,7 @@ func TestMistakesWithTemplatesAreRefused(t *testing.T) {
 		"template add x --dry-run --from prose.txt":                   "must be a Kubernetes object",
 		"template add x --dry-run --from go.yaml":                     `:2: function "now" not defined`,
 		"template add X --dry-run --from good.yaml":                   "cannot be a template's name",
-		"template add x --dry-run --from good.yaml --version v1":      "no leading v",
+		"template add x --dry-run --from good.yaml --version v1":      "write one such as 1.2.0",
 		"template add x --dry-run --from good.yaml --format jinja":    "write Clusterctl or Go",
 		"template add x --dry-run --from good.yaml --with good.yaml":  "--with takes a document",
 		"template add x --dry-run --from good.yaml --with typo.yaml":  `did you mean "IMAGE"?`,
@@ -122,7 +122,7 @@ func TestALargeTemplateIsPublishedCompressedAndCannotChange(t *testing.T) {
 	}
 	run("", "init").succeeds(t)
 	assert.Contains(t, run(large, "template", "add", "moon", "--from", "-", "--version", "1.10.0").succeeds(t).stdout, "is published")
-	assert.Contains(t, run(large, "template", "add", "moon", "--from", "-", "--version", "1.10.0").succeeds(t).stdout, "was published already")
+	assert.Contains(t, run(large, "template", "add", "moon", "--from", "-", "--version", "1.10.0").succeeds(t).stdout, "is already published")
 	run(providerTemplate, "template", "add", "moon", "--from", "-", "--version", "1.10.0").isRefused(t, "1.10.0")
 	run(providerTemplate, "template", "add", "moon", "--from", "-", "--version", "1.9.0").succeeds(t)
 

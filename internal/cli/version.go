@@ -1,24 +1,41 @@
 package cli
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
-// version is set by the linker in a release.
-var version string
+// version is the release that this source is, or will be. The Makefile reads this line.
+var version = "v0.1.0"
 
-// Version returns the release's version or, failing that, the one that Go took from the checkout.
-func Version() string {
-	if version != "" {
-		return version
+// commit is set by the Makefile, because Go records none under -buildvcs=false.
+var commit string
+
+// Version returns the release's version.
+func Version() string { return version }
+
+// builtFrom returns the commit in the form of "git describe --always --dirty", or "" if it is not known.
+func builtFrom() string {
+	info, ok := debug.ReadBuildInfo()
+	if commit != "" || !ok {
+		return commit
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
+	var revision, dirty string
+	for _, setting := range info.Settings {
+		switch {
+		case setting.Key == "vcs.revision":
+			revision = fmt.Sprintf("%.12s", setting.Value)
+		case setting.Key == "vcs.modified" && setting.Value == "true":
+			dirty = "-dirty"
+		}
 	}
-	return "devel"
+	if revision == "" {
+		return ""
+	}
+	return revision + dirty
 }
 
 func newVersionCommand(a *app) *cobra.Command {
@@ -30,11 +47,14 @@ func newVersionCommand(a *app) *cobra.Command {
 	}
 	format := addOutputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		system := runtime.GOOS + "/" + runtime.GOARCH
+		system, source := runtime.GOOS+"/"+runtime.GOARCH, builtFrom()
 		if *format != "" {
-			return a.print(*format, map[string]string{"version": Version(), "goVersion": runtime.Version(), "platform": system})
+			return a.print(*format, map[string]string{"version": version, "commit": source, "goVersion": runtime.Version(), "platform": system})
 		}
-		a.printf("slipway %s (%s, %s)", Version(), runtime.Version(), system)
+		if source != "" {
+			source = ", commit " + source
+		}
+		a.printf("slipway %s (%s, %s%s)", version, runtime.Version(), system, source)
 		return nil
 	}
 	return cmd

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -31,7 +32,11 @@ func (d *Delivery) apply(ctx context.Context, r release.Release) error {
 	if err != nil {
 		return err
 	}
-	set, err := build(r, live, d.options)
+	found, err := d.situationOf(ctx, r, live)
+	if err != nil {
+		return err
+	}
+	set, err := build(r, found, d.options)
 	if err != nil {
 		return err
 	}
@@ -43,12 +48,7 @@ func (d *Delivery) apply(ctx context.Context, r release.Release) error {
 	if err := d.clearWay(ctx, r, live); err != nil {
 		return err
 	}
-	if set.values != nil {
-		if _, err := d.client.Apply(ctx, set.values, d.writer()); err != nil {
-			return err
-		}
-	}
-	change, err := d.client.Apply(ctx, set.helmRelease, d.writer())
+	change, err := d.write(ctx, r, found, set)
 	if err != nil {
 		return err
 	}
@@ -60,13 +60,54 @@ func (d *Delivery) apply(ctx context.Context, r release.Release) error {
 		}
 	}
 	if err := d.await(ctx, change.Ref, request); err != nil {
-		return err
+		return d.explain(ctx, r, err)
+	}
+	if found.inherits { // Now that it is deployed, it gets its retries back.
+		return d.apply(ctx, r)
 	}
 	// Flux says Ready without a look at the objects when it had nothing to upgrade.
 	if current, err := d.direct.Verify(ctx, r); current || err != nil {
 		return err
 	}
 	return d.direct.MarkDelivered(ctx, r)
+}
+
+// write applies the HelmRelease, after all that it needs.
+func (d *Delivery) write(ctx context.Context, r release.Release, found situation, set *objectSet) (change object.Change, err error) {
+	if ready, _, _ := releaseReady("")(found.live); !ready || !sameInput(found.live, set.helmRelease) {
+		// Flux takes whatever objects it finds, whoever has them.
+		err = d.direct.CheckAgain(ctx, r)
+		if spared := set.helmRelease.GetAnnotations()[sparedAnnotation] != ""; err == nil && spared {
+			err = d.direct.CreateMissingCRDs(ctx, r)
+		}
+	}
+	if err == nil && set.values != nil {
+		_, err = d.client.Apply(ctx, set.values, d.writer())
+	}
+	if err != nil {
+		return change, err
+	}
+	return d.client.Apply(ctx, set.helmRelease, d.writer())
+}
+
+// sameInput reports whether two HelmReleases render the same objects.
+func sameInput(a, b *unstructured.Unstructured) bool {
+	specA, _ := a.Object["spec"].(map[string]any)
+	specB, _ := b.Object["spec"].(map[string]any)
+	return !slices.ContainsFunc([]string{"chartRef", "values", "valuesFrom", "postRenderers", "targetNamespace"}, func(field string) bool {
+		return shortHash(specA[field]) != shortHash(specB[field])
+	})
+}
+
+// explain adds what Flux leaves out of a failure: why the pods do not run.
+func (d *Delivery) explain(ctx context.Context, r release.Release, failure error) error {
+	if !errors.Is(failure, errHelmFailed) {
+		return failure
+	}
+	if why := d.direct.PodTrouble(ctx, r); why != "" {
+		return fmt.Errorf("%w; %s", failure, why)
+	}
+	return failure
 }
 
 // await waits for Flux's verdict. Any event about a release, such as its chart
@@ -139,61 +180,4 @@ func patience(spec helmv2.HelmReleaseSpec) time.Duration {
 func suspended(hr *unstructured.Unstructured) bool {
 	suspend, _, _ := unstructured.NestedBool(hr.Object, "spec", "suspend")
 	return suspend
-}
-
-// Bootstrap applies a release that Flux itself depends on, such as the network.
-// It goes through Flux only while both Flux and the release are well, and
-// otherwise directly, with the HelmRelease suspended. Apply hands it back.
-func (d *Delivery) Bootstrap(ctx context.Context, r release.Release) error {
-	r, err := d.prepare(ctx, r)
-	if err != nil {
-		return err
-	}
-	live, err := d.findHelmRelease(ctx, r.Ref())
-	if err != nil {
-		return err
-	}
-	if d.runs(live, r.Ref()) {
-		if settled, err := d.tryThroughFlux(ctx, r, live); settled {
-			return d.options.Secrets.Error(err)
-		} else if err != nil {
-			object.Report(ctx, "going directly: %v", d.options.Secrets.Error(err))
-		}
-		if err := d.suspend(ctx, object.RefOf(live)); err != nil {
-			return err
-		}
-	}
-	d.bypassed.Store(true)
-	return d.direct.Apply(ctx, r)
-}
-
-// tryThroughFlux is settled when Flux has had its say: the release is ready, or itself at fault.
-func (d *Delivery) tryThroughFlux(ctx context.Context, r release.Release, live *unstructured.Unstructured) (settled bool, err error) {
-	if ready, _, _ := releaseReady("")(live); !ready || d.bypassed.Load() {
-		return false, nil
-	}
-	controllers, err := d.healthyControllers(ctx)
-	if len(controllers) == 0 {
-		return false, err
-	}
-	watched, stop := context.WithCancel(ctx)
-	lost := make(chan error, 1)
-	go func() {
-		defer stop()
-		lost <- forEach(watched, controllers, func(ctx context.Context, o *unstructured.Unstructured) error {
-			return d.client.Wait(object.WithReporter(ctx, nil), object.RefOf(o), func(o *unstructured.Unstructured) (bool, string, error) {
-				if up, why, _ := available(o); !up {
-					return false, "", errors.New(why)
-				}
-				return false, "available", nil
-			})
-		})
-	}()
-	err = d.apply(watched, r)
-	interrupted := watched.Err() != nil
-	stop()
-	if why := <-lost; err != nil && interrupted && ctx.Err() == nil {
-		return false, fmt.Errorf("lost Flux: %w", why)
-	}
-	return err == nil || ctx.Err() != nil || errors.Is(err, errHelmFailed), err
 }

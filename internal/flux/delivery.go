@@ -78,7 +78,11 @@ func (d *Delivery) Plan(ctx context.Context, r release.Release) ([]object.Change
 	if err != nil {
 		return nil, err
 	}
-	set, err := build(r, live, d.options)
+	found, err := d.situationOf(ctx, r, live)
+	if err != nil {
+		return nil, err
+	}
+	set, err := build(r, found, d.options)
 	if err != nil {
 		return nil, err
 	}

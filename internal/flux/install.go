@@ -44,6 +44,9 @@ func (d *Delivery) Install(ctx context.Context) error {
 	}
 	for _, stage := range [][]*unstructured.Unstructured{ground, deployments} {
 		err := forEach(ctx, stage, func(ctx context.Context, o *unstructured.Unstructured) error {
+			if stays, err := d.staysAsItIs(ctx, o); stays || err != nil {
+				return err
+			}
 			change, err := d.client.Apply(ctx, o, d.options.Owner)
 			if err != nil {
 				return err
@@ -63,12 +66,10 @@ func (d *Delivery) PlanInstall(ctx context.Context) (changes []object.Change, er
 		return nil, err
 	}
 	for _, o := range d.options.Manifests {
-		if o.GroupVersionKind() == gvr.Namespace {
-			if live, err := d.find(ctx, object.RefOf(o)); err != nil {
-				return nil, err
-			} else if live != nil {
-				continue
-			}
+		if stays, err := d.staysAsItIs(ctx, o); err != nil {
+			return nil, err
+		} else if stays {
+			continue
 		}
 		change, diffErr := d.client.Diff(ctx, o, d.options.Owner)
 		if err = errors.Join(err, diffErr); diffErr == nil && change.Writes() {
@@ -76,6 +77,15 @@ func (d *Delivery) PlanInstall(ctx context.Context) (changes []object.Change, er
 		}
 	}
 	return changes, err
+}
+
+// staysAsItIs reports whether o is a namespace that exists or, in a downgrade, a CRD that does.
+func (d *Delivery) staysAsItIs(ctx context.Context, o *unstructured.Unstructured) (bool, error) {
+	if kind := o.GroupVersionKind(); kind != gvr.Namespace && (kind != gvr.CRD || !d.options.Downgrade) {
+		return false, nil
+	}
+	live, err := d.find(ctx, object.RefOf(o))
+	return live != nil, err
 }
 
 // ensureNamespace leaves alone a namespace that exists, whoever made it.

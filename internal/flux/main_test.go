@@ -18,6 +18,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/pkg/templates"
 	"slipway.dev/slipway/test/harness"
+	"slipway.dev/slipway/test/leak"
 )
 
 type values = releasetest.Values
@@ -33,7 +34,7 @@ var (
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores may run at once.
 	_ = flag.Set("test.parallel", "8")
-	m.Run()
+	leak.Check(m)
 }
 
 // sharedCluster runs a Flux that is none of the tests' own. The sandbox deletes it when the process ends.

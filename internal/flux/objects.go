@@ -31,8 +31,6 @@ const (
 	deliveryLabel = "slipway.dev/delivery"
 	// revisionAnnotation holds the platform version for which a source was last refreshed.
 	revisionAnnotation = "slipway.dev/platform"
-	// sparedAnnotation holds a digest of the release that was written as a downgrade.
-	sparedAnnotation = "slipway.dev/crds-kept-for"
 
 	// sourceInterval can be long: versions are exact, and we ask when there is a new one.
 	sourceInterval = time.Hour
@@ -58,15 +56,15 @@ func (s *objectSet) secrets() []*unstructured.Unstructured {
 // Objects returns what Apply would write for a release, without a cluster or a
 // registry. So valuesFiles stay as they are, and names lack the owner's part.
 func Objects(r release.Release) ([]*unstructured.Unstructured, error) {
-	set, err := build(protect(r, Options{}), nil, Options{})
+	set, err := build(protect(r, Options{}), situation{}, Options{})
 	if err != nil {
 		return nil, err
 	}
 	return append(set.secrets(), set.repository, set.helmChart, set.helmRelease), nil
 }
 
-// build takes a prepared release, and its HelmRelease if there is one.
-func build(r release.Release, live *unstructured.Unstructured, o Options) (*objectSet, error) {
+// build takes a prepared release.
+func build(r release.Release, found situation, o Options) (*objectSet, error) {
 	s := &objectSet{}
 	s.addSources(r.Chart, o)
 
@@ -87,22 +85,11 @@ func build(r release.Release, live *unstructured.Unstructured, o Options) (*obje
 		singles := slices.DeleteFunc(spec.ValuesFrom, func(from helmv2.ValuesReference) bool { return !single(from) })
 		spec.Values, spec.ValuesFrom = nil, slices.Concat(documents, []helmv2.ValuesReference{{Kind: "Secret", Name: name}}, singles)
 	}
-	// A downgrade's treatment of CRDs lasts until the release changes again, whatever later runs are told.
-	content, spared := shortHash(spec.ChartRef, spec.Values, spec.ValuesFrom, spec.PostRenderers), false
-	if live != nil {
-		liveChart, _, _ := unstructured.NestedString(live.Object, "spec", "chartRef", "name")
-		mark := live.GetAnnotations()[sparedAnnotation]
-		spared = mark == content || (o.Downgrade || r.Downgrade) && (mark != "" || liveChart != spec.ChartRef.Name)
-	}
-	if spared {
-		spareCRDs(&spec)
-	}
+	annotations := found.guard(&spec, o.Downgrade || r.Downgrade)
 	s.helmRelease = s.object(helmReleaseKind, spec.StorageNamespace, r.Name, &helmv2.HelmRelease{Spec: spec})
 	// Flux would spend its first look on adding this, and come back only after its retry delay.
 	s.helmRelease.SetFinalizers([]string{helmv2.HelmReleaseFinalizer})
-	if spared {
-		s.helmRelease.SetAnnotations(map[string]string{sparedAnnotation: content})
-	}
+	s.helmRelease.SetAnnotations(annotations)
 	// Said outright, so that applying it resumes a suspended release.
 	s.errs = append(s.errs, unstructured.SetNestedField(s.helmRelease.Object, false, "spec", "suspend"))
 	return s, errors.Join(s.errs...)
@@ -131,6 +118,11 @@ func (s *objectSet) addSources(ref chart.Ref, o Options) {
 		Chart: ref.Name, Version: ref.Version, ValuesFiles: ref.ValuesFiles, Interval: interval,
 		SourceRef: sourcev1.LocalHelmChartSourceReference{Kind: sourcev1.HelmRepositoryKind, Name: name},
 	}})
+	// As with a HelmRelease, adding these would cost Flux a round. It never reconciles a registry, so that needs none.
+	s.helmChart.SetFinalizers([]string{sourcev1.SourceFinalizer})
+	if !source.IsOCI() {
+		s.repository.SetFinalizers([]string{sourcev1.SourceFinalizer})
+	}
 	if o.Revision != "" {
 		s.repository.SetAnnotations(map[string]string{revisionAnnotation: o.Revision})
 	}

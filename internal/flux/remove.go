@@ -80,17 +80,19 @@ func (d *Delivery) detach(ctx context.Context, live *unstructured.Unstructured) 
 // suspend returns when Flux has let go of a release, or is in no state to.
 func (d *Delivery) suspend(ctx context.Context, ref object.Ref) error {
 	live, err := d.find(ctx, ref)
-	if err != nil || live == nil || suspended(live) {
+	if err != nil || live == nil {
 		return err
 	}
 	before, err := read(live)
 	if err != nil {
 		return err
 	}
-	if _, err := d.client.Merge(ctx, ref, map[string]any{"spec": map[string]any{"suspend": true}}); err != nil {
-		return err
+	if !before.Spec.Suspend {
+		if _, err := d.client.Merge(ctx, ref, map[string]any{"spec": map[string]any{"suspend": true}}); err != nil {
+			return err
+		}
 	}
-	if before.observed() && !before.holds(fluxmeta.ReconcilingCondition) {
+	if before.observed() && (before.Spec.Suspend || !before.holds(fluxmeta.ReconcilingCondition)) {
 		return nil
 	}
 	if controllers, err := d.healthyControllers(ctx); len(controllers) == 0 {

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"fmt"
+	"strings"
 )
 
 // State is where a step stands.
@@ -41,6 +42,15 @@ func Report(ctx context.Context, message string) {
 	if step, ok := ctx.Value(stepKey{}).(string); ok {
 		emit(ctx, Event{Step: step, State: Running, Message: message})
 	}
+}
+
+// Some names the first few of many things, for a step's message.
+func Some(names []string) string {
+	const shown = 10
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }
 
 func emit(ctx context.Context, event Event) {

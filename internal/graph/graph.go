@@ -92,16 +92,6 @@ func Levels(steps []Step) [][]string {
 	return levels
 }
 
-// Reverse returns the steps with every dependency turned round, for removal. Names outside steps are dropped.
-func Reverse(steps []Step) []Step {
-	dependants, _ := edges(steps)
-	reversed := slices.Clone(steps)
-	for i := range reversed {
-		reversed[i].DependsOn = dependants[reversed[i].Name]
-	}
-	return reversed
-}
-
 // edges returns each step's dependants, and how many dependencies it has.
 func edges(steps []Step) (dependants map[string][]string, count map[string]int) {
 	dependants, count = map[string][]string{}, map[string]int{}

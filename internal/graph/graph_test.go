@@ -9,13 +9,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/test/leak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 func step(name string, err error, dependsOn ...string) Step {
 	return Step{Name: name, DependsOn: dependsOn, Run: func(context.Context) error { return err }}
@@ -36,10 +36,9 @@ func TestCheckReportsEveryFault(t *testing.T) {
 	assert.ErrorContains(t, err, `two steps are named "ingress"`)
 }
 
-func TestLevelsAndReverse(t *testing.T) {
+func TestLevels(t *testing.T) {
 	steps := []Step{step("c", nil, "a", "b"), step("b", nil, "a"), step("a", nil), step("z", nil)}
 	assert.Equal(t, [][]string{{"a", "z"}, {"b"}, {"c"}}, Levels(steps))
-	assert.Equal(t, [][]string{{"c", "z"}, {"b"}, {"a"}}, Levels(Reverse(steps)))
 }
 
 func TestIndependentStepsRunTogether(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -41,11 +43,15 @@ func Objects() ([]*unstructured.Unstructured, error) {
 }
 
 // Run applies Objects and returns when they are in force. It may be repeated, also over what the Helm chart installed.
+// It leaves a later release's objects alone: older CRDs would drop the newer fields from every record.
 func Run(ctx context.Context, admin *object.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	objects, err := Objects()
 	if err != nil {
+		return err
+	}
+	if later, err := superseded(ctx, admin, objects); later || err != nil {
 		return err
 	}
 	owner := object.Owner{ID: "slipway", Adopt: true}
@@ -69,15 +75,18 @@ func Run(ctx context.Context, admin *object.Client) error {
 	return nil
 }
 
-// Missing says what the admin cluster lacks before it can make clusters, and how to get it.
-func Missing(admin *object.Client) ([]string, error) {
-	groups, err := admin.Discovery().ServerGroups()
-	if err != nil {
-		return nil, err
+// revisionAnnotation, on one of the Objects, numbers them all.
+const revisionAnnotation = "slipway.dev/revision"
+
+func superseded(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) (bool, error) {
+	revision := func(o *unstructured.Unstructured) int {
+		n, _ := strconv.Atoi(o.GetAnnotations()[revisionAnnotation]) // None counts as the oldest.
+		return n
 	}
-	var names []string
-	for _, group := range groups.Groups {
-		names = append(names, group.Name)
+	ours := slices.MaxFunc(objects, func(a, b *unstructured.Unstructured) int { return revision(a) - revision(b) })
+	live, err := admin.Get(ctx, object.RefOf(ours))
+	if object.IsAbsent(err) {
+		return false, nil
 	}
-	return missingFrom(names), nil
+	return err == nil && revision(live) > revision(ours), err
 }

@@ -3,7 +3,22 @@ package install
 import (
 	"slices"
 	"strings"
+
+	"slipway.dev/slipway/pkg/object"
 )
+
+// Missing says what the admin cluster lacks before it can make clusters, and how to get it.
+func Missing(admin *object.Client) ([]string, error) {
+	groups, err := admin.Discovery().ServerGroups()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, group := range groups.Groups {
+		names = append(names, group.Name)
+	}
+	return missingFrom(names), nil
+}
 
 // missingFrom judges by API groups. Providers choose their own, but by convention an infrastructure provider's starts
 // with "infrastructure.".

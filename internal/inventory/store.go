@@ -45,8 +45,8 @@ func Open[T any](ctx context.Context, client *object.Client, name string) (*Stor
 func (s *Store[T]) read(ctx context.Context) error {
 	live := &corev1.ConfigMap{}
 	switch err := s.client.GetInto(ctx, s.ref, live); {
-	case object.IsAbsent(err):
-		s.live, s.content = nil, nil
+	// A state that was read before is a loss. Writing it afresh would keep only the change at hand.
+	case object.IsAbsent(err) && s.live == nil:
 		return nil
 	case err != nil:
 		return err
@@ -122,19 +122,30 @@ func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 	if err := encode(next, content); err != nil {
 		return err
 	}
-	stored, err := s.send(ctx, next)
-	if s.live == nil && apierrors.IsNotFound(err) {
-		namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: v1.SystemNamespace}}
-		if _, err := s.send(ctx, namespace); err != nil && !apierrors.IsAlreadyExists(err) {
+	if s.live == nil {
+		if err := s.makeNamespace(ctx); err != nil {
 			return err
 		}
-		stored, err = s.send(ctx, next)
 	}
+	stored, err := s.send(ctx, next)
 	if err != nil {
 		return err
 	}
 	next.ResourceVersion = stored.GetResourceVersion()
 	s.live, s.content = next, content
+	return nil
+}
+
+// makeNamespace asks first, because the API server pauses before it refuses a write to a namespace that is absent.
+// Whoever may not ask could not make it either.
+func (s *Store[T]) makeNamespace(ctx context.Context) error {
+	if _, err := s.client.Get(ctx, object.NewRef(gvr.Namespace, "", v1.SystemNamespace)); !apierrors.IsNotFound(err) {
+		return nil
+	}
+	namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: v1.SystemNamespace}}
+	if _, err := s.send(ctx, namespace); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
 	return nil
 }
 

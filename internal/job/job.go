@@ -60,8 +60,11 @@ func (j *Job) observe(ctx context.Context, client *object.Client, owner object.O
 		return nil, false, nil
 	case err != nil:
 		return nil, false, err
-	case !object.OwnedBy(live, owner.ID) && !owner.Adopt:
-		return nil, false, &object.ForeignError{Ref: j.Ref()}
+	case !object.OwnedBy(live, owner.ID):
+		// Replacing it takes the same right as applying over it. The server's refusal to edit a Job is beside the point.
+		if _, err := client.Diff(ctx, j.manifest, owner); err != nil && !object.IsRefusal(err) {
+			return nil, false, err
+		}
 	}
 	_, _, failure := object.Ready(live)
 	return live, failure == nil && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[digestAnnotation] == j.Digest, nil

@@ -40,16 +40,16 @@ func Acquire(ctx context.Context, client *object.Client, options Options) (*Leas
 	if err != nil {
 		return nil, err
 	}
-	l := &Lease{leases: typed.Leases(v1.SystemNamespace), duration: cmp.Or(options.Duration, DefaultDuration)}
 	ref := object.NewRef(gvr.Lease, v1.SystemNamespace, options.Name)
+	l := &Lease{client: client, ref: ref, leases: typed.Leases(v1.SystemNamespace), duration: cmp.Or(options.Duration, DefaultDuration)}
 	// The suffix keeps two goroutines of one process apart.
 	me := options.Holder + "_" + rand.String(6)
 
 	var lapsed *coordinationv1.Lease
-	for {
+	for first := true; ; first = false {
 		asked := time.Now()
 		err := client.Do(ctx, ref, func(ctx context.Context, _ dynamic.ResourceInterface) (err error) {
-			l.live, err = l.claim(ctx, options.Name, me, lapsed)
+			l.live, err = l.claim(ctx, options.Name, me, first, lapsed)
 			return err
 		})
 		if err != nil {
@@ -78,7 +78,7 @@ func Acquire(ctx context.Context, client *object.Client, options Options) (*Leas
 
 // claim creates the Lease, or takes over a lapsed one. It returns the Lease as it then is, which may be someone
 // else's, or nil if it has just gone.
-func (l *Lease) claim(ctx context.Context, name, me string, lapsed *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+func (l *Lease) claim(ctx context.Context, name, me string, first bool, lapsed *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	now := metav1.NowMicro()
 	want := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -88,6 +88,12 @@ func (l *Lease) claim(ctx context.Context, name, me string, lapsed *coordination
 			AcquireTime:          &now,
 			RenewTime:            &now,
 		},
+	}
+	// A Lease exists only during work, so it is usually free.
+	if first {
+		if live, err := l.leases.Create(ctx, want, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return live, err
+		}
 	}
 	live, err := l.leases.Get(ctx, name, metav1.GetOptions{})
 	switch {

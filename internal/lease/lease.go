@@ -4,6 +4,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
@@ -33,14 +35,17 @@ var (
 
 // Lease is a held Lease. The holder must Release it.
 type Lease struct {
+	client   *object.Client
+	ref      object.Ref
 	leases   coordination.LeaseInterface
 	duration time.Duration
-	live     *coordinationv1.Lease // Only keep touches it, and Release after keep has ended.
+	live     *coordinationv1.Lease // Only keep touches it, and End after keep has ended.
 	until    atomic.Pointer[time.Time]
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	keeping sync.WaitGroup
+	ended   bool
 }
 
 // Context ends when the Lease is lost or released, or when the context that acquired it ends.
@@ -54,16 +59,31 @@ func (l *Lease) Fence(cfg *rest.Config) *rest.Config {
 	return fenced
 }
 
-// Release ends the Lease's Context and deletes the Lease, so that the next holder need not wait. If that fails, the
-// Lease lapses by itself.
-func (l *Lease) Release() {
+// Release is End for a holder that can let the Lease lapse by itself.
+func (l *Lease) Release() { _ = l.End() }
+
+// End ends the Lease's Context and deletes the Lease, so that the next holder need not wait. It may be repeated.
+func (l *Lease) End() error {
 	l.cancel(context.Canceled)
 	l.keeping.Wait()
+	if l.ended {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), l.duration/3+time.Second)
 	defer cancel()
-	if l.refresh(ctx) == nil {
-		_ = l.leases.Delete(ctx, l.live.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &l.live.ResourceVersion}})
+	err := l.client.Do(ctx, l.ref, func(ctx context.Context, _ dynamic.ResourceInterface) error {
+		return object.OnConflict(func() error {
+			err := l.leases.Delete(ctx, l.ref.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &l.live.ResourceVersion}})
+			if apierrors.IsConflict(err) {
+				return cmp.Or(l.refresh(ctx), err)
+			}
+			return err
+		})
+	})
+	if l.ended = err == nil || errors.Is(err, ErrLost) || apierrors.IsNotFound(err); l.ended {
+		return nil
 	}
+	return fmt.Errorf("releasing %s: %w", l.ref, err)
 }
 
 // extend counts from before the request that renewed the Lease, and stops a fifth short of the time that others

@@ -4,8 +4,9 @@ import (
 	"context"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // lapseAssignment makes final the lapse of each assigned version that the record's author has since edited.
@@ -27,27 +28,20 @@ func (r *run) lapseAssignment(ctx context.Context) error {
 	if len(lapsed) == 0 {
 		return nil
 	}
-	return object.OnConflict(func() error {
-		live, _, err := reread(ctx, r.admin, r.record)
-		if err != nil {
-			return err
-		}
-		_, err = r.admin.Merge(ctx, object.RefOf(live), map[string]any{
-			"metadata": map[string]any{"resourceVersion": live.GetResourceVersion()},
+	return r.stored.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
+		return r.admin.Merge(ctx, RecordRef(keyOf(record)), map[string]any{
+			"metadata": map[string]any{"resourceVersion": record.ResourceVersion},
 			"spec":     map[string]any{"assigned": map[string]any{"overrides": lapsed}},
 		})
-		if err != nil {
-			return err
-		}
-		return errStale
 	})
 }
 
-// rollingBack reports whether a rollout is taking the platform back, which needs no consent from the record.
+// rollingBack reports whether a rollout is taking the platform back, which needs no consent from the record. One whose
+// assignment has lapsed is not, even if the record's author later writes the same version.
 func (r *run) rollingBack() bool {
 	assigned := r.record.Spec.Assigned
-	return assigned != nil && assigned.Rollback && r.record.Spec.Platform != nil &&
-		sameVersion(assigned.To.Platform, &r.record.Spec.Platform.VersionedRef)
+	return assigned != nil && assigned.Rollback && assigned.To.Platform != nil && r.written.Platform != nil &&
+		sameVersion(assigned.Overrides.Platform, r.written.Platform)
 }
 
 // mayDowngrade reports whether the platform may move to a lower version.

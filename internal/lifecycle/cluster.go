@@ -8,11 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/backoff"
+	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/remote"
 	"slipway.dev/slipway/pkg/gvr"
@@ -22,22 +23,16 @@ import (
 // cluster is a workload cluster whose API has answered.
 type cluster struct {
 	client *object.Client
-	hangUp func()
 	// version is the Kubernetes version that the bundle was rendered for.
 	version string
-}
-
-func (c *cluster) close() {
-	c.client.Close()
-	c.hangUp()
 }
 
 func isAdminCluster(record *v1.WorkloadCluster) bool {
 	return record.Spec.Existing != nil && record.Spec.Existing.AdminCluster
 }
 
-// clusterName is the name of the record's Cluster API Cluster, or "" if it has none.
-func clusterName(record *v1.WorkloadCluster) string {
+// ClusterName is the name of the record's Cluster API Cluster, or "" if it has none.
+func ClusterName(record *v1.WorkloadCluster) string {
 	switch existing := record.Spec.Existing; {
 	case existing == nil:
 		return record.Name
@@ -48,18 +43,9 @@ func clusterName(record *v1.WorkloadCluster) string {
 	}
 }
 
-// clusterRef names the record's Cluster API Cluster, if it has one and the admin cluster serves the kind.
-func (r *run) clusterRef() *object.Ref {
-	mapping, err := r.admin.Mapper().Find(schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"})
-	if err != nil || clusterName(r.record) == "" {
-		return nil
-	}
-	return new(object.NewRef(mapping.GroupVersionKind, r.record.Namespace, clusterName(r.record)))
-}
-
 // kubeconfigSecret says where a record's kubeconfig is. Cluster API fixes the name and key of the ones that it makes.
 func kubeconfigSecret(record *v1.WorkloadCluster) (ref object.Ref, key string) {
-	if name := clusterName(record); name != "" {
+	if name := ClusterName(record); name != "" {
 		return object.NewRef(gvr.Secret, record.Namespace, name+"-kubeconfig"), "value"
 	}
 	secret := record.Spec.Existing.KubeconfigSecret
@@ -101,24 +87,28 @@ func (e *Engine) Dial(ctx context.Context, record *v1.WorkloadCluster) (cfg *res
 
 // checkExisting refuses a record whose cluster cannot be found.
 func (r *run) checkExisting(ctx context.Context) error {
-	if name := clusterName(r.record); name != "" {
-		ref := r.clusterRef()
-		if ref == nil {
+	if name := ClusterName(r.record); name != "" {
+		switch _, err := machines.GetCluster(ctx, r.admin, r.record.Namespace, name); {
+		case meta.IsNoMatchError(err):
 			return problem.Field("spec.existing.cluster", "the admin cluster has no Cluster API; use existing.kubeconfigSecret")
+		case object.IsAbsent(err):
+			return problem.Field("spec.existing.cluster", "Cluster %s/%s does not exist; name a Cluster in the record's namespace", r.record.Namespace, name)
+		default:
+			return err
 		}
-		_, err := r.admin.Get(ctx, *ref)
-		if object.IsAbsent(err) {
-			return problem.Field("spec.existing.cluster", "%s does not exist; name a Cluster in the record's namespace", ref)
-		}
-		return err
 	}
-	_, hangUp, err := r.engine.Dial(ctx, r.record)
+	err := r.dial(ctx)
 	if object.IsAbsent(err) {
 		ref, _ := kubeconfigSecret(r.record)
 		return problem.Field("spec.existing.kubeconfigSecret", "%s does not exist; create it in the record's namespace", ref)
 	}
-	if err == nil {
-		hangUp()
+	return err
+}
+
+// dial reads the kubeconfig, unless the run has a connection already.
+func (r *run) dial(ctx context.Context) (err error) {
+	if r.route == nil {
+		r.route, r.hangUp, err = r.engine.Dial(ctx, r.record)
 	}
 	return err
 }
@@ -128,21 +118,45 @@ func (r *run) connect(ctx context.Context) error {
 	if r.cluster != nil {
 		return nil
 	}
+	if err := r.dial(ctx); err != nil {
+		return err
+	}
+	if err := remote.Ping(ctx, r.route); err != nil {
+		// The next attempt starts afresh, since the cluster may come up at another address.
+		r.hangUp()
+		r.route, r.hangUp = nil, nil
+		return err
+	}
+	client, err := object.NewClient(r.fence(r.route))
+	if err != nil {
+		return err
+	}
+	r.cluster = &cluster{client: client}
+	return nil
+}
+
+// askVersion asks the cluster's API for its version. It has its own connection, since it runs beside connect.
+func (r *run) askVersion(ctx context.Context) (string, error) {
 	cfg, hangUp, err := r.engine.Dial(ctx, r.record)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if err := remote.Ping(ctx, cfg); err != nil {
-		hangUp()
-		return err
-	}
-	client, err := object.NewClient(r.fence(cfg))
+	defer hangUp()
+	client, err := object.NewClient(cfg)
 	if err != nil {
-		hangUp()
-		return err
+		return "", err
 	}
-	r.cluster = &cluster{client: client, hangUp: hangUp}
-	return nil
+	defer client.Close()
+	defer context.AfterFunc(ctx, client.Close)()
+	return serverVersion(client)
+}
+
+func serverVersion(client *object.Client) (string, error) {
+	version, err := client.Discovery().ServerVersion()
+	if err != nil {
+		return "", fmt.Errorf("reading the cluster's version: %w", err)
+	}
+	return version.GitVersion, nil
 }
 
 // keepConnecting tries until the API answers, telling failed about each failure. A server that is down cannot be watched.

@@ -17,8 +17,9 @@ import (
 // errDoneByOther says that the Lease's holder has done all that a run with NoWait would.
 var errDoneByOther = errors.New("done by the Lease's holder")
 
-// acquire takes the cluster's Lease. While another has it, acquire relays that holder's progress from the status.
-func (e *Engine) acquire(ctx context.Context, key types.NamespacedName, options Options) (*lease.Lease, error) {
+// acquire takes the cluster's Lease. While another has it, acquire relays that holder's progress from the status,
+// and forgets any check that the holder's work may outdate.
+func (e *Engine) acquire(ctx context.Context, key types.NamespacedName, options *Options) (*lease.Lease, error) {
 	contending, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { giveUp(ctx.Err()) })()
 
@@ -34,6 +35,7 @@ func (e *Engine) acquire(ctx context.Context, key types.NamespacedName, options 
 		Duration: e.LeaseDuration,
 		Yield:    options.Yield,
 		Waiting: func(holder string) {
+			options.Checked = nil
 			message := strings.TrimRight(holder[:strings.LastIndex(holder, "_")+1], "_") + " is at work"
 			if record, err := e.Get(contending, key); err == nil && record.Status.ObservedGeneration == record.Generation {
 				if ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady); ready != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,15 +24,17 @@ func (e *Engine) Converge(ctx context.Context, key types.NamespacedName, options
 		if ctx.Err() != nil || (!errors.Is(err, errStale) && !errors.Is(err, lease.ErrLost)) {
 			return record, err
 		}
+		options.Checked = nil
 		e.Log.DebugContext(ctx, "starting again", "cluster", key, "reason", err)
 	}
 }
 
 func (e *Engine) withLease(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
+	// A record that is gone gets no Lease, since nobody would clear one that a kill left behind.
 	if _, err := e.Get(ctx, key); err != nil {
 		return nil, ignoreAbsent(err)
 	}
-	held, err := e.acquire(ctx, key, options)
+	held, err := e.acquire(ctx, key, &options)
 	if err != nil && !errors.Is(err, errDoneByOther) {
 		return nil, err
 	}
@@ -62,8 +65,10 @@ func (e *Engine) withLease(ctx context.Context, key types.NamespacedName, option
 	if record, err = r.track(work, held.Context()); err != nil || !r.unclaimed {
 		return record, err
 	}
-	held.Release()
-	return nil, e.dropFinalizer(ctx, r.record)
+	if err := held.End(); err != nil {
+		return r.record, err
+	}
+	return nil, dropFinalizer(ctx, e.Admin, r.stored.latest())
 }
 
 // track does the run's work and keeps the status current, also after work ends, for as long as leased lasts.
@@ -96,7 +101,18 @@ func (r *run) track(work, leased context.Context) (*v1.WorkloadCluster, error) {
 	}
 }
 
+// watchDelay spares a run that finds all well, and so ends soon, a watch. Its last look at the status shows any change.
+const watchDelay = time.Second
+
+// waitForChange returns nil when the record has changed. A removal is watched from the start.
 func (r *run) waitForChange(ctx context.Context) error {
+	if r.record.DeletionTimestamp == nil {
+		select {
+		case <-time.After(watchDelay):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 	return r.admin.Wait(object.WithReporter(ctx, nil), RecordRef(keyOf(r.record)), func(live *unstructured.Unstructured) (bool, string, error) {
 		return changed(r.record, live), "", nil
 	})

@@ -42,9 +42,13 @@ type Options struct {
 	CleanupTimeout time.Duration
 	// Progress gets each change of a step, one at a time, with secrets masked.
 	Progress func(v1.StepStatus)
+	// Checked spares the run a check of the workload side that was just made, if no other run came between.
+	Checked *Checked
 
 	// readyAt is a generation whose readiness carries over to the next, because only a hold differs between them.
 	readyAt int64
+	// lenient passes over a name in Only that is no step, as that of a hold may be.
+	lenient bool
 }
 
 // Sources are used in place of the published template and platform.

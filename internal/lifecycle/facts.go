@@ -3,51 +3,61 @@ package lifecycle
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/platform"
-	"slipway.dev/slipway/pkg/object"
 )
 
-// facts returns what a bundle sees as .Cluster. The Kubernetes version is the record's where it has one, so that a
+// facts returns what a bundle sees as .Cluster. The Kubernetes version is the record's where that counts, so that a
 // bundle renders the same before, during and after an upgrade.
-func (r *run) facts(ctx context.Context) (platform.Cluster, error) {
-	facts := recordFacts(r.record, r.cluster.client.Config().Host)
-	if name := clusterName(r.record); name != "" {
-		observed, err := machines.Observe(ctx, r.admin, r.record.Namespace, name)
+func (r *run) facts(ctx context.Context) (facts platform.Cluster, err error) {
+	facts = RecordFacts(r.record, r.cluster.client.Config().Host)
+	if name := ClusterName(r.record); name != "" {
+		live, err := machines.GetCluster(ctx, r.admin, r.record.Namespace, name)
 		if err != nil {
 			return facts, err
 		}
-		facts.PodCIDRs, facts.ServiceCIDRs = observed.PodCIDRs, observed.ServiceCIDRs
+		facts.PodCIDRs, facts.ServiceCIDRs = CIDRs(live)
 	}
-	if facts.KubernetesVersion == "" {
-		version, err := r.cluster.client.Discovery().ServerVersion()
-		if err != nil {
-			return facts, fmt.Errorf("reading the cluster's version: %w", err)
-		}
-		facts.KubernetesVersion = version.GitVersion
+	if !r.setsVersion() {
+		facts.KubernetesVersion, err = serverVersion(r.cluster.client)
 	}
 	r.cluster.version = facts.KubernetesVersion
-	return facts, nil
+	return facts, err
+}
+
+// setsVersion reports whether the record chooses the cluster's Kubernetes version. It does not for an existing cluster,
+// or with a template that leaves the version to the provider.
+func (r *run) setsVersion() bool {
+	if r.desired == nil {
+		return r.record.Spec.Template != nil
+	}
+	return capi.SameRelease(capi.Set(r.desired.Objects).Version(), r.record.Spec.KubernetesVersion)
+}
+
+// CIDRs returns the networks of a Cluster.
+func CIDRs(cluster *unstructured.Unstructured) (pods, services []string) {
+	pods, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "pods", "cidrBlocks")
+	services, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "services", "cidrBlocks")
+	return pods, services
 }
 
 // standInFacts returns facts for a cluster that cannot be asked. Desired may be nil.
 func standInFacts(record *v1.WorkloadCluster, desired *machines.Desired) platform.Cluster {
-	facts := recordFacts(record, "https://"+record.Name+".invalid:6443")
+	facts := RecordFacts(record, "https://"+record.Name+".invalid:6443")
 	if desired != nil {
-		manifest := clusterManifest(desired).Object
-		facts.PodCIDRs, _, _ = unstructured.NestedStringSlice(manifest, "spec", "clusterNetwork", "pods", "cidrBlocks")
-		facts.ServiceCIDRs, _, _ = unstructured.NestedStringSlice(manifest, "spec", "clusterNetwork", "services", "cidrBlocks")
+		facts.PodCIDRs, facts.ServiceCIDRs = CIDRs(capi.Set(desired.Objects).Cluster())
 	}
 	return facts
 }
 
-func recordFacts(record *v1.WorkloadCluster, endpoint string) platform.Cluster {
+// RecordFacts returns the facts that follow from a record and the address of its cluster.
+func RecordFacts(record *v1.WorkloadCluster, endpoint string) platform.Cluster {
 	facts := platform.Cluster{
 		Name:              record.Name,
 		Namespace:         record.Namespace,
@@ -62,14 +72,4 @@ func recordFacts(record *v1.WorkloadCluster, endpoint string) platform.Cluster {
 		facts.ImagePullSecrets = append(facts.ImagePullSecrets, secret.Name)
 	}
 	return facts
-}
-
-// clusterManifest returns the Cluster among the rendered objects. Rendering refuses a template that has none.
-func clusterManifest(desired *machines.Desired) *unstructured.Unstructured {
-	for _, o := range desired.Objects {
-		if object.RefOf(o).Same(desired.Cluster) {
-			return o
-		}
-	}
-	return &unstructured.Unstructured{Object: map[string]any{}}
 }

@@ -19,6 +19,9 @@ func (e *Engine) Hold(ctx context.Context, key types.NamespacedName, hold v1.Hol
 	if err != nil {
 		return err
 	}
+	if record.DeletionTimestamp != nil {
+		return holdsFixed(key)
+	}
 	r, err := e.newRun(record, Options{}, unfenced)
 	if err != nil {
 		return err
@@ -65,11 +68,14 @@ func (e *Engine) Unhold(ctx context.Context, key types.NamespacedName, step stri
 // editHolds patches the list under a manager other than any door's, so that applying the record again keeps it.
 // It returns the options of the run that carries the change out.
 func (e *Engine) editHolds(ctx context.Context, key types.NamespacedName, step string, edit func([]v1.Hold) []v1.Hold) (Options, error) {
-	options := Options{Only: []string{step}}
+	options := Options{Only: []string{step}, lenient: true}
 	err := object.OnConflict(func() error {
 		record, err := e.Get(ctx, key)
 		if err != nil {
 			return err
+		}
+		if record.DeletionTimestamp != nil { // The run that follows would go on with the removal.
+			return holdsFixed(key)
 		}
 		if options.readyAt = 0; record.IsReady() {
 			options.readyAt = record.Generation
@@ -81,6 +87,10 @@ func (e *Engine) editHolds(ctx context.Context, key types.NamespacedName, step s
 		return err
 	})
 	return options, err
+}
+
+func holdsFixed(key types.NamespacedName) error {
+	return problem.New("%s is being deleted, so its holds cannot change", RecordRef(key))
 }
 
 func without(holds []v1.Hold, step string) []v1.Hold {

@@ -26,22 +26,6 @@ func WithCharts(ctx context.Context, charts *chart.Fetcher) context.Context {
 	return context.WithValue(ctx, chartsKey{}, charts)
 }
 
-// Check runs every check that a run would make before its first write, on a record that need not be stored.
-func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options Options) error {
-	if record.Spec.Suspend {
-		return nil // Suspending is what people do when all else is broken.
-	}
-	r, err := e.newRun(record, options, unfenced)
-	if err != nil {
-		return err
-	}
-	defer r.close()
-	if err = r.prepare(ctx, sources); err == nil && r.workload != nil {
-		err = r.workload.Check(ctx)
-	}
-	return r.hidden.Error(err)
-}
-
 // Plan says what a run would change, for a record that need not be stored. It writes nothing.
 func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
 	r, err := e.newRun(record, Options{}, unfenced)
@@ -106,7 +90,7 @@ func (r *run) presentable(changes []object.Change) []object.Change {
 	var shown []object.Change
 	for _, change := range changes {
 		if change.Action != object.Unchanged {
-			change.Note, change.Diff, change.Object = r.hidden.String(change.Note), r.hidden.String(change.Diff), nil
+			change.Note, change.Diff, change.Object = r.hidden.String(change.Note), r.hidden.Diff(change.Diff), nil
 			shown = append(shown, change)
 		}
 	}

@@ -27,7 +27,8 @@ func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
 	if ctx.Err() != nil || last == nil || last.Status == conditionStatus(failure == nil) {
 		return failure
 	}
-	_, err = editStatus(ctx, e.Admin, record, func(status *v1.WorkloadClusterStatus) { probed(status, failure) })
+	stored := &storedRecord{admin: e.Admin, last: record}
+	_, err = stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { probed(status, failure) })
 	if errors.Is(err, errStale) {
 		return failure
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,81 +20,113 @@ import (
 // errStale ends a run whose record has changed or gone.
 var errStale = errors.New("the record changed")
 
-// reread returns the record as it now is, or errStale if it is no longer the one that the run began with.
-func reread(ctx context.Context, admin *object.Client, began *v1.WorkloadCluster) (*unstructured.Unstructured, *v1.WorkloadCluster, error) {
-	live, err := admin.Get(ctx, RecordRef(keyOf(began)))
-	if object.IsAbsent(err) || (err == nil && changed(began, live)) {
-		return nil, nil, errStale
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	record := &v1.WorkloadCluster{}
-	return live, record, object.Into(live, record)
-}
-
 // changed reports whether live is another record than began, or has another spec. Deletion also raises the generation.
 func changed(began *v1.WorkloadCluster, live *unstructured.Unstructured) bool {
 	return live == nil || live.GetUID() != began.UID || live.GetGeneration() != began.Generation
 }
 
-// editMetadata changes the record's finalizers or ID, and writes only if edit changed them.
-func (r *run) editMetadata(ctx context.Context, edit func(*metav1.ObjectMeta)) error {
-	differs := func(before *metav1.ObjectMeta) (*metav1.ObjectMeta, bool) {
-		after := before.DeepCopy()
-		edit(after)
-		return after, !slices.Equal(before.Finalizers, after.Finalizers) || before.Annotations[v1.IDAnnotation] != after.Annotations[v1.IDAnnotation]
+// storedRecord edits one generation of a record, and returns errStale once there is another. Each write is conditional
+// on the copy that it was made from, so none needs a read before it.
+type storedRecord struct {
+	admin *object.Client
+
+	mu   sync.Mutex
+	last *v1.WorkloadCluster
+}
+
+// latest returns the record as it was last read or written.
+func (s *storedRecord) latest() *v1.WorkloadCluster {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last.DeepCopy()
+}
+
+// confirm reads the record again.
+func (s *storedRecord) confirm(ctx context.Context) error {
+	live, err := s.admin.Get(ctx, RecordRef(keyOf(s.latest())))
+	if ignoreAbsent(err) != nil {
+		return err
 	}
-	if _, needed := differs(&r.record.ObjectMeta); !needed {
+	return s.keep(live)
+}
+
+func (s *storedRecord) keep(live *unstructured.Unstructured) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if changed(s.last, live) {
+		return errStale
+	}
+	record := &v1.WorkloadCluster{}
+	if err := object.Into(live, record); err != nil {
+		return err
+	}
+	s.last = record
+	return nil
+}
+
+// edit gives write a copy of the record. Write returns the server's answer, or nil if it has nothing to change, which
+// counts only for a copy that was just read.
+func (s *storedRecord) edit(ctx context.Context, write func(*v1.WorkloadCluster) (*unstructured.Unstructured, error)) error {
+	written, err := write(s.latest())
+	if (written == nil && err == nil) || apierrors.IsConflict(err) || object.IsAbsent(err) {
+		err = object.OnConflict(func() (err error) {
+			if err = s.confirm(ctx); err == nil {
+				written, err = write(s.latest())
+			}
+			return err
+		})
+	}
+	if err != nil || written == nil {
+		return err
+	}
+	return s.keep(written)
+}
+
+// editMetadata changes the record's finalizers or ID, and makes no request if they are as edit leaves them.
+func (s *storedRecord) editMetadata(ctx context.Context, edit func(*metav1.ObjectMeta)) error {
+	changes := func(record *v1.WorkloadCluster) bool {
+		before := record.ObjectMeta.DeepCopy()
+		edit(&record.ObjectMeta)
+		return !slices.Equal(before.Finalizers, record.Finalizers) || before.Annotations[v1.IDAnnotation] != record.Annotations[v1.IDAnnotation]
+	}
+	if !changes(s.latest()) {
 		return nil
 	}
-	return object.OnConflict(func() error {
-		_, record, err := reread(ctx, r.admin, r.record)
-		if err != nil {
-			return err
-		}
-		after, needed := differs(&record.ObjectMeta)
-		if !needed {
-			return nil
+	return s.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
+		if !changes(record) {
+			return nil, nil
 		}
 		var id any
-		if value, set := after.Annotations[v1.IDAnnotation]; set {
+		if value, set := record.Annotations[v1.IDAnnotation]; set {
 			id = value
 		}
-		_, err = r.admin.Merge(ctx, RecordRef(keyOf(record)), map[string]any{"metadata": map[string]any{
+		return s.admin.Merge(ctx, RecordRef(keyOf(record)), map[string]any{"metadata": map[string]any{
 			"resourceVersion": record.ResourceVersion,
-			"finalizers":      after.Finalizers,
+			"finalizers":      record.Finalizers,
 			"annotations":     map[string]any{v1.IDAnnotation: id},
 		}})
-		return err
 	})
 }
 
 // editStatus stores the status as edit leaves it, if that is a change, and returns the record.
-func editStatus(ctx context.Context, admin *object.Client, began *v1.WorkloadCluster, edit func(*v1.WorkloadClusterStatus)) (*v1.WorkloadCluster, error) {
-	var result *v1.WorkloadCluster
-	err := object.OnConflict(func() error {
-		live, record, err := reread(ctx, admin, began)
-		if err != nil {
-			return err
+func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClusterStatus)) (*v1.WorkloadCluster, error) {
+	err := s.edit(ctx, func(record *v1.WorkloadCluster) (written *unstructured.Unstructured, err error) {
+		before := record.Status.DeepCopy()
+		if edit(&record.Status); equality.Semantic.DeepEqual(*before, record.Status) {
+			return nil, nil
 		}
-		result = record.DeepCopy()
-		if edit(&result.Status); equality.Semantic.DeepEqual(record.Status, result.Status) {
-			return nil
+		next := &unstructured.Unstructured{}
+		if next.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(record); err != nil {
+			return nil, err
 		}
-		if live.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&result.Status); err != nil {
-			return err
-		}
-		return admin.Do(ctx, object.RefOf(live), func(ctx context.Context, records dynamic.ResourceInterface) error {
-			stored, err := records.UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: object.FieldManager})
-			if err == nil {
-				result.ResourceVersion = stored.GetResourceVersion()
-			}
+		err = s.admin.Do(ctx, RecordRef(keyOf(record)), func(ctx context.Context, records dynamic.ResourceInterface) (err error) {
+			written, err = records.UpdateStatus(ctx, next, metav1.UpdateOptions{FieldManager: object.FieldManager})
 			return err
 		})
+		return written, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return result, nil
+	return s.latest(), nil
 }

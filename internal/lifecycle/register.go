@@ -12,14 +12,7 @@ import (
 )
 
 func (r *run) registrar() *registration.Registrar {
-	return &registration.Registrar{Admin: r.admin, Owner: r.owner(), Record: r.record, Cluster: r.clusterRef(), Secrets: r.hidden}
-}
-
-func (r *run) prepareRegistration() error {
-	if len(r.record.Spec.Register) == 0 {
-		return nil
-	}
-	return r.registrar().Check()
+	return &registration.Registrar{Admin: r.admin, Owner: r.owner(), Record: r.record, ClusterName: ClusterName(r.record), Secrets: r.hidden}
 }
 
 func (r *run) registrationSteps() []graph.Step {

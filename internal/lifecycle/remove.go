@@ -10,15 +10,20 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/backoff"
 	"slipway.dev/slipway/internal/graph"
 	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-const defaultCleanupTimeout = 5 * time.Minute
+const (
+	defaultCleanupTimeout = 5 * time.Minute
+	teardownAttempts      = 10
+)
 
 // remove works from the stored state alone, so that a broken template, platform or Secret cannot keep a cluster alive.
 func (r *run) remove(ctx context.Context) error {
@@ -35,13 +40,14 @@ func (r *run) remove(ctx context.Context) error {
 	}
 	destroy := r.record.Spec.DeletionPolicy == v1.DeletionDelete && r.record.Spec.Template != nil && !uninstalling
 	if err := r.openState(ctx); err != nil {
-		if destroy && problem.Is(err) {
+		return err
+	}
+	if r.id, err = identify(r.record, r.found); err != nil {
+		if destroy {
 			return fmt.Errorf("%w. To drop the record and leave the cluster as it is, set spec.deletionPolicy to Orphan", err)
 		}
-		// With no state there is nothing to let go of. State that exists but cannot be read is not ours to drop.
-		if !problem.Is(err) || r.store.Found() || !r.stateAbsent(ctx) {
-			return err
-		}
+		r.unclaimed = true // It has no state to let go of, and another record's must stay.
+		return nil
 	}
 	if !destroy {
 		if err := r.orphan(ctx, uninstalling); err != nil {
@@ -53,11 +59,6 @@ func (r *run) remove(ctx context.Context) error {
 		return err
 	}
 	return r.unclaim(ctx)
-}
-
-func (r *run) stateAbsent(ctx context.Context) bool {
-	_, err := r.admin.Get(ctx, object.NewRef(gvr.ConfigMap, v1.SystemNamespace, stateName(keyOf(r.record))))
-	return object.IsAbsent(err)
 }
 
 // uninstalling reports whether the record is going only because its CRD is. Nobody means that to destroy a fleet.
@@ -97,6 +98,10 @@ func (r *run) removalSteps() []graph.Step {
 		})},
 		{Name: stepCleanUp, Run: r.cleanUp},
 		{Name: stepDeleteMachines, Run: within(requestsTimeout, func(ctx context.Context) error {
+			// The watch may lag, and a policy that has become Orphan during the clean-up must win.
+			if err := r.stored.confirm(ctx); err != nil {
+				return err
+			}
 			return machines.StartRemoval(ctx, r.admin, r.owner(), stored.Machines)
 		})},
 	}
@@ -113,11 +118,7 @@ func (r *run) removalSteps() []graph.Step {
 
 // ourCluster returns the Cluster that this record made, or nil if there is none.
 func (r *run) ourCluster(ctx context.Context) (*unstructured.Unstructured, error) {
-	ref := r.clusterRef()
-	if ref == nil {
-		return nil, nil
-	}
-	live, err := r.admin.Get(ctx, *ref)
+	live, err := machines.GetCluster(ctx, r.admin, r.record.Namespace, r.record.Name)
 	if err != nil || !object.OwnedBy(live, r.id) {
 		return nil, ignoreAbsent(err)
 	}
@@ -130,8 +131,7 @@ func (r *run) checkNotPaused(ctx context.Context) error {
 	if live == nil {
 		return err
 	}
-	paused, _, _ := unstructured.NestedBool(live.Object, "spec", "paused")
-	if _, annotated := live.GetAnnotations()["cluster.x-k8s.io/paused"]; paused || annotated {
+	if capi.Paused(live) {
 		return fmt.Errorf("%s is paused, so nothing was removed; unpause it, or set spec.deletionPolicy to Orphan", object.RefOf(live))
 	}
 	return nil
@@ -170,5 +170,13 @@ func (r *run) tearDown(ctx context.Context) error {
 	}
 	// Discovery and Helm do not heed the deadline, but they cannot outlast their client.
 	defer context.AfterFunc(ctx, r.cluster.client.Close)()
-	return workload.Teardown(ctx, r.cluster.client, workload.TeardownOptions{ID: r.id, DeleteVolumes: r.record.Spec.Allows(v1.AllowDeleteVolumes)})
+	options := workload.TeardownOptions{ID: r.id, DeleteVolumes: r.record.Spec.Allows(v1.AllowDeleteVolumes)}
+	// This is the last chance, so a failure is tried again: it may be one lost request.
+	pace := backoff.Backoff{First: 200 * time.Millisecond, Most: 5 * time.Second}
+	for attempt := 1; ; attempt++ {
+		err := workload.Teardown(ctx, r.cluster.client, options)
+		if err == nil || problem.Is(err) || attempt == teardownAttempts || !pace.Pause(ctx) {
+			return err
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines"
+	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/registration"
 	"slipway.dev/slipway/internal/workload"
@@ -71,7 +72,7 @@ func fitCluster(record *v1.WorkloadCluster, desired *machines.Desired) error {
 	if name := desired.Cluster.Name; name != record.Name {
 		return problem.Field("spec.template", "%s names its Cluster %q, and not after the record; give the record that name, or use ${CLUSTER_NAME} in the template", record.Spec.Template, name)
 	}
-	return registration.PreventReimport(record, clusterManifest(desired))
+	return registration.PreventReimport(record, capi.Set(desired.Objects).Cluster())
 }
 
 func builtin(want v1.VersionedRef) (*v1.ClusterTemplate, error) {

@@ -48,6 +48,17 @@ func (s *secretReader) read(ctx context.Context, name string) (*corev1.Secret, e
 	return secret, nil
 }
 
+// versions returns the resource version of each Secret that has been read.
+func (s *secretReader) versions() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	versions := map[string]string{}
+	for name, secret := range s.seen {
+		versions[name] = secret.ResourceVersion
+	}
+	return versions
+}
+
 // secretVariables merges the record's variablesFrom.
 func (r *run) secretVariables(ctx context.Context) (map[string]string, error) {
 	variables := map[string]string{}

@@ -1,18 +1,13 @@
 package lifecycle
 
 import (
-	"context"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/internal/inventory"
 	"slipway.dev/slipway/internal/machines"
-	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/registration"
 )
 
@@ -21,6 +16,9 @@ import (
 type state struct {
 	ID     string `json:"id"`
 	Record string `json:"record"`
+	// UID is the record's as last seen. It only vouches for a record that lacks its ID, as after a kill or a
+	// "kubectl replace"; the ID is what survives a restore.
+	UID types.UID `json:"uid,omitempty"`
 
 	Machines      machines.State       `json:"machines,omitzero"`
 	Registrations []registration.Entry `json:"registrations,omitempty"`
@@ -61,66 +59,3 @@ func sameVersion(a, b *v1.VersionedRef) bool { return a == b || (a != nil && b !
 
 // stateName names a record's state and its Lease. Neither part of a key can hold a dot, so no two records share it.
 func stateName(key types.NamespacedName) string { return "cluster." + key.Namespace + "." + key.Name }
-
-// openState reads the record's state and settles its ID.
-func (r *run) openState(ctx context.Context) (err error) {
-	name := stateName(keyOf(r.record))
-	if r.store, err = inventory.Open[state](ctx, r.admin, name); err != nil {
-		return err
-	}
-	stored, marked := r.store.Get().ID, r.record.Annotations[v1.IDAnnotation]
-	switch {
-	case stored == "" && marked == "":
-		r.id = rand.String(16)
-	case stored == "":
-		return problem.New("the record has been applied before, but its state, ConfigMap %s/%s, is missing; restore it from a backup. "+
-			"If this record is a copy of another, remove its annotation %s", v1.SystemNamespace, name, v1.IDAnnotation)
-	case marked != "" && marked != stored:
-		return problem.New("the record's ID is %s, but its state, ConfigMap %s/%s, has ID %s; restore both from the same backup",
-			marked, v1.SystemNamespace, name, stored)
-	default:
-		r.id = stored
-	}
-	return nil
-}
-
-// claim makes the first writes of a run. In this order, a kill between any two leaves no state without a finalizer
-// to remove it, and no ID without its state.
-func (r *run) claim(ctx context.Context) error {
-	err := r.editMetadata(ctx, func(m *metav1.ObjectMeta) {
-		if !slices.Contains(m.Finalizers, v1.Finalizer) {
-			m.Finalizers = append(m.Finalizers, v1.Finalizer)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	err = r.store.Update(ctx, func(s *state) {
-		s.ID, s.Record, s.Target = r.id, keyOf(r.record).String(), r.record.Spec.Written()
-	})
-	if err != nil {
-		return err
-	}
-	return r.editMetadata(ctx, func(m *metav1.ObjectMeta) { metav1.SetMetaDataAnnotation(m, v1.IDAnnotation, r.id) })
-}
-
-// unclaim undoes claim, in reverse order, but for the finalizer.
-func (r *run) unclaim(ctx context.Context) error {
-	if err := r.editMetadata(ctx, func(m *metav1.ObjectMeta) { delete(m.Annotations, v1.IDAnnotation) }); err != nil {
-		return err
-	}
-	if err := r.store.Delete(ctx); err != nil {
-		return err
-	}
-	r.unclaimed = true
-	return nil
-}
-
-// dropFinalizer lets an unclaimed record go. It comes after the Lease is released: once the record is gone, nobody
-// would clear a Lease that a kill left behind.
-func (e *Engine) dropFinalizer(ctx context.Context, record *v1.WorkloadCluster) error {
-	unleased := &run{record: record, admin: e.Admin}
-	return unleased.editMetadata(ctx, func(m *metav1.ObjectMeta) {
-		m.Finalizers = slices.DeleteFunc(m.Finalizers, func(f string) bool { return f == v1.Finalizer })
-	})
-}

@@ -30,6 +30,7 @@ type observation struct {
 	suspended   string // Why the run did nothing.
 
 	failure  error // The run ended with this.
+	ended    bool  // The run did all that it was asked to.
 	complete bool  // The run did everything.
 	partial  bool  // The run was limited to some of the bundle's steps.
 	carried  bool  // The run only changed a hold of a ready cluster.
@@ -100,7 +101,7 @@ func (o observation) verdict(record *v1.WorkloadCluster) (reason, message string
 // progress is one sentence on how far the run has got, and on the step that most needs attention.
 func (o observation) progress() string {
 	summary := fmt.Sprintf("%d of %d steps are done", o.count(done), len(o.steps))
-	if o.count(done) == len(o.steps) {
+	if o.ended {
 		return "the record is stored; the operator or the next apply does the rest"
 	}
 	for _, step := range o.unfinished() {

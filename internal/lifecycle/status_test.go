@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/problem"
 )
 
@@ -100,4 +103,42 @@ func TestOneStepDoesNotMakeThePlatformReady(t *testing.T) {
 func TestACheckThatPanicsEndsTheRun(t *testing.T) {
 	withNoClient := &run{record: &v1.WorkloadCluster{}}
 	assert.ErrorContains(t, withNoClient.apply(t.Context(), nil), "panic")
+}
+
+func TestProgressIsWrittenWhenStepsStandStillOrHaveLongBeenBusy(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		moved, written time.Duration
+		quiet, due     bool
+	}{
+		"a quick run":                {moved: stillPeriod / 2, written: 3 * time.Second},
+		"a wait":                     {moved: stillPeriod, written: stillPeriod, due: true},
+		"a long run":                 {written: busyPeriod, due: true},
+		"a check of a ready cluster": {moved: stillPeriod, written: busyPeriod, quiet: true},
+	} {
+		tracked := &tracker{dirty: true, quiet: c.quiet, moved: now.Add(-c.moved), written: now.Add(-c.written), waiting: map[string]time.Time{"web": now.Add(-c.moved)}}
+		_, due := tracked.due(now)
+		assert.Equal(t, c.due, due, name)
+	}
+}
+
+func TestTheRecordsVersionCountsOnlyIfTheTemplatePassesItOn(t *testing.T) {
+	for spec, want := range map[string]bool{`{version: "${KUBERNETES_VERSION}"}`: true, "{project: shop}": false} {
+		template, err := machines.LoadTemplate("managed.yaml", []byte(`
+{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: c}, spec: {controlPlaneRef: {apiGroup: example.com, kind: ManagedControlPlane, name: c}}}
+---
+{apiVersion: example.com/v1, kind: ManagedControlPlane, metadata: {name: c}, spec: `+spec+"}"))
+		require.NoError(t, err)
+		r := &run{record: &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.WorkloadClusterSpec{Template: &template.Spec.VersionedRef, KubernetesVersion: "v1.34.3"}}}
+		r.desired, err = renderMachines(t.Context(), r.record, template)
+		require.NoError(t, err)
+		assert.Equal(t, want, r.setsVersion(), spec)
+	}
+}
+
+func TestOnlyARunThatHasEndedLeavesTheRestToOthers(t *testing.T) {
+	seen := observation{steps: stepsIn(v1.StepReady, stepCheck)}
+	assert.Equal(t, "1 of 1 steps are done", seen.progress())
+	seen.ended = true
+	assert.Contains(t, seen.progress(), "the next apply does the rest")
 }

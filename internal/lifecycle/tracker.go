@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// statusPeriod is the least time between two writes of a status.
-	statusPeriod = time.Second
+	// A run's progress is written once its steps have stood waiting for stillPeriod, and every busyPeriod while they
+	// keep moving. So a quick run writes only its outcome.
+	stillPeriod = time.Second
+	busyPeriod  = 5 * time.Second
 	// quietPeriod is how long a step of a ready cluster may wait before the status shows it. A run that finds all well
 	// must write nothing.
 	quietPeriod = 5 * time.Second
@@ -31,28 +33,31 @@ type tracker struct {
 	seen    observation
 	index   map[string]int
 	waiting map[string]time.Time // When each running step first said what it waits for.
-	dirty   bool
-	quiet   bool
+	// moved is when a step last changed, and written when the status last caught up.
+	moved, written time.Time
+	dirty          bool
+	quiet          bool
 }
 
 func startTracker(work, leased context.Context, r *run) *tracker {
 	t := &tracker{
 		run: r, work: work, leased: leased, done: make(chan struct{}),
-		index: map[string]int{}, waiting: map[string]time.Time{},
+		index: map[string]int{}, waiting: map[string]time.Time{}, written: time.Now(),
 		seen:  observation{partial: len(r.options.Only) > 0},
 		quiet: r.record.IsReady() || r.carriesReadiness(),
 	}
 	t.writing.Go(func() {
-		ticks := time.NewTicker(statusPeriod)
+		ticks := time.NewTicker(stillPeriod / 2)
 		defer ticks.Stop()
 		for {
 			select {
 			case <-t.done:
 				return
 			case <-ticks.C:
-				if seen, due := t.due(); due {
-					// A failure here shows again in the last write, which is reported.
-					_, _ = t.write(work, seen)
+				if seen, due := t.due(time.Now()); due {
+					if _, err := t.write(work, seen); err != nil {
+						t.note(func(*observation) {}) // It is tried again, and only the last write's failure is reported.
+					}
 				}
 			}
 		}
@@ -87,7 +92,7 @@ func (t *tracker) observe(event graph.Event) {
 	} else if step.Message != "" && t.waiting[step.Name].IsZero() {
 		t.waiting[step.Name] = time.Now()
 	}
-	t.dirty = true
+	t.dirty, t.moved = true, time.Now()
 	t.quiet = t.quiet && step.State != v1.StepFailed
 	if t.run.options.Progress != nil {
 		t.run.options.Progress(step)
@@ -98,7 +103,7 @@ func (t *tracker) note(change func(*observation)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.seen)
-	t.dirty = true
+	t.dirty, t.moved = true, time.Now()
 }
 
 func (t *tracker) suspend(why string) { t.note(func(o *observation) { o.suspended = why }) }
@@ -112,16 +117,17 @@ func (t *tracker) reached(err error) {
 }
 
 // due returns what has been seen, and whether the status should now be written.
-func (t *tracker) due() (observation, bool) {
+func (t *tracker) due(now time.Time) (observation, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, since := range t.waiting {
-		t.quiet = t.quiet && time.Since(since) < quietPeriod
+		t.quiet = t.quiet && now.Sub(since) < quietPeriod
 	}
-	if t.quiet || !t.dirty {
+	still := len(t.waiting) > 0 && now.Sub(t.moved) >= stillPeriod
+	if t.quiet || !t.dirty || (!still && now.Sub(t.written) < busyPeriod) {
 		return observation{}, false
 	}
-	t.dirty = false
+	t.dirty, t.written = false, now
 	return t.seen.clone(), true
 }
 
@@ -143,16 +149,17 @@ func (t *tracker) finish(err error) (*v1.WorkloadCluster, error) {
 	switch partial := len(r.options.Only) > 0; {
 	case t.work.Err() != nil && t.quiet, partial && err == nil && r.record.IsReady(), partial && isUsageError(err, seen):
 		// The run has learnt nothing that the status does not say.
-		return editStatus(ctx, r.admin, r.record, func(*v1.WorkloadClusterStatus) {})
+		return r.stored.editStatus(ctx, func(*v1.WorkloadClusterStatus) {})
 	case t.work.Err() != nil:
 	case err != nil:
 		seen.failure = err
 	case partial && r.carriesReadiness():
 		seen.carried = true
 	default:
+		seen.ended = true
 		seen.complete = !partial && (!r.options.NoWait || r.record.IsReady())
 		if r.options.NoWait && seen.complete {
-			return editStatus(ctx, r.admin, r.record, func(*v1.WorkloadClusterStatus) {})
+			return r.stored.editStatus(ctx, func(*v1.WorkloadClusterStatus) {})
 		}
 	}
 	record, err := t.write(ctx, seen)
@@ -167,13 +174,17 @@ func isUsageError(err error, seen observation) bool { return err != nil && len(s
 
 func (t *tracker) write(ctx context.Context, seen observation) (*v1.WorkloadCluster, error) {
 	r := t.run
+	// Until the check is done, the run is still setting what it finds.
 	if seen.checked() {
 		seen.running = new(r.store.Get().Running)
-	}
-	if name := clusterName(r.record); name != "" {
-		if facts, err := machines.Observe(ctx, r.admin, r.record.Namespace, name); err == nil {
-			seen.machines = &facts.Machines
+		if r.machines != nil {
+			seen.machines = r.machines.Count()
 		}
 	}
-	return editStatus(ctx, r.admin, r.record, func(status *v1.WorkloadClusterStatus) { seen.into(status, r.record) })
+	if name := ClusterName(r.record); name != "" && seen.machines == nil {
+		if count, err := machines.Count(ctx, r.admin, r.record.Namespace, name); err == nil {
+			seen.machines = &count
+		}
+	}
+	return r.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { seen.into(status, r.record) })
 }

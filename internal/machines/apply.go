@@ -2,12 +2,10 @@ package machines
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"slipway.dev/slipway/internal/machines/capi"
-	"slipway.dev/slipway/internal/machines/progress"
-	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -19,6 +17,9 @@ func (w *Work) Apply(ctx context.Context, ledger Ledger) error {
 	}
 	wanted := w.refs()
 	state := State{Objects: append(except(ledger.State.Objects, wanted), wanted...), Cluster: &w.desired.Cluster, Created: ledger.State.Created || w.live.Cluster != nil}
+	if err := w.recheck(ctx, state); err != nil {
+		return err
+	}
 	if err := ledger.record(ctx, state); err != nil {
 		return err
 	}
@@ -39,71 +40,36 @@ func (w *Work) Apply(ctx context.Context, ledger Ledger) error {
 	return nil
 }
 
-// Finish waits for the control plane, moves the workers after it, waits for them, and removes what is no longer needed.
-func (w *Work) Finish(ctx context.Context, ledger Ledger) error {
-	if w.Paused() {
+// upgrading reports whether the control plane is yet to reach the wanted version. One that gives no version, as some
+// never do and none does just after a restore, is taken to be on its way for as long as any workers are behind.
+func (w *Work) upgrading() bool {
+	controlPlane, wanted := w.live.ControlPlane, w.objects.Version()
+	if capi.RunningVersion(controlPlane) != "" {
+		return !capi.Reached(controlPlane, wanted)
+	}
+	return controlPlane != nil && slices.ContainsFunc(slices.Concat(w.live.Deployments, w.live.Pools), func(worker capi.Object) bool {
+		return capi.Behind(capi.Text(worker, "spec.template.spec.version"), wanted)
+	})
+}
+
+func (w *Work) writes() bool {
+	return slices.ContainsFunc(w.objects, func(o capi.Object) bool { return w.changes[o].Writes() })
+}
+
+// recheck looks at the cluster again before the first write. Prepare may be hours old if the platform went first, and
+// an apply would make anew whatever has been deleted since.
+func (w *Work) recheck(ctx context.Context, state State) error {
+	if w.live.Cluster == nil || !w.writes() {
 		return nil
 	}
-	goal := progress.Goal{Ready: w.desired.HasPlatform, Now: time.Now()}
-	if w.upgrading() && len(w.workers) > 0 {
-		if _, err := w.await(ctx, progress.ControlPlane, goal); err != nil {
-			return err
-		}
-		for _, o := range w.objects.Where(func(o capi.Object) bool { return slices.Contains(w.workers, o) }) {
-			if err := w.write(ctx, o); err != nil {
-				return err
-			}
-		}
-	}
-	for _, worker := range w.objects.Where(capi.IsWorker) {
-		goal.Workers = append(goal.Workers, capi.LinkTo(worker))
-	}
-	last, err := w.await(ctx, progress.Cluster, goal)
+	now, err := snapshot(ctx, w.admin, w.desired.Cluster)
 	if err != nil {
 		return err
 	}
-	// The Cluster's own summary trails its machines by a moment, and it is what other tools look at in a new cluster.
-	if w.live.Cluster == nil && goal.Ready {
-		if _, err := w.await(ctx, unavailable, goal); err != nil {
-			return err
-		}
+	if now.Cluster != nil && capi.Paused(now.Cluster) {
+		return fmt.Errorf("%s has been paused; unpause it to go on", w.desired.Cluster)
 	}
-	if err := w.prune(ctx, &ledger); err != nil {
-		return err
-	}
-	if waiting := last.Machines.Where(func(m capi.Object) bool { return !capi.MachineReady(m) }); len(waiting) > 0 && !goal.Ready {
-		w.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
-	}
-	return nil
-}
-
-func unavailable(s progress.Snapshot, _ progress.Goal) string {
-	if why := capi.Why(s.Cluster, "Available"); why != "" {
-		return "the Cluster is not available: " + why
-	}
-	return ""
-}
-
-// await follows the cluster to a goal, and gives up at once if someone deletes it.
-func (w *Work) await(ctx context.Context, waitingFor func(progress.Snapshot, progress.Goal) string, goal progress.Goal) (last progress.Snapshot, err error) {
-	deleted := func() bool { return last.Cluster == nil || last.Cluster.GetDeletionTimestamp() != nil }
-	err = follow(ctx, w.admin, w.desired.Cluster, func(s progress.Snapshot) string {
-		if last = s; deleted() {
-			return ""
-		}
-		return waitingFor(s, goal)
-	})
-	if err == nil && deleted() {
-		err = problem.New("%s was deleted; restore it, or delete the record and make it again", w.desired.Cluster)
-	}
-	return last, err
-}
-
-// Note returns, after Finish, what a user should know about a cluster that counts as done, or "".
-func (w *Work) Note() string { return w.note }
-
-func (w *Work) upgrading() bool {
-	return w.live.ControlPlane != nil && !capi.Reached(w.live.ControlPlane, w.wantedVersion())
+	return checkIdentity(w.desired, now, state)
 }
 
 func (w *Work) write(ctx context.Context, o capi.Object) error {

@@ -22,12 +22,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/clusterctl"
 	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/catalog"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
-	"slipway.dev/slipway/pkg/templates"
 	"slipway.dev/slipway/test/harness"
 )
 
@@ -96,7 +96,7 @@ func TestSubstitutionAgreesWithClusterctl(t *testing.T) {
 }
 
 func (p providerTemplate) substituted(t *testing.T) capi.Set {
-	parsed, err := templates.ParseClusterctl(p.name, string(p.text))
+	parsed, err := clusterctl.Parse(p.name, string(p.text))
 	require.NoError(t, err)
 	objects, err := parsed.Objects(p.values)
 	require.NoError(t, err)

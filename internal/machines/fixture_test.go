@@ -123,7 +123,7 @@ func (f *fixture) apply() *machines.Work {
 func (f *fixture) converge() *machines.Work {
 	f.Helper()
 	work := f.apply()
-	require.NoError(f, work.Finish(f.within(patience), f.ledger()))
+	require.NoError(f, work.Finish(f.within(patience), f.ledger(), nil))
 	return work
 }
 

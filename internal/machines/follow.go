@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"slipway.dev/slipway/internal/machines/capi"
@@ -17,7 +18,7 @@ import (
 // when to look: the verdict comes from a fresh read.
 func follow(ctx context.Context, admin *object.Client, cluster object.Ref, waitingFor func(progress.Snapshot) string) error {
 	watching, stop := context.WithCancelCause(object.WithReporter(ctx, nil))
-	f := &follower{admin: admin, cluster: cluster, stop: stop, changed: make(chan struct{}, 1), followed: map[*capi.Object]bool{}}
+	f := &follower{admin: admin, cluster: cluster, stop: stop, changed: make(chan struct{}, 1), followed: map[capi.Link]bool{}}
 	defer f.watchers.Wait()
 	defer stop(nil)
 
@@ -79,12 +80,12 @@ type follower struct {
 
 	mu       sync.Mutex
 	current  progress.Snapshot
-	followed map[*capi.Object]bool
+	followed map[capi.Link]bool
 }
 
 func (f *follower) start(ctx context.Context, first progress.Snapshot) {
 	f.current = first
-	f.watchOne(ctx, f.cluster, &f.current.Cluster)
+	f.watchOne(ctx, f.cluster, func(o capi.Object) { f.current.Cluster = o })
 	for kind, into := range listed(&f.current) {
 		f.watchers.Go(func() {
 			f.stop(f.admin.WaitAll(ctx, coreKind(f.cluster, kind), f.cluster.Namespace, selector(f.cluster), func(all []capi.Object) (bool, string, error) {
@@ -95,10 +96,10 @@ func (f *follower) start(ctx context.Context, first progress.Snapshot) {
 	}
 }
 
-func (f *follower) watchOne(ctx context.Context, ref object.Ref, into *capi.Object) {
+func (f *follower) watchOne(ctx context.Context, ref object.Ref, keep func(capi.Object)) {
 	f.watchers.Go(func() {
 		f.stop(f.admin.Wait(ctx, ref, func(o capi.Object) (bool, string, error) {
-			f.update(func() { *into = o })
+			f.update(func() { keep(o) })
 			return false, "", nil
 		}))
 	})
@@ -114,18 +115,32 @@ func (f *follower) update(change func()) {
 	}
 }
 
-// latest returns the snapshot, and begins to watch what its Cluster links to. A topology gets those links late.
+// latest returns the snapshot, and begins to watch what its Cluster and pools link to. Some of those links come late.
 func (f *follower) latest(ctx context.Context) progress.Snapshot {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for into, link := range linked(&f.current) {
-		if f.followed[into] {
-			continue
-		}
-		if ref, err := resolve(f.admin, f.cluster.Namespace, link); err == nil {
-			f.followed[into] = true
-			f.watchOne(ctx, ref, into)
+	watch := func(link capi.Link, keep func(capi.Object)) {
+		if !f.followed[link] {
+			f.followed[link] = true
+			f.watchOne(ctx, resolve(f.cluster.Namespace, link), keep)
 		}
 	}
-	return f.current
+	for _, link := range linked(&f.current) {
+		// A managed control plane may be its cluster's infrastructure too.
+		watch(link, func(o capi.Object) {
+			for into, to := range linked(&f.current) {
+				if to == link {
+					*into = o
+				}
+			}
+		})
+	}
+	for _, pool := range f.current.Pools {
+		for _, link := range progress.PartsOf(pool) {
+			watch(link, func(o capi.Object) { f.current.Parts[link] = o })
+		}
+	}
+	s := f.current
+	s.Parts = maps.Clone(s.Parts)
+	return s
 }

@@ -2,21 +2,26 @@ package machines
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // checkIdentity refuses what would build a second cluster in the place of the record's, or pull its foundations away.
-func checkIdentity(desired *Desired, live capi.Object, state State) error {
+func checkIdentity(desired *Desired, found progress.Snapshot, state State) error {
 	const fix = "keep the template and variables that made it, or make a new cluster and move the work there"
+	live := found.Cluster
 	switch {
 	case state.Created && state.Cluster != nil && !state.Cluster.Same(desired.Cluster):
 		return problem.Field("spec.template", "this would drop %s for one named %s; %s", state.Cluster, desired.Cluster.Name, fix)
@@ -35,23 +40,55 @@ func checkIdentity(desired *Desired, live capi.Object, state State) error {
 		return nil // Cluster API itself refuses a class with other kinds.
 	}
 	var problems []error
-	for _, part := range []func(capi.Object) capi.Link{capi.Infrastructure, capi.ControlPlane} {
-		if now := part(live); now.Name != "" && now != part(wanted) {
+	for _, part := range []struct {
+		link  func(capi.Object) capi.Link
+		found capi.Object
+	}{{capi.Infrastructure, found.Infrastructure}, {capi.ControlPlane, found.ControlPlane}} {
+		switch now := part.link(live); {
+		case now.Name == "":
+		case now != part.link(wanted):
 			problems = append(problems, problem.Field("spec.template", "this would drop the cluster's %s; %s", now, fix))
+		// Both are made before the Cluster. A blank one would mean another network, or an empty etcd.
+		case part.found == nil && state.Created && capi.Set(desired.Objects).Find(now) != nil:
+			problems = append(problems, problem.New("the cluster's %s once existed and is gone, and Slipway will not build another in its place; restore it, or delete the record and make it again", now))
 		}
 	}
 	return errors.Join(problems...)
 }
 
+// collectionLag is how long the garbage collector may take over the Secrets of a Cluster that has just gone.
+const collectionLag = 15 * time.Second
+
+// checkKubeconfig refuses to make a Cluster while its kubeconfig's name is taken. Cluster API would keep that Secret,
+// so the platform, and one day the clean-up, would go to whichever cluster it opens.
+func (w *Work) checkKubeconfig(ctx context.Context) error {
+	ref := object.NewRef(gvr.Secret, w.desired.Cluster.Namespace, w.desired.Cluster.Name+"-kubeconfig")
+	if w.live.Cluster != nil || slices.ContainsFunc(w.refs(), ref.Same) {
+		return nil
+	}
+	secret, err := find(ctx, w.admin, ref)
+	if secret == nil {
+		return err
+	}
+	if len(secret.GetOwnerReferences()) > 0 {
+		moment, cancel := context.WithTimeout(ctx, collectionLag)
+		defer cancel()
+		if w.admin.Wait(moment, ref, object.Gone) == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return problem.New("%s exists, and would be taken for the kubeconfig of the new cluster; rename that Secret, or give the record another name", ref)
+}
+
 // checkUpgrade allows a control plane one minor version up, and only when nothing else in the cluster is behind it.
 func checkUpgrade(wanted string, live progress.Snapshot) error {
-	asked := cmp.Or(capi.Text(live.Cluster, "spec.topology.version"), capi.Text(live.ControlPlane, "spec.version"))
+	running := capi.RunningVersion(live.ControlPlane)
+	asked := cmp.Or(capi.Text(live.Cluster, "spec.topology.version"), capi.Text(live.ControlPlane, "spec.version"), running)
 	to, errTo := version.ParseGeneric(wanted)
 	from, errFrom := version.ParseGeneric(asked)
 	if errTo != nil || errFrom != nil {
 		return nil //nolint:nilerr // There is no version yet, or the provider chooses it.
 	}
-	running := capi.RunningVersion(live.ControlPlane)
 	if order, _ := capi.Compare(wanted, asked); order < 0 {
 		// A patch release that never came up can be taken back.
 		if back, ok := capi.Compare(wanted, running); to.Minor() == from.Minor() && (back >= 0 || !ok) {

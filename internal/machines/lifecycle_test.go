@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines"
@@ -46,11 +47,9 @@ func liveThrough(f *fixture, onImageChange string) {
 	require.NoError(f, err)
 	require.Len(f, nodes, 1)
 	assert.Contains(f, capi.Field(nodes[0], "spec.taints"), map[string]any{"key": "gpu", "value": "true", "effect": "NoSchedule"})
-	facts, err := machines.Observe(f.ctx, f.admin, f.record.Namespace, f.record.Name)
+	count, err := machines.Count(f.ctx, f.admin, f.record.Namespace, f.record.Name)
 	require.NoError(f, err)
-	assert.Equal(f, v1.Count{Ready: 3, Total: 3}, facts.Machines)
-	assert.Equal(f, []string{"10.244.0.0/16"}, facts.PodCIDRs)
-	assert.Contains(f, facts.Endpoint, "https://127.0.0.1:")
+	assert.Equal(f, v1.Count{Ready: 3, Total: 3}, count)
 
 	f.Log("a repeat writes nothing, even with a changed Secret")
 	f.secrets["REGISTRY_TOKEN"] = "second"
@@ -73,7 +72,9 @@ func liveThrough(f *fixture, onImageChange string) {
 	f.Log("pool removal")
 	spec.NodePools = spec.NodePools[:1]
 	assert.Equal(f, map[string]string{"gpu": "removed with 1 machine"}, f.pools())
-	f.converge()
+	if counted := f.converge().Count(); counted != nil {
+		assert.EqualValues(f, 2, counted.Total, "status must not count the removed pool")
+	}
 	assert.Len(f, f.list("MachineDeployment"), 1)
 	assert.Len(f, f.list("Machine"), 2)
 
@@ -83,7 +84,7 @@ func liveThrough(f *fixture, onImageChange string) {
 	work := f.apply()
 	assert.Equal(f, "v1.33.5", work.RunningVersion())
 	assert.Equal(f, []any{"v1.33.5"}, f.values("MachineDeployment", "spec.template.spec.version"), "pools wait for the control plane")
-	require.NoError(f, f.work().Finish(f.within(patience), f.ledger()), "another run takes over")
+	require.NoError(f, f.work().Finish(f.within(patience), f.ledger(), nil), "another run takes over")
 	assert.Equal(f, []any{"v1.34.3", "v1.34.3"}, f.values("Machine", "spec.version"))
 
 	f.Log("deletion")
@@ -138,7 +139,7 @@ func TestDayTwo(t *testing.T) {
 		first := f.names("LocalMachineTemplate")
 		pool.Variables = map[string]string{"IMAGE": "broken"}
 		work := f.apply()
-		err := f.await("broken", func(ctx context.Context) error { return work.Finish(ctx, f.ledger()) })
+		err := f.await("broken", func(ctx context.Context) error { return work.Finish(ctx, f.ledger(), nil) })
 		assert.ErrorContains(f, err, "MachineDeployment hosted-general: 0 of 1 machines ready, 1 to replace (hosted-general-", "the wait gives the provider's reason")
 		assert.Len(f, f.names("LocalMachineTemplate"), 2, "the old one is in use")
 
@@ -201,7 +202,7 @@ func TestDayTwo(t *testing.T) {
 		spec.KubernetesVersion = "v1.34.3"
 		assert.Equal(f, map[string]string{"control plane": "changed in place", "general": "7 machines replaced"}, f.pools())
 		work := f.apply()
-		assert.ErrorIs(f, f.await("0 of 7 machines", func(ctx context.Context) error { return work.Finish(ctx, f.ledger()) }), context.Canceled)
+		assert.ErrorIs(f, f.await("0 of 7 machines", func(ctx context.Context) error { return work.Finish(ctx, f.ledger(), nil) }), context.Canceled)
 		assert.Equal(f, []any{"v1.34.3"}, f.values("MachineDeployment", "spec.template.spec.version"))
 		assert.EqualValues(f, 7, count())
 
@@ -215,6 +216,8 @@ func TestDayTwo(t *testing.T) {
 		f.template = f.template.DeepCopy()
 		f.template.Spec.Patches = []v1.TemplatePatch{{Add: "{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {key: x}}"}}
 		f.apply()
+		pool.Replicas = new(int32(1))
+		late := f.work() // As when the platform goes first, and the Cluster is deleted meanwhile.
 		infrastructure := f.list("LocalCluster")[0]
 		f.merge(object.RefOf(infrastructure), "metadata.finalizers", append(infrastructure.GetFinalizers(), "example.com/hold"))
 
@@ -228,5 +231,26 @@ func TestDayTwo(t *testing.T) {
 		assert.NotContains(f, f.names("Secret"), "cloud")
 		_, err = f.prepare()
 		assert.ErrorContains(f, err, "once existed and is gone")
+		assert.ErrorContains(f, late.Apply(f.ctx, f.ledger()), "once existed and is gone")
+		assert.Empty(f, f.names("MachineDeployment"))
 	})
+}
+
+func TestANewClusterIsRefusedAnotherClustersKubeconfig(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, builtin(t, "local-hosted"), "", "shop")
+	f.work()
+	secret := &unstructured.Unstructured{}
+	secret.SetGroupVersionKind(gvr.Secret)
+	secret.SetNamespace(f.record.Namespace)
+	secret.SetName("shop-kubeconfig")
+	_, err := f.admin.Apply(f.ctx, secret, object.Owner{ID: "test"})
+	require.NoError(t, err)
+	_, err = f.prepare()
+	assert.ErrorContains(t, err, "shop-kubeconfig exists, and would be taken for the kubeconfig of the new cluster")
+
+	f.state.Created = true // As in a restore that has brought back the Secrets, and not yet the Cluster.
+	_, err = f.prepare()
+	require.ErrorContains(t, err, "once existed and is gone")
+	assert.NotContains(t, err.Error(), "rename that Secret")
 }

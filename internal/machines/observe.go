@@ -1,17 +1,13 @@
 package machines
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -20,38 +16,29 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Facts are what Cluster API knows of a cluster.
-type Facts struct {
-	// Endpoint is the URL of the cluster's API, or "" while it has none.
-	Endpoint               string
-	PodCIDRs, ServiceCIDRs []string
-	// KubernetesVersion is the lowest that the control plane runs.
-	KubernetesVersion string
-	Machines          v1.Count
+// GetCluster reads a Cluster, in whichever version of Cluster API the admin cluster prefers.
+func GetCluster(ctx context.Context, admin *object.Client, namespace, name string) (capi.Object, error) {
+	return getPreferred(ctx, admin, object.NewRef(schema.GroupVersionKind{Group: capi.Group, Kind: capi.Cluster}, namespace, name))
 }
 
-// Observe reads the facts of any Cluster, in whichever version of Cluster API the admin cluster prefers.
-func Observe(ctx context.Context, admin *object.Client, namespace, clusterName string) (Facts, error) {
-	ref, err := resolve(admin, namespace, capi.Link{GroupKind: schema.GroupKind{Group: capi.Group, Kind: capi.Cluster}, Name: clusterName})
-	if err != nil {
-		return Facts{}, fmt.Errorf("reading Cluster %s/%s: %w", namespace, clusterName, err)
+// getPreferred reads an object whose reference has no version. A 404 for the whole path says nothing of the object, and
+// taking it for gone would stall the record or delete its credentials. The client finds the new version by itself.
+func getPreferred(ctx context.Context, admin *object.Client, ref object.Ref) (capi.Object, error) {
+	o, err := admin.Get(ctx, ref)
+	if apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) {
+		return nil, fmt.Errorf("%v; the admin cluster has stopped serving the version of its API that was in use, so try again", err)
 	}
-	cluster, err := admin.Get(ctx, ref)
+	return o, err
+}
+
+// Count counts the machines of any Cluster.
+func Count(ctx context.Context, admin *object.Client, namespace, name string) (v1.Count, error) {
+	cluster, err := GetCluster(ctx, admin, namespace, name)
 	if err != nil {
-		return Facts{}, err
+		return v1.Count{}, err
 	}
 	s, err := snapshotOf(ctx, admin, cluster)
-	if err != nil {
-		return Facts{}, err
-	}
-	facts := Facts{KubernetesVersion: capi.RunningVersion(s.ControlPlane), Machines: count(s)}
-	facts.PodCIDRs, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "pods", "cidrBlocks")
-	facts.ServiceCIDRs, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "services", "cidrBlocks")
-	if host := capi.Text(cluster, "spec.controlPlaneEndpoint.host"); host != "" {
-		port, _ := capi.Number(cluster, "spec.controlPlaneEndpoint.port")
-		facts.Endpoint = "https://" + net.JoinHostPort(strings.TrimPrefix(host, "https://"), strconv.Itoa(cmp.Or(port, 443)))
-	}
-	return facts, nil
+	return count(s), err
 }
 
 func count(s progress.Snapshot) v1.Count {
@@ -63,8 +50,7 @@ func count(s progress.Snapshot) v1.Count {
 		}
 	}
 	for _, pool := range s.Pools {
-		replicas, _ := capi.Number(pool, "status.readyReplicas")
-		ready += replicas
+		ready += progress.ReadyIn(pool)
 	}
 	ready += len(s.Machines.Where(func(m capi.Object) bool {
 		return capi.MachineReady(m) && m.GetLabels()["cluster.x-k8s.io/pool-name"] == ""
@@ -82,15 +68,11 @@ func snapshot(ctx context.Context, admin *object.Client, ref object.Ref) (progre
 }
 
 func snapshotOf(ctx context.Context, admin *object.Client, cluster capi.Object) (progress.Snapshot, error) {
-	s := progress.Snapshot{Cluster: cluster}
-	group, ctx := errgroup.WithContext(ctx)
+	s := progress.Snapshot{Cluster: cluster, Parts: map[capi.Link]capi.Object{}}
+	group, reading := errgroup.WithContext(ctx)
 	for into, link := range linked(&s) {
-		group.Go(func() error {
-			ref, err := resolve(admin, cluster.GetNamespace(), link)
-			if err == nil {
-				*into, err = find(ctx, admin, ref)
-			}
-			if object.IsAbsent(err) {
+		group.Go(func() (err error) {
+			if *into, err = getPreferred(reading, admin, resolve(cluster.GetNamespace(), link)); object.IsAbsent(err) {
 				return nil
 			}
 			return err
@@ -98,11 +80,18 @@ func snapshotOf(ctx context.Context, admin *object.Client, cluster capi.Object) 
 	}
 	for kind, into := range listed(&s) {
 		group.Go(func() (err error) {
-			*into, err = list(ctx, admin, object.RefOf(cluster), kind)
+			*into, err = list(reading, admin, object.RefOf(cluster), kind)
 			return err
 		})
 	}
 	err := group.Wait()
+	for _, pool := range s.Pools {
+		for _, link := range progress.PartsOf(pool) {
+			if err == nil {
+				s.Parts[link], err = find(ctx, admin, resolve(cluster.GetNamespace(), link))
+			}
+		}
+	}
 	return s, err
 }
 
@@ -126,13 +115,9 @@ func list(ctx context.Context, admin *object.Client, cluster object.Ref, kind st
 	return found, err
 }
 
-// resolve finds the version for a link, which v1beta2 leaves out.
-func resolve(admin *object.Client, namespace string, link capi.Link) (object.Ref, error) {
-	mapping, err := admin.Mapper().RESTMapping(link.GroupKind)
-	if err != nil {
-		return object.Ref{}, err
-	}
-	return object.NewRef(mapping.GroupVersionKind, namespace, link.Name), nil
+// resolve names the object of a link in whichever version the admin cluster prefers, since v1beta2 gives none.
+func resolve(namespace string, link capi.Link) object.Ref {
+	return object.NewRef(link.WithVersion(""), namespace, link.Name)
 }
 
 func coreKind(cluster object.Ref, kind string) schema.GroupVersionKind {
@@ -140,3 +125,12 @@ func coreKind(cluster object.Ref, kind string) schema.GroupVersionKind {
 }
 
 func selector(cluster object.Ref) string { return capi.ClusterLabel + "=" + cluster.Name }
+
+// find is Get with nil for an absent object.
+func find(ctx context.Context, admin *object.Client, ref object.Ref) (capi.Object, error) {
+	o, err := admin.Get(ctx, ref)
+	if object.IsAbsent(err) {
+		return nil, nil
+	}
+	return o, err
+}

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
-	"slipway.dev/slipway/internal/machines/render"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -38,6 +38,10 @@ type Work struct {
 	// leftOver are old templates that only emptied MachineSets used before this run.
 	leftOver []object.Ref
 	note     string
+	// readAt is when live was read.
+	readAt time.Time
+	// counted is the count of machines in the latest snapshot that Finish has judged.
+	counted atomic.Pointer[v1.Count]
 }
 
 // Prepare checks everything that can be checked without writing, and reports all problems at once.
@@ -52,10 +56,15 @@ func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner 
 	if w.live, err = snapshot(ctx, admin, desired.Cluster); err != nil {
 		return nil, err
 	}
-	if err := checkIdentity(desired, w.live.Cluster, state); err != nil {
+	w.readAt = time.Now()
+	if err := checkIdentity(desired, w.live, state); err != nil {
 		return nil, err
 	}
-	if err := checkUpgrade(w.wantedVersion(), w.live); err != nil {
+	// Only a new cluster can be refused here. The kubeconfig of a Cluster that is yet to be restored is its own.
+	if err := w.checkKubeconfig(ctx); err != nil {
+		return nil, err
+	}
+	if err := checkUpgrade(w.objects.Version(), w.live); err != nil {
 		return nil, errors.Join(unserved, err)
 	}
 	if err := errors.Join(unserved, w.tryAll(ctx, served)); err != nil {
@@ -72,18 +81,10 @@ func (w *Work) Paused() bool { return w.live.Cluster != nil && capi.Paused(w.liv
 // spelt as that is: a managed control plane says v1.34.0 or v1.34.3-eks-1 for v1.34.3.
 func (w *Work) RunningVersion() string {
 	running := capi.RunningVersion(w.live.ControlPlane)
-	if running == "" || w.upgrading() {
+	if running == "" || !capi.Reached(w.live.ControlPlane, w.objects.Version()) {
 		return running
 	}
-	return cmp.Or(w.wantedVersion(), running)
-}
-
-func (w *Work) wantedVersion() string {
-	cluster := w.objects.Cluster()
-	if capi.HasTopology(cluster) {
-		return capi.Text(cluster, "spec.topology.version")
-	}
-	return capi.Text(w.objects.Find(capi.ControlPlane(cluster)), "spec.version")
+	return cmp.Or(w.objects.Version(), running)
 }
 
 // checkKinds returns the objects that the admin cluster can hold where the template puts them.
@@ -114,119 +115,10 @@ func (w *Work) checkKinds() (served capi.Set, err error) {
 	for _, version := range versions {
 		fix := "install the provider, as with clusterctl init"
 		kind := object.Ref{APIVersion: version, Kind: absent[version][0]}.GroupVersionKind()
-		if other, err := w.admin.Mapper().RESTMapping(kind.GroupKind()); err == nil {
+		if other, err := w.admin.Mapper().Find(kind.GroupKind().WithVersion("")); err == nil {
 			fix = fmt.Sprintf("it has %s, so use a template for that version, or upgrade the provider", other.GroupVersionKind.Version)
 		}
 		problems = append(problems, problem.Field("spec.template", "the admin cluster does not serve %s in %s; %s", strings.Join(absent[version], ", "), version, fix))
 	}
 	return served, errors.Join(problems...)
-}
-
-func (w *Work) ownerOf(o capi.Object) object.Owner {
-	owner := w.owner
-	owner.Share = w.exclusive.Find(capi.LinkTo(o)) == nil
-	return owner
-}
-
-// tryAll has the server check each object.
-func (w *Work) tryAll(ctx context.Context, objects capi.Set) error {
-	cluster := w.objects.Cluster()
-	w.exclusive = append(w.objects.Where(capi.IsWorker), cluster, w.objects.Find(capi.Infrastructure(cluster)), w.objects.Find(capi.ControlPlane(cluster))).Without(nil)
-	trials := make([]trial, len(objects))
-	var group errgroup.Group
-	group.SetLimit(concurrency)
-	for i, o := range objects {
-		group.Go(func() error { trials[i] = w.try(ctx, o); return nil })
-	}
-	_ = group.Wait() // Each trial has its own error.
-
-	var problems []error
-	classChanges := false
-	for i, t := range trials {
-		// The server judges a topology by the ClusterClass as it is now, which comes earlier in the list.
-		classChanges = classChanges || capi.Is(t.object, capi.ClusterClass) && t.change.Action == object.Update
-		if classChanges && capi.Is(t.object, capi.Cluster) && object.IsRefusal(t.err) {
-			t.change, t.err = object.Change{Ref: w.desired.Cluster, Action: object.Unchecked, Note: "it depends on the change to its ClusterClass"}, nil
-		}
-		if len(t.held) > 0 {
-			w.plan.Warnings = append(w.plan.Warnings, fmt.Sprintf("%s keeps its old %s: a changed Secret replaces no machines by itself; give the variable MACHINE_REVISION a new value to replace them",
-				capi.LinkTo(t.object), strings.Join(t.held, ", ")))
-		}
-		w.objects[slices.Index(w.objects, objects[i])], w.changes[t.object] = t.object, t.change
-		problems = append(problems, w.withPatch(t.err))
-	}
-	return errors.Join(problems...)
-}
-
-type trial struct {
-	object capi.Object
-	change object.Change
-	held   []string
-	err    error
-}
-
-func (w *Work) try(ctx context.Context, o capi.Object) trial {
-	t := trial{object: o}
-	if render.MakesMachines(o) {
-		live, err := find(ctx, w.admin, object.RefOf(o))
-		if t.err = err; err != nil {
-			return t
-		}
-		// Another cluster's object holds another cluster's secrets.
-		if live != nil && object.OwnedBy(live, w.owner.ID) {
-			t.object, t.held = render.KeepSecretFields(o, live)
-		}
-	}
-	if t.err = w.checkAdoption(ctx, o); t.err == nil {
-		t.change, t.err = w.admin.Diff(ctx, t.object, w.ownerOf(o))
-	}
-	return t
-}
-
-// adoptableAnnotation, on an object outside a record's namespace, names the namespace whose records may adopt it.
-const adoptableAnnotation = "slipway.dev/adoptable-from"
-
-// checkAdoption keeps Adopt within the record's namespace. A team gives that consent and chooses the names, so it could
-// otherwise overwrite, and then delete, an administrator's cloud identity or Secret.
-func (w *Work) checkAdoption(ctx context.Context, o capi.Object) error {
-	home := w.desired.Cluster.Namespace
-	if !w.owner.Adopt || o.GetNamespace() == home {
-		return nil
-	}
-	owner := w.ownerOf(o)
-	owner.Adopt = false
-	_, err := w.admin.Diff(ctx, o, owner)
-	if foreign, ok := errors.AsType[*object.ForeignError](err); !ok || foreign.Owned {
-		if problem.Is(err) {
-			return nil // The trial itself reports it, with the Secret's fields kept.
-		}
-		return err
-	}
-	live, err := find(ctx, w.admin, object.RefOf(o))
-	if live == nil || live.GetAnnotations()[adoptableAnnotation] == home {
-		return err
-	}
-	return problem.New("%s exists outside the record's namespace, where Adopt does not reach; an administrator can allow it with the annotation %s=%s", object.RefOf(o), adoptableAnnotation, home)
-}
-
-// withPatch adds, to the refusal of another cluster's object, the patch that would give this cluster its own.
-func (w *Work) withPatch(err error) error {
-	foreign, ok := errors.AsType[*object.ForeignError](err)
-	if !ok || !foreign.Owned || strings.HasPrefix(foreign.Ref.Name, w.desired.Cluster.Name) {
-		return err
-	}
-	name := foreign.Ref.Name
-	if capi.IsTemplate(foreign.Ref.GroupVersionKind().GroupKind()) {
-		name = render.WithoutDigest(name)
-	}
-	return fmt.Errorf(`%w, with this in the template's spec.patches: {target: {kind: %s, name: %s}, rename: "${CLUSTER_NAME}-%s"}`, err, foreign.Ref.Kind, name, name)
-}
-
-// find is Get with nil for an absent object.
-func find(ctx context.Context, admin *object.Client, ref object.Ref) (capi.Object, error) {
-	o, err := admin.Get(ctx, ref)
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return o, err
 }

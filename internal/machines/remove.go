@@ -61,14 +61,17 @@ func deleteCluster(ctx context.Context, admin *object.Client, owner object.Owner
 	if state.Cluster == nil {
 		return object.Change{}, nil
 	}
-	live, err := find(ctx, admin, *state.Cluster)
+	live, err := GetCluster(ctx, admin, state.Cluster.Namespace, state.Cluster.Name)
+	if object.IsAbsent(err) {
+		return object.Change{}, nil
+	}
 	if err != nil {
 		return object.Change{}, err
 	}
-	if live != nil && object.OwnedBy(live, owner.ID) && capi.Paused(live) && live.GetDeletionTimestamp() == nil {
+	if object.OwnedBy(live, owner.ID) && capi.Paused(live) && live.GetDeletionTimestamp() == nil {
 		return object.Change{}, problem.New("%s is paused, and Cluster API would never finish deleting it; resume it first, or set deletionPolicy to Orphan", state.Cluster)
 	}
-	return admin.Delete(ctx, *state.Cluster, owner)
+	return admin.Delete(ctx, object.RefOf(live), owner)
 }
 
 // holdsResources reports whether an object stands for something in a cloud, which takes credentials to delete.
@@ -127,6 +130,9 @@ func (w *Work) prune(ctx context.Context, ledger *Ledger) error {
 		return nil
 	}
 	pools := slices.DeleteFunc(slices.Clone(stale), func(ref object.Ref) bool { return !holdsResources(ref) })
+	if len(pools) > 0 {
+		w.counted.Store(nil) // It includes their machines.
+	}
 	if err := removeAndWait(ctx, w.admin, w.owner, pools); err != nil {
 		return err
 	}

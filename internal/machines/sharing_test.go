@@ -92,7 +92,7 @@ func TestAWaitEndsWhenTheClusterIsDeleted(t *testing.T) {
 	f := newFixture(t, load(t, withAddon), "", "a")
 	work := f.apply()
 	require.NoError(t, machines.StartRemoval(f.ctx, f.admin, f.owner(), f.state))
-	assert.ErrorContains(t, work.Finish(f.within(patience), f.ledger()), "was deleted")
+	assert.ErrorContains(t, work.Finish(f.within(patience), f.ledger(), nil), "was deleted")
 }
 
 func TestEveryRefusalIsReportedBeforeAnyWrite(t *testing.T) {

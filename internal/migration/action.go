@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,7 +26,6 @@ type runner struct {
 	Options
 	// mark is unique to this action in this attempt.
 	mark string
-	undo bool
 
 	completed *job.Job
 }
@@ -76,7 +76,7 @@ func (r *runner) job(ctx context.Context, manifest *unstructured.Unstructured) (
 func (r *runner) apply(ctx context.Context, manifests []*unstructured.Unstructured) error {
 	var applied []*unstructured.Unstructured
 	for _, manifest := range manifests {
-		if r.undo && manifest.GroupVersionKind().GroupKind() == gvr.CRD.GroupKind() {
+		if r.KeepCRDs && manifest.GroupVersionKind().GroupKind() == gvr.CRD.GroupKind() {
 			// An older definition could drop fields or versions that stored objects use.
 			if _, err := r.Client.Get(ctx, object.RefOf(manifest)); err == nil {
 				continue
@@ -113,10 +113,7 @@ func (r *runner) delete(ctx context.Context, target platform.Target) error {
 		return err
 	}
 	for _, o := range found {
-		err := r.Client.Do(ctx, object.RefOf(o), func(ctx context.Context, resource dynamic.ResourceInterface) error {
-			return resource.Delete(ctx, o.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
-		})
-		if err != nil && !object.IsAbsent(err) {
+		if err := object.OnConflict(func() error { return r.deletePicked(ctx, o) }); err != nil && !object.IsAbsent(err) {
 			return fmt.Errorf("deleting %s: %w", object.RefOf(o), err)
 		}
 	}
@@ -133,6 +130,22 @@ func (r *runner) delete(ctx context.Context, target platform.Target) error {
 		}
 	}
 	return nil
+}
+
+// deletePicked spares another object that has taken o's name, which the target did not pick.
+func (r *runner) deletePicked(ctx context.Context, o *unstructured.Unstructured) error {
+	err := r.Client.Do(ctx, object.RefOf(o), func(ctx context.Context, resource dynamic.ResourceInterface) error {
+		return resource.Delete(ctx, o.GetName(), metav1.DeleteOptions{
+			PropagationPolicy: new(metav1.DeletePropagationBackground),
+			Preconditions:     &metav1.Preconditions{UID: new(o.GetUID())},
+		})
+	})
+	if apierrors.IsConflict(err) {
+		if now, readErr := r.Client.Get(ctx, object.RefOf(o)); readErr != nil || now.GetUID() != o.GetUID() {
+			return readErr
+		}
+	}
+	return err
 }
 
 func (r *runner) patch(ctx context.Context, patch platform.Patch) error {

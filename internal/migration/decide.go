@@ -16,10 +16,27 @@ type Course struct {
 	// Since is the lowest version that the cluster has run or been sent to. It never needed the migrations that this
 	// version includes.
 	Since string
-	// First says that no run has completed yet, so that what was skipped is decided afresh.
-	First bool
-	// Adopted says that the cluster ran the platform before Slipway came to it.
-	Adopted bool
+	// Highest is the highest version that the cluster has been sent to, this run included.
+	Highest string
+	// Adopted is the version that the record says the cluster ran before Slipway came to it, if any.
+	Adopted string
+	// Unfinished says that no run has completed yet.
+	Unfinished bool
+}
+
+// overrules reports whether an entry is void. That can be so only until a run completes: the log may be left from a
+// platform that was removed, and the adopted version may still be corrected.
+func (c Course) overrules(e Entry) bool {
+	switch {
+	case !c.Unfinished:
+		return false
+	case !e.settled() && e.IncludedIn(c.Since):
+		return true
+	case c.Adopted == "":
+		return !e.IncludedIn(c.Highest)
+	default:
+		return e.Outcome == Skipped && !e.IncludedIn(c.Adopted)
+	}
 }
 
 // Move is one migration to run, up or down.
@@ -52,9 +69,7 @@ type decision struct {
 func decide(stored Log, course Course) (decision, error) {
 	d := decision{log: Log{Platform: course.Target.Name, Attempts: stored.Attempts}}
 	if stored.Platform == course.Target.Name {
-		d.log.Entries = slices.DeleteFunc(slices.Clone(stored.Entries), func(e Entry) bool {
-			return course.First && (e.Outcome == Skipped || !course.Adopted)
-		})
+		d.log.Entries = slices.DeleteFunc(slices.Clone(stored.Entries), course.overrules)
 	}
 	var problems []error
 	for _, entry := range slices.Backward(d.log.Entries) {

@@ -1,6 +1,7 @@
 package migration
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 
@@ -25,25 +26,35 @@ func TestDecide(t *testing.T) {
 		return e
 	}
 	for name, test := range map[string]struct {
-		log            []Entry
-		has            []int
-		target, since  string
-		first, adopted bool
-		moves          []string
-		skipped        []int
-		refusal        string
+		log              []Entry
+		has              []int
+		target, since    string
+		highest, adopted string
+		first            bool
+		moves            []string
+		skipped          []int
+		refusal          string
 	}{
 		"a new cluster skips all":      {has: []int{1, 2}, target: "1.2.0", since: "1.2.0", first: true, skipped: []int{1, 2}},
 		"an upgrade runs what is new":  {log: []Entry{entry(1, Skipped)}, has: []int{1, 2, 3}, target: "1.3.0", since: "1.1.0", moves: []string{"up 2", "up 3"}, skipped: []int{1}},
-		"adoption starts at a version": {has: []int{1, 2}, target: "1.2.0", since: "1.1.0", first: true, adopted: true, moves: []string{"up 2"}, skipped: []int{1}},
+		"adoption starts at a version": {has: []int{1, 2}, target: "1.2.0", since: "1.1.0", first: true, adopted: "1.1.0", moves: []string{"up 2"}, skipped: []int{1}},
 		"a corrected adoptedVersion runs what was skipped": {
-			log: []Entry{entry(1, Skipped), entry(2, Succeeded)}, has: []int{1, 2}, target: "1.2.0", since: "1.0.0", first: true, adopted: true, moves: []string{"up 1"},
+			log: []Entry{entry(1, Skipped), entry(2, Succeeded)}, has: []int{1, 2}, target: "1.2.0", since: "1.0.0", first: true, adopted: "1.0.0", moves: []string{"up 1"},
 		},
-		"an interrupted first install undoes nothing": {log: []Entry{entry(3, Skipped)}, target: "1.0.0", since: "1.0.0", first: true},
-		"an interrupted one runs again":               {log: []Entry{entry(1, Started)}, has: []int{1}, target: "1.1.0", since: "1.0.0", moves: []string{"up 1"}},
-		"a failed one may be edited":                  {log: []Entry{edited(Failed)}, has: []int{1}, target: "1.1.0", since: "1.0.0", moves: []string{"up 1"}},
-		"an applied one may not":                      {log: []Entry{edited(Succeeded)}, has: []int{1}, target: "1.1.0", since: "1.0.0", refusal: "edited"},
-		"old ones may be left out":                    {log: []Entry{entry(1, Succeeded)}, target: "2.0.0", since: "1.0.0"},
+		"a raised adoptedVersion skips what failed": {
+			log: []Entry{entry(1, Failed)}, has: []int{1}, target: "1.1.0", since: "1.1.0", first: true, adopted: "1.1.0", skipped: []int{1},
+		},
+		"the log of a platform that was removed is void": {log: []Entry{entry(3, Succeeded)}, target: "1.0.0", since: "1.0.0", first: true},
+		"an unfinished install runs what is new, once": {
+			log: []Entry{entry(1, Succeeded)}, has: []int{1, 2}, target: "1.2.0", since: "1.0.0", first: true, moves: []string{"up 2"},
+		},
+		"an unfinished install goes back like any other": {
+			log: []Entry{entry(1, Skipped)}, target: "1.0.0", since: "1.0.0", highest: "1.1.0", first: true, moves: []string{"down 1"}, skipped: []int{1},
+		},
+		"an interrupted one runs again": {log: []Entry{entry(1, Started)}, has: []int{1}, target: "1.1.0", since: "1.0.0", moves: []string{"up 1"}},
+		"a failed one may be edited":    {log: []Entry{edited(Failed)}, has: []int{1}, target: "1.1.0", since: "1.0.0", moves: []string{"up 1"}},
+		"an applied one may not":        {log: []Entry{edited(Succeeded)}, has: []int{1}, target: "1.1.0", since: "1.0.0", refusal: "edited"},
+		"old ones may be left out":      {log: []Entry{entry(1, Succeeded)}, target: "2.0.0", since: "1.0.0"},
 		"going back undoes the newest first": {
 			log: []Entry{entry(1, Skipped), entry(2, Failed)}, target: "1.0.0", since: "1.0.0", moves: []string{"down 2", "down 1"}, skipped: []int{1},
 		},
@@ -51,7 +62,10 @@ func TestDecide(t *testing.T) {
 		"going back runs no earlier ones": {has: []int{1}, target: "1.1.0", since: "1.1.0", skipped: []int{1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			course := Course{Target: v1.VersionedRef{Name: "base", Version: test.target}, Since: test.since, First: test.first, Adopted: test.adopted}
+			course := Course{
+				Target: v1.VersionedRef{Name: "base", Version: test.target},
+				Since:  test.since, Highest: cmp.Or(test.highest, test.target), Adopted: test.adopted, Unfinished: test.first,
+			}
 			for _, n := range test.has {
 				course.Migrations = append(course.Migrations, platform.Migration{MigrationInfo: info(n)})
 			}

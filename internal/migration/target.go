@@ -71,6 +71,10 @@ func (m Move) Changes() []object.Change {
 			if action.If != nil {
 				change.Note += ", if its condition holds"
 			}
+			// A down was rendered long ago, with secrets that this run does not know and so cannot mask.
+			if m.Undo {
+				change.Diff = ""
+			}
 			changes = append(changes, change)
 		}
 	}

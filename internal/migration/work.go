@@ -22,6 +22,8 @@ type Options struct {
 	Client  *object.Client
 	Owner   object.Owner
 	Secrets *redact.Set
+	// KeepCRDs leaves the CRDs that exist as they are, because a later version may have installed them.
+	KeepCRDs bool
 	// Forget drops a release and keeps what it made.
 	Forget func(context.Context, release.Ref) error
 	// Shield is called before objects are patched or deleted, to keep their release from putting them back.
@@ -92,7 +94,8 @@ func (w *Work) Run(ctx context.Context, move Move) error {
 	}
 	for _, action := range move.Actions()[entry.Done:] {
 		object.Report(ctx, "action %d of %d: %s", entry.Done+1, entry.Actions, describe(action))
-		done := runner{Options: w.Options, mark: fmt.Sprintf("%d.%d", entry.Attempt, entry.Done+1), undo: move.Undo}
+		done := runner{Options: w.Options, mark: fmt.Sprintf("%d.%d", entry.Attempt, entry.Done+1)}
+		done.KeepCRDs = done.KeepCRDs || move.Undo
 		var met func() error
 		if !entry.Met {
 			met = func() error { entry.Met = true; return w.save(ctx, entry) }

@@ -2,8 +2,6 @@ package operator
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -43,7 +41,7 @@ func (k *keeper) attempt(ctx context.Context) {
 		k.due, k.urgent = time.Now(), true
 	case err == nil:
 		k.retry = 0
-		k.runBy(time.Now().Add(upTo(k.DriftInterval)))
+		k.runBy(time.Now().Add(untilRepair(k.key, time.Now(), k.DriftInterval)))
 		k.runs.WithLabelValues(v1.ReasonSucceeded).Inc()
 	case driver.IsInvalid(err):
 		k.retry = 0
@@ -56,12 +54,7 @@ func (k *keeper) attempt(ctx context.Context) {
 	}
 }
 
-// converge keeps a panic over one record from ending the work on all the others.
 func (k *keeper) converge(ctx context.Context) (record *v1.WorkloadCluster, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a bug in Slipway: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer contain(&err)
 	return k.engine.Converge(ctx, k.key, driver.RunOptions{Progress: timeSteps(k.stepSeconds)})
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/gvr"
 )
@@ -54,7 +55,7 @@ func bearingOfSecret(record *v1.WorkloadCluster, name string) urgency {
 		return outdated
 	case spec.Existing != nil && spec.Existing.KubeconfigSecret != nil && spec.Existing.KubeconfigSecret.Name == name:
 		return change // A run under way reloads its kubeconfig by itself.
-	case name == clusterName(record)+"-kubeconfig":
+	case name == lifecycle.ClusterName(record)+"-kubeconfig":
 		return hint // Registrations hold a copy.
 	case complainsOf(record, name):
 		return change // A platform, not the record, names the Secrets of its chart sources.
@@ -83,19 +84,8 @@ func bearingOfVersion(wanted *v1.VersionedRef, name string) urgency {
 }
 
 func bearingOfCluster(record *v1.WorkloadCluster, name string) urgency {
-	if name == clusterName(record) {
+	if name == lifecycle.ClusterName(record) {
 		return hint
 	}
 	return irrelevant
-}
-
-// clusterName is the name of the record's Cluster API Cluster, or "" if it has none.
-func clusterName(record *v1.WorkloadCluster) string {
-	switch existing := record.Spec.Existing; {
-	case existing == nil:
-		return record.Name
-	case existing.Cluster != nil:
-		return existing.Cluster.Name
-	}
-	return ""
 }

@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -52,7 +51,7 @@ type keeper struct {
 	interrupt context.CancelFunc
 	queued    bool
 
-	// Only run's goroutine uses these. route is how the last glance reached the cluster.
+	// Only run's goroutine uses these. route is how glances reach the cluster.
 	retry time.Duration
 	route *rest.Config
 }
@@ -133,7 +132,7 @@ func (k *keeper) runBy(at time.Time) {
 }
 
 func (k *keeper) run(ctx context.Context) {
-	probe := time.NewTimer(k.untilProbe())
+	probe := time.NewTimer(untilProbe(k.ProbeInterval))
 	defer probe.Stop()
 	for ctx.Err() == nil {
 		k.mu.Lock()
@@ -149,18 +148,15 @@ func (k *keeper) run(ctx context.Context) {
 		case <-due:
 			k.route = nil // The record may now name another kubeconfig.
 			k.attempt(ctx)
-			probe.Reset(k.untilProbe())
+			probe.Reset(untilProbe(k.ProbeInterval))
 		case <-probe.C:
-			probe.Reset(k.untilProbe())
+			probe.Reset(untilProbe(k.ProbeInterval))
 			k.probe(ctx)
 		case <-k.news:
 		case <-ctx.Done():
 		}
 	}
 }
-
-// upTo returns a time in the last fifth of an interval, so that clusters that began together drift apart.
-func upTo(interval time.Duration) time.Duration { return interval - rand.N(interval/5) }
 
 func signal(news chan<- struct{}) {
 	select {

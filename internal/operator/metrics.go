@@ -39,7 +39,12 @@ func newStepSeconds() *prometheus.HistogramVec {
 }
 
 func newRuns() *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "slipway_runs_total", Help: "Runs of the engine, by outcome."}, []string{"result"})
+	runs := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "slipway_runs_total", Help: "Runs of the engine, by outcome."}, []string{"result"})
+	// A series that began at 1 would hide the first failure from increase().
+	for _, result := range []string{v1.ReasonSucceeded, v1.ReasonFailed, v1.ReasonInvalid} {
+		runs.WithLabelValues(result)
+	}
+	return runs
 }
 
 // Describe implements prometheus.Collector.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -152,12 +153,20 @@ func (o *operator) spawn(work func(context.Context)) context.CancelFunc {
 	return cancel
 }
 
+// contain, when deferred, keeps a panic over one team's record or rollout from ending the work on the whole shard.
+func contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a bug in Slipway: %v\n%s", cause, debug.Stack())
+	}
+}
+
 // NewRunner returns a runner of rollouts that works through an engine.
 func NewRunner(config *rest.Config, engine *driver.Driver, logger *slog.Logger) *rollout.Runner {
 	return &rollout.Runner{
 		Admin: config, Probe: engine.Probe, Connect: engine.Connect, Logger: logger,
-		Converge: func(ctx context.Context, key driver.Key) error {
-			_, err := engine.Converge(ctx, key, driver.RunOptions{})
+		Converge: func(ctx context.Context, key driver.Key) (err error) {
+			defer contain(&err) // A rollout calls this from goroutines of its own.
+			_, err = engine.Converge(ctx, key, driver.RunOptions{})
 			return err
 		},
 	}

@@ -2,8 +2,6 @@ package operator
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -109,13 +107,8 @@ func (r *rollouts) run(ctx context.Context, key driver.Key, news <-chan struct{}
 	}
 }
 
-// runOnce keeps a panic over one team's rollout from ending the work on the whole shard.
 func (r *rollouts) runOnce(ctx context.Context, key driver.Key) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a bug in Slipway: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer contain(&err)
 	return r.runner.Run(ctx, key)
 }
 

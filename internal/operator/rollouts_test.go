@@ -12,3 +12,8 @@ func TestAPanicOverOneRolloutBecomesItsError(t *testing.T) {
 	withoutRunner := &rollouts{}
 	assert.ErrorContains(t, withoutRunner.runOnce(t.Context(), driver.Key{}), "a bug in Slipway")
 }
+
+func TestAPanicInARolloutsHealthCheckBecomesItsError(t *testing.T) {
+	withoutEngine := NewRunner(nil, nil, nil)
+	assert.ErrorContains(t, withoutEngine.Converge(t.Context(), driver.Key{}), "a bug in Slipway")
+}

@@ -14,18 +14,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/release"
 )
 
 // migrationSpec is a migration's file, once rendered.
 type migrationSpec struct {
-	Version     string       `json:"version"`
-	Description string       `json:"description"`
-	Up          []actionSpec `json:"up"`
-	Down        []actionSpec `json:"down"`
+	// Version is the platform version that first has the migration.
+	Version     string `json:"version" required:"true"`
+	Description string `json:"description"`
+	// Up runs once, before the upgrade to that version.
+	Up []actionSpec `json:"up"`
+	// Down leads back. An empty list says that nothing is needed; with none, a cluster cannot go back.
+	Down []actionSpec `json:"down"`
 }
 
 type actionSpec struct {
+	// If must match something or, with absent, nothing; otherwise the action is skipped.
 	If      *Condition       `json:"if"`
 	Timeout *metav1.Duration `json:"timeout"`
 
@@ -33,13 +38,15 @@ type actionSpec struct {
 		Manifests []unstructured.Unstructured `json:"manifests"`
 		Files     []string                    `json:"files"`
 	} `json:"apply"`
-	Patch  *patchSpec `json:"patch"`
-	Delete *Target    `json:"delete"`
+	Patch *patchSpec `json:"patch"`
+	// Delete removes objects, whoever made them.
+	Delete *Target `json:"delete"`
 	Job    *struct {
 		Name      string               `json:"name"`
 		Namespace string               `json:"namespace"`
 		Spec      runtime.RawExtension `json:"spec"`
 	} `json:"job"`
+	// Forget drops a release, and keeps what it made.
 	Forget *release.Ref `json:"forget"`
 }
 
@@ -56,7 +63,7 @@ func (r *renderer) migration(ctx context.Context, m migrationFile) (Migration, e
 	if err != nil {
 		return Migration{}, err
 	}
-	if spec.Version != m.Version || len(spec.Down) > 0 && !m.HasDown {
+	if kinds.Version(spec.Version) != m.Version || len(spec.Down) > 0 && !m.HasDown {
 		return Migration{}, at.problem("write `version:` and `down:` plainly at the start of a line, outside any template action")
 	}
 	up, upErr := r.actions(at, "up", spec.Up)

@@ -25,27 +25,44 @@ const (
 
 // config is platform.yaml.
 type config struct {
-	Name           string   `json:"name"`
-	Version        string   `json:"version"`
-	Description    string   `json:"description"`
-	Kubernetes     string   `json:"kubernetes"`
-	UpgradeFrom    string   `json:"upgradeFrom"`
-	Namespaces     []string `json:"namespaces"`
-	DefaultBundle  string   `json:"defaultBundle"`
-	AllowOverrides bool     `json:"allowOverrides"`
+	// Name is a DNS label.
+	Name string `json:"name" required:"true"`
+	// Version is semantic, such as 1.2.0.
+	Version string `json:"version" required:"true"`
+	// Description is one line for "slipway platform list".
+	Description string `json:"description"`
+	// Kubernetes is the range of versions that the platform runs on, such as ">= 1.31, < 1.36".
+	Kubernetes string `json:"kubernetes"`
+	// UpgradeFrom is the range of the platform's own versions that may move straight up to this one.
+	UpgradeFrom string `json:"upgradeFrom"`
+	// Namespaces limits the platform to records in these.
+	Namespaces []string `json:"namespaces"`
+	// DefaultBundle is for a record that names none.
+	DefaultBundle string `json:"defaultBundle"`
+	// AllowOverrides lets a record change any release's version and values.
+	AllowOverrides bool `json:"allowOverrides"`
 
-	Sources []source      `json:"sources"`
-	Flux    flux.Settings `json:"flux"`
+	// Sources are chart repositories.
+	Sources []source `json:"sources"`
+	// Flux sets Flux's version, and how its controllers run.
+	Flux flux.Settings `json:"flux"`
 
-	Values  map[string]any `json:"values"`
-	Schema  map[string]any `json:"schema"`
-	Samples []sample       `json:"samples"`
+	// Values are the defaults of .Values.
+	Values map[string]any `json:"values"`
+	// Schema is a JSON Schema that the merged values must meet.
+	Schema map[string]any `json:"schema"`
+	// Samples are made-up clusters that lint and publish render the bundles for.
+	Samples []sample `json:"samples"`
 
-	// Setup and ReleaseDefaults are templates.
-	Setup              string              `json:"setup"`
-	ReleaseDefaults    string              `json:"releaseDefaults"`
-	Bootstrap          []string            `json:"bootstrap"`
-	RemoveFirst        []string            `json:"removeFirst"`
+	// Setup is a template of manifests to make before any step.
+	Setup string `json:"setup"`
+	// ReleaseDefaults is a template of values and policies for every release.
+	ReleaseDefaults string `json:"releaseDefaults"`
+	// Bootstrap names steps that run before Flux.
+	Bootstrap []string `json:"bootstrap"`
+	// RemoveFirst names steps that are removed before the machines go.
+	RemoveFirst []string `json:"removeFirst"`
+	// IgnoreDependencies drops edges from bundles that cannot be edited.
 	IgnoreDependencies []ignoredDependency `json:"ignoreDependencies"`
 	// KeepPrivilegedNamespaces makes a privileged step's namespace even when the step is off.
 	KeepPrivilegedNamespaces bool `json:"keepPrivilegedNamespaces"`
@@ -53,16 +70,21 @@ type config struct {
 
 // source is a chart repository.
 type source struct {
-	Name      string `json:"name"`
-	URL       string `json:"url"`
-	PlainHTTP bool   `json:"plainHTTP,omitempty"`
-	CA        string `json:"ca,omitempty"`
+	// Name is what releases give as their source.
+	Name string `json:"name" required:"true"`
+	// URL is oci://host/path or https://host/path.
+	URL string `json:"url" required:"true"`
+	// PlainHTTP reaches an OCI registry without TLS.
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
+	// CA is a certificate to trust, as PEM.
+	CA string `json:"ca,omitempty"`
 	// SecretRef names a Secret in each record's namespace.
 	SecretRef *v1.LocalRef `json:"secretRef,omitempty"`
 }
 
 // sample is a made-up cluster that lint and publish render the bundles for.
 type sample struct {
+	// Bundles are those that the sample goes with. The default is all.
 	Bundles           []string          `json:"bundles"`
 	Values            map[string]any    `json:"values"`
 	Labels            map[string]string `json:"labels"`
@@ -75,7 +97,7 @@ type sample struct {
 type ignoredDependency struct {
 	Bundle    string `json:"bundle"`
 	Step      string `json:"step"`
-	DependsOn string `json:"dependsOn"`
+	DependsOn string `json:"dependsOn" required:"true"`
 }
 
 // versionPattern is the one that the API holds a VersionedRef to.
@@ -83,7 +105,7 @@ var versionPattern = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.]
 
 func checkVersion(at place, version string) error {
 	if _, err := semver.StrictNewVersion(version); err != nil || !versionPattern.MatchString(version) || len(version) > 63 {
-		return at.problem("%q is not a version such as 1.2.0 or 1.2.0-rc.1, in lower case and with no leading v", version)
+		return at.problem("%q is not a version such as 1.2.0 or 1.2.0-rc.1, in lower case", version)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/problem"
 )
 
@@ -116,7 +117,7 @@ func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelect
 	r := p.newRenderer(Input{
 		Selection: selection,
 		Cluster: Cluster{
-			Name: "sample", Namespace: "default", Labels: s.Labels, KubernetesVersion: cmp.Or(s.KubernetesVersion, sampleKubernetes),
+			Name: "sample", Namespace: "default", Labels: s.Labels, KubernetesVersion: cmp.Or(kinds.KubernetesVersion(s.KubernetesVersion), sampleKubernetes),
 			APIEndpoint: "https://192.0.2.1:6443", APIHost: "192.0.2.1", APIPort: "6443",
 			PodCIDRs: []string{"192.168.0.0/16"}, ServiceCIDRs: []string{"10.96.0.0/12"},
 		},

@@ -7,19 +7,19 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"slipway.dev/slipway/internal/chart"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
 )
 
-const maxFile = 8 << 20
-
 // Load reads a platform's folder. Paths in its errors are relative to that folder.
 func Load(dir string) (*Platform, error) {
-	if _, err := os.Stat(filepath.Join(dir, configFile)); err != nil {
-		return nil, problem.New("%s is not a platform's folder: %v%s", dir, err, nearbyFolders(dir))
+	if _, err := os.Stat(filepath.Join(dir, configFile)); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, problem.New("%s is not a platform's folder%s", dir, whyNoPlatform(dir))
 	}
 	folder := os.DirFS(dir)
 	files, err := readFiles(folder)
@@ -35,14 +35,20 @@ func Load(dir string) (*Platform, error) {
 	return p, nil
 }
 
-// nearbyFolders helps someone who named a platform.yaml itself, or the folder that holds several versions.
-func nearbyFolders(dir string) string {
+// whyNoPlatform helps someone who named a platform.yaml itself, or the folder that holds several versions.
+func whyNoPlatform(dir string) string {
+	if _, err := os.Stat(dir); err != nil {
+		return ": it does not exist"
+	}
 	if filepath.Base(dir) == configFile {
 		return "; name its folder, " + filepath.Dir(dir)
 	}
+	if near, _ := fs.Glob(os.DirFS(dir), "[Pp]latform.[JjYy]*"); len(near) > 0 {
+		return "; rename " + near[0] + " to " + configFile
+	}
 	found, _ := fs.Glob(os.DirFS(dir), "*/"+configFile)
 	if len(found) == 0 {
-		return ""
+		return "; add a platform.yaml with a name and a version"
 	}
 	for i, file := range found {
 		found[i] = filepath.Join(dir, path.Dir(file))
@@ -87,22 +93,39 @@ func isIgnored(name string) bool {
 		path.Ext(name) == ".md" && !strings.HasPrefix(name, "files/")
 }
 
-// readText gives LF line ends, so that a checkout on Windows publishes the same platform, with the same checksums.
+// readText gives UTF-8 with LF line ends, so that the editor and the system make no difference to what is published, or to
+// a migration's checksum. Only what is under files/ may lack a last line end, since .Files.Get may need it so.
 func readText(folder fs.FS, name string) (string, error) {
-	info, err := fs.Stat(folder, name)
-	switch {
-	case err != nil:
-		return "", problem.New("%v", err)
-	case !info.Mode().IsRegular():
+	if info, err := fs.Stat(folder, name); err == nil && !info.Mode().IsRegular() {
 		return "", problem.At(name, 0, "is not a regular file")
-	case info.Size() > maxFile:
-		return "", problem.At(name, 0, "is over the limit of 8 MiB for a file")
 	}
-	data, err := fs.ReadFile(folder, name)
+	file, err := folder.Open(name)
 	if err != nil {
 		return "", problem.New("%v", err)
 	}
-	return yamlfile.Text(name, data)
+	defer func() { _ = file.Close() }()
+	data, err := yamlfile.ReadAll(name, file)
+	if err != nil {
+		return "", err
+	}
+	text, err := yamlfile.Text(name, data)
+	if !strings.HasPrefix(name, "files/") {
+		text = yamlfile.EndLine(text)
+	}
+	return text, err
+}
+
+// chartFolder gives a chart's own kinds of file as readText would. Any other file may be binary, or need its CRLF.
+type chartFolder struct{ fs.FS }
+
+func (f chartFolder) ReadFile(name string) ([]byte, error) {
+	data, err := fs.ReadFile(f.FS, name)
+	if err == nil && slices.Contains([]string{".yaml", ".yml", ".json", ".tpl", ".txt", ".md", ".lock", ".helmignore"}, path.Ext(name)) {
+		if text, err := yamlfile.Text(name, data); err == nil {
+			return []byte(text), nil
+		}
+	}
+	return data, err
 }
 
 func packCharts(folder fs.FS) (map[string][]byte, map[string]localChart, error) {
@@ -139,5 +162,5 @@ func packChart(folder fs.FS, dir string) (archive []byte, name, version string, 
 	if err != nil {
 		return nil, "", "", err
 	}
-	return chart.Pack(sub)
+	return chart.Pack(chartFolder{sub})
 }

@@ -12,7 +12,6 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/test/fixture"
-	"slipway.dev/slipway/test/harness"
 )
 
 func TestBadFoldersAreRefused(t *testing.T) {
@@ -26,7 +25,7 @@ func TestBadFoldersAreRefused(t *testing.T) {
 		`platform.yaml:4: schema: is not valid JSON Schema, with every $ref`:       {"platform.yaml": "schema: {$ref: 'file://" + outside + "'}"},
 		"bundles/small.yml: name a bundle NAME.yaml":                               {"bundles/small.yml": ""},
 		"bundles/old/a.yaml: folders inside bundles/ are not read":                 {"bundles/old/a.yaml": ""},
-		"files/big.yaml: is over the limit of 8 MiB":                               {"files/big.yaml": strings.Repeat("#", 8<<20+1)},
+		"files/big.yaml: the file is larger than the limit of 8 MiB":               {"files/big.yaml": strings.Repeat("#", 8<<20+1)},
 		"charts/app: is not a chart's folder":                                      {"charts/app/values.yaml": ""},
 		"migrations/first.yaml: name a migration like":                             {"migrations/first.yaml": ""},
 		"migrations/1-a.yaml: needs a plain line such as `version: 2.0.0`":         {"migrations/1-a.yaml": "up: []"},
@@ -94,14 +93,4 @@ func TestLintFindsWhatOnlySomeClustersWouldMeet(t *testing.T) {
 	warnings, err = lint(fixture.Files{"bundles/full.yaml": "waits: [{name: network, crd: x}]", "platform.yaml": "bootstrap: [netwrok]"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{`platform.yaml:4: bootstrap[0]: no bundle has a step "netwrok"; did you mean "network"?`}, warnings)
-}
-
-func TestExamplesPassLint(t *testing.T) {
-	for _, name := range []string{"demo", "base/1.0.0", "base/1.1.0", "verrazzano", "zitadel"} {
-		p, err := platform.Load(filepath.Join(harness.Root(t), "examples", "platforms", name))
-		require.NoError(t, err, name)
-		warnings, err := p.Lint(t.Context())
-		require.NoError(t, err, name)
-		assert.Empty(t, warnings, name)
-	}
 }

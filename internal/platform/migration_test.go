@@ -73,3 +73,11 @@ func TestMistakesInAMigrationNameTheirLine(t *testing.T) {
 		requireProblem(t, err, "migrations/1-a.yaml:3: "+want)
 	}
 }
+
+func TestASlipInAMigrationsVersionNamesItsLine(t *testing.T) {
+	for line, want := range map[string]string{"Version: 1.0.0": `did you mean "version"?`, "version:\u00a01.0.0": "no-break space"} {
+		_, err := load(t, fixture.Files{"migrations/1-a.yaml": line + "\ndescription: '{{ .Cluster.Name }}'"}).Render(t.Context(), platform.Input{})
+		requireProblem(t, err, "migrations/1-a.yaml:1: ")
+		requireProblem(t, err, want)
+	}
+}

@@ -11,14 +11,16 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/yamlfile"
 )
 
 // A migration is a template, but its version and whether it has a way down must be the same for every cluster, and known
 // with none at hand. So they are read from the text, and a render must agree.
 var (
 	migrationName = regexp.MustCompile(`^([0-9]{1,9})-([a-z0-9]+(?:-[a-z0-9]+)*)\.yaml$`)
-	versionLine   = regexp.MustCompile(`(?m)^version: +["']?([^"'\s#]+)["']?[ \t]*(?:#.*)?$`)
+	versionLine   = regexp.MustCompile(`(?mi)^version:[ \t\x{a0}]+["']?([^"'\s#]+)["']?[ \t]*(?:#.*)?$`)
 	downLine      = regexp.MustCompile(`(?m)^down:`)
 )
 
@@ -63,13 +65,15 @@ func indexMigration(file, text, platformVersion string) (migrationFile, error) {
 	if m.Number == 0 {
 		return m, problem.At(file, 0, "name a migration like 0001-drop-old-ingress.yaml, with a number from 1")
 	}
-	found := versionLine.FindStringSubmatchIndex(text)
-	if found == nil {
+	head, err := readHead(file, text)
+	if err != nil {
+		return m, err
+	}
+	if head.version == "" {
 		return m, problem.At(file, 0, "needs a plain line such as `version: %s`, with the platform version that first has it", platformVersion)
 	}
-	m.Name, m.Version = name[2], text[found[2]:found[3]]
-	m.Checksum, m.HasDown = checksum([]byte(text)), downLine.MatchString(text)
-	at := place{file: file, path: "version", line: func(string) int { return 1 + strings.Count(text[:found[0]], "\n") }}
+	m.Name, m.Version, m.Checksum, m.HasDown = name[2], kinds.Version(head.version), checksum([]byte(text)), head.hasDown
+	at := place{file: file, path: "version", line: func(string) int { return head.line }}
 	if err := checkVersion(at, m.Version); err != nil {
 		return m, err
 	}
@@ -77,4 +81,33 @@ func indexMigration(file, text, platformVersion string) (migrationFile, error) {
 		return m, at.problem("%s is later than the platform's own version, %s; lower this one, or raise that", m.Version, platformVersion)
 	}
 	return m, nil
+}
+
+// migrationHead is what a migration's text says without being rendered.
+type migrationHead struct {
+	version string
+	line    int // of the version
+	hasDown bool
+}
+
+// readHead parses a migration that is YAML or JSON as it stands, and searches the lines of any other.
+func readHead(file, text string) (head migrationHead, err error) {
+	isTemplate := strings.Contains(text, "{{")
+	documents, err := yamlfile.Parse(file, []byte(text))
+	if err == nil && !isTemplate {
+		_, err = decode(file, documents, new(migrationSpec))
+	}
+	switch {
+	case err == nil && len(documents) == 1 && documents[0].Has("version"):
+		d := documents[0]
+		return migrationHead{d.Scalar("version"), d.Line("version"), d.At("down") != nil}, nil
+	case !isTemplate:
+		return head, err
+	}
+	// The search is lenient, so that the render can name a slip such as "Version:".
+	if found := versionLine.FindStringSubmatchIndex(text); found != nil {
+		head.version, head.line = text[found[2]:found[3]], 1+strings.Count(text[:found[0]], "\n")
+	}
+	head.hasDown = downLine.MatchString(text)
+	return head, nil
 }

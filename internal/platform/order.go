@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,9 @@ import (
 	"slipway.dev/slipway/internal/graph"
 	"slipway.dev/slipway/internal/problem"
 )
+
+// maxProblems keeps a bundle that is wrong throughout from burying its first mistakes.
+const maxProblems = 50
 
 func index(drafts []*draft) map[string]*draft {
 	byName := make(map[string]*draft, len(drafts))
@@ -37,13 +41,24 @@ func (r *renderer) link(drafts []*draft) error {
 				r.warn("%v", at.problem("%q depends on %q, which the bundle lacks; platform.yaml ignores that", d.Name, name))
 			case byName[name] == nil:
 				problems = append(problems, at.problem("%q depends on %q, which the bundle lacks; add it, or list it under ignoreDependencies in platform.yaml%s",
-					d.Name, name, problem.Suggest(name, slices.Collect(maps.Keys(byName)))))
+					d.Name, name, likelyStep(name, byName)))
 			case !ignored:
 				d.dependOn(name)
+			}
+			if len(problems) >= maxProblems {
+				return errors.Join(problems...)
 			}
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func likelyStep(name string, steps map[string]*draft) string {
+	names := slices.Sorted(maps.Keys(steps))
+	if suggestion := problem.Suggest(name, names); suggestion != "" || len(names) == 0 {
+		return suggestion
+	}
+	return "; its steps are " + list(names)
 }
 
 func (d *draft) dependOn(name string) {
@@ -71,8 +86,7 @@ func (r *renderer) choose(drafts []*draft) ([]*draft, error) {
 	checkNames := func(field string, names []string) {
 		for i, name := range names {
 			if byName[name] == nil {
-				problems = append(problems, selectionAt.item(field, i).problem("bundle %q has no step %q%s",
-					r.bundle, name, problem.Suggest(name, slices.Collect(maps.Keys(byName)))))
+				problems = append(problems, selectionAt.item(field, i).problem("bundle %q has no step %q%s", r.bundle, name, likelyStep(name, byName)))
 			}
 		}
 	}
@@ -150,11 +164,7 @@ func (d *draft) claims() []string {
 		claim("Job.batch", d.Job.GetNamespace(), d.Job.GetName())
 	case d.Objects != nil:
 		for _, manifest := range d.Objects.Manifests {
-			namespace := manifest.GetNamespace()
-			if namespace == "" {
-				namespace = d.Objects.Namespace
-			}
-			claim(manifest.GroupVersionKind().GroupKind().String(), namespace, manifest.GetName())
+			claim(manifest.GroupVersionKind().GroupKind().String(), cmp.Or(manifest.GetNamespace(), d.Objects.Namespace), manifest.GetName())
 		}
 	}
 	return claims

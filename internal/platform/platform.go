@@ -13,6 +13,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
 	"slipway.dev/slipway/pkg/templates"
@@ -73,6 +74,7 @@ func parse(c content) (*Platform, error) {
 	if err != nil {
 		return nil, errors.Join(append(problems, err)...)
 	}
+	p.config.Version = kinds.Version(p.config.Version)
 	problems = append(problems, p.config.check(p.configAt, p.bundles))
 	p.schema, err = compileSchema(p.configAt.field("schema"), p.config.Schema)
 	problems = append(problems, err)

@@ -81,16 +81,15 @@ func (p *Platform) object(stored content) (*v1.Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	object := &v1.Platform{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: "Platform"},
+	return &v1.Platform{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.PlatformKind},
 		ObjectMeta: metav1.ObjectMeta{Name: p.Ref().ObjectName()},
 		Spec: v1.PlatformSpec{
 			VersionedRef: p.Ref(), Description: p.config.Description, Bundles: p.Bundles(),
 			Namespaces: slices.Compact(slices.Sorted(slices.Values(p.config.Namespaces))),
 			Kubernetes: p.config.Kubernetes, UpgradeFrom: p.config.UpgradeFrom, Archive: archive,
 		},
-	}
-	return object, nil
+	}, nil
 }
 
 // redirect applies the registry and the mirrors. A source's CA and login are not carried to another host.
@@ -115,7 +114,8 @@ func (p *Platform) redirect(o PublishOptions) ([]source, error) {
 		sources[i].PlainHTTP = sources[i].chartSource().IsOCI() && (sources[i].PlainHTTP || o.PlainHTTP || isLoopback(urls[name]) && sources[i].CA == "")
 	}
 	if i := indexOfSource(sources, localSource); o.Charts != nil && i >= 0 && sources[i].URL == draftRegistry {
-		return nil, problem.New("the folder holds charts, which need a registry; pass --registry oci://host/path, or add a source named %q to platform.yaml", localSource)
+		return nil, problem.New("the folder holds charts, which need a registry; pass --registry oci://host/path, or add a source named %q to platform.yaml; "+
+			"the sandbox's host is $(slipway sandbox status -o registry)", localSource)
 	}
 	return sources, nil
 }

@@ -1,6 +1,8 @@
 package platform
 
 import (
+	"reflect"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/kustomize"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -8,41 +10,66 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// FileTypes returns what each of a platform's files is decoded into, once rendered. The editors' schemas are made from
+// these types, with their fields' comments and the tags required and enum.
+func FileTypes() (platformYAML, bundle, migration reflect.Type) {
+	return reflect.TypeFor[config](), reflect.TypeFor[bundleSpec](), reflect.TypeFor[migrationSpec]()
+}
+
 // bundleSpec is a bundle's file, once rendered.
 type bundleSpec struct {
+	// Namespaces are made even if no step uses them.
 	Namespaces []namespaceSpec `json:"namespaces"`
-	Secrets    []secretSpec    `json:"secrets"`
-	Waits      []waitSpec      `json:"waits"`
-	Releases   []releaseSpec   `json:"releases"`
-	Objects    []objectsSpec   `json:"objects"`
-	Jobs       []jobSpec       `json:"jobs"`
+	// Secrets are generated once, and never replaced.
+	Secrets []secretSpec `json:"secrets"`
+	// Waits wait for what something else makes.
+	Waits []waitSpec `json:"waits"`
+	// Releases are Helm releases.
+	Releases []releaseSpec `json:"releases"`
+	// Objects are steps of plain manifests.
+	Objects []objectsSpec `json:"objects"`
+	// Jobs run again only when their spec changes.
+	Jobs []jobSpec `json:"jobs"`
 }
 
 type namespaceSpec struct {
-	Name       string `json:"name"`
+	Name       string `json:"name" required:"true"`
 	Privileged bool   `json:"privileged"`
 }
 
 // stepSpec is what every kind of step may say.
 type stepSpec struct {
-	Name        string           `json:"name"`
-	Namespace   string           `json:"namespace"`
-	DependsOn   []string         `json:"dependsOn"`
-	Optional    bool             `json:"optional"`
-	Bootstrap   bool             `json:"bootstrap"`
-	RemoveFirst bool             `json:"removeFirst"`
-	Privileged  bool             `json:"privileged"`
-	Timeout     *metav1.Duration `json:"timeout"`
+	// Name is a DNS label that no other step has.
+	Name string `json:"name" required:"true"`
+	// Namespace is made if it is missing, and gets the record's pull secrets.
+	Namespace string `json:"namespace"`
+	// DependsOn names the steps that must be ready first.
+	DependsOn []string `json:"dependsOn"`
+	// Optional turns the step off unless the record enables it.
+	Optional bool `json:"optional"`
+	// Bootstrap runs the step before Flux is installed.
+	Bootstrap bool `json:"bootstrap"`
+	// RemoveFirst removes the step before the cluster's machines go.
+	RemoveFirst bool `json:"removeFirst"`
+	// Privileged lets the namespace run privileged pods.
+	Privileged bool `json:"privileged"`
+	// Timeout is 5m by default.
+	Timeout *metav1.Duration `json:"timeout"`
 }
 
 type releaseSpec struct {
 	stepSpec    `json:",inline"`
 	releaseBody `json:",inline"`
-	Chart       string   `json:"chart"`
-	Source      string   `json:"source"`
-	Version     string   `json:"version"`
-	Digest      string   `json:"digest"`
-	ReleaseName string   `json:"releaseName"`
+	// Chart is the chart's name.
+	Chart string `json:"chart" required:"true"`
+	// Source may be left out for a chart in the folder, or if there is only one source.
+	Source string `json:"source"`
+	// Version is exact or a range. The default is the newest at publish.
+	Version string `json:"version"`
+	Digest  string `json:"digest"`
+	// ReleaseName is Helm's name for the release. The default is the step's.
+	ReleaseName string `json:"releaseName"`
+	// ValuesFiles are files inside the chart that stand in for its values.yaml.
 	ValuesFiles []string `json:"valuesFiles"`
 }
 
@@ -71,21 +98,28 @@ type objectsSpec struct {
 	Manifests []unstructured.Unstructured `json:"manifests"`
 	// Files are plain manifests under files/.
 	Files []string `json:"files"`
-	Ready string   `json:"ready"`
+	// Ready is a CEL expression over self. The default is kstatus.
+	Ready string `json:"ready"`
 }
 
 type jobSpec struct {
 	stepSpec `json:",inline"`
-	Spec     runtime.RawExtension `json:"spec"`
+	// Spec is a Job's spec.
+	Spec runtime.RawExtension `json:"spec" required:"true"`
 }
 
 type secretSpec struct {
-	stepSpec   `json:",inline"`
-	Type       SecretType `json:"type"`
-	SecretName string     `json:"secretName"`
-	Key        string     `json:"key"`
-	Length     int        `json:"length"`
-	Bits       int        `json:"bits"`
+	stepSpec `json:",inline"`
+	// Type is random by default.
+	Type SecretType `json:"type" enum:"random,rsa,ed25519"`
+	// SecretName is the step's name by default.
+	SecretName string `json:"secretName"`
+	// Key holds the random string or the private key.
+	Key string `json:"key"`
+	// Length is for type random: 16 to 4096, by default 32.
+	Length int `json:"length"`
+	// Bits is for type rsa: 2048, 3072 (the default) or 4096.
+	Bits int `json:"bits"`
 }
 
 // waitSpec waits for one of CRD, Deployment and Object or, with none of them, for its namespace.
@@ -98,5 +132,6 @@ type waitSpec struct {
 		Kind       string `json:"kind"`
 		Name       string `json:"name"`
 	} `json:"object"`
+	// Ready is a CEL expression over self. The default is kstatus.
 	Ready string `json:"ready"`
 }

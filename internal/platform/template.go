@@ -11,9 +11,9 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"slipway.dev/slipway/internal/gotemplate"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
-	"slipway.dev/slipway/pkg/templates"
 )
 
 // placeholder stands for a secret that is not at hand.
@@ -40,7 +40,7 @@ func (r *renderer) execute(ctx context.Context, file, text string) ([]*yamlfile.
 	}
 	// A template can change the maps that it is given, so each gets its own.
 	values, cluster := merge(r.values), r.in.Cluster.forTemplate()
-	out, err := templates.Render(ctx, templates.Input{
+	documents, err := gotemplate.Render(ctx, gotemplate.Input{
 		Name: file, Files: files, Untrusted: []any{values, cluster},
 		Data: map[string]any{
 			"Values":   values,
@@ -63,10 +63,7 @@ func (r *renderer) execute(ctx context.Context, file, text string) ([]*yamlfile.
 	if r.failure != nil {
 		return nil, fmt.Errorf("%s: %w", file, r.failure)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return out.Documents()
+	return documents, err
 }
 
 // forTemplate leaves no list or map nil, which toJson would print as null.

@@ -9,6 +9,9 @@ import (
 func Suggest(got string, known []string) string {
 	best, limit := "", min(3, 1+len(got)/4)+1
 	for _, name := range known {
+		if max(len(got)-len(name), len(name)-len(got)) > limit {
+			continue
+		}
 		if d := distance(strings.ToLower(got), strings.ToLower(name)); d < limit || (d == limit && name < best) {
 			best, limit = name, d
 		}

@@ -49,15 +49,11 @@ func Surplus(stored, wanted []Copy) Removal {
 // Empty reports whether there is nothing to remove.
 func (r Removal) Empty() bool { return len(r.Accounts)+len(r.Secrets) == 0 }
 
-// Run removes all that it can: one that is gone already, or that fails, does not keep the others.
-func (r Removal) Run(ctx context.Context, client *object.Client, owner object.Owner) error {
+// Detach takes the secrets off the service accounts. One that is gone, or that fails, does not keep the others.
+func (r Removal) Detach(ctx context.Context, client *object.Client) error {
 	var failures []error
 	for _, account := range r.Accounts {
 		failures = append(failures, account.detach(ctx, client))
-	}
-	for _, ref := range r.Secrets {
-		_, err := client.Delete(ctx, ref, owner)
-		failures = append(failures, err)
 	}
 	return errors.Join(failures...)
 }

@@ -85,9 +85,12 @@ func (r *request) checkEdit(stored *v1.WorkloadCluster, last lastGiven) error {
 	}
 	fixed(namespaceOption, r.namespace, stored.Namespace)
 	fixed(nameOption, r.name, stored.Name)
-	// Rancher silently drops a list of objects, which must not be taken as a wish to delete every machine.
-	if r.poolsAbsent && last.Digests[poolsOption] != "" {
-		problems = append(problems, problem.Field(poolsOption, `did not arrive; give the pools as a JSON string, or "[]" to remove them all`))
+	// Rancher silently drops a list of objects, which must not be taken as a wish to delete every machine, or to
+	// run without the Secrets that the cluster had.
+	for _, option := range r.unsaid {
+		if last.Digests[option] != "" {
+			problems = append(problems, problem.Field(option, `did not arrive, or is blank; give the list as a JSON string, or "[]" to empty it`))
+		}
 	}
 	return errors.Join(problems...)
 }

@@ -66,6 +66,22 @@ func TestEditsThatWouldLoseMachinesAreRefused(t *testing.T) {
 	assert.Empty(t, record.Spec.NodePools)
 }
 
+func TestOnlyAnEmptyListEmptiesAListOfObjects(t *testing.T) {
+	stored := requestWith(t, everyOption()).first("team", "shop")
+	for _, option := range []string{"nodePools", "variablesFrom", "valuesFrom", "imagePullSecrets"} {
+		edit := func(value any) error {
+			options := everyOption()
+			options[option] = value
+			_, err := requestWith(t, options).edited(stored)
+			return err
+		}
+		for _, value := range []any{nil, "", " \n", "null", "# to do", []any{map[string]any{"name": "dropped"}}} {
+			assert.ErrorContains(t, edit(value), option+": did not arrive, or is blank", "%#v", value)
+		}
+		assert.NoError(t, edit("[]"))
+	}
+}
+
 // The fixture is what released drivers have left in Rancher and on records. Never edit it; add one for a new format.
 func TestStateInFormat1IsStillRead(t *testing.T) {
 	data, err := os.ReadFile("testdata/format-1.json")

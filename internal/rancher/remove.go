@@ -38,17 +38,17 @@ func (a *adapter) Remove(ctx context.Context, info *types.ClusterInfo) error {
 	}
 
 	key := keyOf(record)
-	remove := func(limit time.Duration, noWait bool) error {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		return s.Remove(ctx, key, driver.RunOptions{
-			NoWait: noWait, CleanupTimeout: cleanupTimeout, Progress: func(event driver.Event) { a.logStep(key, event) },
-		})
-	}
-	if err := remove(cleanupTimeout+storeTimeout, true); err != nil {
+	options := driver.RunOptions{NoWait: true, CleanupTimeout: cleanupTimeout, Progress: func(event driver.Event) { a.logStep(key, event) }}
+	starting, cancel := context.WithTimeout(ctx, cleanupTimeout+storeTimeout)
+	defer cancel()
+	if err := s.Remove(starting, key, options); err != nil {
 		return err
 	}
-	if err := remove(m.wait(), false); err != nil {
+	// By now the name may be a new cluster's, so the wait must not ask for a deletion again.
+	waiting, cancel := context.WithTimeout(ctx, m.wait())
+	defer cancel()
+	options.NoWait = false
+	if _, err := s.Converge(waiting, key, options); err != nil {
 		a.log.Warn(`the machines are being deleted; the operator or "slipway delete" finishes the removal`, "cluster", key.String(), "state", err)
 	}
 	return nil

@@ -28,8 +28,8 @@ type request struct {
 	namespace   string
 	name        string
 	waitSeconds int64
-	// poolsAbsent tells an option that never arrived from one that is empty.
-	poolsAbsent bool
+	// unsaid names the lists of objects that are absent or blank, as opposed to "[]".
+	unsaid []string
 	// record is expanded, and has no name yet.
 	record *v1.WorkloadCluster
 }
@@ -37,14 +37,12 @@ type request struct {
 // readRequest checks the options and reports every problem at once.
 func readRequest(given *types.DriverOptions) (*request, error) {
 	text := given.GetStringOptions()
-	_, hasPools := text[poolsOption]
 	r := &request{
 		clusterID:   text["name"],
 		displayName: text["displayName"],
 		namespace:   text[namespaceOption],
 		name:        text[nameOption],
 		waitSeconds: cmp.Or(given.GetIntOptions()[waitOption], defaultWaitSeconds),
-		poolsAbsent: !hasPools,
 		record:      expand(&v1.WorkloadCluster{}),
 	}
 	// What is missing from options of the wrong type would only be noise.
@@ -53,8 +51,12 @@ func readRequest(given *types.DriverOptions) (*request, error) {
 	}
 	var problems []error
 	for _, o := range options() {
-		if o.field != nil {
-			problems = append(problems, o.read(given, o.field(r.record)))
+		if o.field == nil {
+			continue
+		}
+		problems = append(problems, o.read(given, o.field(r.record)))
+		if value := reflect.ValueOf(o.field(r.record)).Elem(); o.kind == types.StringType && value.Kind() == reflect.Slice && value.IsNil() {
+			r.unsaid = append(r.unsaid, o.name)
 		}
 	}
 	if err := errors.Join(append(problems, r.check()...)...); err != nil {

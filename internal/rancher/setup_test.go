@@ -30,6 +30,7 @@ func TestManifestsBindTheAccountInTheAllowedNamespacesOnly(t *testing.T) {
 	var bindings []string
 	var spec map[string]any
 	for _, o := range objects {
+		assert.NotEqual(t, "Namespace", o.GetKind(), "uninstalling the driver would delete the clusters in it")
 		if role, ok, _ := unstructured.NestedString(o.Object, "roleRef", "name"); ok {
 			bindings = append(bindings, o.GetNamespace()+"/"+role)
 		}

@@ -59,6 +59,13 @@ func (s *session) store(ctx context.Context, r *request) (*v1.WorkloadCluster, e
 	if err != nil {
 		return nil, err
 	}
+	// A cluster that is applied with kubectl chooses its ID, so it may meet the remains of an earlier one with the same.
+	if stored != nil && stored.DeletionTimestamp != nil && s.metadata.Name == "" {
+		if err := s.makeWay(ctx, keyOf(stored)); err != nil {
+			return nil, err
+		}
+		stored = nil
+	}
 	if stored == nil {
 		return s.storeFirst(ctx, r)
 	}

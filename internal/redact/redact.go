@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,13 +43,13 @@ func (s *Set) Add(values ...string) {
 		if len(strings.TrimSpace(value)) < shortest {
 			continue
 		}
-		for _, form := range forms(value) {
-			if len(form) >= shortest {
-				s.forms[form] = struct{}{}
+		// A Secret made with echo ends in a line break, which templates trim.
+		for _, form := range append(forms(value), forms(strings.TrimSpace(value))...) {
+			if _, known := s.forms[form]; !known && len(form) >= shortest {
+				s.forms[form], s.replacer = struct{}{}, nil
 			}
 		}
 	}
-	s.replacer = nil
 }
 
 func forms(value string) []string {
@@ -59,6 +60,8 @@ func forms(value string) []string {
 		quoted[1 : len(quoted)-1],
 		string(asJSON[1 : len(asJSON)-1]),
 		strings.ReplaceAll(value, "'", "''"),
+		url.QueryEscape(value),
+		url.User(value).String(),
 		base64.StdEncoding.EncodeToString([]byte(value)),
 	}
 	for line := range strings.Lines(value) {

@@ -44,9 +44,9 @@ type Registrar struct {
 	Admin  *object.Client
 	Owner  object.Owner
 	Record *v1.WorkloadCluster
-	// Cluster is the Cluster API Cluster, if there is one.
-	Cluster *object.Ref
-	Secrets *redact.Set
+	// ClusterName names the Cluster API Cluster, if there is one.
+	ClusterName string
+	Secrets     *redact.Set
 }
 
 // Target is the running cluster.
@@ -62,7 +62,7 @@ func (r *Registrar) Check() error {
 	if slices.Contains(r.Record.Spec.Register, v1.RegisterRancher) {
 		if madeByRancher(r.Record) {
 			problems = append(problems, problem.Field("spec.register", "Rancher made this cluster, and would list it twice; remove Rancher"))
-		} else if r.Cluster == nil {
+		} else if r.ClusterName == "" {
 			problems = append(problems, problem.Field("spec.register", "Rancher imports only Cluster API clusters this way; remove Rancher, or use existing.cluster"))
 		}
 	}
@@ -84,7 +84,11 @@ func (r *Registrar) Entry(system v1.Registration) (Entry, error) {
 	case v1.RegisterArgoCD:
 		entry.Object, sign = r.argoSecretRef(), argoApplicationKind
 	case v1.RegisterRancher:
-		entry.Object, sign = *r.Cluster, rancherClusterKind
+		mapping, err := r.Admin.Mapper().Find(schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"})
+		if err != nil {
+			return entry, fmt.Errorf("finding the Cluster to register with Rancher: %w", err)
+		}
+		entry.Object, sign = object.NewRef(mapping.GroupVersionKind, r.Record.Namespace, r.ClusterName), rancherClusterKind
 	default:
 		return entry, problem.Field("spec.register", "this Slipway does not know %q; use a newer one", system)
 	}

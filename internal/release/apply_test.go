@@ -239,10 +239,10 @@ func TestAnAggregatedAPIThatIsDownStopsNothing(t *testing.T) {
 	}, releasetest.Patience, 50*time.Millisecond)
 
 	b.Chart = b.Repo.Add(t, "app", "1.0.0", map[string]string{
-		"templates/a.yaml": releasetest.ConfigMap("app") + `data: {message: "{{ .Capabilities.APIVersions.Has "apps/v1/Deployment" }}"}`,
+		"templates/a.yaml": releasetest.ConfigMap("app") + `data: {message: "{{ .Capabilities.APIVersions.Has "apps/v1/Deployment" }} {{ .Capabilities.APIVersions.Has "down.example.com/v1" }}"}`,
 	})
 	require.NoError(t, b.engine().Check(t.Context(), b.Release(nil)))
 	b.apply(b.Release(nil))
-	assert.Equal(t, "true", b.Said())
+	assert.Equal(t, "true true", b.Said())
 	require.NoError(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()))
 }

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	"k8s.io/client-go/discovery"
 )
 
 // versionLife lets a long-lived Engine notice a Kubernetes upgrade.
@@ -43,12 +44,10 @@ func (r *run) capabilitiesFor(ctx context.Context, c *helmchart.Chart) (*common.
 			known.version, known.versionAt = common.KubeVersion{Version: info.GitVersion, Major: info.Major, Minor: info.Minor}, began
 		}
 		if needsAPIs && known.apisAt.Before(asked) {
-			// This passes over an aggregated API that is down.
-			apis, err := action.GetVersionSet(r.client.Discovery())
+			apis, _, err := APIVersions(r.client.Discovery())
 			if err != nil {
 				return err
 			}
-			slices.Sort(apis)
 			known.apis, known.apisAt = apis, began
 		}
 		return nil
@@ -57,6 +56,33 @@ func (r *run) capabilitiesFor(ctx context.Context, c *helmchart.Chart) (*common.
 		return nil, fmt.Errorf("asking what the cluster offers: %w", err)
 	}
 	return &common.Capabilities{KubeVersion: known.version, APIVersions: known.apis, HelmVersion: common.DefaultCapabilities.HelmVersion}, nil
+}
+
+// APIVersions lists each group/version and group/version/Kind, as Helm does, and also the aggregated APIs that do not
+// answer. One is often down because of what a run is about to repair, and a chart that missed it would drop objects.
+func APIVersions(client discovery.DiscoveryInterface) (all, unanswered []string, err error) {
+	groups, lists, err := client.ServerGroupsAndResources()
+	if partial, isPartial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); isPartial {
+		for version := range partial.Groups {
+			unanswered = append(unanswered, version.String())
+		}
+		slices.Sort(unanswered)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	all = slices.Clone(unanswered)
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			all = append(all, version.GroupVersion)
+		}
+	}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			all = append(all, list.GroupVersion+"/"+resource.Kind)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all), unanswered, nil
 }
 
 // mentions reports whether a word is in anything that a chart can run as a

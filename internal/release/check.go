@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
@@ -20,12 +21,50 @@ func (e *Engine) Check(ctx context.Context, want Release) error {
 	if err := Validate(want.Spec); err != nil {
 		return err
 	}
-	return e.with(ctx, want, func(r *run) error {
+	return e.looking().with(ctx, want, func(r *run) error {
 		if _, err := r.admit(ctx); err != nil {
 			return err
 		}
-		return r.check(ctx)
+		err := r.check(ctx)
+		if early := (*tooEarlyError)(nil); errors.As(err, &early) {
+			return nil
+		}
+		return err
 	})
+}
+
+// CheckAgain is Check for the moment before Flux acts. By then a chart can be rendered that needed the steps before it.
+// It writes nothing but the missing CRDs of a chart that does not render without them.
+func (e *Engine) CheckAgain(ctx context.Context, want Release) error {
+	return e.with(ctx, want, func(r *run) error {
+		policy := r.policy.GetInstall().CRDs
+		if r.history.installed() {
+			policy = r.policy.GetUpgrade().CRDs
+		}
+		return r.withOwnCRDs(ctx, policy, r.check)
+	})
+}
+
+// withOwnCRDs runs a check, and if that comes too early, makes the chart's missing CRDs and runs it again. An install or
+// upgrade makes them before it renders, so the templates may count on them.
+func (r *run) withOwnCRDs(ctx context.Context, policy helmv2.CRDsPolicy, check func(context.Context) error) error {
+	var early *tooEarlyError
+	failure := check(ctx)
+	if !errors.As(failure, &early) {
+		return failure
+	}
+	if crds, err := r.chartCRDs(ctx, policy); err != nil || len(crds) == 0 {
+		return errors.Join(failure, err)
+	}
+	if err := r.applyCRDs(ctx, helmv2.Create); err != nil {
+		return errors.Join(failure, err)
+	}
+	_, kube := r.helm(ctx, true)
+	kube.whileCatchingUp(func() bool {
+		failure = check(ctx)
+		return errors.As(failure, &early)
+	})
+	return failure
 }
 
 func (r *run) check(ctx context.Context) error {
@@ -39,11 +78,7 @@ func (r *run) check(ctx context.Context) error {
 	if err != nil || s.Matches && !s.Moved && s.Status == rcommon.StatusDeployed {
 		return err
 	}
-	err = r.vetRendered(ctx)
-	if early := (*tooEarlyError)(nil); errors.As(err, &early) {
-		return nil
-	}
-	return err
+	return r.vetRendered(ctx)
 }
 
 // vetRendered renders the release and vets the objects that are new to it.

@@ -69,3 +69,13 @@ func (r *run) applyCRDs(ctx context.Context, policy helmv2.CRDsPolicy) error {
 	}
 	return r.awaitAll(ctx, crds, time.Minute, func(*unstructured.Unstructured) object.Check { return object.Ready })
 }
+
+// CreateMissingCRDs makes those of the chart's CRDs that the cluster lacks, unless the release skips them.
+func (e *Engine) CreateMissingCRDs(ctx context.Context, want Release) error {
+	return e.with(ctx, want, func(r *run) error {
+		if err := r.resolve(ctx); err != nil || r.policy.GetInstall().CRDs == helmv2.Skip {
+			return err
+		}
+		return r.applyCRDs(ctx, helmv2.Create)
+	})
+}

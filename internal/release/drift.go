@@ -107,12 +107,14 @@ func (r *run) awaitHealth(ctx context.Context, all members) error {
 	if install.DisableWait || upgrade.DisableWait {
 		return nil
 	}
-	var present []*unstructured.Unstructured
+	var awaited []*unstructured.Unstructured
 	for _, m := range all {
 		if m.live != nil {
-			present = append(present, m.live)
+			awaited = append(awaited, m.live)
+		} else if m.drifted && r.repairs() { // Flux has yet to put it back.
+			awaited = append(awaited, m.desired)
 		}
 	}
 	jobs := !install.DisableWaitForJobs && !upgrade.DisableWaitForJobs
-	return r.awaitReady(ctx, present, jobs, upgrade.GetTimeout(r.policy.GetTimeout()).Duration)
+	return r.awaitReady(ctx, awaited, jobs, upgrade.GetTimeout(r.policy.GetTimeout()).Duration)
 }

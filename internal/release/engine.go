@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"slipway.dev/slipway/internal/chart"
 	"slipway.dev/slipway/internal/redact"
@@ -26,6 +29,8 @@ type Options struct {
 	// Succeeded, if set, reports whether a release of this name and target namespace stays. Helm marks objects with
 	// only those two, so Remove must not uninstall another that differs from it by its storage namespace alone.
 	Succeeded func(releaseName, targetNamespace string) bool
+	// ChecksFirst promises that every Check and Plan comes before the first write, so that they may share lists.
+	ChecksFirst bool
 	// AsFlux acts as helm-controller would: with no ownership check, and none
 	// of Slipway's defaults or protections. It is for the sandbox's stand-in.
 	AsFlux bool
@@ -37,12 +42,16 @@ type Engine struct {
 	options Options
 	// withFlux says that Flux runs these releases too, before or after us.
 	withFlux bool
+	// census is nil except in the twin that looking returns.
+	census *census
 	*shared
 }
 
 // shared is what an Engine has in common with its ForFlux twin.
 type shared struct {
+	core         func() (*corev1client.CoreV1Client, error)
 	capabilities capabilities
+	beforeWrites *census // nil without ChecksFirst.
 
 	locks sync.Map // From a release's namespace and name to a channel of one place.
 
@@ -55,7 +64,23 @@ func New(client *object.Client, options Options) *Engine {
 	if options.Charts == nil {
 		options.Charts = chart.NewFetcher()
 	}
-	return &Engine{client: client, options: options, withFlux: options.AsFlux, shared: &shared{}}
+	e := &Engine{client: client, options: options, withFlux: options.AsFlux, shared: &shared{}}
+	e.core = sync.OnceValues(func() (*corev1client.CoreV1Client, error) {
+		config := client.Config()
+		config.ContentType = runtime.ContentTypeProtobuf
+		return corev1client.NewForConfigAndClient(config, client.HTTPClient())
+	})
+	if options.ChecksFirst {
+		e.beforeWrites = &census{client: client}
+	}
+	return e
+}
+
+// looking returns an Engine for work that writes nothing.
+func (e *Engine) looking() *Engine {
+	twin := *e
+	twin.census = e.beforeWrites
+	return &twin
 }
 
 // ForFlux returns an Engine whose releases Flux can take on unchanged. The
@@ -89,6 +114,8 @@ type run struct {
 	history *history
 	// values is nil until resolve has run.
 	values map[string]any
+	// undoing is zero except during a remedy, when it is the time at which the failed attempts began.
+	undoing time.Time
 }
 
 // with gives work a release's history, once the calls before it have ended, and

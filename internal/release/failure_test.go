@@ -2,6 +2,8 @@ package release_test
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/internal/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // kill starts an Apply and cuts its connection once a revision is pending, as
@@ -174,4 +177,74 @@ func TestOldHealthDoesNotCount(t *testing.T) {
 	b.Edit(gvr.Deployment, "app", "spec: {template: {spec: {containers: [{name: app, image: 'app:broken'}]}}}")
 	err := b.engine().Apply(t.Context(), b.Release(nil, "driftDetection: {mode: disabled}", "upgrade: {timeout: 1s}"))
 	assert.ErrorContains(t, err, "timed out waiting for Deployment")
+}
+
+func TestATimeoutSaysWhyThePodsDoNotRun(t *testing.T) {
+	b := newBench(t)
+	var shown atomic.Bool
+	ctx, stop := context.WithTimeout(t.Context(), releasetest.Patience)
+	defer stop()
+	err := b.engine().Apply(object.WithReporter(ctx, func(_ context.Context, state string) {
+		if strings.Contains(state, "CrashLoopBackOff") {
+			shown.Store(true)
+			stop()
+		}
+	}), b.Release(values{"tag": "broken"}))
+	assert.Regexp(t, `Deployment \S+/app: .*; pod app-\S+: container app, image app:broken: CrashLoopBackOff`, err)
+	assert.True(t, shown.Load(), "it was not shown during the wait")
+}
+
+func TestARemedyKeepsWhatTheReleaseOnlyTookOver(t *testing.T) {
+	b := newBench(t)
+	b.Create(releasetest.ConfigMap("theirs"))
+	b.Create(releasetest.ConfigMap("later"))
+	b.Age()
+	failing := func(event, name string) values {
+		return values{"extra": []string{releasetest.ConfigMap(name), releasetest.ConfigMap("new"), releasetest.Hook("hook", event, "broken")}}
+	}
+
+	reasons, err := b.reconcile(b.Release(failing("post-install", "theirs"), "install: {remediation: {remediateLastFailure: true}}"), adopt)
+	require.Error(t, err)
+	require.Equal(t, []string{"InstallFailed", "UninstallSucceeded"}, reasons)
+	assert.NotNil(t, b.Find(gvr.ConfigMap, "theirs"))
+	assert.Nil(t, b.Find(gvr.ConfigMap, "new"))
+
+	b.apply(b.Release(nil))
+	reasons, err = b.reconcile(b.Release(failing("post-upgrade", "later"), "upgrade: {remediation: {remediateLastFailure: true}}"), adopt)
+	require.Error(t, err)
+	require.Equal(t, []string{"UpgradeFailed", "RollbackSucceeded"}, reasons)
+	assert.NotNil(t, b.Find(gvr.ConfigMap, "later"))
+	assert.Nil(t, b.Find(gvr.ConfigMap, "new"))
+}
+
+func TestAReleaseIsNotReplacedByOneThatCannotBeInstalled(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	b.Chart = b.Repo.Add(t, "other", "1.0.0", releasetest.App(map[string]string{"templates/bad.yaml": `{{ fail "no lookup helps" }}`}))
+	require.NoError(t, b.engine().Check(t.Context(), b.Release(nil)), "a chart that looks at the cluster gets the benefit of the doubt")
+	assert.ErrorContains(t, b.engine().Apply(t.Context(), b.Release(nil)), "no lookup helps")
+
+	b.Chart = b.Repo.Add(t, "third", "1.0.0", releasetest.App(nil))
+	assert.ErrorContains(t, b.engine(otherRecord, adopt).Apply(t.Context(), b.Release(nil)), "taking it over would uninstall it")
+	assert.Equal(t, []string{"1 deployed"}, b.History())
+}
+
+func TestARemedyThatKeepsHistoryKeepsWhatWasTakenOver(t *testing.T) {
+	b := newBench(t)
+	b.Create(releasetest.ConfigMap("theirs"))
+	b.Age()
+	failing := values{"extra": []string{releasetest.ConfigMap("theirs"), releasetest.Hook("hook", "post-install", "broken")}}
+
+	reasons, err := b.reconcile(b.Release(failing, "install: {remediation: {retries: 1, remediateLastFailure: true}}", "uninstall: {keepHistory: true}"), adopt)
+	require.Error(t, err)
+	require.Equal(t, []string{"InstallFailed", "UninstallSucceeded", "InstallFailed", "UninstallSucceeded"}, reasons)
+	assert.NotNil(t, b.Find(gvr.ConfigMap, "theirs"))
+}
+
+func TestAnotherRecordsReleaseIsNotAdoptedIntoAnotherNamespace(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil))
+	moved := b.Release(nil, "targetNamespace: elsewhere")
+	assert.ErrorContains(t, b.engine(otherRecord, adopt).Apply(t.Context(), moved), "taking it over would uninstall it")
+	assert.Equal(t, []string{"1 deployed"}, b.History())
 }

@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 
 	"helm.sh/helm/v4/pkg/kube"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
@@ -100,14 +101,42 @@ func (e *Engine) Verify(ctx context.Context, want Release) (current bool, err er
 	return current, err
 }
 
-// MarkDelivered labels a release that Flux has just made from want.
+// MarkDelivered labels a release that Flux has just made from want, and waits for it to be healthy.
 func (e *Engine) MarkDelivered(ctx context.Context, want Release) error {
 	return e.with(ctx, want, func(r *run) error {
 		if err := r.resolveChart(ctx); err != nil {
 			return err
 		}
-		return r.history.mark(ctx, r.labels())
+		if err := r.history.mark(ctx, r.labels()); err != nil {
+			return err
+		}
+		if !r.history.installed() {
+			return errors.New("its HelmRelease is Ready, but Helm has no such release; apply again")
+		}
+		all, err := r.survey(ctx)
+		if err != nil {
+			return err
+		}
+		return r.awaitHealth(ctx, all)
 	})
+}
+
+// PodTrouble says why a pod of the release's newest revision does not run, or "" if it finds no reason.
+func (e *Engine) PodTrouble(ctx context.Context, want Release) (why string) {
+	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
+	defer cancel()
+	_ = e.with(ctx, want, func(r *run) error { // The caller has a failure to report already.
+		last, err := r.history.last()
+		if err != nil || last == nil {
+			return err
+		}
+		objects, err := r.objectsOf(last)
+		for i := 0; i < len(objects) && why == ""; i++ {
+			why = r.client.PodTrouble(ctx, objects[i])
+		}
+		return err
+	})
+	return why
 }
 
 // MarkOwned labels a release as this step's, on the evidence of a HelmRelease

@@ -59,7 +59,9 @@ func (a lookupAccess) ToRESTConfig() (*rest.Config, error) {
 	return config, nil
 }
 
-func (a lookupAccess) ToRESTMapper() (meta.RESTMapper, error) { return a.kube.run.client.Mapper(), nil }
+func (a lookupAccess) ToRESTMapper() (meta.RESTMapper, error) {
+	return a.kube.run.client.Mapper().RESTMapper(), nil
+}
 
 func (a lookupAccess) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
 	return nil, errors.New("the cluster's capabilities were not given to Helm")
@@ -75,6 +77,9 @@ type helmTransport struct {
 func (t *helmTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := t.kube.ctx.Err(); err != nil {
 		return nil, err
+	}
+	if answer := t.kube.answerAhead(req); answer != nil {
+		return answer, nil
 	}
 	req = req.Clone(t.kube.ctx)
 	if query := req.URL.Query(); query.Has("fieldManager") {

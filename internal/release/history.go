@@ -3,10 +3,7 @@ package release
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,6 +11,7 @@ import (
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
@@ -38,9 +36,7 @@ type history struct {
 }
 
 func (e *Engine) readHistory(ctx context.Context, ref Ref) (*history, error) {
-	config := e.client.Config()
-	config.ContentType = "application/vnd.kubernetes.protobuf"
-	core, err := corev1client.NewForConfigAndClient(config, e.client.HTTPClient())
+	core, err := e.core()
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +44,13 @@ func (e *Engine) readHistory(ctx context.Context, ref Ref) (*history, error) {
 	if e.options.AsFlux {
 		h.manager = fluxManager
 	}
-	return h, h.read(ctx)
+	if e.census.lacks(ctx, histories, ref.Namespace, ref.ReleaseName) {
+		return h, nil
+	}
+	if err = h.read(ctx); err == nil && len(h.secrets) == 0 {
+		e.census.missed(histories)
+	}
+	return h, err
 }
 
 func (h *history) read(ctx context.Context) error {
@@ -69,6 +71,21 @@ func (h *history) read(ctx context.Context) error {
 // do repeats a request after failures that may pass.
 func (h *history) do(ctx context.Context, request func(context.Context) error) error {
 	return h.client.Do(ctx, h.secretRef(""), func(ctx context.Context, _ dynamic.ResourceInterface) error { return request(ctx) })
+}
+
+// write is do that also repeats after a conflict. These writes name no resource version, and Helm only logs the
+// failure of some, which would leave two revisions deployed.
+func (h *history) write(ctx context.Context, request func(context.Context) error) error {
+	return object.OnConflict(func() error { return h.do(ctx, request) })
+}
+
+func (h *history) delete(ctx context.Context, name string) error {
+	err := h.write(ctx, func(ctx context.Context) error { return h.api.Delete(ctx, name, metav1.DeleteOptions{}) })
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	h.drop(name)
+	return nil
 }
 
 func (h *history) secretRef(name string) object.Ref {
@@ -148,18 +165,12 @@ func (h *history) standing() (revisions []*helmrelease.Release, err error) {
 	return revisions, nil
 }
 
-// decode is here because Helm's driver can only decode a whole history at a
-// time, and each revision holds a whole chart.
 func (h *history) decode(s *corev1.Secret) (*helmrelease.Release, error) {
 	if known := h.decoded[s.Name]; known != nil {
 		return known, nil
 	}
-	revision := &helmrelease.Release{Labels: s.Labels}
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.Data["release"])))
-	if err == nil {
-		err = json.NewDecoder(unzipped).Decode(revision)
-	}
-	if err != nil || revision.Info == nil || revision.Chart == nil || revision.Chart.Metadata == nil {
+	revision, ok := decode(s)
+	if !ok {
 		return nil, fmt.Errorf("%s is not a Helm revision that can be read; restore it, or delete it to go on from the one before", h.secretRef(s.Name))
 	}
 	h.decoded[s.Name] = revision
@@ -169,6 +180,10 @@ func (h *history) decode(s *corev1.Secret) (*helmrelease.Release, error) {
 func revisionOf(s *corev1.Secret) int {
 	n, _ := strconv.Atoi(s.Labels["version"]) // A damaged label sorts first.
 	return n
+}
+
+func wasDeployed(s corev1.Secret) bool {
+	return statusOf(&s) == rcommon.StatusDeployed || statusOf(&s) == rcommon.StatusSuperseded
 }
 
 func statusOf(s *corev1.Secret) rcommon.Status { return rcommon.Status(s.Labels["status"]) }

@@ -44,7 +44,7 @@ func (r *run) release(ctx context.Context, what Action) error {
 		}
 		return failure
 	}
-	err = attempt(mayTake && (r.options.AsFlux || r.options.Owner.Adopt))
+	err = attempt(mayTake && r.options.AsFlux)
 	if mayTake && err != nil && strings.Contains(err.Error(), "cannot be imported into the current release") {
 		// Helm found an object that is not the release's. Our rule for those is dearer, so it is asked only now.
 		if err = r.vetRendered(ctx); err == nil {
@@ -89,11 +89,11 @@ func (r *run) newInstall(ctx context.Context, c *helmchart.Chart) (*action.Insta
 // install, like upgrade, hides the context's end from Helm, which would return
 // at once and leave a goroutine writing. Its clients all hold the context instead.
 func (r *run) install(ctx context.Context, c *helmchart.Chart, takeObjects bool) error {
-	install, _, err := r.newInstall(ctx, c)
+	install, kube, err := r.newInstall(ctx, c)
 	if err != nil {
 		return err
 	}
-	install.TakeOwnership = takeObjects
+	install.TakeOwnership, kube.installing = takeObjects, true
 	_, err = install.RunWithContext(context.WithoutCancel(ctx), c, chart.CopyValues(r.values))
 	return err
 }

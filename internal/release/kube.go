@@ -43,6 +43,9 @@ type kubeClient struct {
 	disposable bool
 	// renderOnly keeps Helm's dry run from reading the objects.
 	renderOnly bool
+	// installing says that Helm will check the objects of the first manifest that it builds.
+	installing bool
+	absent     sync.Map // The paths of the objects that readAhead did not find.
 
 	clients map[schema.GroupVersion]*rest.RESTClient
 
@@ -99,6 +102,10 @@ func (k *kubeClient) Build(manifest io.Reader, validate bool) (list kube.Resourc
 			return nil, err
 		}
 		list = append(list, &resource.Info{Client: client, Mapping: mapping, Namespace: o.GetNamespace(), Name: o.GetName(), Object: o})
+	}
+	if k.installing {
+		k.installing = false
+		return list, k.readAhead(list)
 	}
 	return list, nil
 }
@@ -158,16 +165,4 @@ func byKind(list kube.ResourceList) (runs []kube.ResourceList) {
 		runs, list = append(runs, list[:end]), list[end:]
 	}
 	return runs
-}
-
-// find reads an object, and returns nil if it is absent.
-func (e *Engine) find(ctx context.Context, o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if o.GetName() == "" {
-		return nil, nil
-	}
-	live, err := e.client.Get(ctx, object.RefOf(o))
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return live, err
 }

@@ -22,7 +22,7 @@ func (k *kubeClient) Delete(list kube.ResourceList, propagation metav1.DeletionP
 		k.deleteErr = each(batch, func(_ int, info *resource.Info) error {
 			return k.delete(objectOf(info), propagation, func(live *unstructured.Unstructured) bool {
 				// Helm's uninstall looks for the mark only in the manifest, which lacks it if another step has taken the object over.
-				return !k.run.options.AsFlux && marksKeep(live) && live.GetAnnotations()["helm.sh/hook"] == "" && !isVolume(live)
+				return !k.run.options.AsFlux && marksKeep(live) && !isHook(live) && !isVolume(live)
 			})
 		})
 		if k.deleteErr != nil {
@@ -77,7 +77,7 @@ func (k *kubeClient) delete(o *unstructured.Unstructured, propagation metav1.Del
 	}
 	ref := object.RefOf(live)
 	moved := !k.run.options.AsFlux && elsewhere(live, k.run.want.Spec.ReleaseName, k.namespace)
-	keep := moved || spare(live) || k.run.precious(live) && !k.disposable
+	keep := moved || spare(live) || inherited(live, k.run.undoing) || k.run.precious(live) && !k.disposable
 
 	k.mu.Lock()
 	if k.deleted == nil {

@@ -14,6 +14,7 @@ import (
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/harness"
+	"slipway.dev/slipway/test/leak"
 )
 
 // The sandbox deletes the cluster when the process ends.
@@ -22,7 +23,7 @@ var sharedCluster = sync.OnceValues(func() (*harness.Cluster, error) { return ha
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores may run at once.
 	_ = flag.Set("test.parallel", "8")
-	m.Run()
+	leak.Check(m)
 }
 
 type values = releasetest.Values

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"slipway.dev/slipway/internal/problem"
@@ -41,7 +42,7 @@ func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, er
 		}
 		o := &unstructured.Unstructured{}
 		// The decoder's own errors quote the whole document, which may be a Secret.
-		if err := yaml.Unmarshal(raw.Raw, &o.Object); err != nil || o.GetKind() == "" || o.GetAPIVersion() == "" {
+		if err := json.Unmarshal(raw.Raw, &o.Object); err != nil || o.GetKind() == "" || o.GetAPIVersion() == "" {
 			return nil, fmt.Errorf("document %d (%q) is not an object with an apiVersion and a kind", len(objects)+1, o.GetName())
 		}
 		if !strings.HasSuffix(o.GetKind(), "List") || !o.IsList() {
@@ -125,6 +126,10 @@ func without(all, others []*unstructured.Unstructured) (rest []*unstructured.Uns
 
 func isCRD(o *unstructured.Unstructured) bool {
 	return o.GroupVersionKind().GroupKind() == gvr.CRD.GroupKind()
+}
+
+func isHook(o *unstructured.Unstructured) bool {
+	return o.GetAnnotations()[helmrelease.HookAnnotation] != ""
 }
 
 // precious reports whether Helm must never delete an object of this kind.

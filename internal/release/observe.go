@@ -12,6 +12,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 
 	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -33,7 +34,7 @@ func (r *run) observe(ctx context.Context) (state, error) {
 	input := last.Labels[r.inputKey()]
 	if input == r.input() && r.sameVersionAndValues(last) {
 		s.Matches = true
-		return s, nil
+		return s, r.vetMove(ctx, s, last)
 	}
 	c, err := r.options.Charts.Load(ctx, r.want.Chart)
 	if err != nil {
@@ -42,10 +43,27 @@ func (r *run) observe(ctx context.Context) (state, error) {
 	r.want.Chart.Version = c.Metadata.Version
 	renamed := c.Name() != last.Chart.Name()
 	s.Moved = s.Moved || renamed && r.policy.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+	if err := r.vetMove(ctx, s, last); err != nil {
+		return state{}, err
+	}
 	// Someone else's revision is as we would have made it only if nothing but chart and values shapes ours.
 	plain := len(r.want.Chart.ValuesFiles)+len(r.want.Spec.PostRenderers) == 0 && r.want.Spec.CommonMetadata == nil
 	s.Matches = !renamed && r.sameVersionAndValues(last) && (input == r.input() || input == "" && plain && !r.options.AsFlux)
 	return s, nil
+}
+
+// vetMove refuses to adopt a release that would have to be uninstalled.
+func (r *run) vetMove(ctx context.Context, s state, last *helmrelease.Release) error {
+	if !s.Moved || !r.options.Owner.Adopt || !r.history.installed() {
+		return nil
+	}
+	// A release that Flux installed and that never got ready has no label yet, and is ours by its HelmRelease.
+	h, err := r.holders(ctx, r.history, r.want.Spec.TargetNamespace, false)
+	if err != nil || h.ours(r.options.Owner.ID) {
+		return err
+	}
+	return problem.New("it is chart %s in namespace %s, so taking it over would uninstall it; adopt it as it is first, or choose another releaseName",
+		last.Chart.Name(), last.Namespace)
 }
 
 func (r *run) sameVersionAndValues(last *helmrelease.Release) bool {

@@ -23,6 +23,9 @@ const (
 	reasonDriftRemains   = "DriftCorrectionFailed"
 )
 
+// courtesyTimeout bounds a request that the work can do without.
+const courtesyTimeout = 5 * time.Second
+
 // Outcome is what came of one action.
 type Outcome struct {
 	Action Action
@@ -125,7 +128,6 @@ func (r *run) announce(ctx context.Context, o Outcome) {
 	object.Report(ctx, "%s", o.Message)
 	ref, now := r.want.Ref(), metav1.Now()
 	event := &corev1.Event{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: gvr.Event.Kind},
 		ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: fmt.Sprintf("%s.%x", ref.ReleaseName, now.UnixNano())},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "v1", Kind: gvr.Secret.Kind, Namespace: ref.Namespace,
@@ -137,7 +139,7 @@ func (r *run) announce(ctx context.Context, o Outcome) {
 	if o.Failed || o.Reason == helmv2.DriftDetectedReason {
 		event.Type = corev1.EventTypeWarning
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
 	if o.Reason == helmv2.DriftDetectedReason {
 		// Drift that is left alone is found by every run, and deserves one Event.
@@ -146,9 +148,7 @@ func (r *run) announce(ctx context.Context, o Outcome) {
 			return
 		}
 	}
-	if manifest, err := object.From(event); err == nil {
-		if events, err := r.client.Resource(object.RefOf(manifest)); err == nil {
-			_, _ = events.Create(ctx, manifest, metav1.CreateOptions{})
-		}
+	if core, err := r.core(); err == nil {
+		_, _ = core.Events(ref.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	}
 }

@@ -124,9 +124,6 @@ func installKey(targetNamespace, releaseName string) string {
 
 // vetObjects refuses, by name, the objects that a release would take from someone else.
 func (r *run) vetObjects(ctx context.Context, objects []*unstructured.Unstructured) error {
-	if r.options.Owner.Adopt {
-		return nil
-	}
 	return each(objects, func(_ int, o *unstructured.Unstructured) error {
 		if o.GroupVersionKind() == gvr.Namespace {
 			return nil // It is never deleted, and is usually made before the release for its history.
@@ -134,6 +131,12 @@ func (r *run) vetObjects(ctx context.Context, objects []*unstructured.Unstructur
 		live, err := r.find(ctx, o)
 		if err != nil || live == nil || object.OwnedBy(live, r.options.Owner.ID) {
 			return err
+		}
+		if len(object.Owners(live)) > 0 {
+			return &object.ForeignError{Ref: object.RefOf(live), Owned: true}
+		}
+		if r.options.Owner.Adopt {
+			return nil
 		}
 		holder, marked := holderOf(live)
 		byHelm := slices.ContainsFunc(live.GetManagedFields(), func(f metav1.ManagedFieldsEntry) bool {

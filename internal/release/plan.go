@@ -20,7 +20,7 @@ func (e *Engine) Plan(ctx context.Context, want Release) (changes []object.Chang
 	if err := Validate(want.Spec); err != nil {
 		return nil, err
 	}
-	err = e.with(ctx, want, func(r *run) error {
+	err = e.looking().with(ctx, want, func(r *run) error {
 		rivals, err := r.admit(ctx)
 		if err != nil {
 			return err

@@ -80,6 +80,9 @@ func (c *convergence) step(ctx context.Context, action Action) error {
 		c.done[action]++
 		return c.await(ctx)
 	}
+	if err := c.guard(ctx, action); err != nil {
+		return err
+	}
 	if action != Claim {
 		object.Report(ctx, "running Helm %s", action)
 	}
@@ -119,6 +122,20 @@ func (c *convergence) step(ctx context.Context, action Action) error {
 		// Either Helm changed nothing, as with a chart that does not render, or the remedy itself failed.
 		return errors.Join(c.failure, fmt.Errorf("%s failed: %w", action, err))
 	}
+}
+
+// guard keeps the actions that delete from taking more than they must.
+func (c *convergence) guard(ctx context.Context, action Action) error {
+	c.undoing = time.Time{}
+	switch {
+	case c.options.AsFlux || action != Uninstall && action != Rollback:
+	case !c.tried.Unremedied:
+		// The release is being replaced, which must not begin unless it can end.
+		return c.withOwnCRDs(ctx, c.policy.GetInstall().CRDs, c.vetRendered)
+	case action == Rollback || c.tried.Kind == Install || c.history.fallback() == 0:
+		c.undoing = c.history.attemptsBegan()
+	}
+	return nil
 }
 
 // unseen returns cause unless err already wraps it.

@@ -1,9 +1,13 @@
 package release
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 
+	"helm.sh/helm/v4/pkg/release"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
@@ -13,16 +17,69 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// storage returns Helm's own Secret storage, over the history.
+// storage returns Helm's Secret storage, over the history. It writes under ctx, where Helm would use no context.
 func (h *history) storage(ctx context.Context) *storage.Storage {
 	secrets := driver.NewSecrets(&secretsForHelm{ctx: ctx, history: h})
 	secrets.SetLogger(slog.DiscardHandler)
-	return storage.Init(secrets)
+	return storage.Init(&revisionStore{Secrets: secrets, ctx: ctx, history: h})
 }
 
-// secretsForHelm answers Helm's many reads from the history, and makes its
-// writes under the run's context, where Helm would use none. It has only the
-// methods that Helm's driver calls.
+// revisionStore is Helm's driver with writes of our own.
+type revisionStore struct {
+	*driver.Secrets
+	ctx     context.Context
+	history *history
+}
+
+func (s *revisionStore) Create(name string, revision release.Releaser) error {
+	h := s.history
+	err := s.store(name, revision, "createdAt", func(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
+		made, err := h.api.Create(ctx, secret, metav1.CreateOptions{FieldManager: h.manager})
+		if !apierrors.IsAlreadyExists(err) {
+			return made, err
+		}
+		// Perhaps only the answer to an earlier try was lost.
+		found, err := h.api.Get(ctx, name, metav1.GetOptions{})
+		if err == nil && !bytes.Equal(found.Data["release"], secret.Data["release"]) {
+			err = driver.ErrReleaseExists
+		}
+		return found, err
+	})
+	if err == nil {
+		h.created++
+	}
+	return err
+}
+
+func (s *revisionStore) Update(name string, revision release.Releaser) error {
+	return s.store(name, revision, "modifiedAt", func(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
+		return s.history.api.Update(ctx, secret, metav1.UpdateOptions{FieldManager: s.history.manager})
+	})
+}
+
+func (s *revisionStore) store(name string, revision release.Releaser, timeLabel string, send func(context.Context, *corev1.Secret) (*corev1.Secret, error)) error {
+	known, ok := revision.(*helmrelease.Release)
+	if !ok {
+		return fmt.Errorf("storing %s: Helm gave a revision of type %T", name, revision)
+	}
+	secret, err := encode(name, known, timeLabel)
+	if err != nil {
+		return err
+	}
+	err = s.history.write(s.ctx, func(ctx context.Context) error {
+		stored, err := send(ctx, secret)
+		if err == nil {
+			s.history.put(stored)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("storing %s: %w", s.history.secretRef(name), err)
+	}
+	return nil
+}
+
+// secretsForHelm answers Helm's many reads from the history. It has only the methods that revisionStore leaves to Helm's driver.
 type secretsForHelm struct {
 	corev1client.SecretInterface
 	ctx     context.Context
@@ -52,42 +109,6 @@ func (s *secretsForHelm) Get(_ context.Context, name string, _ metav1.GetOptions
 	return nil, apierrors.NewNotFound(corev1.Resource("secrets"), name)
 }
 
-func (s *secretsForHelm) Create(_ context.Context, secret *corev1.Secret, _ metav1.CreateOptions) (*corev1.Secret, error) {
-	stored, err := s.write(func(ctx context.Context) (*corev1.Secret, error) {
-		return s.history.api.Create(ctx, secret, metav1.CreateOptions{FieldManager: s.history.manager})
-	})
-	if err == nil {
-		s.history.created++
-	}
-	return stored, err
-}
-
-func (s *secretsForHelm) Update(_ context.Context, secret *corev1.Secret, _ metav1.UpdateOptions) (*corev1.Secret, error) {
-	return s.write(func(ctx context.Context) (*corev1.Secret, error) {
-		return s.history.api.Update(ctx, secret, metav1.UpdateOptions{FieldManager: s.history.manager})
-	})
-}
-
-func (s *secretsForHelm) write(request func(context.Context) (*corev1.Secret, error)) (stored *corev1.Secret, err error) {
-	err = s.history.do(s.ctx, func(ctx context.Context) (err error) {
-		stored, err = request(ctx)
-		return err
-	})
-	if err == nil {
-		s.history.put(stored)
-	}
-	return stored, err
-}
-
 func (s *secretsForHelm) Delete(_ context.Context, name string, _ metav1.DeleteOptions) error {
 	return s.history.delete(s.ctx, name)
-}
-
-func (h *history) delete(ctx context.Context, name string) error {
-	err := h.do(ctx, func(ctx context.Context) error { return h.api.Delete(ctx, name, metav1.DeleteOptions{}) })
-	if err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	h.drop(name)
-	return nil
 }

@@ -62,7 +62,7 @@ func (w waiter) WatchUntilReady(list kube.ResourceList, timeout time.Duration) e
 // WaitForDelete always waits for hooks' Jobs and Pods, which are about to be made again under the same name.
 func (w waiter) WaitForDelete(list kube.ResourceList, timeout time.Duration) error {
 	return w.kube.run.awaitAll(w.kube.ctx, objectsIn(list), timeout, func(o *unstructured.Unstructured) object.Check {
-		if !w.kube.deleted[identityOf(o)] || w.hooksOnly && o.GetAnnotations()["helm.sh/hook"] == "" {
+		if !w.kube.deleted[identityOf(o)] || w.hooksOnly && !isHook(o) {
 			return nil
 		}
 		return object.Gone
@@ -90,7 +90,7 @@ func (r *run) awaitReady(ctx context.Context, objects []*unstructured.Unstructur
 }
 
 // awaitAll waits for all objects at once, so that one's failure ends the wait
-// for the rest. An object that the server has just returned as done costs nothing.
+// for the rest.
 func (e *Engine) awaitAll(ctx context.Context, objects []*unstructured.Unstructured, timeout time.Duration, checkOf func(*unstructured.Unstructured) object.Check) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -100,12 +100,7 @@ func (e *Engine) awaitAll(ctx context.Context, objects []*unstructured.Unstructu
 		if check == nil {
 			continue
 		}
-		if o.GetUID() != "" {
-			if done, _, _ := check(o); done {
-				continue
-			}
-		}
-		group.Go(func() error { return e.client.Wait(groupCtx, object.RefOf(o), check) })
+		group.Go(func() error { return e.client.WaitFrom(groupCtx, o, check) })
 	}
 	err := group.Wait()
 	if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {

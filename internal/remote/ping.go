@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"slipway.dev/slipway/internal/backoff"
@@ -53,8 +54,11 @@ func askReady(ctx context.Context, client *http.Client, server *url.URL) error {
 		return fmt.Errorf("%s does not answer: %w", server, err)
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized {
+		return apierrors.NewUnauthorized(fmt.Sprintf("%s answers %s", server, resp.Status))
+	}
 	// Some proxies and roles hide /readyz; an answer of that sort still comes from a server that is up.
-	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode >= http.StatusInternalServerError {
+	if resp.StatusCode >= http.StatusInternalServerError {
 		return fmt.Errorf("%s answers %s", server, resp.Status)
 	}
 	return nil

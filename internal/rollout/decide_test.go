@@ -223,3 +223,57 @@ func TestAVersionThatTheOwnerSetIsNotTakenBack(t *testing.T) {
 	require.Equal(t, v1.RolloutRolledBack, sim.last.phase)
 	require.Equal(t, platformAt("2.0.0"), sim.seen[1].target)
 }
+
+func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
+	goingBack := func(t *testing.T) *simulation {
+		sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 4)
+		sim.settle()
+		for i := range 4 {
+			sim.arrive(i)
+		}
+		sim.spec.Abort = v1.AbortRollback
+		sim.settle()
+		sim.expect(v1.RolloutRollingBack, "DDD<")
+		return sim
+	}
+	t.Run("until the budget is raised", func(t *testing.T) {
+		sim := goingBack(t)
+		sim.become(failed, 3)
+		sim.restart()
+		sim.wait(defaultTimeout)
+		sim.expect(v1.RolloutAborted, "DDD!")
+		require.Contains(t, sim.last.message, "leaves 3 clusters at the target until maxFailures is raised")
+
+		sim.spec.MaxFailures = 1
+		sim.settle()
+		sim.expect(v1.RolloutRollingBack, "DD<!")
+	})
+	t.Run("unless as many have come back", func(t *testing.T) {
+		sim := goingBack(t)
+		sim.arrive(3)
+		sim.become(invalid, 2)
+		sim.expect(v1.RolloutRollingBack, "D<!b")
+	})
+	t.Run("and a cluster that was broken already says nothing against it", func(t *testing.T) {
+		sim := pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackAll})
+		sim.become(failed, 1, 2)
+		sim.wait(defaultTimeout)
+		sim.expect(v1.RolloutRollingBack, "<!!.")
+	})
+}
+
+func TestAMoveThatWasNeverWrittenIsNotMadeAfterAnAbort(t *testing.T) {
+	for _, abort := range []v1.AbortMode{v1.AbortHalt, v1.AbortRollback} {
+		sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 1)
+		sim.state.Clusters[0].NoReturn = "Kubernetes cannot be downgraded"
+		sim.answerProbe(0)
+		sim.decide()
+		sim.expect(v1.RolloutProgressing, ">")
+
+		sim.restart()
+		sim.spec.Abort = abort
+		sim.settle()
+		sim.expect(v1.RolloutAborted, ".")
+		require.Equal(t, platformAt("1.0.0"), sim.seen[0].target)
+	}
+}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
@@ -70,13 +72,25 @@ func (r rehearsal) renderPlatform(ctx context.Context, kubernetesVersion string)
 	if err != nil {
 		return err
 	}
-	_, _, err = workload.Render(ctx, workload.Input{
+	input := workload.Input{
 		Record: r.record, ID: r.record.Annotations[v1.IDAnnotation], Platform: next, ReadSecret: r.readSecret, Secrets: r.secrets,
-		Cluster: platform.Cluster{
-			Name: r.record.Name, Namespace: r.record.Namespace, Labels: r.record.Labels,
-			KubernetesVersion: kubernetesVersion, APIEndpoint: r.record.Status.Endpoint,
-		},
-	})
+		Cluster: lifecycle.RecordFacts(r.record, cmp.Or(r.record.Status.Endpoint, "https://"+r.record.Name+".invalid:6443")),
+	}
+	input.Cluster.KubernetesVersion = kubernetesVersion
+	_, _, err = workload.Render(ctx, input)
+	// A team may not read the Cluster, so its networks are asked for only when the bundle fails without them.
+	if name := lifecycle.ClusterName(r.record); problem.Is(err) && !errors.Is(err, platform.ErrNeedsCluster) && name != "" {
+		switch cluster, failure := machines.GetCluster(ctx, r.admin, r.record.Namespace, name); {
+		case failure == nil:
+			input.Cluster.PodCIDRs, input.Cluster.ServiceCIDRs = lifecycle.CIDRs(cluster)
+			_, _, err = workload.Render(ctx, input)
+		case apierrors.IsForbidden(failure) || object.IsAbsent(failure):
+			r.warn(fmt.Sprintf("the Cluster of %s cannot be read, and without its networks platform %s does not render: %v", keyOf(r.record), next.Ref(), r.secrets.Error(err)))
+			return nil
+		default:
+			return failure
+		}
+	}
 	if errors.Is(err, platform.ErrNeedsCluster) {
 		r.warn(fmt.Sprintf("platform %s reads from the cluster, so it is first rendered when each cluster moves", next.Ref()))
 		return nil

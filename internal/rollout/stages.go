@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,12 +44,25 @@ type candidate struct {
 	unproved bool
 }
 
+// kindsChanged counts which of the platform, the template and Kubernetes move.
+func (c *candidate) kindsChanged() (n int) {
+	for _, to := range []v1.Versions{{Platform: c.To.Platform}, {Template: c.To.Template}, {KubernetesVersion: c.To.KubernetesVersion}} {
+		if !covers(c.From, to) {
+			n++
+		}
+	}
+	return n
+}
+
 // divide gives each cluster its stage, and returns them in the order in which they will start. Counts and shares are
 // of the clusters that have to change. One that has the target already is watched only if a stage selects it by label,
 // or if it is not ready at it.
 func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluster, err error) {
 	left = slices.Clone(left)
-	slices.SortStableFunc(left, func(a, b candidate) int { return rank(a.available) - rank(b.available) })
+	slices.SortStableFunc(left, func(a, b candidate) int {
+		// A cluster that takes only part of the change would prove only that part.
+		return cmp.Or(rank(a.available)-rank(b.available), b.kindsChanged()-a.kindsChanged())
+	})
 	var total, covered int
 	for i := range left {
 		if left[i].Changes() {

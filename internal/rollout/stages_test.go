@@ -16,7 +16,7 @@ import (
 func TestDivide(t *testing.T) {
 	canary := v1.Stage{Name: "canary", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"ring": "canary"}}}
 	half, rest := v1.Stage{Name: "half", UpTo: new(intstr.FromString("50%"))}, v1.Stage{Name: "rest"}
-	// A letter is a cluster: c is labelled as a canary, z is offline, and upper case has the target already.
+	// A letter is a cluster: c is labelled as a canary, z is offline, k also gets a new Kubernetes, and upper case has the target already.
 	for name, test := range map[string]struct {
 		stages              []v1.Stage
 		fleet, want, refuse string
@@ -25,6 +25,7 @@ func TestDivide(t *testing.T) {
 		"the default for a few":         {stages: DefaultStages(0), fleet: "aaa", want: "022"},
 		"shares count earlier stages":   {stages: []v1.Stage{canary, half, rest}, fleet: "aaacaac", want: "1120220"},
 		"an offline cluster goes last":  {stages: DefaultStages(0), fleet: "za", want: "20"},
+		"a whole change goes first":     {stages: DefaultStages(0), fleet: "aka", want: "202"},
 		"a current cluster is no proof": {stages: DefaultStages(0), fleet: "Aaa", want: "-02"},
 		"a current canary is watched":   {stages: []v1.Stage{canary, rest}, fleet: "Ca", want: "01"},
 		"no canary":                     {stages: []v1.Stage{canary, rest}, fleet: "aa", refuse: `spec.stages[0].selector: "ring=canary" matches none`},
@@ -36,6 +37,9 @@ func TestDivide(t *testing.T) {
 				c := candidate{Cluster: Cluster{Namespace: "fleet", Name: fmt.Sprint(i), From: platformAt("1.0.0"), To: platformAt("2.0.0")}, available: kind != 'z'}
 				if kind == 'c' || kind == 'C' {
 					c.labels = labels.Set{"ring": "canary"}
+				}
+				if kind == 'k' {
+					c.From.KubernetesVersion, c.To.KubernetesVersion = "v1.33.5", "v1.34.3"
 				}
 				if kind < 'a' {
 					c.From = c.To

@@ -71,6 +71,8 @@ type Cluster struct {
 	// Unwell is when the cluster stopped being ready, while it is not; Relapses counts how often that happened in the soak.
 	Unwell   time.Time `json:"unwell,omitzero"`
 	Relapses int       `json:"relapses,omitempty"`
+	// WasReady means that the cluster was ready at the target when it turned back, so that only the return can harm it.
+	WasReady bool `json:"wasReady,omitempty"`
 	// Failure is why the cluster failed. Note is why it was skipped, or did not go back.
 	Failure string `json:"failure,omitempty"`
 	Note    string `json:"note,omitempty"`

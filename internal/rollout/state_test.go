@@ -8,20 +8,27 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"slipway.dev/slipway/internal/inventory"
 )
 
 // The fixture is a state as released versions store it. If this fails, keep reading the old form, or raise the
 // inventory's format; do not edit the fixture.
 func TestAStoredStateIsReadAndWrittenBackWhole(t *testing.T) {
-	stored, err := os.ReadFile("testdata/state.json")
+	text, err := os.ReadFile("testdata/format-1.yaml")
 	require.NoError(t, err)
-	var state State
-	require.NoError(t, json.Unmarshal(stored, &state))
+	var stored corev1.ConfigMap
+	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
+	state, err := inventory.Decode[State](&stored)
+	require.NoError(t, err)
+	require.Equal(t, stored.Name, storedName(Key{Namespace: state.Namespace, Name: state.Name}))
 	require.NoError(t, state.validate())
 	written, err := json.Marshal(state)
 	require.NoError(t, err)
-	require.JSONEq(t, string(stored), string(written))
+	require.JSONEq(t, stored.Data["state.json"], string(written))
 
 	state.Clusters[1].Stage = 2
 	require.ErrorContains(t, state.validate(), "is damaged")

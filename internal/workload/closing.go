@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,13 +24,17 @@ const ProvenanceName = "slipway-provisioned-by"
 // closingTasks prunes what the listed steps have and the bundle lacks, and then records the run as complete.
 func (w *Work) closingTasks(listed []stepEntry) ([]task, error) {
 	remaining := settle(listed, w.wanted, w.holds)
-	tasks, err := w.pruneTasks(listed, remaining)
+	r := remover{
+		client: w.client, owner: w.owner, releases: w.releases,
+		staying: claimedReleases(slices.Concat(w.wanted, remaining)), deleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes),
+	}
+	tasks, err := w.pruneTasks(r, listed, remaining)
 	if err != nil {
 		return nil, err
 	}
 	// A bundle that asked for .Capabilities may have dropped a step only because an API did not answer.
 	if len(tasks) > 0 && len(w.facts.unanswered) > 0 {
-		postponed := graph.Skip("nothing is pruned while the cluster's API %s does not answer", some(w.facts.unanswered))
+		postponed := graph.Skip("nothing is pruned while the cluster's API %s does not answer", graph.Some(w.facts.unanswered))
 		return []task{{name: prunePrefix + "steps:postponed", passed: postponed}, w.recordTask(nil, nil)}, nil
 	}
 	// Uninstall hooks need the pull secrets and sources, and so may the steps that a hold keeps.
@@ -38,7 +43,7 @@ func (w *Work) closingTasks(listed []stepEntry) ([]task, error) {
 		copies = pullsecret.Union(w.before.PullSecrets, copies)
 	}
 	if surplus := pullsecret.Surplus(w.before.PullSecrets, copies); !surplus.Empty() {
-		tasks = append(tasks, w.prunePullSecretsTask(surplus, remaining, namesOf(tasks)))
+		tasks = append(tasks, prunePullSecretsTask(r, surplus, remaining, namesOf(tasks)))
 	}
 	if w.releases.flux != nil {
 		tasks = append(tasks, task{name: prunePrefix + "flux:sources", after: namesOf(tasks), run: w.pruneSources})
@@ -56,20 +61,19 @@ func namesOf(tasks []task) []string {
 	return names
 }
 
-func (w *Work) pruneTasks(listed, remaining []stepEntry) ([]task, error) {
-	var secrets []object.Ref
+func (w *Work) pruneTasks(r remover, listed, remaining []stepEntry) ([]task, error) {
+	others := w.migrated()
 	for _, s := range w.wantedSecrets(nil) {
-		secrets = append(secrets, object.NewRef(gvr.Secret, s.Namespace, s.Name))
+		others = append(others, s.ref())
 	}
 	for _, c := range w.pullSecrets.Copies {
-		secrets = append(secrets, c.Ref())
+		others = append(others, c.Ref())
 	}
-	claimed := newClaims(slices.Concat(w.wanted, remaining), secrets)
+	claimed := newClaims(slices.Concat(w.wanted, remaining), others)
 	leftovers, err := claimed.leftovers(listed, func(kind schema.GroupKind) (bool, error) { return w.client.Namespaced(kind.WithVersion("")) })
 	if err != nil {
 		return nil, err
 	}
-	r := remover{client: w.client, owner: w.owner, releases: w.releases, staying: claimed.releases, deleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes)}
 	order := removalOrder(leftovers, func(e stepEntry) bool { return !e.empty() })
 	var tasks []task
 	for _, entry := range slices.DeleteFunc(leftovers, stepEntry.empty) {
@@ -86,21 +90,22 @@ func (w *Work) pruneTasks(listed, remaining []stepEntry) ([]task, error) {
 	return tasks, nil
 }
 
-func (w *Work) prunePullSecretsTask(surplus pullsecret.Removal, remaining []stepEntry, after []string) task {
-	surplus.Secrets = slices.DeleteFunc(surplus.Secrets, func(ref object.Ref) bool {
+// prunePullSecretsTask spares a copy whose name a step or a chart now uses.
+func prunePullSecretsTask(r remover, surplus pullsecret.Removal, remaining []stepEntry, after []string) task {
+	copies := stepEntry{Objects: slices.DeleteFunc(surplus.Secrets, func(ref object.Ref) bool {
 		return slices.ContainsFunc(remaining, func(e stepEntry) bool { return slices.ContainsFunc(e.Objects, ref.Same) })
-	})
+	})}
 	return task{
 		name: prunePrefix + "pullsecret:copies", after: after,
-		run: func(ctx context.Context) error { return surplus.Run(ctx, w.client, w.owner) },
-		plan: func(context.Context) (changes []object.Change, _ error) {
+		run: func(ctx context.Context) error {
+			return errors.Join(surplus.Detach(ctx, r.client), r.remove(ctx, copies))
+		},
+		plan: func(ctx context.Context) ([]object.Change, error) {
+			changes, err := r.plan(ctx, copies)
 			for _, account := range surplus.Accounts {
-				changes = append(changes, object.Change{Ref: account.Ref(), Action: object.Update, Note: "loses " + some(account.Secrets)})
+				changes = append(changes, object.Change{Ref: account.Ref(), Action: object.Update, Note: "loses " + graph.Some(account.Secrets)})
 			}
-			for _, ref := range surplus.Secrets {
-				changes = append(changes, object.Change{Ref: ref, Action: object.Delete})
-			}
-			return changes, nil
+			return changes, err
 		},
 	}
 }
@@ -135,7 +140,7 @@ func (w *Work) recordTask(after []string, pruned func(*state)) task {
 			if _, err := w.client.Apply(ctx, manifest, w.provenanceOwner()); err != nil {
 				return err
 			}
-			return w.store.Update(ctx, func(s *state) {
+			return w.update(ctx, func(s *state) {
 				if pruned != nil {
 					pruned(s)
 				}

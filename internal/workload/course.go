@@ -20,14 +20,18 @@ func admit(stored state, found bool, in Input) error {
 	spec := &in.Record.Spec
 	switch adopt := spec.Allows(v1.AllowAdopt); {
 	case found && stored.Holder != in.ID && !adopt:
-		return problem.New("the cluster is managed by another record, %s with ID %s; if that one is gone, add Adopt to spec.allow to take over from it",
-			stored.Record, stored.Holder)
+		return managedElsewhere(stored)
 	// Adopt may have been left in the record for years. Naming the version as well says that no migration is due.
 	case !found && in.Visited && (!adopt || spec.Platform != nil && spec.Platform.AdoptedVersion != spec.Platform.Version):
 		return problem.New("ConfigMap %s/%s is missing from the cluster, though Slipway wrote it; restore it from a backup or, to list the cluster afresh, "+
 			"add Adopt to spec.allow and set both %s and %s to the version that it runs", v1.SystemNamespace, InventoryName, versionField, adoptedField)
 	}
 	return nil
+}
+
+func managedElsewhere(stored state) error {
+	return problem.New("the cluster is managed by another record, %s with ID %s; if that one is gone, add Adopt to spec.allow to take over from it",
+		stored.Record, stored.Holder)
 }
 
 // course is the move that a run makes between platform versions.
@@ -62,25 +66,23 @@ func setCourse(stored state, in Input) (course, error) {
 	}
 	target := in.Platform.Ref()
 	history := platformState{Name: target.Name}
-	// A first install that never completed binds the cluster to nothing, not even to the platform's name.
+	// Until an install has completed, the record may still name another platform.
 	if old := stored.Platform; old != nil && (old.Name == target.Name || old.Running != "") {
 		history = *old
 	}
 	if stated := in.Record.Spec.Platform.AdoptedVersion; history.Running == "" && stated != "" && stated != history.Adopted {
-		history.Adopted = stated
+		history.Adopted, history.Lowest = stated, stated
 		problems = append(problems, checkAdopted(in, target))
 	}
-	if from := cmp.Or(history.Running, history.Adopted); from != "" {
+	// An install that never completed counts too: all but one of its steps may have been serving for months.
+	if from := cmp.Or(history.Running, history.Lowest); from != "" {
 		problems = append(problems, in.Platform.CheckUpgrade(v1.VersionedRef{Name: history.Name, Version: from}))
 	}
 	if history.Name == target.Name && lower(target.Version, history.Running) && !mayDowngrade(in) {
 		problems = append(problems, problem.Field(versionField, "%s is lower than %s, which the cluster runs; add Downgrade to spec.allow to go back",
 			target.Version, history.Running))
 	}
-	if history.Running == "" {
-		history.Lowest = cmp.Or(history.Adopted, target.Version)
-	}
-	if lower(target.Version, history.Lowest) {
+	if history.Lowest == "" || lower(target.Version, history.Lowest) {
 		history.Lowest = target.Version
 	}
 	if c.keepCRDs = lower(target.Version, history.Highest); !c.keepCRDs {

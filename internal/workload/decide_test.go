@@ -27,9 +27,13 @@ func TestCourseBetweenVersions(t *testing.T) {
 		keepCRDs         bool
 	}{
 		"new cluster":               {want: history("", "", "1.2.0", "1.2.0")},
-		"interrupted first install": {stored: history("", "", "1.0.0", "1.0.0"), want: history("", "", "1.2.0", "1.2.0")},
-		"upgrade":                   {stored: history("1.1.0", "", "1.0.0", "1.1.0"), want: history("1.1.0", "", "1.0.0", "1.2.0")},
-		"outside upgradeFrom":       {stored: history("0.9.0", "", "0.9.0", "0.9.0"), refusal: "upgrades from"},
+		"interrupted first install": {stored: history("", "", "1.0.0", "1.0.0"), want: history("", "", "1.0.0", "1.2.0")},
+		"interrupted first install outside upgradeFrom": {stored: history("", "", "0.9.0", "0.9.0"), refusal: "upgrades from"},
+		"adoptedVersion overrules an interrupted first install": {
+			stored: history("", "", "0.9.0", "0.9.0"), adopted: "1.2.0", allow: v1.AllowAdopt, want: history("", "1.2.0", "1.2.0", "1.2.0"),
+		},
+		"upgrade":             {stored: history("1.1.0", "", "1.0.0", "1.1.0"), want: history("1.1.0", "", "1.0.0", "1.2.0")},
+		"outside upgradeFrom": {stored: history("0.9.0", "", "0.9.0", "0.9.0"), refusal: "upgrades from"},
 		"back from a failed upgrade": {
 			stored: history("1.2.0", "", "1.0.0", "1.3.0"), want: history("1.2.0", "", "1.0.0", "1.3.0"), keepCRDs: true,
 		},
@@ -110,6 +114,14 @@ func TestLeftoversAreWhatNoStepClaims(t *testing.T) {
 func TestHoldSparesTheDroppedStepsThatItNeeds(t *testing.T) {
 	stored := []stepEntry{{Name: "held", DependsOn: []string{"needed"}}, {Name: "needed"}, {Name: "other"}}
 	assert.Equal(t, stored[:2], settle(stored, []stepEntry{{Name: "held"}}, map[string]string{"held": ""}))
+}
+
+func TestHoldFollowsItsObjectsIntoAnotherStep(t *testing.T) {
+	objects := func(step, name string) stepEntry {
+		return stepEntry{Name: step, Objects: []object.Ref{object.NewRef(gvr.ConfigMap, "ns", name)}}
+	}
+	holds := findHolds([]v1.Hold{{Step: "old"}}, []stepEntry{objects("old", "tuning")}, []stepEntry{objects("new", "tuning"), objects("other", "other")})
+	assert.Equal(t, map[string]string{"old": "on hold", "new": "on hold"}, holds)
 }
 
 func TestValuesFromIsReadAsTypedOrRefusedWithoutQuotingIt(t *testing.T) {

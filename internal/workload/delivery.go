@@ -53,7 +53,7 @@ func (w *Work) newDelivery(owner object.Owner) delivery {
 		viaFlux.Revision = w.in.Platform.Ref().String()
 	}
 	return newDelivery(w.client, w.course.delivery, release.Options{
-		Charts: w.in.Charts, Owner: owner, Secrets: w.in.Secrets,
+		Charts: w.in.Charts, Owner: owner, Secrets: w.in.Secrets, ChecksFirst: true,
 		DeleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes), Downgrade: w.course.keepCRDs,
 		Succeeded: func(name, namespace string) bool {
 			return slices.ContainsFunc(w.bundle.Steps, func(s platform.Step) bool {

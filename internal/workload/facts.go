@@ -3,17 +3,15 @@ package workload
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/discovery"
 
 	"slipway.dev/slipway/internal/redact"
+	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -89,25 +87,9 @@ func (f *clusterFacts) apiVersions(context.Context) ([]string, error) {
 	if f.versions != nil {
 		return f.versions, nil
 	}
-	_, lists, err := f.client.Discovery().ServerGroupsAndResources()
-	// An aggregated API is often down because of what this run is about to repair.
-	var partial *discovery.ErrGroupDiscoveryFailed
-	if errors.As(err, &partial) {
-		for version := range partial.Groups {
-			f.unanswered = append(f.unanswered, version.String())
-		}
-		slices.Sort(f.unanswered)
-	} else if err != nil {
+	var err error
+	if f.versions, f.unanswered, err = release.APIVersions(f.client.Discovery()); err != nil {
 		return nil, fmt.Errorf("discovering the cluster's APIs: %w", err)
 	}
-	versions := slices.Clone(f.unanswered)
-	for _, list := range lists {
-		versions = append(versions, list.GroupVersion)
-		for _, resource := range list.APIResources {
-			versions = append(versions, list.GroupVersion+"/"+resource.Kind)
-		}
-	}
-	slices.Sort(versions)
-	f.versions = slices.Compact(versions)
 	return f.versions, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/flux"
@@ -14,7 +13,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// findHolds gives the message for each held step. A hold follows its release into a step of another name.
+// findHolds gives the message for each held step. A hold follows its release or objects into a step of another name.
 func findHolds(holds []v1.Hold, stored, wanted []stepEntry) map[string]string {
 	found := map[string]string{}
 	for _, hold := range holds {
@@ -24,7 +23,7 @@ func findHolds(holds []v1.Hold, stored, wanted []stepEntry) map[string]string {
 		}
 		old := findStep(stored, hold.Step)
 		for _, entry := range wanted {
-			if old != nil && len(entry.Releases) > 0 && slices.ContainsFunc(old.Releases, func(r release.Ref) bool { return sameRelease(r, entry.Releases[0]) }) {
+			if old != nil && entry.overlaps(*old) {
 				found[entry.Name] = found[hold.Step]
 			}
 		}

@@ -25,6 +25,10 @@ func (w *Work) list(ctx context.Context) error {
 	}
 	w.jobs = map[string]*job.Job{}
 	var problems []error
+	inBundle := map[string]bool{}
+	for _, step := range w.bundle.Steps {
+		inBundle[step.Name] = true
+	}
 	for _, step := range w.bundle.Steps {
 		entry := stepEntry{Name: step.Name, DependsOn: step.DependsOn, RemoveFirst: step.RemoveFirst}
 		if step.Timeout > platform.DefaultTimeout {
@@ -35,8 +39,12 @@ func (w *Work) list(ctx context.Context) error {
 			entry.Releases = []release.Ref{step.Release.Ref()}
 			entry.Chart, entry.HighestChart = step.Release.Chart.Name, step.Release.Chart.Version
 			// An override, or a later platform that reverts a chart, goes back as much as an earlier platform does.
-			if old := findStep(w.before.Steps, step.Name); old != nil && old.Chart == entry.Chart && lower(entry.HighestChart, old.HighestChart) {
-				entry.HighestChart, step.Release.Downgrade = old.HighestChart, true
+			for _, old := range w.before.Steps {
+				// It may be carrying on from a stored step, under its name or another.
+				succeeds := old.Chart == entry.Chart && (old.Name == entry.Name || !inBundle[old.Name] || entry.overlaps(old))
+				if succeeds && lower(entry.HighestChart, old.HighestChart) {
+					entry.HighestChart, step.Release.Downgrade = old.HighestChart, true
+				}
 			}
 		case step.Objects != nil:
 			placeObjects(step.Objects, clusterScoped)
@@ -47,7 +55,7 @@ func (w *Work) list(ctx context.Context) error {
 			problems = append(problems, w.listJob(step, &entry))
 		case step.Secret != nil:
 			// A secret that no template reads has not been looked at yet.
-			_, err := w.generated.get(ctx, *step.Secret)
+			_, err := w.generated.Data(ctx, *step.Secret)
 			problems = append(problems, err)
 		}
 		w.wanted = append(w.wanted, entry)
@@ -103,7 +111,7 @@ func (w *Work) recordJobs(ctx context.Context) error {
 	if len(w.finishedJobs) == 0 {
 		return nil
 	}
-	err := w.store.Update(ctx, func(s *state) {
+	err := w.update(ctx, func(s *state) {
 		for _, step := range w.finishedJobs {
 			if entry := findStep(s.Steps, step); entry != nil {
 				entry.JobDone = w.jobs[step].Digest

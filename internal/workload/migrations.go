@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,7 +12,6 @@ import (
 	"slipway.dev/slipway/internal/migration"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
-	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -21,10 +21,13 @@ func (w *Work) prepareMigrations(ctx context.Context) (err error) {
 		return nil
 	}
 	w.migrations, err = migration.Prepare(ctx,
-		migration.Options{Client: w.client, Owner: w.owner, Secrets: w.in.Secrets, Forget: w.releases.Forget, Shield: w.suspendReleasesOf},
+		migration.Options{
+			Client: w.client, Owner: w.owner, Secrets: w.in.Secrets, KeepCRDs: w.course.keepCRDs,
+			Forget: w.releases.Forget, Shield: w.suspendReleasesOf,
+		},
 		migration.Course{
 			Target: w.in.Platform.Ref(), Migrations: w.bundle.Migrations,
-			Since: history.Lowest, First: history.Running == "", Adopted: history.Adopted != "",
+			Since: history.Lowest, Highest: history.Highest, Adopted: history.Adopted, Unfinished: history.Running == "",
 		})
 	if err != nil {
 		return err
@@ -33,9 +36,10 @@ func (w *Work) prepareMigrations(ctx context.Context) (err error) {
 		return problem.New("ConfigMap %s/%s is missing from the cluster, so it is not known which migrations have run; restore it from a backup",
 			v1.SystemNamespace, migration.LogName)
 	}
-	// A downgrade from the running version was refused already. This is the way back from an upgrade that failed.
+	history.Logged = w.migrations.Logged()
+	// A downgrade from the running version was refused already. This is the way back from a run that failed.
 	for _, move := range w.migrations.Moves() {
-		if move.Undo && !mayDowngrade(w.in) && !lower(w.in.Platform.Ref().Version, history.Running) {
+		if move.Undo && !mayDowngrade(w.in) {
 			return problem.Field(versionField, "going back to %s undoes migration %s; add Downgrade to spec.allow", w.in.Platform.Ref().Version, move)
 		}
 	}
@@ -71,13 +75,33 @@ func (w *Work) moves() []migration.Move {
 	return w.migrations.Moves()
 }
 
+// migrated names what migrations apply on the way from the running version, in this run or in one that was cut short.
+func (w *Work) migrated() []object.Ref {
+	var actions []platform.Action
+	for _, move := range w.moves() {
+		actions = append(actions, move.Actions()...)
+	}
+	for _, m := range w.bundle.Migrations {
+		if history := w.course.platform; !m.IncludedIn(history.Running) && !m.IncludedIn(history.Lowest) {
+			actions = append(actions, m.Up...)
+		}
+	}
+	var refs []object.Ref
+	for _, action := range actions {
+		for _, manifest := range action.Apply {
+			refs = append(refs, object.RefOf(manifest))
+		}
+	}
+	return refs
+}
+
 // migrationTasks returns a chain of tasks, the first of which comes after the given ones.
 func (w *Work) migrationTasks(after []string) []task {
 	var tasks []task
 	for _, move := range w.moves() {
 		t := task{
 			name: migrationPrefix + move.String(), after: after,
-			run:  func(ctx context.Context) error { return w.migrations.Run(ctx, move) },
+			run:  func(ctx context.Context) error { return w.migrate(ctx, move) },
 			plan: func(context.Context) ([]object.Change, error) { return move.Changes(), nil },
 		}
 		if move.Undo {
@@ -88,13 +112,22 @@ func (w *Work) migrationTasks(after []string) []task {
 	return tasks
 }
 
+// migrate says how to get past a migration that needs what an unfinished first install may never have made.
+func (w *Work) migrate(ctx context.Context, move migration.Move) error {
+	err := w.migrations.Run(ctx, move)
+	if history := w.course.platform; err != nil && ctx.Err() == nil && !move.Undo && history.Running == "" && history.Adopted == "" {
+		return fmt.Errorf("%w; the cluster's first install never finished, so if it does not need this migration, set %s to %s and add Adopt to spec.allow", err, adoptedField, move.Version)
+	}
+	return err
+}
+
 // refuseForgettingHeld keeps a migration from dropping a release that someone is working on by hand.
 func (w *Work) refuseForgettingHeld() error {
 	var problems []error
 	for _, move := range w.moves() {
 		for _, action := range move.Actions() {
 			for _, entry := range w.before.Steps {
-				if action.Forget != nil && w.held(entry.Name) && slices.ContainsFunc(entry.Releases, func(r release.Ref) bool { return sameRelease(r, *action.Forget) }) {
+				if action.Forget != nil && w.held(entry.Name) && entry.hasRelease(*action.Forget) {
 					problems = append(problems, problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", move, entry.Name))
 				}
 			}

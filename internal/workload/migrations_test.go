@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/inventory"
 	"slipway.dev/slipway/internal/migration"
+	"slipway.dev/slipway/internal/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -97,6 +99,9 @@ func TestP7_KilledMigrationIsSafeToRunAgain(t *testing.T) {
 
 	r.use(first)
 	r.in.Downgrade = true
+	down := r.plan()["migration:0001-busy:down"]
+	require.Len(t, down, 2)
+	assert.Empty(t, down[1].Diff, "a down may hold secrets that have been rotated since")
 	r.applyKilledAtEveryWrite()
 	assert.NotNil(t, r.get(r.configMap("old")))
 	assert.Empty(t, r.log())
@@ -138,10 +143,71 @@ func TestP7_FailedMigrationIsStoredAndHoldsBackTheUpgrade(t *testing.T) {
 	r.requireRefused(migration.LogName, "missing")
 }
 
-func TestInterruptedFirstInstallSkipsMigrationsAndKeepsTheirWayBack(t *testing.T) {
+func TestClusterWithAStepThatNeverSucceededStillMigrates(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
-	r.publish("1.0.0", plain+"waits: [{name: never, namespace: NS, deployment: never, timeout: 100ms}]")
-	require.Error(t, r.try())
+	const never = "waits: [{name: never, namespace: NS, deployment: never, timeout: 100ms}]\n"
+	r.publish("1.0.0", plain+never+"releases: [{name: db, chart: demo-app, namespace: NS}]")
+	first := r.in.Platform
+	require.ErrorContains(t, r.try(), "never")
+
+	migrations := []string{"migrations/0001-mark.yaml", marker("1.1.0", "mark"), "migrations/0002-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: NS}}]"}
+	r.publish("1.1.0", plain+never, migrations...)
+	second := r.in.Platform
+	require.ErrorContains(t, r.try(), "never")
+	r.requireOrder("migration:0001-mark", "migration:0002-forget", "config")
+	r.use(first)
+	r.requireRefused("0002-forget has no down")
+
+	r.delete(r.configMap("mark"))
+	r.use(second)
+	require.ErrorContains(t, r.try(), "never")
+	r.publish("1.1.1", plain, migrations...)
+	r.apply()
+	assert.Nil(t, r.get(r.configMap("mark")), "a migration runs once")
+	assert.NotNil(t, r.get(r.deployment("db")), "a forgotten release is not pruned")
+}
+
+func TestUnfinishedInstallCanGetPastAMigrationThatItDoesNotNeed(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", "waits: [{name: never, namespace: NS, deployment: never, timeout: 100ms}]")
+	require.ErrorContains(t, r.try(), "never")
+	r.publish("1.1.0", plain, "migrations/0001-mark.yaml", strings.ReplaceAll(marker("1.1.0", "mark"), "NS", "NS-never-made"))
+	require.ErrorContains(t, r.try(), "set spec.platform.adoptedVersion to 1.1.0")
+	r.spec().Platform.AdoptedVersion, r.spec().Allow = "1.1.0", []v1.Consent{v1.AllowAdopt}
+	r.apply()
+	assert.Equal(t, []migration.Outcome{migration.Skipped}, r.outcomes())
+}
+
+func TestWhatAMigrationAppliesIsNotPrunedWithTheStepThatHadIt(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", plain)
+	r.apply()
+	migrations := []string{"migrations/0001-keep.yaml", marker("1.1.0", "config")}
+	r.publish("1.1.0", "waits: [{name: never, namespace: NS, deployment: never, timeout: 100ms}]", migrations...)
+	require.ErrorContains(t, r.try(), "never")
+	r.publish("1.1.1", "waits: [{name: any, namespace: default}]", migrations...)
+	r.apply()
+	r.requireSettled()
+	assert.NotNil(t, r.get(r.configMap("config")))
+}
+
+func TestMigrationThatRunsAgainDowngradesNoCRD(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	group := r.ns + ".example.com"
+	files := []string{"files/old.yaml", releasetest.CRD(group, "size"), "migrations/0001-crd.yaml", "version: 1.1.0\nup: [{apply: {files: [files/old.yaml]}}]\ndown: []"}
+	r.publish("1.2.0", "objects: [{name: crd, files: [files/new.yaml]}]", append(files, "files/new.yaml", releasetest.CRD(group, "size", "colour"))...)
+	r.apply()
+	r.in.Downgrade = true
+	r.publish("1.0.0", plain)
+	r.apply()
+	r.publish("1.1.0", plain, files...)
+	r.apply()
+	assert.Equal(t, []migration.Outcome{migration.Succeeded}, r.outcomes())
+	assert.Contains(t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
+}
+
+func TestNewClusterSkipsMigrationsAndKeepsTheirWayBack(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
 	r.publish("1.1.0", plain, "migrations/0001-mark.yaml", marker("1.1.0", "mark"))
 	r.apply()
 	assert.Nil(t, r.get(r.configMap("mark")))

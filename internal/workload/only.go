@@ -6,15 +6,37 @@ import (
 	"slices"
 	"strings"
 
+	"slipway.dev/slipway/internal/graph"
 	"slipway.dev/slipway/internal/problem"
 )
 
-// chooseTasks keeps the named tasks, in their order, with the namespaces and secrets that they need. With no names it
-// keeps all.
-func chooseTasks(all []task, only []string) ([]task, error) {
+// chosenTasks returns all tasks, or those that Only asks for. The name of a step that the bundle has dropped stands for
+// the steps that now have its release or objects.
+func (w *Work) chosenTasks() ([]task, error) {
+	all, only := w.allTasks(), slices.Clone(w.in.Only)
 	if len(only) == 0 {
 		return all, nil
 	}
+	for _, name := range w.in.Only {
+		old := findStep(w.before.Steps, name)
+		switch {
+		case slices.ContainsFunc(all, func(t task) bool { return t.name == name }):
+		case old != nil:
+			all = append(all, task{name: name, passed: graph.Skip("the bundle no longer has this step; the next full run prunes what is left of it")})
+			for _, entry := range w.wanted {
+				if entry.overlaps(*old) {
+					only = append(only, entry.Name)
+				}
+			}
+		case w.in.Lenient:
+			all = append(all, task{name: name, passed: graph.Skip("there is no such step")})
+		}
+	}
+	return chooseTasks(all, only)
+}
+
+// chooseTasks keeps the named tasks, in their order, with the namespaces and secrets that they need.
+func chooseTasks(all []task, only []string) ([]task, error) {
 	byName, edges := map[string]task{}, map[string][]string{}
 	for _, t := range all {
 		byName[t.name], edges[t.name] = t, t.after

@@ -54,15 +54,18 @@ func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
 			return nil
 		}
 		changes, err := t.plan(ctx)
-		changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged })
-		for i, c := range changes {
-			changes[i].Object, changes[i].Note, changes[i].Diff = nil, w.in.Secrets.String(c.Note), w.in.Secrets.String(c.Diff)
-		}
-		steps[i] = StepChange{Step: t.name, Changes: changes}
+		steps[i] = StepChange{Step: t.name, Changes: slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged })}
 		return err
 	})
 	if err != nil {
 		return nil, nil, err
+	}
+	// Only now are all secrets known, since a release reads its valuesFrom as it is planned.
+	for _, step := range steps {
+		for i := range step.Changes {
+			c := &step.Changes[i]
+			c.Object, c.Note, c.Diff = nil, w.in.Secrets.String(c.Note), w.in.Secrets.Diff(c.Diff)
+		}
 	}
 	warnings := w.warnings()
 	// Only a warning, because the diffs are what tells which version the cluster matches.

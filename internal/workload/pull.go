@@ -108,7 +108,7 @@ func (w *Work) attachAsTheyAppear(ctx, stepsRunning context.Context, accounts []
 	if err := errors.Join(failures...); err != nil || len(missing) == 0 {
 		return err
 	}
-	return graph.Skip("no step made the service accounts %s", some(missing))
+	return graph.Skip("no step made the service accounts %s", graph.Some(missing))
 }
 
 func (w *Work) attachWhenMade(ctx, stepsRunning context.Context, account pullsecret.Account) error {

@@ -87,6 +87,19 @@ func TestR5_PullSecretThatIsGoneDoesNotKeepTheOthers(t *testing.T) {
 	assert.Empty(t, r.inventory().PullSecrets)
 }
 
+func TestPullSecretThatAChartTookOverIsNotPruned(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.addPullSecret(v1.PullSecret{Name: "registry"})
+	r.publish("1.0.0", plain)
+	r.apply()
+	r.spec().ImagePullSecrets = nil
+	r.publish("1.1.0", "releases: [{name: login, chart: login, namespace: NS}]",
+		"charts/login/Chart.yaml", "{apiVersion: v2, name: login, version: 1.0.0}",
+		"charts/login/templates/all.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: registry}, type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: '{}'}}")
+	r.apply()
+	assert.Equal(t, "{}", r.secretValue(r.secret("registry"), corev1.DockerConfigJsonKey))
+}
+
 func TestPullSecretReachesAChartsOwnServiceAccount(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
 	r.addPullSecret(v1.PullSecret{Name: "registry", ServiceAccounts: []string{"app"}})

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,10 +84,23 @@ func TestP3_ChainOfEightHasNoWaitPerLevel(t *testing.T) {
 			fmt.Fprintf(&bundle, "- {name: r%d, chart: demo-app, namespace: NS, dependsOn: [r%d]}\n", i, i-1)
 		}
 		r.publish("1.0.0", bundle.String())
-		start := time.Now()
 		r.apply()
-		assert.Less(t, time.Since(start), 7*30*time.Second/2, "Flux's own wait is 30 s a level")
 		r.requireOrder("r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7")
+		// Flux pauses for 30 s only when it finds a dependency that is not ready, and the step's messages would say so.
+		for _, e := range r.events {
+			assert.NotContains(t, e.Message, "dependency", e.Step)
+		}
+		// A busy machine slows some levels, where a pause or a poll would slow them all.
+		var levels []time.Duration
+		for i := 1; i < 8; i++ {
+			levels = append(levels, r.readyAt[fmt.Sprint("r", i)].Sub(r.readyAt[fmt.Sprint("r", i-1)]))
+		}
+		t.Logf("the levels took %v", levels)
+		bound := 2 * time.Second
+		if r.underFlux() && harness.RealFlux(t) {
+			bound += 5 * time.Second // Flux's own controller polls for readiness.
+		}
+		assert.Less(t, slices.Min(levels), bound)
 		assert.Equal(t, 1, r.countWrites("PUT /api/v1/namespaces/slipway-system/configmaps/"+InventoryName), "the inventory is not written per step")
 		assert.Equal(t, "1.0.0", r.field(object.NewRef(gvr.ConfigMap, v1.SystemNamespace, ProvenanceName), "data", "platformVersion"))
 		r.requireSettled()
@@ -151,6 +165,28 @@ func TestOnlyRunsTheNamedStepAndPrunesNothing(t *testing.T) {
 	assert.Equal(t, "1.0.0", r.running())
 }
 
+func TestLiftingTheHoldOfADroppedStepIsNoError(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", plain+"releases: [{name: dropped, chart: demo-app, namespace: NS}]")
+	r.apply()
+	r.spec().Holds = []v1.Hold{{Step: "config"}, {Step: "dropped"}}
+	r.publish("1.1.0", strings.Replace(plain, "name: config", "name: renamed", 1))
+	r.apply()
+	assert.Equal(t, "1.0.0", r.field(r.configMap("config"), "data", "v"), "a hold follows its objects")
+
+	r.spec().Holds, r.in.Only = nil, []string{"config", "dropped", "never-was"}
+	r.requireRefused(`there is no step "never-was"`)
+	r.in.Lenient = true
+	r.apply()
+	assert.Equal(t, graph.Skipped, r.event("dropped").State)
+	assert.Equal(t, "1.1.0", r.field(r.configMap("config"), "data", "v"))
+	assert.NotNil(t, r.get(r.configMap("dropped")))
+
+	r.in.Only = nil
+	r.apply()
+	assert.Nil(t, r.get(r.configMap("dropped")))
+}
+
 func marker(version, name string) string {
 	return fmt.Sprintf(`
 version: %s
@@ -207,6 +243,19 @@ func TestAnotherRecordIsRefusedOrTakesOver(t *testing.T) {
 	r.spec().Platform.Delivery, r.in.Visited = v1.DeliveryDirect, true
 	r.delete(object.NewRef(gvr.ConfigMap, v1.SystemNamespace, InventoryName))
 	r.requireRefused(InventoryName, "missing")
+}
+
+func TestOfTwoRecordsThatFindAClusterNewOnlyOneGetsIt(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.publish("1.0.0", "objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: config}}]}]")
+	second := r.in
+	second.ID = "second-record"
+	late, err := Prepare(t.Context(), r.user, second)
+	require.NoError(t, err)
+	r.apply()
+	before := r.inventory()
+	require.ErrorContains(t, late.Begin(t.Context()), "managed by another record")
+	assert.Equal(t, before, r.inventory())
 }
 
 func TestPruningGoesDependantsFirstAndSparesWhatMoved(t *testing.T) {
@@ -318,20 +367,27 @@ objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: Confi
 	})
 }
 
+// sendChartBack installs a chart under one step's name, and then an earlier version of it under another's.
+func (r *rig) sendChartBack(from, to string) {
+	group := r.ns + ".example.com"
+	publish := func(platformVersion, step, chartVersion string, fields ...string) {
+		r.publish(platformVersion, "releases: [{name: "+step+", releaseName: widgets, chart: widgets, namespace: NS}]",
+			"charts/widgets/Chart.yaml", "{apiVersion: v2, name: widgets, version: "+chartVersion+"}",
+			"charts/widgets/crds/crd.yaml", releasetest.CRD(group, fields...),
+			"charts/widgets/templates/config.yaml", releasetest.ConfigMap("widgets"))
+	}
+	publish("1.0.0", from, "2.0.0", "size", "colour")
+	r.apply()
+	publish("1.1.0", to, "1.0.0", "size")
+	r.apply()
+	assert.Contains(r.t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
+	r.requireSettled()
+}
+
 func TestAnEarlierChartInALaterPlatformDowngradesNoCRD(t *testing.T) {
-	inBothDeliveries(t, func(t *testing.T, r *rig) {
-		group := r.ns + ".example.com"
-		publish := func(platformVersion, chartVersion string, fields ...string) {
-			r.publish(platformVersion, "releases: [{name: widgets, chart: widgets, namespace: NS}]",
-				"charts/widgets/Chart.yaml", "{apiVersion: v2, name: widgets, version: "+chartVersion+"}",
-				"charts/widgets/crds/crd.yaml", releasetest.CRD(group, fields...),
-				"charts/widgets/templates/config.yaml", releasetest.ConfigMap("widgets"))
-		}
-		publish("1.0.0", "2.0.0", "size", "colour")
-		r.apply()
-		publish("1.1.0", "1.0.0", "size")
-		r.apply()
-		assert.Contains(t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
-		r.requireSettled()
-	})
+	inBothDeliveries(t, func(_ *testing.T, r *rig) { r.sendChartBack("widgets", "widgets") })
+}
+
+func TestAnEarlierChartUnderAnotherStepNameDowngradesNoCRD(t *testing.T) {
+	inBothDeliveries(t, func(_ *testing.T, r *rig) { r.sendChartBack("widgets", "renamed") })
 }

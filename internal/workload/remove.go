@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -103,10 +104,14 @@ func (r remover) remove(ctx context.Context, entry stepEntry) error {
 
 func (r remover) deleteAll(ctx context.Context, changes []object.Change) error {
 	changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action != object.Delete })
+	// One that cannot be deleted does not keep the others.
+	var failures []error
 	for _, change := range changes {
-		if _, err := r.client.Delete(ctx, change.Ref, r.owner); err != nil {
-			return err
-		}
+		_, err := r.client.Delete(ctx, change.Ref, r.owner)
+		failures = append(failures, err)
+	}
+	if err := errors.Join(failures...); err != nil {
+		return err
 	}
 	for _, change := range changes {
 		err := r.client.Wait(ctx, change.Ref, func(o *unstructured.Unstructured) (bool, string, error) {

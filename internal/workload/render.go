@@ -11,6 +11,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/generated"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/redact"
 	"slipway.dev/slipway/pkg/gvr"
@@ -93,9 +94,7 @@ func (d *desired) stepObjects(step platform.Step) ([]*unstructured.Unstructured,
 	case step.Job != nil:
 		return []*unstructured.Unstructured{step.Job}, nil
 	case step.Secret != nil:
-		keys := map[string][]byte{step.Secret.Key: {}, step.Secret.PublicKey: {}}
-		delete(keys, "")
-		manifest, err := secretManifest(*step.Secret, keys, nil)
+		manifest, err := generated.Blank(*step.Secret)
 		return []*unstructured.Unstructured{manifest}, err
 	}
 	return nil, nil
@@ -121,40 +120,7 @@ func (d *desired) knownClusterScoped(gvk schema.GroupVersionKind) bool {
 	}, gvk.Kind)
 }
 
-// masked returns a copy of o with a Secret's every value masked, and with known secrets masked wherever else they are.
-func masked(o *unstructured.Unstructured, secrets *redact.Set) *unstructured.Unstructured {
-	out := &unstructured.Unstructured{Object: maskMap(o.Object, secrets.String)}
-	if out.GroupVersionKind() == gvr.Secret {
-		for _, field := range []string{"data", "stringData"} {
-			values, _ := out.Object[field].(map[string]any)
-			for key := range values {
-				values[key] = redact.Mask
-			}
-		}
-	}
-	return out
-}
-
-func maskMap(fields map[string]any, mask func(string) string) map[string]any {
-	out := make(map[string]any, len(fields))
-	for key, value := range fields {
-		out[key] = maskValue(value, mask)
-	}
-	return out
-}
-
-func maskValue(value any, mask func(string) string) any {
-	switch v := value.(type) {
-	case map[string]any:
-		return maskMap(v, mask)
-	case []any:
-		items := make([]any, len(v))
-		for i, item := range v {
-			items[i] = maskValue(item, mask)
-		}
-		return items
-	case string:
-		return mask(v)
-	}
+func text(o *unstructured.Unstructured, fields ...string) string {
+	value, _, _ := unstructured.NestedString(o.Object, fields...)
 	return value
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +31,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/fixture"
 	"slipway.dev/slipway/test/harness"
+	"slipway.dev/slipway/test/leak"
 )
 
 // patience is generous, because many packages share the machine.
@@ -39,19 +39,10 @@ const patience = 3 * time.Minute
 
 const poll = 50 * time.Millisecond
 
-// shared serves one test at a time, since a cluster has one inventory.
+// shared serves one test at a time, since a cluster has one inventory. The sandbox deletes it when the process ends.
 var shared *harness.Cluster
 
-func TestMain(m *testing.M) {
-	code := m.Run()
-	if shared != nil {
-		if err := shared.Delete(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { leak.Check(m) }
 
 // rig is a record, its platform and its cluster. In the text that it is given, NS stands for its own namespace.
 type rig struct {
@@ -66,10 +57,11 @@ type rig struct {
 	// killAfter is the number of writes after which a run is cut off, or 0.
 	killAfter int
 	// These describe the last run.
-	mu     sync.Mutex
-	events []graph.Event
-	writes []string
-	reads  int
+	mu      sync.Mutex
+	events  []graph.Event
+	readyAt map[string]time.Time
+	writes  []string
+	reads   int
 }
 
 func newRig(t *testing.T, delivery v1.Delivery) *rig {
@@ -146,7 +138,7 @@ func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { ret
 
 // session gives work a client of its own, as a run has, and records what it sends and reports.
 func (r *rig) session(work func(context.Context, *object.Client) error) error {
-	r.events, r.writes, r.reads, r.in.Secrets = nil, nil, 0, &redact.Set{}
+	r.events, r.readyAt, r.writes, r.reads, r.in.Secrets = nil, map[string]time.Time{}, nil, 0, &redact.Set{}
 	ctx, kill := context.WithTimeout(context.Background(), patience)
 	defer kill()
 	cfg := rest.CopyConfig(r.cluster.Config)
@@ -170,7 +162,9 @@ func (r *rig) session(work func(context.Context, *object.Client) error) error {
 	return work(graph.WithObserver(ctx, func(e graph.Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.events = append(r.events, e)
+		if r.events = append(r.events, e); e.State == graph.Ready {
+			r.readyAt[e.Step] = time.Now()
+		}
 	}), client)
 }
 

@@ -12,14 +12,14 @@ import (
 
 // Begin makes the run's first write: the inventory, which lists everything before it is made.
 func (w *Work) Begin(ctx context.Context) error {
-	err := w.store.Update(ctx, func(s *state) {
+	err := w.update(ctx, func(s *state) {
 		s.Owner, s.Holder, s.Record = w.owner.ID, w.in.ID, w.in.Record.Namespace+"/"+w.in.Record.Name
 		s.Delivery = w.course.delivery
 		if w.course.platform != nil {
 			s.Platform = w.course.platform
 		}
 		s.Steps = widen(s.Steps, w.wanted, w.holds)
-		s.Secrets = union(w.wantedSecrets(s.Secrets), s.Secrets, func(a, b secretEntry) bool { return a.Namespace == b.Namespace && a.Name == b.Name })
+		s.Secrets = union(w.wantedSecrets(s.Secrets), s.Secrets, func(a, b secretEntry) bool { return a.ref() == b.ref() })
 		s.PullSecrets = pullsecret.Union(s.PullSecrets, w.pullSecrets.Copies)
 	})
 	if err != nil {
@@ -29,6 +29,20 @@ func (w *Work) Begin(ctx context.Context) error {
 		return err
 	}
 	return w.migrations.Begin(ctx)
+}
+
+// update changes the inventory, unless another record has become its holder since Prepare. Each record has a Lease of
+// its own, so nothing else keeps apart two that name one cluster.
+func (w *Work) update(ctx context.Context, change func(*state)) error {
+	var lost error
+	err := w.store.Update(ctx, func(s *state) {
+		if lost = nil; s.Holder != w.before.Holder && s.Holder != w.in.ID {
+			lost = managedElsewhere(*s)
+			return
+		}
+		change(s)
+	})
+	return errors.Join(lost, err)
 }
 
 // Run runs the steps, each as soon as its dependencies are ready. Only when all have succeeded, and none was left out,

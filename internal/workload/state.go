@@ -6,6 +6,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/pullsecret"
 	"slipway.dev/slipway/internal/release"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -66,6 +67,27 @@ type secretEntry struct {
 	Name      string `json:"name"`
 	// Made says that the Secret was stored, so that other things may depend on its content.
 	Made bool `json:"made,omitempty"`
+}
+
+func (e secretEntry) ref() object.Ref { return object.NewRef(gvr.Secret, e.Namespace, e.Name) }
+
+func (s state) madeSecrets() (refs []object.Ref) {
+	for _, entry := range s.Secrets {
+		if entry.Made {
+			refs = append(refs, entry.ref())
+		}
+	}
+	return refs
+}
+
+// overlaps reports whether both have a release or an object in common.
+func (e stepEntry) overlaps(other stepEntry) bool {
+	return slices.ContainsFunc(e.Releases, other.hasRelease) ||
+		slices.ContainsFunc(e.Objects, func(ref object.Ref) bool { return slices.ContainsFunc(other.Objects, ref.Same) })
+}
+
+func (e stepEntry) hasRelease(ref release.Ref) bool {
+	return slices.ContainsFunc(e.Releases, func(r release.Ref) bool { return sameRelease(r, ref) })
 }
 
 func findStep(entries []stepEntry, name string) *stepEntry {

@@ -107,6 +107,24 @@ func TestJobRunsAgainOnlyWhenItsSpecChangesOrItFailed(t *testing.T) {
 	r.requireSettled()
 }
 
+func TestJobIsAdoptedFromNobodyButNeverFromAnotherRecord(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	r.createNamespace()
+	r.create(`{apiVersion: batch/v1, kind: Job, metadata: {name: init, namespace: NS, annotations: {owner.slipway.dev/another-record: any}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: "example.invalid/theirs:1"}]}}}}`)
+	theirs := r.get(r.job("init")).GetUID()
+	r.publish("1.0.0", `jobs: [{name: init, namespace: NS, spec: {template: {spec: {containers: [{name: main, image: "example.invalid/init:1"}]}}}}]`)
+	r.spec().Allow = []v1.Consent{v1.AllowAdopt}
+	r.requireRefused("Job NS/init belongs to another cluster's record")
+
+	r.patch(r.job("init"), `{"metadata": {"annotations": null}}`)
+	r.spec().Allow = nil
+	r.requireRefused("Job NS/init", "Adopt")
+	r.spec().Allow = []v1.Consent{v1.AllowAdopt}
+	r.apply()
+	assert.NotEqual(t, theirs, r.get(r.job("init")).GetUID())
+}
+
 const keyed = `
 secrets:
 - {name: master, namespace: NS}
@@ -186,6 +204,13 @@ func TestLookupAndValuesFromReachTheBundleAndNoPlan(t *testing.T) {
 	r.apply()
 	data, _, _ := unstructured.NestedStringMap(r.get(r.configMap("facts")).Object, "data")
 	assert.Equal(t, map[string]string{"token": "looked-up-token", "absent": "0", "listed": "1", "jobs": "true", "password": password, "user": "secret-user"}, data)
+
+	r.sources["db"] = map[string][]byte{"values.yaml": []byte("db: {user: rotated-user}"), "password": []byte("rotated-password")}
+	diff = r.plan()["facts"][0].Diff
+	assert.Contains(t, diff, "-  user: ***")
+	for _, secret := range []string{"secret-user", "z-end", "$x", "rotated"} {
+		assert.NotContains(t, diff, secret)
+	}
 }
 
 func TestNothingIsPrunedWhileAnAPIThatTheBundleAsksAboutIsDown(t *testing.T) {

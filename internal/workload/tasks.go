@@ -2,10 +2,8 @@ package workload
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"slipway.dev/slipway/internal/graph"
@@ -121,8 +119,8 @@ func (w *Work) stepTask(step platform.Step) task {
 		t.plan = func(ctx context.Context) ([]object.Change, error) { return w.planJob(ctx, step.Name) }
 	case step.Secret != nil:
 		t.supporting = true
-		t.run = func(ctx context.Context) error { return w.generated.store(ctx, *step.Secret) }
-		t.plan = func(ctx context.Context) ([]object.Change, error) { return w.generated.plan(ctx, *step.Secret) }
+		t.run = func(ctx context.Context) error { return w.generated.Store(ctx, *step.Secret) }
+		t.plan = func(ctx context.Context) ([]object.Change, error) { return w.generated.Plan(ctx, *step.Secret) }
 	default:
 		t.run = func(ctx context.Context) error { return w.wait(ctx, step.Wait) }
 	}
@@ -163,13 +161,4 @@ func (w *Work) strayHolds() []task {
 		}
 	}
 	return tasks
-}
-
-// some names the first few of many things.
-func some(names []string) string {
-	const shown = 10
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"slipway.dev/slipway/internal/cleanup"
 	"slipway.dev/slipway/internal/graph"
 	"slipway.dev/slipway/internal/inventory"
 	"slipway.dev/slipway/pkg/object"
@@ -22,14 +23,7 @@ type TeardownOptions struct {
 // volumes. It renders nothing, and leaves the cluster unfit for further use. The caller sets the deadline.
 func Teardown(ctx context.Context, client *object.Client, options TeardownOptions) error {
 	// Load balancers cost money, so they go even if the steps fail or hang.
-	stepsErr := removeFirst(ctx, client, options)
-	c := cleanup{client: client, deleteVolumes: options.DeleteVolumes}
-	const freeze = "cleanup:freeze"
-	return errors.Join(stepsErr, graph.Run(ctx, []graph.Step{
-		{Name: freeze, Run: c.freeze},
-		{Name: "cleanup:loadbalancers", DependsOn: []string{freeze}, Run: c.loadBalancers},
-		{Name: "cleanup:volumes", DependsOn: []string{freeze}, Run: c.volumes},
-	}))
+	return errors.Join(removeFirst(ctx, client, options), cleanup.Run(ctx, client, options.DeleteVolumes))
 }
 
 // removeFirst removes the marked steps, dependants first, in two thirds of the time that is left.

@@ -24,7 +24,7 @@ const (
 func (r *rig) teardown(deadline time.Duration, deleteVolumes bool) error {
 	r.t.Cleanup(func() {
 		for _, kind := range []string{"ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"} {
-			r.delete(object.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: kind, Name: teardownName})
+			r.delete(object.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: kind, Name: "slipway-teardown"})
 		}
 		require.Eventually(r.t, func() bool { return r.tryLoadBalancer() == nil }, patience, poll)
 	})

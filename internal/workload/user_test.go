@@ -125,3 +125,10 @@ func (r *rig) helmInstall(name string, args ...string) {
 	out, err := helm.CombinedOutput()
 	require.NoError(r.t, err, "%s", out)
 }
+
+func unlessAbsent(err error) error {
+	if object.IsAbsent(err) {
+		return nil
+	}
+	return err
+}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/redact"
@@ -32,7 +34,7 @@ func secretValues(ctx context.Context, in Input) (map[string]any, error) {
 		}
 		values, err := readValues(field, source, secret.Data)
 		hide(in.Secrets, values)
-		merged, problems = overlay(merged, values), append(problems, err)
+		merged, problems = loader.MergeMaps(merged, values), append(problems, err)
 	}
 	return merged, errors.Join(problems...)
 }
@@ -93,21 +95,6 @@ func splitPath(path string) []string {
 		keys = append(keys, part)
 	}
 	return keys
-}
-
-// overlay merges over into under, as Helm does: maps merge, and all else replaces.
-func overlay(under, over map[string]any) map[string]any {
-	if under == nil {
-		under = map[string]any{}
-	}
-	for key, value := range over {
-		if inner, isMap := value.(map[string]any); isMap {
-			below, _ := under[key].(map[string]any)
-			value = overlay(below, inner)
-		}
-		under[key] = value
-	}
-	return under
 }
 
 func hide(secrets *redact.Set, value any) {

@@ -14,6 +14,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/chart"
+	"slipway.dev/slipway/internal/generated"
 	"slipway.dev/slipway/internal/inventory"
 	"slipway.dev/slipway/internal/job"
 	"slipway.dev/slipway/internal/migration"
@@ -37,6 +38,8 @@ type Input struct {
 	Charts     *chart.Fetcher
 	// Only limits the run to these steps, and to the namespaces and secrets that they need.
 	Only []string
+	// Lenient passes over a name in Only that is no step, as a hold that was just lifted may be.
+	Lenient bool
 	// Downgrade consents to a lower platform version.
 	Downgrade bool
 	// Visited says that an inventory was written before, so that a missing one is a loss and not a new cluster.
@@ -54,7 +57,7 @@ type Work struct {
 	course course
 
 	*desired
-	generated  *generatedSecrets
+	generated  *generated.Secrets
 	facts      *clusterFacts
 	releases   delivery
 	migrations *migration.Work // Nil with no platform.
@@ -91,9 +94,9 @@ func Prepare(ctx context.Context, client *object.Client, in Input) (*Work, error
 	var courseErr error
 	w.course, courseErr = setCourse(w.before, in)
 
-	w.generated = &generatedSecrets{client: client, owner: w.owner, secrets: in.Secrets, listed: w.before.Secrets}
+	w.generated = generated.New(client, w.owner, in.Secrets, w.before.madeSecrets())
 	w.facts = &clusterFacts{client: client, secrets: in.Secrets}
-	w.desired, err = render(ctx, in, platform.Input{Lookup: w.facts.lookup, APIVersions: w.facts.apiVersions, Generated: w.generated.data})
+	w.desired, err = render(ctx, in, platform.Input{Lookup: w.facts.lookup, APIVersions: w.facts.apiVersions, Generated: w.generated.Data})
 	if err := errors.Join(courseErr, err); err != nil {
 		return nil, err
 	}
@@ -108,19 +111,11 @@ func Prepare(ctx context.Context, client *object.Client, in Input) (*Work, error
 	if err := w.readNamespaces(ctx); err != nil {
 		return nil, err
 	}
-	w.tasks, err = chooseTasks(w.allTasks(), in.Only)
+	w.tasks, err = w.chosenTasks()
 	if err != nil {
 		return nil, err
 	}
 	return w, nil
-}
-
-// Running returns the platform that the cluster last completed, or nil. After Run it includes that run.
-func (w *Work) Running() *v1.VersionedRef {
-	if p := w.store.Get().Platform; p != nil && p.Running != "" {
-		return &v1.VersionedRef{Name: p.Name, Version: p.Running}
-	}
-	return nil
 }
 
 // CanRollBack names each migration of from that forbids going back to the other platform version.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -49,6 +50,29 @@ func (d *Document) Object() (*unstructured.Unstructured, error) {
 	return &unstructured.Unstructured{Object: content}, nil
 }
 
+// Objects reads each document as Object does.
+func Objects(docs []*Document) ([]*unstructured.Unstructured, error) {
+	objects := make([]*unstructured.Unstructured, len(docs))
+	var problems []error
+	for i := 0; i < len(docs) && len(problems) < maxProblems; i++ {
+		var err error
+		if objects[i], err = docs[i].Object(); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	return objects, nil
+}
+
+// Fragment is Object for a document of any shape, such as a patch.
+func (d *Document) Fragment() (any, error) {
+	r := &reader{file: d.File}
+	value := r.tree(d.root, d.path, r.manifestScalar)
+	return value, errors.Join(r.problems...)
+}
+
 // reader turns nodes into JSON values, and collects what is wrong with them.
 type reader struct {
 	file     string
@@ -76,7 +100,11 @@ func (r *reader) object(n *yaml.Node, path string) map[string]any {
 	content, _ := r.tree(n, path, r.manifestScalar).(map[string]any)
 	for _, field := range []string{"apiVersion", "kind"} {
 		if text, _ := content[field].(string); text == "" {
-			r.refuse(n, join(path, field), "is required in a Kubernetes object")
+			if key := nearKey(n, field); key != nil {
+				r.refuse(key, child(path, key.Value), "unknown field; did you mean %q?", field)
+			} else {
+				r.refuse(n, child(path, field), "is required in a Kubernetes object")
+			}
 		}
 	}
 	return content
@@ -103,7 +131,7 @@ func (r *reader) typed(n *yaml.Node, t reflect.Type, path string) any {
 		out := map[string]any{}
 		r.is(n, yaml.MappingNode, path, "a map of key: value")
 		for key, value := range entries(n) {
-			out[key.Value] = r.element(value, t.Elem(), join(path, key.Value))
+			out[key.Value] = r.element(value, t.Elem(), child(path, key.Value))
 		}
 		return out
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
@@ -116,7 +144,7 @@ func (r *reader) typed(n *yaml.Node, t reflect.Type, path string) any {
 		out := []any{}
 		if r.is(n, yaml.SequenceNode, path, `a list, with "- " before each item`) {
 			for i, item := range n.Content {
-				out = append(out, r.element(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i)))
+				out = append(out, r.element(item, t.Elem(), child(path, "["+strconv.Itoa(i)+"]")))
 			}
 		}
 		return out
@@ -158,9 +186,9 @@ func (r *reader) structure(n *yaml.Node, t reflect.Type, path string) any {
 	r.is(n, yaml.MappingNode, path, "a map with fields such as "+strings.Join(names[:min(len(names), 3)], ", "))
 	for key, value := range entries(n) {
 		if field, ok := fields[key.Value]; ok {
-			out[key.Value] = r.typed(value, field, join(path, key.Value))
+			out[key.Value] = r.typed(value, field, child(path, key.Value))
 		} else {
-			r.refuse(key, join(path, key.Value), "unknown field%s", likelyField(key.Value, names))
+			r.refuse(key, child(path, key.Value), "unknown field%s", likelyField(key.Value, names))
 		}
 	}
 	return out

@@ -33,8 +33,25 @@ func (d *Document) Scalar(field string) string {
 	return ""
 }
 
-// Has reports whether a field is present.
-func (d *Document) Has(field string) bool { return d.At(field) != nil }
+// Has reports whether a field is present, and not null.
+func (d *Document) Has(field string) bool {
+	at := d.At(field)
+	return at != nil && !isNull(at.root)
+}
+
+// Expect refuses a document unless one of its own keys has the given text.
+func (d *Document) Expect(key, want string) error {
+	switch got := d.Scalar(key); {
+	case got == want:
+		return nil
+	case got != "":
+		return d.Locate(problem.Field(key, "is %q, but must be %s", got, want))
+	}
+	if near := nearKey(d.root, key); near != nil {
+		return d.Locate(problem.Field(near.Value, "unknown field; did you mean %q?", key))
+	}
+	return d.Locate(problem.Field(key, `is missing; add "%s: %s"`, key, want))
+}
 
 // At returns the part of the document under a field, or nil. Its errors give whole paths.
 func (d *Document) At(field string) *Document {
@@ -146,7 +163,29 @@ func entry(n *yaml.Node, name string) (key, value *yaml.Node) {
 	return nil, nil
 }
 
+// nearKey returns a key that is likely a slip for the given one, or nil.
+func nearKey(n *yaml.Node, name string) *yaml.Node {
+	for key := range entries(n) {
+		if key.Value != name && problem.Suggest(key.Value, []string{name}) != "" {
+			return key
+		}
+	}
+	return nil
+}
+
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+// child is join for a path that only errors show. It is cut short, or each value would copy all the keys above it.
+func child(path, field string) string {
+	const longest = 300
+	if len(path) > longest {
+		return path
+	}
+	if path = join(path, field); len(path) > longest {
+		return strings.ToValidUTF8(path[:longest], "") + "……"
+	}
+	return path
+}
 
 func join(path, field string) string {
 	if path == "" || field == "" || field[0] == '[' {

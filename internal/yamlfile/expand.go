@@ -44,13 +44,13 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, error) {
 		}
 	}
 	size := extent{weight: nodeWeight + len(n.Value)}
-	for i, child := range n.Content {
-		child, childSize, err := e.expand(child, depth+1)
+	for i, part := range n.Content {
+		part, partSize, err := e.expand(part, depth+1)
 		if err != nil {
 			return nil, size, err
 		}
-		n.Content[i] = child
-		size = extent{size.weight + childSize.weight, max(size.height, childSize.height+1)}
+		n.Content[i] = part
+		size = extent{size.weight + partSize.weight, max(size.height, partSize.height+1)}
 	}
 	if n.Anchor != "" {
 		e.done[n] = size

@@ -14,8 +14,9 @@ import (
 	"slipway.dev/slipway/internal/problem"
 )
 
-// maxMarks bounds the parser's memory, which is a few hundred bytes for each mark of punctuation that starts a value.
-const maxMarks = 1_500_000
+// maxMarks bounds memory. From the parser to a render's last copy, each mark of punctuation that starts a value can cost
+// over 1 KiB.
+const maxMarks = 400_000
 
 // Parse returns a file's documents. Empty ones are left out, and a List gives its items.
 func Parse(name string, data []byte) ([]*Document, error) {
@@ -23,7 +24,7 @@ func Parse(name string, data []byte) ([]*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Source{Name: name, Text: text}.Parse()
+	return Source{Name: name, Text: EndLine(text)}.Parse()
 }
 
 // Unmarshal decodes a file of one document, as Document.Decode does. An empty file leaves into as it is.
@@ -48,6 +49,8 @@ type Source struct {
 	Line func(int) int
 	// Scalar, if set, may replace each scalar's text. What it replaces is a string, whatever it looks like.
 	Scalar func(text string, doubleQuoted bool) string
+	// Inspect, if set, sees each document as it was written, before its aliases are followed.
+	Inspect func(root *yaml.Node)
 }
 
 // Parse returns the text's documents, as the function Parse does.
@@ -67,6 +70,9 @@ func (s Source) Parse() ([]*Document, error) {
 			return docs, errors.Join(tree.duplicates...)
 		} else if err != nil {
 			return nil, s.syntaxError(err)
+		}
+		if s.Inspect != nil {
+			s.Inspect(node.Content[0])
 		}
 		root, _, err := tree.expand(node.Content[0], 0)
 		if err != nil {
@@ -99,12 +105,27 @@ func countMarks(text string) (n int) {
 
 var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\.`)
 
-// jsonAsYAML rewrites the parts of JSON that the YAML parser lacks: tabs, surrogate pairs and "\/". Lines stay put.
+// jsonAsYAML rewrites the parts of JSON that the YAML parser lacks: several values in a row, tabs, surrogate pairs and
+// "\/". Lines stay put, as long as each value starts one.
 func jsonAsYAML(text string) string {
-	if trimmed := strings.TrimSpace(text); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") || !json.Valid([]byte(text)) {
+	if trimmed := strings.TrimSpace(text); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") {
 		return text
 	}
-	return jsonEscape.ReplaceAllStringFunc(strings.ReplaceAll(text, "\t", " "), func(escape string) string {
+	var documents strings.Builder
+	decoder := json.NewDecoder(strings.NewReader(text))
+	for end := 0; strings.TrimLeft(text[end:], " \t\n") != ""; end = int(decoder.InputOffset()) {
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil {
+			return text
+		}
+		gap := strings.Count(text[end:int(decoder.InputOffset())-len(value)], "\n")
+		if end > 0 {
+			gap = max(gap, 1)
+		}
+		documents.WriteString(strings.Repeat("\n", gap) + "--- ")
+		documents.Write(value)
+	}
+	return jsonEscape.ReplaceAllStringFunc(strings.ReplaceAll(documents.String(), "\t", " "), func(escape string) string {
 		var char string
 		if (len(escape) > 2 || escape == `\/`) && json.Unmarshal([]byte(`"`+escape+`"`), &char) == nil {
 			return fmt.Sprintf(`\U%08X`, []rune(char)[0])

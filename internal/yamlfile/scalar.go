@@ -2,7 +2,6 @@ package yamlfile
 
 import (
 	"encoding/json"
-	"fmt"
 	"math"
 	"reflect"
 	"regexp"
@@ -12,19 +11,34 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// FlagValue reads the text of a flag as a value. Only true, false, null and a whole number in plain digits get a type,
+// so that 1.30, on and 0123 stay as typed.
+func FlagValue(text string) any {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == text {
+		return whole
+	}
+	switch text {
+	case "true", "false":
+		return text == "true"
+	case "null":
+		return nil
+	}
+	return text
+}
+
 // tree reads a value that has no Go type to guide it.
 func (r *reader) tree(n *yaml.Node, path string, scalar func(*yaml.Node, string) any) any {
 	switch n.Kind {
 	case yaml.MappingNode:
 		out := make(map[string]any, len(n.Content)/2)
 		for key, value := range entries(n) {
-			out[key.Value] = r.tree(value, join(path, key.Value), scalar)
+			out[key.Value] = r.tree(value, child(path, key.Value), scalar)
 		}
 		return out
 	case yaml.SequenceNode:
 		out := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			out[i] = r.tree(item, fmt.Sprintf("%s[%d]", path, i), scalar)
+			out[i] = r.tree(item, child(path, "["+strconv.Itoa(i)+"]"), scalar)
 		}
 		return out
 	}

@@ -81,6 +81,14 @@ func Text(name string, data []byte) (string, error) {
 	return text, nil
 }
 
+// EndLine ends a text's last line, as kubectl does. Otherwise a block scalar there would depend on the editor.
+func EndLine(text string) string {
+	if text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
+}
+
 // utf16Order knows UTF-16 by its mark or, as YAML does, by a first character that is ASCII.
 func utf16Order(data []byte) (unicode.Endianness, bool) {
 	switch {

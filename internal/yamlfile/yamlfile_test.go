@@ -94,7 +94,7 @@ func TestMistakesGetALineAndAFix(t *testing.T) {
 		{aliasBomb(), "limit of 32 MiB"},
 		{strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
 		{strings.Repeat("[", 100_000), "limit of 100 levels"},
-		{"[" + strings.Repeat("a,", 4_000_000) + "]", "limit of 1500000 keys and items"},
+		{"[" + strings.Repeat("a,", 4_000_000) + "]", "limit of 400000 keys and items"},
 		{strings.Repeat("#", yamlfile.MaxSize+1), "limit of 8 MiB"},
 	} {
 		err := yamlfile.Unmarshal("f", []byte(c[0]), new(sample))

@@ -48,9 +48,12 @@ func (d *Driver) Update(ctx context.Context, record *v1.WorkloadCluster, options
 }
 
 func (d *Driver) carryOut(ctx context.Context, p *proposal, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
+	run := options.forEngine()
 	// The run checks again under the Lease, which is enough when there is nothing to store first.
 	if p.changes() || sources != (Sources{}) {
-		if err := errors.Join(d.checkSources(ctx, sources), d.engine.Check(ctx, p.record, lifecycle.Sources(sources), options.forEngine())); err != nil {
+		var err error
+		run.Checked, err = d.engine.Check(ctx, p.record, lifecycle.Sources(sources), run)
+		if err := errors.Join(d.checkSources(ctx, sources), err); err != nil {
 			return nil, err
 		}
 		if err := d.publishSources(ctx, sources); err != nil {
@@ -58,12 +61,12 @@ func (d *Driver) carryOut(ctx context.Context, p *proposal, sources Sources, opt
 		}
 	}
 	if p.changes() {
-		if _, err := d.store(ctx, p.manifest, false); err != nil {
+		if err := d.commit(ctx, p); err != nil {
 			return nil, err
 		}
 	}
 	key := Key{Namespace: p.record.Namespace, Name: p.record.Name}
-	record, err := d.Converge(ctx, key, options)
+	record, err := d.engine.Converge(ctx, key, run)
 	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
 		return record, fmt.Errorf("someone deleted %s while it was being applied", lifecycle.RecordRef(key))
 	}

@@ -2,6 +2,13 @@
 //
 // A Driver stores a WorkloadCluster record in the admin cluster and then works until the cluster matches it. Any call
 // may be cancelled or killed: the next one, from any process, goes on from there.
+//
+// Helm and client-go write a few warnings to process-wide loggers, which this package leaves alone. Helm's go to the
+// log package and to slog's default logger, and can quote a chart's values, secret ones too. A program that logs
+// through a logger of its own silences them all with:
+//
+//	slog.SetDefault(slog.New(slog.DiscardHandler))
+//	klog.SetSlogLogger(slog.Default())
 package driver
 
 import (
@@ -39,9 +46,11 @@ func IsInvalid(err error) bool { return problem.Is(err) }
 type Options struct {
 	// Holder tells other processes who is at work on a cluster. The default is the host's name and the process ID.
 	Holder string
-	// FieldManager owns the fields of the records that this Driver stores. The default is "slipway-cli".
+	// FieldManager owns the fields of the records that this Driver stores. The default, "slipway-cli", is the command
+	// line's, so that either can remove a field that the other set.
 	FieldManager string
-	// LeaseDuration is how long others wait for a process that died at work. The default is 15 seconds.
+	// LeaseDuration is how long others wait for a process that died at work. The default is 15 seconds, and the
+	// least is one.
 	LeaseDuration time.Duration
 	// Logger gets one line for each change of a cluster's state. By default nothing is logged.
 	Logger *slog.Logger
@@ -75,7 +84,9 @@ type Event struct {
 
 // Sources are a template and a platform to use in place of published ones. Either may be nil.
 type Sources struct {
+	// Template is the version that the record's spec.template names.
 	Template *v1.ClusterTemplate
+	// Platform is the version that its spec.platform names, as "slipway platform publish -o yaml" prints it.
 	Platform *v1.Platform
 }
 
@@ -88,6 +99,12 @@ type Driver struct {
 
 // New returns a Driver without contacting the admin cluster. The caller must Close it.
 func New(admin *rest.Config, options Options) (*Driver, error) {
+	switch {
+	case admin == nil:
+		return nil, problem.New("the admin cluster's configuration is nil; load one with client-go's clientcmd")
+	case options.LeaseDuration != 0 && options.LeaseDuration < time.Second:
+		return nil, problem.New("LeaseDuration is %s; give at least 1s, or zero for the default", options.LeaseDuration)
+	}
 	admin = rest.CopyConfig(admin)
 	if !strings.HasPrefix(admin.UserAgent, object.FieldManager) {
 		admin.UserAgent = object.FieldManager

@@ -25,6 +25,8 @@ type proposal struct {
 	// record is what would be stored: with defaults, and with the fields that rollouts and holds own.
 	record *v1.WorkloadCluster
 	diff   string
+	// emptied says that the manifest empties a map within the values; see commit.
+	emptied bool
 }
 
 func (p *proposal) changes() bool { return p.diff != "" }
@@ -40,6 +42,7 @@ func (d *Driver) propose(ctx context.Context, record *v1.WorkloadCluster) (*prop
 	if err != nil {
 		return nil, err
 	}
+	dropEmptyParts(manifest.Object)
 	p := &proposal{manifest: manifest, record: &v1.WorkloadCluster{}}
 	if p.live, err = d.admin.Get(ctx, object.RefOf(manifest)); err != nil && !object.IsAbsent(err) {
 		return nil, err
@@ -51,6 +54,7 @@ func (d *Driver) propose(ctx context.Context, record *v1.WorkloadCluster) (*prop
 	if err != nil {
 		return nil, err
 	}
+	p.emptied = restoreEmptyMaps(manifest.Object, merged.Object)
 	p.diff = object.DiffObjects(p.live, merged)
 	return p, object.Into(merged, p.record)
 }
@@ -65,6 +69,19 @@ func authored(record *v1.WorkloadCluster) *v1.WorkloadCluster {
 	delete(out.Annotations, v1.IDAnnotation)
 	out.Spec.Assigned, out.Spec.Holds = nil, nil
 	return out
+}
+
+// commit stores a proposal. A map that it empties is taken out first, and then put back empty.
+func (d *Driver) commit(ctx context.Context, p *proposal) error {
+	if p.emptied {
+		first := p.manifest.DeepCopy()
+		dropEmptyMaps(first.Object)
+		if _, err := d.store(ctx, first, false); err != nil {
+			return err
+		}
+	}
+	_, err := d.store(ctx, p.manifest, false)
+	return err
 }
 
 func (d *Driver) store(ctx context.Context, manifest *unstructured.Unstructured, dryRun bool) (stored *unstructured.Unstructured, err error) {

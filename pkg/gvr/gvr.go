@@ -2,12 +2,7 @@
 package gvr
 
 import (
-	"net/http"
-
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
@@ -37,26 +32,3 @@ var (
 	Platform        = v1.GroupVersion.WithKind(v1.PlatformKind)
 	Rollout         = v1.GroupVersion.WithKind(v1.RolloutKind)
 )
-
-// Mapper maps kinds to resources. It asks the server only when it meets a kind that it does not know, so it finds
-// CRDs made after it, and an aggregated API that is down affects only that API's kinds.
-type Mapper struct {
-	meta.RESTMapper
-}
-
-// NewMapper returns a Mapper that has not yet asked the server anything.
-func NewMapper(cfg *rest.Config, client *http.Client) (*Mapper, error) {
-	lazy, err := apiutil.NewDynamicRESTMapper(cfg, client)
-	if err != nil {
-		return nil, err
-	}
-	return &Mapper{RESTMapper: lazy}, nil
-}
-
-// Find returns a kind's resource and scope. A kind with no version gets the server's preferred one.
-func (m *Mapper) Find(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
-	if gvk.Version == "" {
-		return m.RESTMapping(gvk.GroupKind())
-	}
-	return m.RESTMapping(gvk.GroupKind(), gvk.Version)
-}

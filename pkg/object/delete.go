@@ -62,13 +62,21 @@ func (c *Client) Disown(ctx context.Context, ref Ref, owner Owner) error {
 
 // findAnyVersion finds an object even if the version of its API that an inventory stored is no longer served.
 func (c *Client) findAnyVersion(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
-	gvk := ref.GroupVersionKind()
-	if _, err := c.mapper.Find(gvk); IsAbsent(err) {
-		if mapping, err := c.mapper.RESTMapping(gvk.GroupKind()); err == nil {
-			ref = NewRef(mapping.GroupVersionKind, ref.Namespace, ref.Name)
-		}
+	live, err := c.find(ctx, ref)
+	if live != nil || err != nil {
+		return live, err
 	}
-	return c.find(ctx, ref)
+	gvk := ref.GroupVersionKind()
+	if _, err := c.mapper.Find(gvk); !IsAbsent(err) {
+		return nil, err
+	}
+	preferred, err := c.mapper.Find(gvk.GroupKind().WithVersion(""))
+	if IsAbsent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return c.find(ctx, NewRef(preferred.GroupVersionKind, ref.Namespace, ref.Name))
 }
 
 func (c *Client) letGo(ctx context.Context, live *unstructured.Unstructured, owner Owner) error {

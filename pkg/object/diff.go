@@ -20,11 +20,11 @@ func DiffObjects(before, after *unstructured.Unstructured) string {
 	dataA, dataB := secretData(a), secretData(b)
 	maskData(a, dataB, " (old)")
 	maskData(b, dataA, " (new)")
-	return DiffText(asYAML(a), asYAML(b))
+	return diffText(asYAML(a), asYAML(b))
 }
 
-// DiffText returns a unified diff, with no file header, or "" if the texts are equal.
-func DiffText(before, after string) string {
+// diffText returns a unified diff, with no file header, or "" if the texts are equal.
+func diffText(before, after string) string {
 	if before == after {
 		return ""
 	}

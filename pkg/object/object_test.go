@@ -266,3 +266,28 @@ func TestC3_ADiffKeepsAValueOnOneLineSoThatItCanBeMasked(t *testing.T) {
 	}}
 	assert.Contains(t, object.DiffObjects(nil, o), "+  args:\n+  - "+dsn+"\n+  - \"yes\"\n+  - 1\n")
 }
+
+func TestDeleteFindsAnObjectWhoseVersionIsNoLongerServed(t *testing.T) {
+	f := setUp(t)
+	group := f.namespace + ".example.com"
+	serve := func(old bool) {
+		const schema = "schema: {openAPIV3Schema: {type: object}}"
+		crd := f.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice."+group, fmt.Sprintf(`spec: {group: %s, scope: Namespaced,
+			names: {kind: Mouse, plural: mice}, versions: [{name: v1, served: %t, storage: false, %s}, {name: v2, served: true, storage: true, %[3]s}]}`, group, old, schema))
+		require.NoError(t, f.WaitReady(t.Context(), f.apply(crd, us).Object))
+	}
+	serve(true)
+	mouse := f.manifest(group+"/v1", "Mouse", "m", "")
+	f.apply(mouse, us)
+
+	serve(false)
+	require.Eventually(t, func() bool {
+		fresh, err := gvr.NewMapper(f.Config(), f.HTTPClient())
+		require.NoError(t, err)
+		_, err = fresh.Find(mouse.GroupVersionKind())
+		return object.IsAbsent(err)
+	}, time.Minute, 50*time.Millisecond)
+	change, err := f.Delete(t.Context(), object.RefOf(mouse), us)
+	require.NoError(t, err)
+	assert.Equal(t, object.Delete, change.Action)
+}

@@ -2,6 +2,7 @@ package object
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,6 +51,17 @@ func (e *ForeignError) Unwrap() error { return problem.New("%s", e.Error()) }
 func OwnedBy(o *unstructured.Unstructured, id string) bool {
 	_, owned := o.GetAnnotations()[ownerPrefix+id]
 	return owned
+}
+
+// Owners returns the IDs of all who have o, sorted.
+func Owners(o *unstructured.Unstructured) (ids []string) {
+	for key := range o.GetAnnotations() {
+		if id, marks := strings.CutPrefix(key, ownerPrefix); marks {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // others returns the annotations of live's other owners.

@@ -57,16 +57,6 @@ func Ready(o *unstructured.Unstructured) (bool, string, error) {
 	return result.Status == status.CurrentStatus, result.Message, nil
 }
 
-// After wraps a Check so that it passes over states of the object that are older than live.
-func After(live *unstructured.Unstructured, check Check) Check {
-	return func(o *unstructured.Unstructured) (bool, string, error) {
-		if o != nil && live != nil && older(o.GetResourceVersion(), live.GetResourceVersion()) {
-			return false, "the change is not seen yet", nil
-		}
-		return check(o)
-	}
-}
-
 func condition(o *unstructured.Unstructured, kind string) (holds bool, message string) {
 	parsed, err := status.GetObjectWithConditions(o.Object)
 	if err != nil {

@@ -10,10 +10,12 @@ import (
 
 // Ref names an object. Inventories store it.
 type Ref struct {
+	// APIVersion and Kind are as in a manifest.
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace,omitempty"`
-	Name       string `json:"name"`
+	// Namespace is empty for a cluster-scoped object.
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
 }
 
 // NewRef names an object of a kind. The namespace is empty for a cluster-scoped one.

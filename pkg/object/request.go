@@ -35,7 +35,10 @@ func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, 
 		}
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		return request(ctx, resource)
+		if err = request(ctx, resource); unserved(err) {
+			c.mapper.Forget()
+		}
+		return err
 	}
 	pace, start := backoff.Backoff{First: 50 * time.Millisecond, Most: 2 * time.Second}, time.Now()
 	for {
@@ -54,6 +57,16 @@ func OnConflict(readThenWrite func() error) (err error) {
 		return err
 	})
 	return err
+}
+
+// unserved tells the 404 of a resource that is not served from that of an object, which names the object.
+func unserved(err error) bool {
+	status, isStatus := errors.AsType[*apierrors.StatusError](err)
+	if !isStatus || !apierrors.IsNotFound(err) {
+		return false
+	}
+	details := status.Status().Details
+	return apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == ""
 }
 
 func mayPass(err error) bool {

@@ -1,7 +1,10 @@
 package object
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -103,6 +107,29 @@ func (c *Client) unsubscribe(key watchKey, w *sharedWatch, signal chan struct{})
 		w.stop()
 		delete(c.watches, key)
 	}
+}
+
+// snapshot returns the named object, or with the zero name all, sorted. They are current once the watch has reached floor.
+func (w *sharedWatch) snapshot(name cache.ObjectName, floor string) (found []*unstructured.Unstructured, current bool, failure error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if name.Name == "" {
+		found = slices.SortedFunc(maps.Values(w.objects), func(a, b *unstructured.Unstructured) int {
+			return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+		})
+	} else if o := w.objects[name]; o != nil {
+		found = append(found, o)
+	}
+	return found, w.objects != nil && w.failure == nil && !older(w.version, floor), w.failure
+}
+
+// older reports whether resource version a is known to come before b. The empty version comes first.
+func older(a, b string) bool {
+	if a == "" || b == "" {
+		return b != ""
+	}
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
 }
 
 // record keeps a request's outcome for the waiters, and returns it.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -13,21 +12,6 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
 )
-
-// Scalar reads the text of a flag as a value. Only true, false, null and a whole number in plain digits get a type,
-// so that 1.30, on and 0123 stay as typed.
-func Scalar(text string) any {
-	if whole, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == text {
-		return whole
-	}
-	switch text {
-	case "true", "false":
-		return text == "true"
-	case "null":
-		return nil
-	}
-	return text
-}
 
 var listIndex = regexp.MustCompile(`\[[0-9]*\]$`)
 

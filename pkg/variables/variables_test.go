@@ -9,6 +9,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/yamlfile"
 	"slipway.dev/slipway/pkg/variables"
 )
 
@@ -87,7 +88,7 @@ func TestV1_FlagValuesArriveAsTyped(t *testing.T) {
 		"123456789012": "123456789012", "9007199254740993": "9007199254740993", "99999999999999999999": `"99999999999999999999"`,
 	} {
 		r := read(t, record)
-		require.NoError(t, variables.SetValue(r, `a.b\.c`, variables.Scalar(typed)))
+		require.NoError(t, variables.SetValue(r, `a.b\.c`, yamlfile.FlagValue(typed)))
 		require.NoError(t, variables.SetValue(r, "domain", "b"))
 		assert.Equal(t, `{"a":{"b.c":`+want+`},"domain":"b"}`, string(r.Spec.Platform.Values.Raw))
 	}

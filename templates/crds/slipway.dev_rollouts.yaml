@@ -376,6 +376,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set at least one of platform, kubernetesVersion and template
                   rule: has(self.platform) || has(self.kubernetesVersion) || has(self.template)
+                - message: kubernetesVersion must be a full version, such as v1.34.3
+                  rule: '!has(self.kubernetesVersion) || self.kubernetesVersion.matches(''^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$'')'
                 - message: to cannot change; abort this rollout and start another
                   rule: self == oldSelf
               windows:

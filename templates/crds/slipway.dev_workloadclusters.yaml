@@ -188,6 +188,9 @@ spec:
                         - version
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: kubernetesVersion must be a full version, such as v1.34.3
+                      rule: '!has(self.kubernetesVersion) || self.kubernetesVersion.matches(''^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$'')'
                 required:
                 - overrides
                 - to

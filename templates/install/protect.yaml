@@ -2,6 +2,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: slipway-protect-record
+  annotations:
+    # Raise this in each release that changes a CRD or a policy. An older Slipway then leaves them all alone.
+    slipway.dev/revision: "1"
 spec:
   matchConstraints:
     resourceRules:
@@ -20,6 +23,30 @@ metadata:
   name: slipway-protect-record
 spec:
   policyName: slipway-protect-record
+  validationActions: [Deny]
+---
+# Git may apply the record again while "slipway delete --orphan" is at work. Its Delete must not destroy the cluster.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slipway-protect-orphan
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [slipway.dev], apiVersions: ["*"], resources: [workloadclusters], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        !has(oldObject.metadata.deletionTimestamp) || oldObject.spec.deletionPolicy != 'Orphan' ||
+        object.spec.deletionPolicy == 'Orphan'
+      reason: Forbidden
+      message: this record was deleted with deletionPolicy Orphan, which now stands; when it has gone, a record with Adopt can take the cluster back
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slipway-protect-orphan
+spec:
+  policyName: slipway-protect-orphan
   validationActions: [Deny]
 ---
 # Deleting a namespace deletes the Cluster API objects in it, whatever the record's policy, and the credentials that

@@ -210,7 +210,7 @@ func TestAnAdminClusterThatIsNotReadySaysWhatItLacks(t *testing.T) {
 	u.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(u.kubeconfig, []byte(strings.Replace(fixture.Read(t, bare.Kubeconfig), bare.Config.Host, "https://"+dead.Addr().String(), 1)), 0o600))
 	out = u.try(record, "apply", "-f", "-")
-	assert.Equal(t, 2, out.code)
+	assert.Equal(t, 1, out.code)
 	assert.Contains(t, out.stderr, dead.Addr().String())
 	assert.Contains(t, out.stderr, "kubeconfig")
 }

@@ -25,19 +25,29 @@ import (
 )
 
 // fleetBundle makes one ConfigMap, named after the platform's version. It never gets ready on a cluster whose label
-// "breaks" names that version, and stops being ready when someone adds the key "sick".
+// "breaks" names that version, and stops being ready when someone adds the key "sick". Its timeout is short only where
+// the step is bound to fail, so a slow machine fails no other.
 const fleetBundle = `
+{{- $breaks := eq (index .Cluster.Labels "breaks" | default "") .Platform.Version }}
+{{- $sick := false }}
+{{- if index .Cluster.Labels "may-sicken" }}
+{{- $sick = lookup "v1" "ConfigMap" "default" (print "app-" .Platform.Version) | dig "data" "sick" "" }}
+{{- end }}
 objects:
   - name: app
     namespace: default
-    timeout: 2s
+    timeout: {{ if or $breaks $sick }}2s{{ else }}5m{{ end }}
     ready: self.data.works == 'true' && !has(self.data.sick)
     manifests:
       - apiVersion: v1
         kind: ConfigMap
         metadata: {name: app-{{ .Platform.Version }}}
         data:
-          works: {{ ne (index .Cluster.Labels "breaks" | default "") .Platform.Version | quote }}
+          works: {{ not $breaks | quote }}
+          host: {{ required "a rollout's checks must know the host too" .Cluster.APIHost | quote }}
+          {{- if index .Cluster.Labels "needs-network" }}
+          pods: {{ index .Cluster.PodCIDRs 0 | quote }}
+          {{- end }}
           greeting: {{ get .Values "greeting" | quote }}
 `
 
@@ -245,6 +255,23 @@ func (f *fleet) merge(client *object.Client, ref object.Ref, patch map[string]an
 	f.t.Helper()
 	_, err := client.Merge(f.t.Context(), ref, patch)
 	require.NoError(f.t, err)
+}
+
+func (f *fleet) label(i int, key, value string) {
+	f.t.Helper()
+	f.merge(f.admin, f.memberRef(i), map[string]any{"metadata": map[string]any{"labels": map[string]any{key: value}}})
+}
+
+// startAndPauseAt starts the rollout "up", and pauses it once it has moved a cluster. Until then no operator serves that
+// cluster, so its stage cannot pass however slow the test is. A paused rollout still watches its clusters.
+func (f *fleet) startAndPauseAt(i int, rollout string) {
+	f.t.Helper()
+	f.label(i, v1.ShardLabel, f.shard+"-frozen")
+	f.push(rollout)
+	await(f.t, f.admin, f.memberRef(i), "has(self.spec.assigned)")
+	f.slipway("rollout", "pause", "up")
+	f.awaitPhase("up", v1.RolloutPaused)
+	f.label(i, v1.ShardLabel, f.shard)
 }
 
 func (f *fleet) stopAPI(i int) (restart func()) {

@@ -157,7 +157,7 @@ func TestTheOperatorMakesAClusterAndRollsOutKubernetesWithItsPlatform(t *testing
 	f.push(fmt.Sprintf(`
 apiVersion: slipway.dev/v1alpha1
 kind: WorkloadCluster
-metadata: {name: c00, labels: {slipway.dev/shard: %s}}
+metadata: {name: c00, labels: {slipway.dev/shard: %s, needs-network: pods}}
 spec:
   template: {name: %s, version: 1.0.0}
   kubernetesVersion: v1.33.5

@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
@@ -40,4 +42,25 @@ func TestProtectLetsClusterctlMoveARecordAndNeverMeansOrphan(t *testing.T) {
 
 	require.NoError(t, engine.Remove(t.Context(), key, driver.RunOptions{}))
 	awaitCheck(t, admin, ref, object.Gone)
+
+	t.Log("Git cannot turn a removal that orphans into one that destroys")
+	record.Object["spec"].(map[string]any)["deletionPolicy"] = "Orphan"
+	kubectlCreate(t, admin, record)
+	require.NoError(t, kubectlDelete(t, admin, ref))
+	records, err := admin.Resource(ref)
+	require.NoError(t, err)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		_, err := records.Patch(t.Context(), ref.Name, types.MergePatchType, []byte(`{"spec":{"deletionPolicy":"Delete"}}`), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		assert.ErrorContains(c, err, "deleted with deletionPolicy Orphan")
+	}, time.Minute, 100*time.Millisecond)
+	require.NoError(t, engine.Remove(t.Context(), key, driver.RunOptions{}))
+	awaitCheck(t, admin, ref, object.Gone)
+
+	t.Log("an older Slipway leaves a later one's installation alone")
+	policy := object.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: "ValidatingAdmissionPolicy", Name: "slipway-protect-record"}
+	_, err = admin.Merge(t.Context(), policy, map[string]any{"metadata": map[string]any{"annotations": map[string]any{"slipway.dev/revision": "1000"}}})
+	require.NoError(t, err)
+	_, err = engine.Init(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "1000", mustGet(t, admin, policy).GetAnnotations()["slipway.dev/revision"])
 }

@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/fixture"
@@ -87,4 +89,17 @@ func TestRancherInterrupted(t *testing.T) {
 		return err
 	}))
 	assert.Equal(t, successor.ID, r.record("shop").Annotations["slipway.dev/rancher-cluster"])
+
+	t.Log("so does one that also has the same ID")
+	_, err = r.admin.Merge(t.Context(), record, map[string]any{"metadata": map[string]any{"finalizers": []string{v1.Finalizer}}, "spec": map[string]any{"suspend": false}})
+	require.NoError(t, err)
+	records, err := r.admin.Resource(record)
+	require.NoError(t, err)
+	require.NoError(t, records.Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	earlier := r.record("shop").UID
+	require.NoError(t, r.host.Call(func(ctx context.Context, driver types.Driver) error {
+		_, err := driver.Create(ctx, rancherhost.Options(successor.ID, "shop", successor.Config), nil)
+		return err
+	}))
+	assert.NotEqual(t, earlier, r.record("shop").UID)
 }

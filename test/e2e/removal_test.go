@@ -172,6 +172,7 @@ func TestR7R8_RestoringTheClusterAndDeletingOurCRDDestroyNothing(t *testing.T) {
 	}
 	record := recordYAML("shop", "%s, deletionPolicy: Delete", hostedSpec)
 	u.apply(record, "--no-wait")
+	id := u.record("shop").Annotations[v1.IDAnnotation]
 
 	for _, ref := range []object.Ref{
 		object.NewRef(gvr.WorkloadCluster, u.namespace, "shop"),
@@ -183,6 +184,21 @@ func TestR7R8_RestoringTheClusterAndDeletingOurCRDDestroyNothing(t *testing.T) {
 	}
 	assert.Zero(t, u.try(record, "plan", "-f", "-", "--exit-code").code)
 	awaitRefusal(t, u.admin, object.NewRef(gvr.Namespace, "", u.namespace), "holds WorkloadCluster shop")
+
+	t.Log("a namesake of a record that lost its finalizer gets the cluster only with Adopt, and cannot delete it")
+	stored := object.NewRef(gvr.WorkloadCluster, u.namespace, "shop")
+	_, err := u.admin.Merge(t.Context(), stored, map[string]any{"metadata": map[string]any{"finalizers": nil}})
+	require.NoError(t, err)
+	require.NoError(t, kubectlDelete(t, u.admin, stored))
+	assert.Contains(t, u.try(record, "apply", "-f", "-", "--no-wait").stderr, "the state of an earlier record of this name")
+	namesake := manifestOf(t, "%s", record)
+	namesake.SetNamespace(u.namespace)
+	namesake.SetFinalizers([]string{v1.Finalizer})
+	kubectlCreate(t, u.admin, namesake)
+	assert.Contains(t, u.try("", "delete", "shop", "--yes").stderr, "set spec.deletionPolicy to Orphan")
+	u.slipway("delete", "shop", "--yes", "--orphan")
+	u.apply(recordYAML("shop", "%s, deletionPolicy: Delete, allow: [Adopt]", hostedSpec), "--no-wait")
+	assert.True(t, object.OwnedBy(mustGet(t, u.admin, object.NewRef(capiClusterKind, u.namespace, "shop")), id))
 
 	crd := object.NewRef(gvr.CRD, "", "workloadclusters.slipway.dev")
 	require.NoError(t, kubectlDelete(t, u.admin, crd))

@@ -30,7 +30,19 @@ func TestTheCommandsRunARolloutWithNoOperator(t *testing.T) {
 	require.Regexp(t, `/c02 +rest +platform \S+ 1.0.0`, plan)
 	require.Contains(t, plan, "+ ConfigMap default/app-2.0.0")
 	require.Len(t, harness.Writes(t, "", f.servers[0].Name), written)
-	require.Contains(t, f.slipway("rollout", "status").stderr, "No rollouts")
+	require.Contains(t, f.slipway("rollout", "list").stderr, "no rollouts")
+	require.Contains(t, f.slipway(append([]string{"rollout", "plan", "-oyaml"}, to("2.0.0")...)...).stdout, `  stage: rest
+  to:
+    platform:
+      name: `+f.platform.Name+`
+      version: 2.0.0
+stages:
+- approval: false
+  clusters: 1
+  maxConcurrent: 1
+  name: canary
+  soak: 1s
+`)
 
 	// The status of this cluster still says Ready, since nothing has looked.
 	restart := f.stopAPI(2)
@@ -51,6 +63,8 @@ func TestTheCommandsRunARolloutWithNoOperator(t *testing.T) {
 	require.Contains(t, f.slipway("rollout", "resume", "second").stdout, "superseded by rollout "+f.namespace+"/third")
 	require.NoError(t, start.Process.Signal(os.Interrupt))
 	require.Error(t, start.Wait())
+	require.Contains(t, f.slipway("rollout", "status", "third").stderr, `stands still until "slipway rollout resume third`)
+	require.Regexp(t, `third +AwaitingApproval +rest +1/3`, f.slipway("rollout", "list").stdout)
 
 	require.Contains(t, f.slipway("rollout", "approve", "third").stdout, "Succeeded: 3 of 3 clusters done")
 	require.Equal(t, "3 3 3", f.installed())

@@ -24,7 +24,7 @@ func TestF1_FrozenHealthAtTheOldVersionAdvancesNothing(t *testing.T) {
 	f.publish("1.0.0", "2.0.0")
 	f.settle()
 	// No operator serves this shard, so the canary's status stays as it is.
-	f.merge(f.admin, f.memberRef(0), map[string]any{"metadata": map[string]any{"labels": map[string]any{v1.ShardLabel: f.shard + "-frozen"}}})
+	f.label(0, v1.ShardLabel, f.shard+"-frozen")
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest}], onFailure: Halt"))
 	f.awaitRollout("up", `it.clusters[0].message == 'no Slipway has acted on its latest spec yet'`)
 
@@ -93,10 +93,9 @@ func TestF3_AStageThatSickensInItsSoakGoesBackAtItsPace(t *testing.T) {
 	f := newFleet(t, 4)
 	f.publish("1.0.0", "2.0.0")
 	f.settle()
-	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 3, maxConcurrent: 1, soak: 8s}, {name: rest}]"))
+	f.label(0, "may-sicken", "yes")
+	f.startAndPauseAt(2, f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 3, maxConcurrent: 1, soak: 8s}, {name: rest}]"))
 	f.awaitRollout("up", "it.counts.updated == 3")
-	// A pause keeps the stage from passing however slow this test is, and its clusters are still watched.
-	f.slipway("rollout", "pause", "up")
 	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"sick": "yes"}})
 	f.awaitRollout("up", "it.counts.failed == 1 && it.phase == 'Paused'")
 
@@ -133,10 +132,12 @@ func TestF3_AMigrationWithNoWayDownHaltsTheRollback(t *testing.T) {
   checks: [{name: no-alarm, object: {apiVersion: v1, kind: ConfigMap, namespace: default, name: app-2.0.0}, expression: "!has(self.data.alarm)"}]`)
 	require.Regexp(t, "no rollback: .*one-way", f.try(rollout, "rollout", "plan", "-f", "-").stdout)
 
-	f.push(rollout)
-	f.awaitPhase("up", v1.RolloutSoaking)
+	f.startAndPauseAt(0, rollout)
+	f.awaitRollout("up", "it.counts.updated == 1")
 	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"alarm": "on"}})
-	halted := f.awaitRollout("up", "it.phase != 'Soaking'").Status
+	f.awaitRollout("up", "it.counts.failed == 1")
+	f.slipway("rollout", "resume", "up")
+	halted := f.awaitRollout("up", "it.phase != 'Paused'").Status
 	require.Equal(t, v1.RolloutHalted, halted.Phase)
 	require.Regexp(t, "cannot go back: .*one-way", halted.Message)
 	require.Contains(t, halted.Clusters[0].Message, "check no-alarm")
@@ -153,7 +154,7 @@ func TestF4_OfflineClustersAreCountedApartAndCatchUp(t *testing.T) {
 		await(t, f.admin, f.memberRef(i), hasReason(v1.ConditionReachable, v1.ReasonUnreachable))
 	}
 
-	f.merge(f.admin, f.memberRef(0), map[string]any{"metadata": map[string]any{"labels": map[string]any{"ring": "canary"}}})
+	f.label(0, "ring", "canary")
 	f.push(f.rolloutYAML("unproved", "3.0.0", "stages: [{name: canary, selector: {matchLabels: {ring: canary}}}, {name: rest}]"))
 	require.Contains(t, f.awaitPhase("unproved", v1.RolloutWaiting).Status.Message, "stage canary cannot pass")
 

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -43,6 +44,7 @@ type Host struct {
 
 	t          testing.TB
 	jail       string
+	unjailed   bool
 	objectName string
 
 	mu  sync.Mutex
@@ -59,6 +61,10 @@ func Activate(t testing.TB, driver Driver, env map[string]string) *Host {
 		}
 	})
 	download(t, driver, filepath.Join(h.jail, h.program()))
+	if err := h.tryJail(); errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EINVAL) {
+		t.Logf("the driver runs outside a jail, so a need for tools or writable folders would go unseen; chroot takes root: %v", err)
+		h.unjailed = true
+	}
 	require.NoError(t, h.Call(func(ctx context.Context, client types.Driver) error {
 		flags, err := client.GetDriverCreateOptions(ctx)
 		if err == nil {

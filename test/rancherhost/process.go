@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -58,12 +59,22 @@ func (h *Host) start() (*process, error) {
 	return p, nil
 }
 
-// command uses the jail only as root, which chroot takes.
-func (h *Host) command(port string) *exec.Cmd {
-	command := exec.Command(filepath.Join(h.jail, h.program()), port)
+// tryJail reports why the driver cannot be jailed: that takes root, with rights that some containers withhold.
+func (h *Host) tryJail() error {
+	command := h.command("version")
+	command.Stdout, command.Stderr = io.Discard, io.Discard
+	if err := command.Start(); err != nil {
+		return err
+	}
+	_ = command.Wait() // How it fares in the jail is for the test to find.
+	return nil
+}
+
+func (h *Host) command(argument string) *exec.Cmd {
+	command := exec.Command(filepath.Join(h.jail, h.program()), argument)
 	command.SysProcAttr = &syscall.SysProcAttr{}
-	if os.Geteuid() == 0 {
-		command = exec.Command(h.program(), port)
+	if !h.unjailed {
+		command = exec.Command(h.program(), argument)
 		command.SysProcAttr = &syscall.SysProcAttr{Chroot: h.jail, Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	endWithTest(command.SysProcAttr)

@@ -6,7 +6,7 @@ data:
   format: "1"
   needsSlipway: v0.1.0
   state.json: |
-    {"id":"bcdfghjklmnpqrst","record":"shop/eu","visited":true,"cleanedUp":true,
+    {"id":"bcdfghjklmnpqrst","record":"shop/eu","uid":"5f0c1d52-7a3e-4b6f-9c21-0d8e4a7b3c19","visited":true,"cleanedUp":true,
      "machines":{"created":true,
       "cluster":{"apiVersion":"cluster.x-k8s.io/v1beta2","kind":"Cluster","namespace":"shop","name":"eu"},
       "objects":[{"apiVersion":"cluster.x-k8s.io/v1beta2","kind":"Cluster","namespace":"shop","name":"eu"}]},

@@ -62,10 +62,19 @@ func Doing(o Object, kind string) string {
 	return ""
 }
 
+// ObservedGeneration returns the generation that an object's status describes, if it says.
+func ObservedGeneration(o Object) (int64, bool) {
+	if generation, says := Number(o, "status.observedGeneration"); says {
+		return int64(generation), true
+	}
+	generation := cmp.Or(FindCondition(o, "Ready").Generation, FindCondition(o, "Available").Generation)
+	return generation, generation != 0
+}
+
 // Observed reports whether the object's status describes its current spec, as far as it says.
 func Observed(o Object) bool {
-	generation, says := Number(o, "status.observedGeneration")
-	return !says || int64(generation) >= o.GetGeneration()
+	generation, says := ObservedGeneration(o)
+	return !says || generation >= o.GetGeneration()
 }
 
 // HasNode reports whether a Machine has joined its cluster.

@@ -34,6 +34,7 @@ const (
 	TopologyDeploymentLabel = "topology.cluster.x-k8s.io/deployment-name"
 	TopologyPoolLabel       = "topology.cluster.x-k8s.io/pool-name"
 	PausedAnnotation        = "cluster.x-k8s.io/paused"
+	ManagedByAnnotation     = "cluster.x-k8s.io/replicas-managed-by"
 	MinSizeAnnotation       = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 	MaxSizeAnnotation       = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
 )

@@ -2,6 +2,7 @@ package capi
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -45,12 +46,39 @@ func RunningVersion(controlPlane Object) string {
 // HasMachines reports whether a control plane runs on Machines, and is not hosted by its provider.
 func HasMachines(controlPlane Object) bool { return Infrastructure(controlPlane) != Link{} }
 
-// Reached reports whether a control plane runs a version throughout. One that does not say is believed.
+// Reached reports whether a control plane runs a version throughout, as far as it says.
 func Reached(controlPlane Object, wanted string) bool {
-	running := RunningVersion(controlPlane)
-	if !HasMachines(controlPlane) { // Providers that choose the patch themselves report it as 0.
-		running = strings.TrimSuffix(running, ".0")
+	if ChoosesPatch(controlPlane) {
+		wanted = Minor(wanted)
 	}
-	order, ok := Compare(running, wanted)
-	return !ok || order >= 0
+	return !Behind(RunningVersion(controlPlane), wanted)
+}
+
+// Version returns the Kubernetes version that a cluster's objects ask of its control plane, or "" if they ask for none.
+func (s Set) Version() string {
+	cluster := s.Cluster()
+	if HasTopology(cluster) {
+		return Text(cluster, "spec.topology.version")
+	}
+	return Text(s.Find(ControlPlane(cluster)), "spec.version")
+}
+
+// Minor returns a version without its patch number, or "" if it cannot be read.
+func Minor(text string) string {
+	v, err := version.ParseGeneric(text)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("v%d.%d", v.Major(), v.Minor())
+}
+
+// Behind reports whether a version is known to be lower than the wanted one.
+func Behind(running, wanted string) bool {
+	order, _ := Compare(running, wanted)
+	return order < 0
+}
+
+// ChoosesPatch reports whether a control plane's provider chooses the patch release itself. Those report it as 0.
+func ChoosesPatch(controlPlane Object) bool {
+	return !HasMachines(controlPlane) && strings.HasSuffix(RunningVersion(controlPlane), ".0")
 }

@@ -10,11 +10,13 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kinds"
 	"slipway.dev/slipway/internal/machines/render"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
@@ -29,8 +31,9 @@ const (
 )
 
 var (
-	isDocument = regexp.MustCompile(`(?m)^ {0,4}"?kind"?: *["']?ClusterTemplate["']?,?\s*(#.*)?$`)
-	isOurs     = regexp.MustCompile(`(?m)^ {0,4}"?apiVersion"?: *["']?slipway\.dev/`)
+	// These tell a document from a bare template, even where it has a mistake and cannot be parsed.
+	namesOurKind = regexp.MustCompile(`\bkind\W+ClusterTemplate\b`)
+	isOurs       = regexp.MustCompile(`(?i)\bapiVersion\W+slipway\.dev/`)
 	// Providers' templates hold Jinja and Go templates of their own, but none that mention these.
 	usesGoData = regexp.MustCompile(`\{\{[^}]*\.(Variables|Name|Namespace|KubernetesVersion|Pool)\b`)
 	namePart   = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
@@ -43,21 +46,28 @@ func Read(file string, data []byte) (*v1.ClusterTemplate, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &v1.ClusterTemplate{}
-	if !isDocument.MatchString(text) || !isOurs.MatchString(text) {
-		if t.Spec.Text = text; strings.TrimSpace(text) == "" {
-			return nil, problem.At(file, 0, "is empty; give a cluster template")
-		}
-		return t, nil
+	if strings.TrimSpace(text) == "" {
+		return nil, problem.At(file, 0, "is empty; give a cluster template")
+	}
+	bare := &v1.ClusterTemplate{Spec: v1.ClusterTemplateSpec{Text: yamlfile.EndLine(text)}}
+	if !isOurs.MatchString(text) {
+		return bare, nil
 	}
 	documents, err := yamlfile.Parse(file, data)
-	if err != nil {
+	switch {
+	case err != nil && !namesOurKind.MatchString(text), slices.ContainsFunc(documents, isForeign):
+		return bare, nil // It only mentions one of Slipway's objects.
+	case err != nil:
 		return nil, err
-	}
-	if len(documents) != 1 {
+	case len(documents) != 1:
 		return nil, problem.At(file, 0, "holds %d documents; give one ClusterTemplate", len(documents))
 	}
-	return t, documents[0].Decode(t)
+	return kinds.Template(documents[0])
+}
+
+func isForeign(document *yamlfile.Document) bool {
+	group, _, _ := strings.Cut(document.Scalar("apiVersion"), "/")
+	return group != "" && !strings.EqualFold(group, v1.GroupVersion.Group)
 }
 
 // Load reads one file into a template that is ready to publish. A bare template is named after the file, at version 1.0.0.
@@ -78,6 +88,7 @@ func Load(ctx context.Context, file string, data []byte) (*v1.ClusterTemplate, e
 // Complete checks a template, fills in all that follows from its text, and compresses that if it is large.
 func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, err error) {
 	spec := &t.Spec
+	spec.Version = kinds.Version(spec.Version)
 	text, err := render.Text(spec)
 	if err := errors.Join(err, check(spec)); err != nil {
 		return nil, err
@@ -110,10 +121,10 @@ func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, er
 func check(spec *v1.ClusterTemplateSpec) error {
 	var problems []error
 	if !namePart.MatchString(spec.Name) {
-		problems = append(problems, problem.New("%q cannot be a template's name; use at most 63 lower-case letters, digits and hyphens", spec.Name))
+		problems = append(problems, problem.Field("spec.name", "%q cannot be a template's name; use at most 63 lower-case letters, digits and hyphens", spec.Name))
 	}
 	if !semantic.MatchString(spec.Version) {
-		problems = append(problems, problem.New("%q cannot be a template's version; write one such as 1.2.0, with no leading v", spec.Version))
+		problems = append(problems, problem.Field("spec.version", "%q cannot be a template's version; write one such as 1.2.0", spec.Version))
 	}
 	if (spec.Text == "") == (len(spec.Compressed) == 0) {
 		problems = append(problems, problem.New("template %s needs either spec.text or spec.compressed; slipway template add --from FILE --with SETTINGS fills it in", spec.Name))

@@ -38,7 +38,7 @@ func reasons(machines capi.Set) string {
 	var order []string
 	names := map[string][]string{}
 	for _, m := range machines {
-		why := Machine(m)
+		why := machine(m)
 		if names[why] == nil {
 			order = append(order, why)
 		}
@@ -52,8 +52,8 @@ func reasons(machines capi.Set) string {
 	return summary(order, "reasons")
 }
 
-// Machine returns the earliest thing in a Machine's life that has not happened.
-func Machine(m capi.Object) string {
+// machine returns the earliest thing in a Machine's life that has not happened.
+func machine(m capi.Object) string {
 	if m.GetDeletionTimestamp() != nil {
 		return cmp.Or(capi.Doing(m, "Deleting"), capi.Why(m, "DrainingSucceeded", "VolumeDetachSucceeded"), "being deleted")
 	}

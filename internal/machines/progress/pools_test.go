@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"slipway.dev/slipway/internal/clusterctl"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
 	"slipway.dev/slipway/pkg/templates"
 )
 
 func healthyWith(t *testing.T, values map[string]string) progress.Snapshot {
-	parsed, err := templates.ParseClusterctl("healthy", healthy)
+	parsed, err := clusterctl.Parse("healthy", healthy)
 	require.NoError(t, err)
 	o, err := parsed.Objects(values)
 	require.NoError(t, err)
@@ -64,7 +65,7 @@ func TestAPoolThatTheAutoscalerIsResizingIsReady(t *testing.T) {
 
 func TestAV1beta1MachinePoolIsNotReadyWhileItsMachinesAreBehind(t *testing.T) {
 	for running, want := range map[string]string{
-		"v1.32.9-eks-1": "MachinePool mp: 2 of 2 machines ready (some still run v1.32.9-eks-1)", "v1.33.5-eks-1": "", "": "",
+		"v1.32.9-eks-1": "MachinePool mp: 2 of 2 machines ready (some still run v1.32.9-eks-1)", "v1.33.2-eks-1": "", "": "",
 	} {
 		s := healthyWith(t, nil)
 		capi.Field(s.Pools[0], "spec").(map[string]any)["template"] = map[string]any{"spec": map[string]any{"version": "v1.33.5"}}
@@ -72,4 +73,48 @@ func TestAV1beta1MachinePoolIsNotReadyWhileItsMachinesAreBehind(t *testing.T) {
 		s.Machines[0].Object["spec"] = map[string]any{"version": running}
 		assert.Equal(t, want, progress.Cluster(s, progress.Goal{Workers: []capi.Link{capi.LinkTo(s.Pools[0])}, Ready: true}))
 	}
+}
+
+// changedPool returns a healthy cluster whose pool's infrastructure was changed at noon, and has the given status.
+func changedPool(t *testing.T, status string) progress.Snapshot {
+	parts, err := templates.Objects("part", `{apiVersion: example.com/v1, kind: CloudPool, status: {`+status+`},
+  metadata: {name: mp, generation: 2, managedFields: [{manager: slipway, time: "2026-01-05T12:00:00Z"}, {manager: provider, time: "2026-01-05T12:05:00Z"}]}}`)
+	require.NoError(t, err)
+	s := healthyWith(t, nil)
+	capi.Field(s.Pools[0], "spec").(map[string]any)["template"] = map[string]any{"spec": map[string]any{
+		"infrastructureRef": map[string]any{"apiGroup": "example.com", "kind": "CloudPool", "name": "mp"},
+	}}
+	s.Parts = map[capi.Link]capi.Object{capi.LinkTo(parts[0]): parts[0]}
+	return s
+}
+
+func TestAMachinePoolsOldHealthDoesNotCount(t *testing.T) {
+	noon := time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
+	for status, want := range map[string]struct {
+		waiting string
+		doubt   time.Duration
+	}{
+		"observedGeneration: 2": {},
+		"observedGeneration: 1": {waiting: "CloudPool mp: its controller has not seen the change yet"},
+		`conditions: [{type: Ready, status: "True", observedGeneration: 1}]`: {waiting: "CloudPool mp: its controller has not seen the change yet"},
+		`conditions: [{type: Ready, status: "False", reason: Updating}]`:     {waiting: "CloudPool mp: Updating", doubt: 20 * time.Second},
+		"ready: true": {doubt: 20 * time.Second},
+	} {
+		s := changedPool(t, status)
+		if want.waiting != "" {
+			want.waiting = "MachinePool mp: 2 of 2 machines ready (" + want.waiting + ")"
+		}
+		assert.Equal(t, want.waiting, progress.Cluster(s, progress.Goal{Workers: []capi.Link{capi.LinkTo(s.Pools[0])}, Ready: true}), status)
+		doubt, _ := progress.Doubt(s, noon.Add(10*time.Second))
+		assert.Equal(t, want.doubt, doubt, status)
+		doubt, _ = progress.Doubt(s, noon.Add(time.Minute))
+		assert.Zero(t, doubt, status)
+	}
+}
+
+func TestAV1beta2PoolIsReadyByItsNodesAndNotItsInstances(t *testing.T) {
+	pool := healthyWith(t, nil).Pools[0]
+	assert.Equal(t, 2, progress.ReadyIn(pool))
+	capi.Field(pool, "status").(map[string]any)["deprecated"] = map[string]any{"v1beta1": map[string]any{"readyReplicas": int64(1)}}
+	assert.Equal(t, 1, progress.ReadyIn(pool))
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"slipway.dev/slipway/internal/clusterctl"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/progress"
-	"slipway.dev/slipway/pkg/templates"
 )
 
 // healthy is a cluster in the shape of Cluster API 1.10, which the sandbox cannot show. Each variable spoils one thing.
@@ -69,7 +69,7 @@ status:
 `
 
 func TestWhatAV1beta1ClusterWaitsFor(t *testing.T) {
-	parsed, err := templates.ParseClusterctl("healthy", healthy)
+	parsed, err := clusterctl.Parse("healthy", healthy)
 	require.NoError(t, err)
 	for settings, want := range map[string]string{
 		"":                                  "",
@@ -81,6 +81,8 @@ func TestWhatAV1beta1ClusterWaitsFor(t *testing.T) {
 		"NODE=False FAILURE=terminated":     "MachineDeployment md: 0 of 1 machines ready (m: terminated)",
 		"POOL_READY=1 POOL=False":           "MachinePool mp: 1 of 2 machines ready (VcpuLimitExceeded)",
 		"NODE=False POOL_READY=0 NETWORK=0": "",
+		// A Ready Node shows a network from elsewhere. Joining is then not enough, or a good pool could go for a bad one.
+		"NODE=False NETWORK=0": "MachineDeployment md: 0 of 1 machines ready (m: Node condition Ready is False.)",
 	} {
 		values := map[string]string{}
 		for setting := range strings.FieldsSeq(settings) {

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/gotemplate"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
-	"slipway.dev/slipway/pkg/templates"
 )
 
 var (
@@ -79,7 +79,7 @@ func (t *template) checkSettings(ctx context.Context) error {
 	}
 	problems = append(problems, t.checkSet("spec.fixed", t.spec.Fixed)...)
 	if t.clusterctl == nil { // As a partial, the text is parsed and not run.
-		_, err := templates.Render(ctx, templates.Input{Name: "check", Files: map[string]string{"check": "", t.file: t.text}})
+		_, err := gotemplate.Render(ctx, gotemplate.Input{Name: "check", Files: map[string]string{"check": "", t.file: t.text}})
 		problems = append(problems, err, refuseChosenKinds(t.file, t.text))
 	}
 	return errors.Join(problems...)

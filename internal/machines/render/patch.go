@@ -9,17 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/clusterctl"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
-	"slipway.dev/slipway/pkg/templates"
 )
 
 // patch is a parsed TemplatePatch.
 type patch struct {
 	v1.TemplatePatch
 	file       string
-	name, body *templates.Clusterctl
-	variables  []templates.ClusterctlVariable
+	name, body *clusterctl.Template
+	variables  []clusterctl.Variable
 	// tried and matched say whether, in any run so far, the patch was on and found an object.
 	tried, matched bool
 }
@@ -34,10 +34,10 @@ func compilePatch(file string, source v1.TemplatePatch) (p *patch, err error) {
 		return nil, problem.At(file, 0, "every patch but add needs a target with a kind")
 	}
 	p = &patch{TemplatePatch: source, file: file}
-	if p.name, err = templates.ParseClusterctl(file, target.Name); err != nil {
+	if p.name, err = clusterctl.Parse(file, target.Name); err != nil {
 		return nil, err
 	}
-	if p.body, err = templates.ParseClusterctl(file, cmp.Or(actions...)); err != nil {
+	if p.body, err = clusterctl.Parse(file, cmp.Or(actions...)); err != nil {
 		return nil, err
 	}
 	p.variables = slices.Concat(p.name.Variables(), p.body.Variables())

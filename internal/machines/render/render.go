@@ -47,7 +47,7 @@ type Desired struct {
 
 // Render makes a record's objects. It reports every missing variable at once.
 func Render(ctx context.Context, in Input) (*Desired, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, problem.New("rendering took over %s; use fewer pools or a smaller template", timeLimit))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, problem.New("rendering takes longer than the limit of %s; use fewer pools or a smaller template", timeLimit))
 	defer cancel()
 	if in.Record.Namespace == "" {
 		in.Record = in.Record.DeepCopy()
@@ -123,6 +123,8 @@ type builder struct {
 	standIns bool
 
 	runs map[string]*run
+	// held is the weight of the runs.
+	held int
 	// missing holds, for each variable that is not set, the scopes that need it.
 	missing  map[string][]scope
 	problems []error

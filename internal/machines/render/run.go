@@ -61,6 +61,9 @@ func (b *builder) run(ctx context.Context, s scope) (*run, error) {
 		}
 		return nil, err
 	}
+	if b.held += weigh(r.objects); b.held > maxHeld {
+		return nil, problem.At(b.file, 0, "its objects for all pools together pass the limit of 256 MiB; move its add-ons to a platform, or use fewer pools")
+	}
 	for marker, name := range r.unset {
 		if !seen[marker] { // The template changed it beyond recognition, so it may be anywhere.
 			b.miss(s, name)
@@ -68,6 +71,32 @@ func (b *builder) run(ctx context.Context, s scope) (*run, error) {
 	}
 	b.runs[key] = r
 	return r, nil
+}
+
+// maxHeld bounds the runs of one render, which are all kept until its end.
+const maxHeld = 256 << 20
+
+// weigh returns about how much memory a value takes.
+func weigh(value any) (size int) {
+	const perMap, perValue = 320, 32
+	switch value := value.(type) {
+	case capi.Set:
+		for _, o := range value {
+			size += weigh(o.Object)
+		}
+	case map[string]any:
+		size = perMap
+		for key, field := range value {
+			size += len(key) + weigh(field)
+		}
+	case []any:
+		for _, item := range value {
+			size += weigh(item)
+		}
+	case string:
+		size = len(value)
+	}
+	return size + perValue
 }
 
 // executePatched notes in seen the markers that were in any object at any time.

@@ -13,10 +13,11 @@ import (
 	"strings"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/clusterctl"
+	"slipway.dev/slipway/internal/gotemplate"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/internal/yamlfile"
-	"slipway.dev/slipway/pkg/templates"
 )
 
 // template is a parsed ClusterTemplate.
@@ -25,11 +26,11 @@ type template struct {
 	// file names the template in errors.
 	file, text string
 	// clusterctl is nil for a Go template.
-	clusterctl *templates.Clusterctl
+	clusterctl *clusterctl.Template
 	patches    []*patch
 	// mentioned holds the variables of the text, and known those of the patches and of the declarations as well.
-	mentioned []templates.ClusterctlVariable
-	known     map[string]templates.ClusterctlVariable
+	mentioned []clusterctl.Variable
+	known     map[string]clusterctl.Variable
 	// versionAlias is the variable that holds the control plane's version, where that is not KUBERNETES_VERSION.
 	versionAlias string
 }
@@ -51,14 +52,14 @@ func Text(spec *v1.ClusterTemplateSpec) (string, error) {
 }
 
 func compile(spec *v1.ClusterTemplateSpec) (t *template, err error) {
-	t = &template{spec: spec, file: "template " + spec.Name, known: map[string]templates.ClusterctlVariable{}}
+	t = &template{spec: spec, file: "template " + spec.Name, known: map[string]clusterctl.Variable{}}
 	if t.text, err = Text(spec); err != nil {
 		return nil, err
 	}
 	if spec.Format == v1.FormatGo {
 		t.mentioned = goVariables(t.text, spec.Variables)
 	} else {
-		if t.clusterctl, err = templates.ParseClusterctl(t.file, t.text); err != nil {
+		if t.clusterctl, err = clusterctl.Parse(t.file, t.text); err != nil {
 			return nil, err
 		}
 		t.mentioned, t.versionAlias = t.clusterctl.Variables(), versionAlias(t.text)
@@ -70,16 +71,16 @@ func compile(spec *v1.ClusterTemplateSpec) (t *template, err error) {
 		if problems = append(problems, err); err == nil {
 			t.patches = append(t.patches, p)
 			t.learn(p.variables, source.When == "")
-			t.learn([]templates.ClusterctlVariable{{Name: source.When}}, false)
+			t.learn([]clusterctl.Variable{{Name: source.When}}, false)
 		}
 	}
 	for _, v := range spec.Variables {
-		t.learn([]templates.ClusterctlVariable{{Name: v.Name, Required: v.Required && v.Default == nil}}, true)
+		t.learn([]clusterctl.Variable{{Name: v.Name, Required: v.Required && v.Default == nil}}, true)
 	}
 	return t, errors.Join(problems...)
 }
 
-func (t *template) learn(variables []templates.ClusterctlVariable, always bool) {
+func (t *template) learn(variables []clusterctl.Variable, always bool) {
 	for _, v := range variables {
 		if v.Name == "" {
 			continue
@@ -102,7 +103,7 @@ var (
 )
 
 // goVariables finds the variables of a Go template. One that it never tests or gives a default is required, unless declared.
-func goVariables(text string, declared []v1.Variable) []templates.ClusterctlVariable {
+func goVariables(text string, declared []v1.Variable) []clusterctl.Variable {
 	optional := map[string]bool{}
 	for _, action := range goAction.FindAllString(text, -1) {
 		for _, match := range goVariable.FindAllStringSubmatch(action, -1) {
@@ -110,10 +111,10 @@ func goVariables(text string, declared []v1.Variable) []templates.ClusterctlVari
 			optional[name] = optional[name] || goFallback.MatchString(action)
 		}
 	}
-	var found []templates.ClusterctlVariable
+	var found []clusterctl.Variable
 	for _, name := range slices.Sorted(maps.Keys(optional)) {
 		isDeclared := slices.ContainsFunc(declared, func(v v1.Variable) bool { return v.Name == name })
-		found = append(found, templates.ClusterctlVariable{Name: name, Required: !optional[name] && !isDeclared})
+		found = append(found, clusterctl.Variable{Name: name, Required: !optional[name] && !isDeclared})
 	}
 	return found
 }
@@ -145,17 +146,17 @@ func (t *template) execute(ctx context.Context, record *v1.WorkloadCluster, pool
 		"Name": record.Name, "Namespace": record.Namespace, "KubernetesVersion": values[kubernetesVersion],
 		"ControlPlane": map[string]any{"Replicas": values[controlPlaneCount]}, "Variables": variables, "Pool": poolData(pool),
 	}
-	out, err := templates.Render(ctx, templates.Input{
+	if err := refuseChosenKinds(t.file, t.text); err != nil {
+		return nil, err
+	}
+	documents, err := gotemplate.Render(ctx, gotemplate.Input{
 		Name: t.file, Files: map[string]string{t.file: t.text}, Data: data, Strict: true,
 		Untrusted: []any{record.Name, record.Namespace, slices.Collect(maps.Values(values)), poolStrings(pool)},
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := refuseChosenKinds(t.file, t.text); err != nil {
-		return nil, err
-	}
-	return out.Objects()
+	return yamlfile.Objects(documents)
 }
 
 var chosenKind = regexp.MustCompile(`(?m)^(kind|apiVersion): .*\{\{[^}]*\.Variables`)

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/pkg/templates"
+	"slipway.dev/slipway/internal/clusterctl"
 )
 
 // The variables that mean something to Slipway.
@@ -161,7 +161,7 @@ func (t *template) versionsWith(variable string) []string {
 func (t *template) expand(variables, filled map[string]string) (map[string]string, error) {
 	expanded := map[string]string{}
 	for name, text := range variables {
-		parsed, err := templates.ParseClusterctl(t.file+", variable "+name, text)
+		parsed, err := clusterctl.Parse(t.file+", variable "+name, text)
 		if err == nil {
 			expanded[name], err = parsed.Text(filled)
 		}

@@ -158,6 +158,9 @@ func (b *Bench) Create(manifest string) {
 	require.NoError(b.T, err)
 }
 
+// Age waits until what exists now is older, by the server's whole seconds, than anything made later.
+func (b *Bench) Age() { time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) }
+
 // Edit merges YAML into an object.
 func (b *Bench) Edit(kind schema.GroupVersionKind, name, patch string) {
 	b.T.Helper()

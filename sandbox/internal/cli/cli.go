@@ -21,7 +21,7 @@ type failure struct{ error }
 // Run runs one command line and returns the exit code: 0 done, 1 failed, 2 bad input.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:   "slipway-sandbox",
+		Use: "slipway-sandbox", Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "slipway sandbox"},
 		Short: "Run an admin cluster that can make workload clusters, with no Docker, cloud or root",
 		Long: "Run an admin cluster that can make workload clusters, with no Docker, cloud or root.\n\n" +
 			"Control planes and Cluster API are real; nodes are simulated, and no container runs.\n" +
@@ -40,7 +40,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	_, _ = fmt.Fprintln(stderr, "Error:", err)
+	_, _ = fmt.Fprintln(stderr, "error:", err)
 	if errors.As(err, &failure{}) {
 		return 1
 	}

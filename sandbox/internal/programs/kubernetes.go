@@ -1,6 +1,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -20,6 +21,7 @@ const (
 	kubernetesVersion = "1.34.3"
 	releases          = "https://dl.k8s.io/release"
 	dirSetting        = "SLIPWAY_SANDBOX_KUBERNETES"
+	mirrorSetting     = "SLIPWAY_SANDBOX_MIRROR"
 	wanted            = "kube-apiserver, kube-controller-manager and kube-scheduler"
 )
 
@@ -37,7 +39,7 @@ func findKubernetes(ctx context.Context, progress io.Writer) (Kubernetes, error)
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return Kubernetes{}, err
+		return Kubernetes{}, fmt.Errorf("there is nowhere to keep Kubernetes: %w; or set %s to a folder with %s", err, dirSetting, wanted)
 	}
 	dir := filepath.Join(cache, "slipway", "kubernetes-"+kubernetesVersion)
 	if err := install(ctx, dir, progress); err != nil {
@@ -78,8 +80,11 @@ func install(ctx context.Context, dir string, progress io.Writer) error {
 		}
 	}
 	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s into %s, this once\n", kubernetesVersion, dir)
-	if condaErr := fromConda(ctx, dir); condaErr != nil {
-		base := fmt.Sprintf("%s/v%s/bin/%s/%s", releases, kubernetesVersion, runtime.GOOS, runtime.GOARCH)
+	if condaErr := fromConda(ctx, dir); ctx.Err() != nil {
+		return ctx.Err()
+	} else if condaErr != nil {
+		mirror := strings.TrimSuffix(cmp.Or(os.Getenv(mirrorSetting), releases), "/")
+		base := fmt.Sprintf("%s/v%s/bin/%s/%s", mirror, kubernetesVersion, runtime.GOOS, runtime.GOARCH)
 		if err := fromRelease(ctx, base, dir); err != nil {
 			return errors.Join(condaErr, err)
 		}

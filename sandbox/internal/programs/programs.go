@@ -2,6 +2,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -52,15 +53,19 @@ func findClusterAPI() (found ClusterAPI, err error) {
 	if self, err = filepath.EvalSymlinks(self); err != nil {
 		return found, err
 	}
+	return clusterAPINear(filepath.Dir(self))
+}
+
+// clusterAPINear looks in the sandbox's own folder, then where "make install" puts the managers, then on PATH.
+func clusterAPINear(dir string) (found ClusterAPI, err error) {
+	installed := filepath.Join(dir, "..", "libexec", "slipway")
 	for _, program := range []struct {
 		name string
 		path *string
 	}{{"capi-core", &found.Core}, {"capi-bootstrap", &found.Bootstrap}, {"capi-control-plane", &found.ControlPlane}} {
-		if *program.path = onPath(filepath.Join(filepath.Dir(self), program.name)); *program.path == "" {
-			*program.path = onPath(program.name)
-		}
+		*program.path = cmp.Or(onPath(filepath.Join(dir, program.name)), onPath(filepath.Join(installed, program.name)), onPath(program.name))
 		if *program.path == "" {
-			return found, fmt.Errorf("%s is neither in %s nor on PATH; build it with `make sandbox`", program.name, filepath.Dir(self))
+			return found, fmt.Errorf(`%s is not in %s, in %s or on PATH; keep an archive's programs together, or run "make sandbox" or "make install"`, program.name, dir, installed)
 		}
 	}
 	return found, nil

@@ -16,8 +16,8 @@ import (
 
 func (s *standIn) reconcileChart(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	helmChart := &sourcev1.HelmChart{}
-	if err := s.Get(ctx, req.NamespacedName, helmChart); err != nil || helmChart.Spec.Suspend {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	if live, err := s.getSource(ctx, req, helmChart); !live || helmChart.Spec.Suspend {
+		return ctrl.Result{}, err
 	}
 	before, status := helmChart.DeepCopy(), &helmChart.Status
 	status.LastHandledReconcileAt = requestOf(helmChart)

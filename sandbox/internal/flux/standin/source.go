@@ -18,17 +18,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"slipway.dev/slipway/internal/chart"
 )
 
 const fetchTimeout = time.Minute
 
+// getSource reads a source. It lets go of one that is being deleted, whoever wrote Flux's finalizer on it.
+func (s *standIn) getSource(ctx context.Context, req ctrl.Request, source client.Object) (live bool, err error) {
+	if err := s.Get(ctx, req.NamespacedName, source); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	if source.GetDeletionTimestamp().IsZero() {
+		return true, nil
+	}
+	if controllerutil.RemoveFinalizer(source, sourcev1.SourceFinalizer) {
+		err = s.Update(ctx, source)
+	}
+	return false, client.IgnoreNotFound(err)
+}
+
 func (s *standIn) reconcileRepository(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	repository := &sourcev1.HelmRepository{}
 	// Flux gives an OCI repository no status: it is only an address.
-	if err := s.Get(ctx, req.NamespacedName, repository); err != nil || repository.Spec.Suspend || repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	if live, err := s.getSource(ctx, req, repository); !live || repository.Spec.Suspend || repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+		return ctrl.Result{}, err
 	}
 	before, status := repository.DeepCopy(), &repository.Status
 	status.LastHandledReconcileAt = requestOf(repository)

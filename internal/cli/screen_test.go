@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/charmbracelet/colorprofile"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAScreenGoesBackOverExactlyWhatItDrew(t *testing.T) {
+	var out strings.Builder
+	width := 11
+	s := &screen{out: &out, size: func() (int, int) { return width, 4 }, colours: colorprofile.ASCII}
+	draw := func(picture string) string {
+		out.Reset()
+		s.draw(func(int, int) string { return picture })
+		return strings.NewReplacer(ansi.EraseLineRight, "", ansi.EraseScreenBelow, "|").Replace(out.String())
+	}
+	assert.Equal(t, "\rone\n|", draw("one"))
+	assert.Equal(t, "\r"+ansi.CursorUp(1)+"much too …\n2\n3\n|", draw("much too long a line\n2\n3\n4\n5"))
+	width = 6
+	assert.Equal(t, "\r"+ansi.CursorUp(4)+"|", draw(""), "the first line has wrapped")
+	assert.NotContains(t, draw("\x1b[31mred\x1b[m"), "31", "NO_COLOR")
+}
+
+func TestMessagesWrapAtSpacesOnly(t *testing.T) {
+	assert.Equal(t, []string{"error: pod", "       web-5d9-x2", "       is [2J", "       down", "         since", "         noon"},
+		hang("error: ", "pod web-5d9-x2 is\x1b[2J down\n  since noon", 17))
+	assert.Equal(t, []string{`error: "a  b" is`, "       bad"}, hang("error: ", "\"a  b\" is\nbad\n", 0))
+}
+
+func TestHelpFitsANarrowTerminalAndLosesNoWord(t *testing.T) {
+	const width = 60
+	var check func(cmd *cobra.Command)
+	check = func(cmd *cobra.Command) {
+		var help strings.Builder
+		cmd.SetOut(&help)
+		require.NoError(t, cmd.Help())
+		fitted := reflowHelp(help.String(), width)
+		assert.Equal(t, strings.Fields(help.String()), strings.Fields(fitted), cmd.CommandPath())
+		assert.Contains(t, fitted, cmd.Example)
+		for line := range strings.SplitSeq(strings.Replace(fitted, cmd.Example, "", 1), "\n") {
+			assert.LessOrEqual(t, len(line), width, line)
+		}
+		for _, sub := range cmd.Commands() {
+			check(sub)
+		}
+	}
+	check(Commands())
+}

@@ -1,0 +1,123 @@
+package flux_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"slipway.dev/slipway/internal/flux"
+	"slipway.dev/slipway/internal/release/releasetest"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+func downgrade(o *flux.Options) { o.Downgrade = true }
+
+func TestFluxUninstallsNothingThatAFailedInstallTookOver(t *testing.T) {
+	b := newBench(t, oci)
+	b.Create(releasetest.ConfigMap("app"))
+	b.Age()
+	uid := b.Field(gvr.ConfigMap, "app", "metadata.uid")
+	const retries = "install: {remediation: {retries: 2}}"
+	failing := b.Release(values{"tag": "broken"}, retries, "timeout: 1s")
+	for range 2 {
+		require.ErrorContains(t, b.delivery(adopt).Apply(t.Context(), failing), "failed under Flux")
+		assert.Nil(t, b.Field(helmRelease, "app", "spec.install.remediation"))
+	}
+
+	good := b.Release(nil, retries)
+	b.apply(good, adopt)
+	assert.Equal(t, uid, b.Field(gvr.ConfigMap, "app", "metadata.uid"))
+	assert.EqualValues(t, 2, b.Field(helmRelease, "app", "spec.install.remediation.retries"))
+	b.settled(good)
+}
+
+func TestFluxDowngradesNoCRDThroughANewHelmRelease(t *testing.T) {
+	b := newBench(t, oci)
+	group := b.Namespace + ".example.com"
+	withFields := func(version string, fields ...string) {
+		b.Chart = b.Repo.Add(t, "app", version, releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, fields...)}))
+	}
+	withFields("2.0.0", "size", "colour")
+	b.apply(b.Release(nil))
+	require.NoError(t, b.delivery().Detach(t.Context(), b.Release(nil).Ref()))
+
+	withFields("1.0.0", "size")
+	old := b.Release(nil)
+	b.apply(old, downgrade)
+	b.AssertCRDHas(group, "colour")
+
+	require.NoError(t, b.delivery().Remove(t.Context(), old.Ref()))
+	b.apply(old, downgrade)
+	b.settled(old)
+	b.AssertCRDHas(group, "colour")
+
+	require.NoError(t, b.delivery().Remove(t.Context(), old.Ref()))
+	b.Delete(gvr.CRD, "widgets."+group)
+	require.NoError(t, b.Client.Wait(t.Context(), object.NewRef(gvr.CRD, "", "widgets."+group), object.Gone))
+	b.apply(old, downgrade)
+	b.AssertCRDHas(group, "size")
+}
+
+func TestFluxIsNotGivenAChartThatTurnsOutToTakeSomeonesObject(t *testing.T) {
+	b := newBench(t, oci)
+	b.Create(releasetest.ConfigMap("app"))
+	r := b.Release(nil, "valuesFrom: [{kind: ConfigMap, name: later}]")
+	require.NoError(t, b.delivery().Check(t.Context(), r))
+
+	b.Create(releasetest.ConfigMap("later") + "data: {values.yaml: 'tag: good'}")
+	assert.ErrorContains(t, b.delivery().Apply(t.Context(), r), "ConfigMap "+b.Namespace+"/app exists and was not made by Slipway")
+	assert.Nil(t, b.Find(helmRelease, "app"))
+}
+
+func TestFluxFailuresSayWhyThePodsDoNotRun(t *testing.T) {
+	b := newBench(t, oci)
+	require.Error(t, b.delivery().Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")))
+	require.Eventually(t, func() bool { return b.Client.PodTrouble(t.Context(), b.Find(gvr.Deployment, "app")) != "" }, releasetest.Patience, 50*time.Millisecond)
+	assert.ErrorContains(t, b.delivery().Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")), "image app:broken: CrashLoopBackOff")
+}
+
+func TestFluxGetsTheMissingCRDsOfADowngrade(t *testing.T) {
+	b := newBench(t, oci)
+	b.apply(b.Release(nil))
+	group := b.Namespace + ".example.com"
+	b.Chart = b.Repo.Add(t, "app", "1.1.0", releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, "size")}))
+	r := b.Release(values{"extra": []string{releasetest.Widget(group, "{size: large}")}})
+	b.apply(r, downgrade)
+	b.settled(r)
+	b.AssertCRDHas(group, "size")
+}
+
+func TestFluxUninstallsNothingThatAReleaseTookFromItsEarlierName(t *testing.T) {
+	b := newBench(t, oci)
+	kept := []string{releasetest.ConfigMap("kept")}
+	b.apply(b.Release(values{"extra": kept}, "releaseName: first"))
+	b.Age()
+
+	failing := b.Release(values{"extra": kept, "tag": "broken"}, "install: {remediation: {retries: 2}}", "timeout: 1s")
+	require.ErrorContains(t, b.delivery().Apply(t.Context(), failing), "failed under Flux")
+	assert.Nil(t, b.Field(helmRelease, "app", "spec.install.remediation"))
+	assert.NotNil(t, b.Find(gvr.ConfigMap, "kept"))
+}
+
+func TestFluxInstallsAChartThatRendersOnlyWithItsOwnCRDs(t *testing.T) {
+	b := newBench(t, oci)
+	group := b.Namespace + ".example.com"
+	b.Chart = b.Repo.Add(t, "app", "1.1.0", releasetest.App(map[string]string{
+		"crds/a.yaml":          releasetest.CRD(group, "size"),
+		"templates/needs.yaml": `{{ if not (.Capabilities.APIVersions.Has "` + group + `/v1") }}{{ fail "no widgets" }}{{ end }}`,
+	}))
+	r := b.Release(nil, "install: {remediation: {retries: 2}}")
+	b.apply(r)
+	assert.EqualValues(t, 2, b.Field(helmRelease, "app", "spec.install.remediation.retries"))
+	b.settled(r)
+}
+
+func TestOurFailedInstallMayChangeItsChartUnderAdopt(t *testing.T) {
+	b := newBench(t, oci)
+	require.ErrorContains(t, b.delivery(adopt).Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")), "failed under Flux")
+	b.Chart = b.Repo.Add(t, "other", "1.0.0", releasetest.App(nil))
+	assert.NoError(t, b.delivery(adopt).Check(t.Context(), b.Release(nil)))
+}

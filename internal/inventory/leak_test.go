@@ -1,0 +1,9 @@
+package inventory
+
+import (
+	"testing"
+
+	"slipway.dev/slipway/test/leak"
+)
+
+func TestMain(m *testing.M) { leak.Check(m) }

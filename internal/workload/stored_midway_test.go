@@ -1,0 +1,31 @@
+package workload
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"slipway.dev/slipway/internal/inventory"
+	"slipway.dev/slipway/internal/migration"
+)
+
+func requireOpensWhole[T any](t *testing.T, stored *corev1.ConfigMap) {
+	opened, err := inventory.Decode[T](stored)
+	require.NoError(t, err)
+	again, err := json.Marshal(opened)
+	require.NoError(t, err)
+	require.JSONEq(t, stored.Data["state.json"], string(again))
+}
+
+func TestStateLeftMidwayOpensWhole(t *testing.T) {
+	text, err := os.ReadFile("testdata/format-1-midway.yaml")
+	require.NoError(t, err)
+	var stored corev1.ConfigMapList
+	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
+	requireOpensWhole[state](t, &stored.Items[0])
+	requireOpensWhole[migration.Log](t, &stored.Items[1])
+}
