@@ -3,23 +3,17 @@
 package faults
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"slipway.dev/slipway/test/harness"
 )
 
 var (
@@ -30,193 +24,115 @@ var (
 // A disturbance runs a phase's command under some fault.
 type disturbance func(*life, phase)
 
-func TestFaults(t *testing.T) {
-	platform, want, most := publish(t), map[phase][]string{}, 0
-	require.True(t, t.Run("undisturbed", func(t *testing.T) {
-		l := newLife(t, platform)
-		for _, p := range []phase{create, upgrade, remove} {
-			var writes atomic.Int32
-			l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-				if isWrite(r) {
-					writes.Add(1)
-				}
-				server.ServeHTTP(w, r)
-			})
-			output, err := l.run(t.Context(), p)
-			require.NoError(t, err, output)
-			want[p], most = l.finish(p), max(most, int(writes.Load()))
-			t.Logf("%s makes %d writes", p.name, writes.Load())
-		}
-		assert.Contains(t, want[create], "release old is deployed")
-		assert.NotContains(t, want[upgrade], "release old is deployed")
-		assert.Empty(t, want[remove])
-	}))
-
-	live := func(t *testing.T, disturb disturbance) {
-		l := newLife(t, platform)
-		for _, p := range []phase{create, upgrade, remove} {
-			disturb(l, p)
-			assert.Equal(t, want[p], l.finish(p), "after %s", p.name)
-		}
-	}
-	if *all {
-		t.Run("the admin API restarts", func(t *testing.T) { live(t, restart(func(*life) (string, string) { return "", "" })) })
-	}
-	cases := map[string]disturbance{"a flaky network": flaky(*seed)}
-	if *all {
-		cases["the workload API restarts"] = restart(func(l *life) (string, string) { return l.namespace, "shop" })
-		cases["an aggregated API is down"] = brokenDiscovery
-		for n := range uint64(3) {
-			cases[fmt.Sprint("a flaky network, seed ", *seed+n+1)] = flaky(*seed + n + 1)
-		}
-	}
-	points := rand.New(rand.NewPCG(*seed, 0)).Perm(most)
-	if !*all {
-		points = points[:2]
-	}
-	for _, i := range points {
-		cases[fmt.Sprintf("killed after write %d", i+1)] = killAfter(i + 1)
-	}
-	for name, disturb := range cases {
-		t.Run(name, func(t *testing.T) { t.Parallel(); live(t, disturb) })
-	}
+// suite holds what an undisturbed life does, for the others to be compared with.
+type suite struct {
+	platform string
+	want     map[phase][]string
+	// writes counts all of a phase's writes, and certain those that any run of it must make. The rest come by the clock.
+	writes, certain map[phase]int
 }
 
-// killAfter lets the nth write land, and kills the process before it hears so. A shorter phase runs to its end.
-func killAfter(n int) disturbance {
-	return func(l *life, p phase) {
-		ctx, kill := context.WithCancel(l.Context())
-		defer kill()
-		var writing sync.Mutex
-		writes := 0
+func TestFaults(t *testing.T) {
+	s := &suite{platform: publish(t), want: map[phase][]string{}, writes: map[phase]int{}, certain: map[phase]int{}}
+	require.True(t, t.Run("undisturbed", s.learn))
+	parallel := func(name string, test func(*testing.T)) { t.Run(name, func(t *testing.T) { t.Parallel(); test(t) }) }
+	if !*all {
+		parallel(s.flaky(*seed))
+		// The first point falls in all three phases, and the second in the longest.
+		dice := rand.New(rand.NewPCG(*seed, 0))
+		short, long := min(s.certain[upgrade], s.certain[remove]), s.certain[create]
+		parallel(s.killed(1 + dice.IntN(short)))
+		parallel(s.killed(short + 1 + dice.IntN(long-short)))
+		return
+	}
+
+	// These two disturb the admin cluster, which all cases share.
+	t.Run("the admin API restarts", func(t *testing.T) { s.live(t, restart(adminAPI)) })
+	t.Run("an aggregated API is down", func(t *testing.T) { s.live(t, brokenDiscovery) })
+
+	parallel("the workload API restarts", func(t *testing.T) { s.live(t, restart(workloadAPI)) })
+	for n := range uint64(4) {
+		parallel(s.flaky(*seed + n))
+	}
+	for _, m := range mishaps {
+		if m.suits(httptest.NewRequest(http.MethodDelete, "/", nil)) {
+			parallel("one "+m.name+" for every write", func(t *testing.T) { s.live(t, everyWriteOnce(m)) })
+		}
+	}
+	most := max(s.writes[create], s.writes[upgrade], s.writes[remove])
+	for n := range most {
+		parallel(s.killed(n + 1))
+	}
+	// A slower run writes its status more often than the undisturbed one did, so this goes on until no phase is killed.
+	parallel("killed after a later write", func(t *testing.T) {
+		for n, hit := most+1, true; hit; n++ {
+			hit = false
+			t.Run(fmt.Sprint(n), func(t *testing.T) { hit = s.kill(t, n) })
+		}
+	})
+}
+
+// learn lives undisturbed, and notes the writes and the end states.
+func (s *suite) learn(t *testing.T) {
+	l := newLife(t, s.platform)
+	for _, p := range phases {
+		var mu sync.Mutex
+		writes, distinct := 0, map[string]bool{}
 		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if isWrite(r) {
-				writing.Lock()
-				defer writing.Unlock()
-				if writes++; writes == n {
-					server.ServeHTTP(httptest.NewRecorder(), r)
-					kill()
+				mu.Lock()
+				writes++
+				if !strings.HasSuffix(r.URL.Path, "/events") && !strings.HasSuffix(r.URL.Path, "/status") {
+					distinct[r.Method+r.URL.Path] = true
 				}
-			}
-			if ctx.Err() != nil {
-				hangUp()
+				mu.Unlock()
 			}
 			server.ServeHTTP(w, r)
 		})
-		if output, err := l.run(ctx, p); ctx.Err() == nil {
-			require.NoError(l, err, output)
+		l.mustRun(p)
+		mu.Lock()
+		s.writes[p], s.certain[p] = writes, len(distinct)
+		mu.Unlock()
+		t.Logf("%s makes %d writes, of which any run makes %d", p.name, s.writes[p], s.certain[p])
+		l.finish(p)
+		if p == remove {
+			l.expect(p, nil)
+		} else {
+			s.want[p] = l.state(p)
 		}
 	}
+	assert.Contains(t, s.want[create], "release old is deployed")
+	assert.NotContains(t, s.want[upgrade], "release old is deployed")
 }
 
-// flaky spoils about one request in eight. The command may fail, but it must end, and do no harm.
-func flaky(seed uint64) disturbance {
-	var mu sync.Mutex
-	dice := rand.New(rand.NewPCG(seed, 0))
-	return func(l *life, p phase) {
-		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			mu.Lock()
-			roll := dice.IntN(48)
-			mu.Unlock()
-			switch watch := r.URL.Query().Get("watch") == "true"; {
-			case roll == 0:
-				hangUp()
-			case roll == 1 && !watch:
-				server.ServeHTTP(httptest.NewRecorder(), r)
-				hangUp()
-			case roll == 2:
-				w.Header().Set("Retry-After", "0")
-				refuse(w, http.StatusTooManyRequests, "TooManyRequests")
-			case roll == 3:
-				refuse(w, http.StatusInternalServerError, "InternalError")
-			case roll < 6 && isWrite(r) && r.Method != http.MethodPost:
-				refuse(w, http.StatusConflict, "Conflict")
-			case roll < 16 && watch:
-				w.Header().Set("Content-Type", "application/json")
-				_, _ = fmt.Fprintf(w, `{"type":"ERROR","object":%s}`, status(http.StatusGone, "Expired"))
-			default:
-				server.ServeHTTP(w, r)
-			}
-		})
-		l.attempt(p)
+// live takes a cluster through its life, with each phase disturbed and then run again.
+func (s *suite) live(t *testing.T, disturb disturbance) {
+	l := newLife(t, s.platform)
+	for _, p := range phases {
+		disturb(l, p)
+		l.finish(p)
+		l.expect(p, s.want[p])
 	}
 }
 
-func status(code int, reason string) string {
-	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"injected","code":%d,"reason":%q}`, code, reason)
-}
-
-func refuse(w http.ResponseWriter, code int, reason string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_, _ = w.Write([]byte(status(code, reason)))
-}
-
-// attempt runs a phase that may fail, but not hang or crash.
-func (l *life) attempt(p phase) {
-	began := time.Now()
-	output, err := l.run(l.Context(), p)
-	if err != nil {
-		l.Logf("%s gave up: %s", p.name, output[max(0, len(output)-400):])
-	}
-	assert.Less(l, time.Since(began), patience)
-	assert.NotContains(l, output, "panic")
-}
-
-// restart stops an API server in the middle of the work inside the cluster, and starts it again.
-func restart(which func(*life) (namespace, name string)) disturbance {
-	return func(l *life, p phase) {
-		var once sync.Once
-		reached, stopped, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
-		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			if isWrite(r) && "http://"+r.Host == l.workload.URL {
-				once.Do(func() { close(reached); <-stopped })
-			}
-			server.ServeHTTP(w, r)
-		})
-		go func() { defer close(ended); l.attempt(p) }()
-		select {
-		case <-reached:
-			namespace, name := which(l)
-			func() {
-				defer close(stopped)
-				l.awaitNode()
-				harness.StopAPI(l, namespace, name)
-			}()
-			harness.StartAPI(l, namespace, name)
-		case <-ended:
-			l.Errorf("%s wrote nothing to the cluster", p.name)
-		}
-		<-ended
+func (s *suite) flaky(seed uint64) (string, func(*testing.T)) {
+	return fmt.Sprint("a flaky network with seed ", seed), func(t *testing.T) {
+		network := newFlakyNetwork(seed)
+		s.live(t, network.disturb)
+		network.assertEveryMishap(t)
 	}
 }
 
-// awaitNode waits until Cluster API has made the machine. If its API server stops while it does, it can be left with a
-// Machine that has no infrastructure, which Slipway reports but cannot mend.
-func (l *life) awaitNode() {
-	ctx, cancel := context.WithTimeout(l.Context(), patience)
-	defer cancel()
-	machine := schema.GroupVersionKind{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Machine"}
-	require.NoError(l, l.onAdmin.WaitAll(ctx, machine, l.namespace, "", func(all []*unstructured.Unstructured) (bool, string, error) {
-		if len(all) != 1 {
-			return false, "there is not one", nil
-		}
-		_, joined, err := unstructured.NestedMap(all[0].Object, "status", "nodeRef")
-		return joined, "it has no node", err
-	}))
+func (s *suite) killed(n int) (string, func(*testing.T)) {
+	return fmt.Sprint("killed after write ", n), func(t *testing.T) { s.kill(t, n) }
 }
 
-// brokenDiscovery registers an API that nothing serves. No command may fail for it.
-func brokenDiscovery(l *life, p phase) {
-	if p == upgrade {
-		l.create(map[string]any{"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": map[string]any{"name": "v1.down.example.org"},
-			"spec": map[string]any{"group": "down.example.org", "version": "v1", "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
-				"insecureSkipTLSVerify": true, "service": map[string]any{"namespace": "default", "name": "absent"}}})
-		require.Eventually(l, func() bool {
-			_, _, err := l.inside.Discovery().ServerGroupsAndResources()
-			return err != nil
-		}, time.Minute, 100*time.Millisecond)
-	}
-	output, err := l.run(l.Context(), p)
-	require.NoError(l, err, output)
+// kill kills each phase after its nth write, and reports whether any made that many.
+func (s *suite) kill(t *testing.T, n int) (hit bool) {
+	s.live(t, func(l *life, p phase) {
+		killed := l.killAfter(p, n)
+		assert.True(t, killed || n > s.certain[p], "%s was not killed", p.name)
+		hit = hit || killed
+	})
+	return hit
 }

@@ -2,14 +2,15 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -67,10 +68,14 @@ type life struct {
 	*testing.T
 	*proxy
 	platform, namespace, kubeconfig string
-	onAdmin, inside                 *object.Client
+	onAdmin, client                 *object.Client
 
 	// key is the generated secret as it was first seen.
 	key string
+	// replanted says that the canary was put back once its migration was recorded. It must then stay.
+	replanted bool
+
+	connect, firstDelete sync.Once
 }
 
 // A phase is one command of a life.
@@ -78,9 +83,12 @@ type phase struct{ name, version string }
 
 var create, upgrade, remove = phase{"create", "1.0.0"}, phase{"upgrade", "2.0.0"}, phase{name: "delete"}
 
+var phases = []phase{create, upgrade, remove}
+
 func newLife(t *testing.T, platform string) *life {
 	cfg := harness.Admin(t)
-	l := &life{T: t, proxy: newProxy(t, cfg), platform: platform, namespace: harness.Namespace(t, cfg), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	l := &life{T: t, platform: platform, namespace: harness.Namespace(t, cfg), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	l.proxy = newProxy(t, cfg, l.checkCleanedUp)
 	require.NoError(t, os.WriteFile(l.kubeconfig, kubeconfigFor(l.admin), 0o600))
 	var err error
 	l.onAdmin, err = object.NewClient(cfg)
@@ -113,22 +121,46 @@ func (l *life) run(ctx context.Context, p phase) (output string, err error) {
 	return out.String(), err
 }
 
-// finish runs a phase with no fault, after a run that may have died, and returns the state that it leaves.
-func (l *life) finish(p phase) []string {
-	l.inject(nil)
-	// A dead holder's Lease would cost each run 15 s.
-	_, _ = l.onAdmin.Merge(l.Context(), object.NewRef(gvr.Lease, v1.SystemNamespace, "cluster."+l.namespace+".shop"), map[string]any{"spec": map[string]any{"leaseDurationSeconds": 1}})
-	replanted := false
-	if p != remove {
-		l.checkKey()
-		if replanted = p == upgrade && l.migrated(); replanted {
-			l.plantCanary()
-		}
-	}
+func (l *life) mustRun(p phase) {
 	output, err := l.run(l.Context(), p)
 	require.NoError(l, err, "%s:\n%s", p.name, output)
+}
+
+// attempt runs a phase that may fail, but not hang or crash.
+func (l *life) attempt(p phase) (succeeded bool) {
+	began := time.Now()
+	output, err := l.run(l.Context(), p)
+	if err != nil {
+		l.Logf("%s gave up: %s", p.name, output[max(0, len(output)-400):])
+	}
+	assert.Less(l, time.Since(began), patience, "%s hung", p.name)
+	assert.NotContains(l, output, "panic")
+	return err == nil
+}
+
+// between notes what a run has left, which the next run must respect.
+func (l *life) between(p phase) {
+	// A dead holder's Lease would cost each run 15 s.
+	_, err := l.onAdmin.Merge(l.Context(), object.NewRef(gvr.Lease, v1.SystemNamespace, "cluster."+l.namespace+".shop"), map[string]any{"spec": map[string]any{"leaseDurationSeconds": 1}})
+	require.True(l, err == nil || object.IsAbsent(err), "%v", err)
 	if p == remove {
-		return l.adminState()
+		return
+	}
+	l.checkKey()
+	if p == upgrade && !l.replanted && l.migrated() {
+		require.Nil(l, l.find(gvr.ConfigMap, "default", "canary"), "the migration is recorded, but did not run")
+		l.plantCanary()
+		l.replanted = true
+	}
+}
+
+// finish runs a phase with no fault, after a run that may have died.
+func (l *life) finish(p phase) {
+	l.inject(nil)
+	l.between(p)
+	l.mustRun(p)
+	if p == remove {
+		return
 	}
 	l.checkKey()
 	require.NotEmpty(l, l.key)
@@ -136,33 +168,52 @@ func (l *life) finish(p phase) []string {
 		l.plantCanary()
 	} else {
 		assert.True(l, l.migrated())
-		assert.Equal(l, replanted, l.find(gvr.ConfigMap, "default", "canary") != nil, "the migration runs unless it is recorded")
+		assert.Equal(l, l.replanted, l.find(gvr.ConfigMap, "default", "canary") != nil, "the migration runs unless it is recorded")
 	}
-	return append(l.adminState(), l.workloadState()...)
+}
+
+// checkCleanedUp fails a life whose Cluster is deleted with its removeFirst release still in it. Nothing in the end
+// state shows that, but on a real cloud it leaves load balancers behind.
+func (l *life) checkCleanedUp(r *http.Request) {
+	if r.Method != http.MethodDelete || !isWrite(r) || !strings.HasSuffix(r.URL.Path, "/clusters/shop") || l.Failed() {
+		return
+	}
+	l.firstDelete.Do(func() {
+		_, err := l.inside().Get(l.Context(), object.NewRef(gvr.ConfigMap, "shop", "lb"))
+		assert.True(l, object.IsAbsent(err), "the Cluster was deleted before its removeFirst release (error: %v)", err)
+	})
+}
+
+// inside returns a client that bypasses the proxy, or nil if Slipway has not yet asked for the cluster's kubeconfig.
+func (l *life) inside() *object.Client {
+	if l.clusterConfig() == nil {
+		return nil
+	}
+	l.connect.Do(func() {
+		var err error
+		if l.client, err = object.NewClient(l.clusterConfig()); assert.NoError(l, err) {
+			l.Cleanup(l.client.Close)
+		}
+	})
+	return l.client
 }
 
 func (l *life) find(kind schema.GroupVersionKind, namespace, name string) *unstructured.Unstructured {
-	if l.inside == nil && l.clusterConfig() != nil {
-		var err error
-		l.inside, err = object.NewClient(l.clusterConfig())
-		require.NoError(l, err)
-		l.Cleanup(l.inside.Close)
-	}
-	if l.inside == nil {
+	if l.inside() == nil {
 		return nil
 	}
-	o, err := l.inside.Get(l.Context(), object.NewRef(kind, namespace, name))
+	o, err := l.inside().Get(l.Context(), object.NewRef(kind, namespace, name))
 	require.True(l, err == nil || object.IsAbsent(err), "%v", err)
 	return o
 }
 
 func (l *life) checkKey() {
+	var key string
 	if secret := l.find(gvr.Secret, "shop", "key"); secret != nil {
-		if l.key == "" {
-			l.key = fmt.Sprint(secret.Object["data"])
-		}
-		assert.Equal(l, l.key, fmt.Sprint(secret.Object["data"]), "the secret was generated again")
+		key = fmt.Sprint(secret.Object["data"])
 	}
+	l.key = cmp.Or(l.key, key)
+	assert.Equal(l, l.key, key, "the secret was lost or generated again")
 }
 
 func (l *life) migrated() bool {
@@ -171,71 +222,13 @@ func (l *life) migrated() bool {
 }
 
 func (l *life) plantCanary() {
-	l.create(map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": "default", "name": "canary"}})
+	require.NoError(l, l.create(l.inside(), map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": "default", "name": "canary"}}))
 }
 
-func (l *life) create(manifest map[string]any) {
+func (l *life) create(client *object.Client, manifest map[string]any) error {
 	o := &unstructured.Unstructured{Object: manifest}
-	require.NoError(l, l.inside.Do(l.Context(), object.RefOf(o), func(ctx context.Context, r dynamic.ResourceInterface) error {
+	return client.Do(l.Context(), object.RefOf(o), func(ctx context.Context, r dynamic.ResourceInterface) error {
 		_, err := r.Create(ctx, o, metav1.CreateOptions{})
 		return err
-	}))
-}
-
-// everything returns each namespaced object that the server keeps, of the namespaces given.
-func (l *life) everything(client *object.Client, namespaces ...string) (all []*unstructured.Unstructured) {
-	groups, _ := client.Discovery().ServerPreferredNamespacedResources() // One fault is an API that fails discovery.
-	for _, group := range groups {
-		for _, resource := range group.APIResources {
-			if !slices.Contains(resource.Verbs, "watch") || resource.Kind == "Event" || strings.Contains(group.GroupVersion, ".example.com/") {
-				continue
-			}
-			found, err := client.List(l.Context(), schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind), "", "")
-			require.NoError(l, err)
-			all = append(all, slices.DeleteFunc(found, func(o *unstructured.Unstructured) bool {
-				stock := o.GetName() == "default" || o.GetName() == "kube-root-ca.crt"
-				return stock || !slices.Contains(namespaces, o.GetNamespace())
-			})...)
-		}
-	}
-	return all
-}
-
-// adminState lists the kinds of the cluster's objects, since some of their names are random.
-func (l *life) adminState() (state []string) {
-	for _, o := range l.everything(l.onAdmin, l.namespace, v1.SystemNamespace) {
-		if o.GetNamespace() == l.namespace || strings.Contains(o.GetName(), l.namespace) {
-			state = append(state, "admin: "+o.GetKind())
-		}
-		if o.GetKind() == v1.WorkloadClusterKind && o.GetNamespace() == l.namespace {
-			var record v1.WorkloadCluster
-			require.NoError(l, object.Into(o, &record))
-			state = append(state, fmt.Sprintf("ready %t at %s, %v", record.IsReady(), record.Status.Running.Platform, record.Finalizers))
-		}
-	}
-	slices.Sort(state)
-	return state
-}
-
-// workloadState lists what the platform made. Helm's history may be longer after a fault, so only its outcome counts.
-func (l *life) workloadState() (state []string) {
-	for _, o := range l.everything(l.inside, "shop", "network", v1.SystemNamespace) {
-		line := object.RefOf(o).String()
-		switch labels := o.GetLabels(); {
-		case len(o.GetOwnerReferences()) > 0, labels["owner"] == "helm" && !strings.HasPrefix(labels["status"], "pending") && labels["status"] != "deployed":
-			continue
-		case labels["owner"] == "helm":
-			line = "release " + labels["name"] + " is " + labels["status"]
-		case o.GetKind() == "ConfigMap" && o.GetNamespace() == "shop":
-			line += fmt.Sprint(o.Object["data"])
-		case o.GetName() == "slipway-inventory":
-			var inventory struct{ Steps, Secrets json.RawMessage }
-			text, _, _ := unstructured.NestedString(o.Object, "data", "state.json")
-			require.NoError(l, json.Unmarshal([]byte(text), &inventory))
-			line += string(inventory.Steps) + string(inventory.Secrets)
-		}
-		state = append(state, line)
-	}
-	slices.Sort(state)
-	return state
+	})
 }

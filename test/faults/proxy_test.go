@@ -3,6 +3,7 @@ package faults
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -12,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,6 +30,8 @@ type fault func(w http.ResponseWriter, r *http.Request, server http.Handler)
 // as it passes, so that Slipway comes back to the proxy for that cluster too.
 type proxy struct {
 	admin, workload *httptest.Server
+	// unanswered counts the requests that found their API server down.
+	unanswered atomic.Int32
 
 	mu       sync.Mutex
 	fault    fault
@@ -34,12 +39,14 @@ type proxy struct {
 	upstream http.Handler
 }
 
-func newProxy(t *testing.T, admin *rest.Config) *proxy {
+// newProxy calls see with each request that is about to reach the admin cluster.
+func newProxy(t *testing.T, admin *rest.Config, see func(*http.Request)) *proxy {
 	p := &proxy{}
-	toAdmin, err := forwardTo(admin)
+	toAdmin, err := p.forwardTo(admin)
 	require.NoError(t, err)
 	toAdmin.ModifyResponse = p.redirectKubeconfig
-	p.admin = p.serve(t, func() http.Handler { return toAdmin })
+	seen := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { see(r); toAdmin.ServeHTTP(w, r) })
+	p.admin = p.serve(t, func() http.Handler { return seen })
 	p.workload = p.serve(t, func() http.Handler { return p.upstream })
 	return p
 }
@@ -65,6 +72,11 @@ func (p *proxy) inject(f fault) {
 	p.fault = f
 }
 
+// toWorkload reports whether a request is for the workload cluster.
+func (p *proxy) toWorkload(r *http.Request) bool {
+	return r.Host == p.workload.Listener.Addr().String()
+}
+
 // clusterConfig returns the real way to the workload cluster, or nil if Slipway has not yet asked for it.
 func (p *proxy) clusterConfig() *rest.Config {
 	p.mu.Lock()
@@ -72,7 +84,7 @@ func (p *proxy) clusterConfig() *rest.Config {
 	return p.cluster
 }
 
-func forwardTo(cfg *rest.Config) (*httputil.ReverseProxy, error) {
+func (p *proxy) forwardTo(cfg *rest.Config) (*httputil.ReverseProxy, error) {
 	target, err := url.Parse(cfg.Host)
 	if err != nil {
 		return nil, err
@@ -82,7 +94,12 @@ func forwardTo(cfg *rest.Config) (*httputil.ReverseProxy, error) {
 		Transport:     transport,
 		FlushInterval: -1,
 		ErrorLog:      log.New(io.Discard, "", 0),
-		ErrorHandler:  func(http.ResponseWriter, *http.Request, error) { hangUp() },
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
+			if errors.Is(err, syscall.ECONNREFUSED) {
+				p.unanswered.Add(1)
+			}
+			hangUp()
+		},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			r.Out.Header.Del("Accept-Encoding")
@@ -103,7 +120,7 @@ func (p *proxy) redirectKubeconfig(resp *http.Response) error {
 	if err != nil {
 		return err
 	}
-	upstream, err := forwardTo(cluster)
+	upstream, err := p.forwardTo(cluster)
 	if err != nil {
 		return err
 	}
@@ -126,7 +143,8 @@ func kubeconfigFor(server *httptest.Server) []byte {
 // hangUp drops the connection with no answer.
 func hangUp() { panic(http.ErrAbortHandler) }
 
-// isWrite leaves out the Lease, whose renewals come by the clock.
+// isWrite leaves out dry runs, and the Lease's renewals, which come by the clock.
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.Contains(r.URL.Path, "/leases")
+	renewal := r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/")
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !renewal
 }
