@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -31,6 +32,8 @@ type bench struct {
 	namespace string
 	// published counts the platform's versions.
 	published int
+	// settled is when the simulated fleet was installed.
+	settled time.Time
 
 	results map[string]float64
 	// unread collects failures to take a reading, so that measuring code stays plain. save reports them.
@@ -103,7 +106,7 @@ func (b *bench) save() error {
 	return errors.Join(b.unread, os.WriteFile(b.out, append(data, '\n'), 0o600))
 }
 
-// note keeps the first failure to take a reading. Nothing is recorded after it.
+// note keeps the first failure to take a reading. Nothing more is recorded in that phase.
 func (b *bench) note(err error) {
 	if err != nil && b.unread == nil {
 		b.unread = err

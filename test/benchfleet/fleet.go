@@ -99,6 +99,7 @@ func (b *bench) settle(ctx context.Context) error {
 		b.record(fmt.Sprint("rss_mib_", to), b.memory(o, "VmRSS"))
 		from = to
 	}
+	b.settled = time.Now()
 	b.record("install_peak_rss_mib", b.memory(o, "VmHWM"))
 	if b.pause {
 		log.Print("settled; press Enter to go on")
@@ -107,19 +108,29 @@ func (b *bench) settle(ctx context.Context) error {
 	return err
 }
 
+// rest waits out the time after a run in which a cluster gets no repair, and in which it gets its first probe.
+func (b *bench) rest(ctx context.Context) error {
+	return sleep(ctx, time.Until(b.settled.Add(b.restTime)))
+}
+
+// idle watches the operator probe and repair. The repairs' cycle shows that they came at their steady rate: it is 14
+// minutes by default.
 func (b *bench) idle(ctx context.Context) error {
-	o := b.operators[0]
+	if err := b.rest(ctx); err != nil {
+		return err
+	}
+	b.saveProfile(ctx, "idle", fmt.Sprint("profile?seconds=", max(1, int(b.options.idle.Seconds())-1)))
 	used, err := b.measure(ctx, "idle", func() error { return sleep(ctx, b.options.idle) })
 	if err != nil {
 		return err
 	}
 	b.record(fmt.Sprint("idle_cores_", b.large), used["operator_cpu_s"]/used["s"])
-	b.record("idle_rss_mib", b.memory(o, "VmRSS"))
-	heap, err := o.liveHeap(ctx)
-	b.note(err)
-	b.record("idle_heap_mib", heap)
-	b.saveProfile(ctx, "idle-heap", "heap")
-	return nil
+	b.record("idle_admin_requests_per_s", used["admin_requests"]/used["s"])
+	if used["runs"] > 0 {
+		b.record("idle_repair_cycle_min", float64(b.large)/used["runs"]*used["s"]/60)
+	}
+	b.record("idle_rss_mib", b.memory(b.operators[0], "VmRSS"))
+	return b.wroteNothing("idle")
 }
 
 func (b *bench) restart(ctx context.Context) error {

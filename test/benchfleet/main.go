@@ -19,9 +19,11 @@ import (
 
 type options struct {
 	real, small, large int
+	secrets            int
 	phases             []string
-	idle               time.Duration
+	idle, restTime     time.Duration
 	out, profiles      string
+	operatorFlags      string
 	pause              bool
 }
 
@@ -35,11 +37,13 @@ func phases() []phase {
 	return []phase{
 		{"real", (*bench).realFleet},
 		{"settle", (*bench).settle},
+		// These three need a fleet at rest, so they come before the rollouts.
 		{"idle", (*bench).idle},
+		{"hang", (*bench).hang},
+		{"secrets", (*bench).unrelatedSecrets},
 		{"rollout-small", func(b *bench, ctx context.Context) error { return b.timeRollout(ctx, "rollout", b.small) }},
 		{"rollout-large", func(b *bench, ctx context.Context) error { return b.timeRollout(ctx, "rollout", b.large) }},
 		{"restart", (*bench).restart},
-		{"hang", (*bench).hang},
 		{"shards", (*bench).shards},
 	}
 }
@@ -65,9 +69,12 @@ func parseOptions() (o options, err error) {
 	flag.IntVar(&o.real, "real", 20, "the number of real workload clusters")
 	flag.IntVar(&o.small, "small", 100, "the first number of simulated clusters, and the size of the small rollout")
 	flag.IntVar(&o.large, "large", 1000, "the final number of simulated clusters")
-	flag.DurationVar(&o.idle, "idle", time.Minute, "how long to watch the idle operator")
+	flag.IntVar(&o.secrets, "secrets", 10000, "the number of unrelated Secrets")
+	flag.DurationVar(&o.restTime, "rest", time.Minute, "how long after the install probes and repairs reach their steady rates")
+	flag.DurationVar(&o.idle, "idle", 90*time.Second, "how long to watch the idle operator")
 	flag.StringVar(&o.out, "out", "bin/bench-fleet.json", "the file of results, written after each phase")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the operator's logs, and its CPU and heap profiles")
+	flag.StringVar(&o.operatorFlags, "operator-flags", "", "more flags for the operator, with spaces between them")
 	flag.BoolVar(&o.pause, "pause", false, "wait for a line on standard input once the simulated fleet has settled")
 	chosen := flag.String("phases", strings.Join(names, ","), "the phases to run, which keep this order; those after settle imply it")
 	flag.Parse()
@@ -80,8 +87,8 @@ func parseOptions() (o options, err error) {
 	if slices.ContainsFunc(o.phases, func(name string) bool { return name != "real" }) {
 		o.phases = append(o.phases, "settle")
 	}
-	if flag.NArg() > 0 || o.real < 1 || o.small < 10 || o.large <= o.small || o.idle <= 0 {
-		return o, errors.New("give only flags, with -real at least 1, -small at least 10, -large above -small, and -idle above 0")
+	if flag.NArg() > 0 || o.real < 1 || o.small < 10 || o.large <= o.small || o.idle <= 0 || o.secrets < 1 {
+		return o, errors.New("give only flags, with -real and -secrets at least 1, -small at least 10, -large above -small, and -idle above 0")
 	}
 	return o, nil
 }
@@ -92,7 +99,9 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer b.close()
+	began := time.Now()
 	b.record("cores", float64(runtime.NumCPU()))
+	var failures []error
 	for _, p := range phases() {
 		if !slices.Contains(o.phases, p.name) {
 			continue
@@ -100,9 +109,17 @@ func run(ctx context.Context, o options) error {
 		log.Printf("phase %s", p.name)
 		err := p.run(b, ctx)
 		b.record("load_after_"+strings.ReplaceAll(p.name, "-", "_"), b.procNumber("loadavg", 0))
-		if err := errors.Join(err, b.save()); err != nil {
-			return fmt.Errorf("phase %s: %w", p.name, err)
+		b.record("total_s", time.Since(began).Seconds())
+		if err = errors.Join(err, b.save()); err == nil {
+			continue
+		}
+		// The later phases need only a settled fleet, and are too costly to lose.
+		failures, b.unread = append(failures, fmt.Errorf("phase %s: %w", p.name, err)), nil
+		log.Print(failures[len(failures)-1])
+		if ctx.Err() != nil || p.name == "settle" || (p.name != "real" && len(b.operators) == 0) {
+			break
 		}
 	}
-	return nil
+	b.judge()
+	return errors.Join(failures...)
 }

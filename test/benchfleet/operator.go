@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -17,7 +18,7 @@ import (
 )
 
 // patience bounds every wait.
-const patience = 30 * time.Minute
+const patience = 10 * time.Minute
 
 // operator is a process of the real binary, with its default settings.
 type operator struct {
@@ -42,7 +43,7 @@ func (b *bench) startOperator(ctx context.Context, shard string) (*operator, err
 	}
 	defer func() { _ = logs.Close() }()
 	o.cmd = b.command(ctx, "slipway", "operator", "--shard", shard, "--metrics-address", o.metrics, "--profile-address", o.profile)
-	o.cmd.Stderr = logs
+	o.cmd.Args, o.cmd.Stderr = append(o.cmd.Args, strings.Fields(b.operatorFlags)...), logs
 	if err := o.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -107,6 +108,23 @@ func (o *operator) liveHeap(ctx context.Context) (float64, error) {
 	}
 	bytes, err := o.metric(ctx, "go_gc_heap_live_bytes")
 	return bytes / (1 << 20), err
+}
+
+// recordHeap records the first operator's live heap and goroutines. Each is the least of ten readings, a second
+// apart: a repair may be under way at any one, and what it used stays live until Go discards its stopped timers.
+func (b *bench) recordHeap(ctx context.Context, name string) {
+	o, heap, goroutines := b.operators[0], math.Inf(1), math.Inf(1)
+	for range 10 {
+		b.note(sleep(ctx, time.Second))
+		mib, err := o.liveHeap(ctx)
+		b.note(err)
+		count, err := o.metric(ctx, "go_goroutines")
+		b.note(err)
+		heap, goroutines = min(heap, mib), min(goroutines, count)
+	}
+	b.record(name+"_heap_mib", heap)
+	b.record(name+"_goroutines", goroutines)
+	b.saveProfile(ctx, name+"-heap", "heap")
 }
 
 func (o *operator) pprof(ctx context.Context, what string) ([]byte, error) {

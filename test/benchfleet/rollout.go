@@ -70,7 +70,8 @@ func succeeded(clusters int) object.Check {
 		switch status := rollout.Status; {
 		case status.Phase == v1.RolloutSucceeded && int(status.Counts.Done) == clusters:
 			return true, "", nil
-		case status.Phase == "", status.Phase == v1.RolloutPending, status.Phase == v1.RolloutProgressing, status.Phase == v1.RolloutSoaking:
+		case !status.Phase.Finished() && status.Phase != v1.RolloutBlocked,
+			status.Phase == v1.RolloutSucceeded && status.Counts.Skipped == 0: // A cluster that was deferred is catching up.
 			return false, status.Message, nil
 		default:
 			return false, "", fmt.Errorf("the rollout is %s with %d of %d done: %s", status.Phase, status.Counts.Done, clusters, status.Message)

@@ -29,7 +29,10 @@ func (b *bench) usage(ctx context.Context) usage {
 	for _, o := range b.operators {
 		requests, err := o.metric(ctx, "rest_client_requests_total", fmt.Sprintf("host=%q", admin.Host))
 		b.note(err)
+		runs, err := o.metric(ctx, "slipway_runs_total")
+		b.note(err)
 		u["admin_requests"] += requests
+		u["runs"] += runs
 		u["operator_cpu_s"] += b.cpu(o.cmd)
 	}
 	if b.simulator != nil {
@@ -48,7 +51,7 @@ func (b *bench) measure(ctx context.Context, name string, work func() error) (us
 		return nil, err
 	}
 	used := b.usage(ctx)
-	for _, key := range []string{"s", "operator_cpu_s", "simulator_cpu_s", "machine_cpu_s", "admin_requests", "requests", "writes"} {
+	for _, key := range []string{"s", "operator_cpu_s", "simulator_cpu_s", "machine_cpu_s", "runs", "admin_requests", "requests", "writes"} {
 		if _, read := used[key]; read {
 			used[key] -= before[key]
 			b.record(name+"_"+key, used[key])

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"math"
+)
+
+// The clusters beside those that hang may be so much slower, and a heap so much larger, before that is more than noise.
+const slowerBy, heapMarginMiB = 1.5, 5
+
+// judge prints each target whose figures were measured. The targets are meant for the default sizes.
+func (b *bench) judge() {
+	of := func(key ...any) float64 {
+		if value, ok := b.results[fmt.Sprint(key...)]; ok {
+			return value
+		}
+		return math.NaN()
+	}
+	fmt.Printf("\nTargets, on %d simulated clusters:\n", b.large)
+	for _, target := range []struct {
+		what         string
+		figure, most float64
+	}{
+		{"Resident memory after the install, MiB", of("rss_mib_", b.large), 512},
+		{"Resident memory when idle, MiB", of("idle_rss_mib"), 512},
+		{"Cores when idle, with probes and repairs", of("idle_cores_", b.large), 0.099},
+		{fmt.Sprintf("Rollout to %d, s", b.small), of("rollout_", b.small, "_s"), 30},
+		{"Rollout to all, times that", of("rollout_", b.large, "_s") / of("rollout_", b.small, "_s"), 12},
+		{"Writes to workload clusters in a restart", of("restart_writes"), 0},
+		{"Writes to workload clusters as two shards start", of("shards_writes"), 0},
+		{"A change beside clusters that hang, times alone", of("hang_some_s") / of("hang_none_s"), slowerBy},
+		{"Heap gained while they hang, MiB", max(of("hang_midway_heap_mib"), of("hang_end_heap_mib")) - of("hang_before_heap_mib"), heapMarginMiB},
+		{fmt.Sprintf("Heap gained from %d unrelated Secrets, MiB", b.secrets), of("secrets_after_heap_mib") - of("secrets_before_heap_mib"), heapMarginMiB},
+	} {
+		verdict := "met"
+		if target.figure > target.most {
+			verdict = "MISSED"
+		}
+		if !math.IsNaN(target.figure) {
+			fmt.Printf("%-50s %9.3f  at most %-6v %s\n", target.what, target.figure, target.most, verdict)
+		}
+	}
+}
