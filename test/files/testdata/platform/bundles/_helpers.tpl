@@ -1,0 +1,4 @@
+{{- define "banner" -}}
+{{ .Values.greeting }}
+from {{ .Cluster.Name }}
+{{- end }}

@@ -1,0 +1,2 @@
+banner: ""
+owner: nobody

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings, namespace: shop, labels: {team: shop}}
+data:
+  region: north
+  note: |
+    Grüße
