@@ -1,4 +1,4 @@
-# One set of build flags everywhere, so that both modules and their tests share Go's build cache.
+# One set of build flags everywhere, so that the modules and their tests share Go's build cache.
 export CGO_ENABLED := 0
 
 SHELL := bash
@@ -8,6 +8,10 @@ SHELL := bash
 BIN := $(CURDIR)/bin
 CONTROLLER_GEN ?= $(BIN)/controller-gen
 
+VERSION ?= $(shell sed -n 's/^var version = "\(.*\)"$$/\1/p' internal/cli/version.go)
+COMMIT := $(shell [ -e .git ] && git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
+STAMP := -X slipway.dev/slipway/internal/cli.version=$(VERSION) -X slipway.dev/slipway/internal/cli.commit=$(COMMIT)
+
 include $(wildcard mk/*.mk)
 
 .PHONY: help build generate generate-api lint test demo
@@ -16,7 +20,7 @@ help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-18s %s\n", $$1, $$2}'
 
 build: ## Build bin/slipway, a static binary
-	go build -o $(BIN)/slipway .
+	go build -ldflags '$(STAMP)' -o bin/slipway .
 
 demo: ## Make a cluster on the sandbox, and leave both running
 	@echo "Building Slipway and its sandbox: about 5 minutes on 2 cores the first time, seconds after that."
@@ -24,12 +28,13 @@ demo: ## Make a cluster on the sandbox, and leave both running
 	@examples/demo/run.sh
 
 test: build sandbox ## Run the Go tests on a private sandbox
-	@hack/with-sandbox.sh go test -count=1 -timeout 40m -parallel 3 ./...
+	@hack/with-sandbox.sh sh -c 'go test -count=1 -timeout 40m -parallel 3 ./... && go -C examples/go test -count=1 ./...'
 	@cd sandbox && PATH="$(BIN):$$PATH" go test -count=1 -timeout 20m ./...
 
-lint: ## Run the linters on both modules, and check that generated files are current
+lint: ## Run the linters on each module, and check that generated files are current
 	golangci-lint run
 	cd sandbox && golangci-lint run
+	cd examples/go && golangci-lint run
 	@hack/check-generated.sh
 
 generate: $(sort generate-api $(shell grep -hoE '^generate-[a-z]+' /dev/null $(wildcard mk/*.mk))) ## Write all generated files

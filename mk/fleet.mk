@@ -5,7 +5,7 @@ IMAGE_ROOTS ?=
 .PHONY: image demo-fleet
 
 image: ## Build the operator's image into bin/slipway-image.tar, with no Docker daemon
-	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '-s -w' -o $(BIN)/image/slipway .
+	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '-s -w $(STAMP)' -o $(BIN)/image/slipway .
 	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
 
 demo-fleet: build sandbox ## Roll a good and a broken version out to six sandbox clusters

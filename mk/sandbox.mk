@@ -2,13 +2,18 @@ SANDBOX_UPSTREAM := sandbox/internal/capi/upstream
 # Only its CRD is used, so no go.mod requires it.
 CLUSTER_INVENTORY := sigs.k8s.io/cluster-inventory-api@v0.1.3
 
+# Builds the sandbox's programs into the folder $(1), with the settings $(2) and the flags $(3).
+define build-sandbox
+$(2) go -C sandbox build $(3) -o ../$(1)/slipway-sandbox .
+$(2) go -C sandbox build $(3) -o ../$(1)/capi-core sigs.k8s.io/cluster-api/core
+$(2) go -C sandbox build $(3) -o ../$(1)/capi-bootstrap sigs.k8s.io/cluster-api/bootstrap/kubeadm
+$(2) go -C sandbox build $(3) -o ../$(1)/capi-control-plane sigs.k8s.io/cluster-api/controlplane/kubeadm
+endef
+
 .PHONY: sandbox sandbox-manifests generate-sandbox test-flux
 
 sandbox: sandbox-manifests ## Build bin/slipway-sandbox and Cluster API's three managers
-	go -C sandbox build -o ../bin/slipway-sandbox .
-	go -C sandbox build -o ../bin/capi-core sigs.k8s.io/cluster-api/core
-	go -C sandbox build -o ../bin/capi-bootstrap sigs.k8s.io/cluster-api/bootstrap/kubeadm
-	go -C sandbox build -o ../bin/capi-control-plane sigs.k8s.io/cluster-api/controlplane/kubeadm
+	$(call build-sandbox,bin)
 
 sandbox-manifests:
 	@set -e; \
