@@ -1,4 +1,4 @@
-// Package docs_test checks the README and the manual.
+// Package docs_test checks the README, the manual and the examples.
 package docs_test
 
 import (
@@ -20,7 +20,7 @@ import (
 var (
 	fenced     = regexp.MustCompile("(?ms)^[ \t]*```.*?^[ \t]*```")
 	inlineCode = regexp.MustCompile("`[^`\n]*`")
-	link       = regexp.MustCompile(`(?m)\]\(([^)\s]+)|^\[[^\]]+\]:\s+(\S+)|(?:src|href)="([^"]+)"`)
+	link       = regexp.MustCompile(`(?m)\]\(([^)\s]+)|^\[[^\]]+\]:\s+(\S+)|(?:src|srcset|href)="([^"]+)"`)
 	heading    = regexp.MustCompile(`(?m)^#+ +(.+?) *$`)
 	notInSlug  = regexp.MustCompile(`[^\pL\pN _-]`)
 )
@@ -61,26 +61,22 @@ func brokenLinks(t *testing.T, repo fs.FS, page string) (broken []string) {
 	return broken
 }
 
+// pages lists every Markdown file in the repository.
+func pages(t *testing.T) []string {
+	return slices.DeleteFunc(filesUnder(t, "."), func(file string) bool { return path.Ext(file) != ".md" })
+}
+
 func TestEveryRelativeLinkLeadsSomewhere(t *testing.T) {
-	repo := os.DirFS("../..")
-	pages, err := fs.Glob(repo, "*.md")
-	require.NoError(t, err)
-	require.NoError(t, fs.WalkDir(repo, "docs", func(name string, _ fs.DirEntry, err error) error {
-		if path.Ext(name) == ".md" {
-			pages = append(pages, name)
-		}
-		return err
-	}))
-	require.NotEmpty(t, pages)
-	for _, page := range pages {
-		assert.Empty(t, brokenLinks(t, repo, page), page)
+	require.Contains(t, pages(t), "README.md")
+	for _, page := range pages(t) {
+		assert.Empty(t, brokenLinks(t, os.DirFS(root), page), page)
 	}
 }
 
 func TestBrokenLinksAreFound(t *testing.T) {
 	repo := fstest.MapFS{
-		"docs/a.md": {Data: []byte("[ok](../b.md#the-x-flag) [no](b.md) [no](../b.md#gone) [web](https://example.com) `[code](c.md)`\n<img src=\"d.png\">")},
+		"docs/a.md": {Data: []byte("[ok](../b.md#the-x-flag) [no](b.md) [no](../b.md#gone) [web](https://example.com) `[code](c.md)`\n<img src=\"d.png\"> ![picture](e.svg) [no](#gone) [ok](#here)\n# Here\n")},
 		"b.md":      {Data: []byte("## The `x` flag\n```\n# gone\n```\n")},
 	}
-	assert.Equal(t, []string{"b.md", "../b.md#gone", "d.png"}, brokenLinks(t, repo, "docs/a.md"))
+	assert.Equal(t, []string{"b.md", "../b.md#gone", "d.png", "e.svg", "#gone"}, brokenLinks(t, repo, "docs/a.md"))
 }
