@@ -103,11 +103,14 @@ func (r *request) finish(record *v1.WorkloadCluster) *v1.WorkloadCluster {
 }
 
 // editable returns the part of a stored record that the driver may apply. Rollouts and holds have their own managers.
+// The UID and the generation keep an Update from undoing what someone writes meanwhile, such as Protect.
 func editable(stored *v1.WorkloadCluster) *v1.WorkloadCluster {
 	record := &v1.WorkloadCluster{
-		TypeMeta:   stored.TypeMeta,
-		ObjectMeta: metav1.ObjectMeta{Namespace: stored.Namespace, Name: stored.Name, Labels: maps.Clone(stored.Labels)},
-		Spec:       *stored.Spec.DeepCopy(),
+		TypeMeta: stored.TypeMeta,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID, Generation: stored.Generation, Labels: maps.Clone(stored.Labels),
+		},
+		Spec: *stored.Spec.DeepCopy(),
 	}
 	record.Spec.Assigned, record.Spec.Holds = nil, nil
 	record.Annotations = maps.Clone(stored.Annotations)

@@ -22,6 +22,7 @@ func TestAnEditChangesOnlyTheOptionsThatDiffer(t *testing.T) {
 	stored.Labels = map[string]string{"ring": "late", "owner": "someone else"}
 	stored.Spec.Assigned = &v1.Assignment{Rollout: "team/up"}
 	stored.Spec.Holds = []v1.Hold{{Step: "app"}}
+	stored.UID, stored.Generation = "uid", 7
 
 	options["nodePools"] = `[{"name": "general", "replicas": 5}]`
 	options["variables"] = "A:   b"
@@ -37,6 +38,7 @@ func TestAnEditChangesOnlyTheOptionsThatDiffer(t *testing.T) {
 	assert.Equal(t, map[string]string{"ring": "late"}, record.Labels)
 	assert.Nil(t, record.Spec.Assigned, "applying it would take it from the rollout")
 	assert.Nil(t, record.Spec.Holds)
+	assert.Equal(t, []any{stored.UID, stored.Generation}, []any{record.UID, record.Generation}, "Update would undo a later edit")
 }
 
 func TestTakingBackAnEditIsAChange(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
 	"slipway.dev/slipway/pkg/driver"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // Rancher sets no deadline, and does nothing else with a cluster during a call, so every call has one of its own.
@@ -47,7 +48,11 @@ func (a *adapter) Update(ctx context.Context, info *types.ClusterInfo, given *ty
 
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	record, err := s.store(ctx, r)
+	var record *v1.WorkloadCluster
+	err = object.OnConflict(func() (err error) {
+		record, err = s.store(ctx, r)
+		return err
+	})
 	if err == nil {
 		s.metadata.Namespace, s.metadata.Name = record.Namespace, record.Name
 	}
@@ -90,7 +95,14 @@ func (s *session) storeFirst(ctx context.Context, r *request) (*v1.WorkloadClust
 		return nil, err
 	}
 	_, err := s.Create(ctx, record, driver.RunOptions{NoWait: true})
+	if apierrors.IsAlreadyExists(err) {
+		return nil, nameTaken(keyOf(record))
+	}
 	return record, err
+}
+
+func nameTaken(key driver.Key) error {
+	return problem.Field(nameOption, "the record %s belongs to another cluster; choose another name", key)
 }
 
 // makeWay refuses a name that is taken, unless by a deleted Rancher cluster whose removal nobody has finished.
@@ -102,7 +114,7 @@ func (s *session) makeWay(ctx context.Context, key driver.Key) error {
 	case err != nil:
 		return err
 	case other.DeletionTimestamp == nil || other.Annotations[v1.RancherAnnotation] == "":
-		return problem.Field(nameOption, "the record %s belongs to another cluster; choose another name", key)
+		return nameTaken(key)
 	}
 	if _, err := s.Converge(ctx, key, driver.RunOptions{CleanupTimeout: cleanupTimeout}); err != nil {
 		return fmt.Errorf("an earlier cluster %s is still being removed: %w", key, err)

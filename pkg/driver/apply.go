@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/lifecycle"
 	"slipway.dev/slipway/internal/problem"
@@ -16,42 +14,29 @@ import (
 // Sources are published once the checks have passed. The record comes back with its status, also beside an error
 // from the work.
 func (d *Driver) Apply(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
-	proposal, err := d.propose(ctx, record)
-	if err != nil {
-		return nil, err
-	}
-	return d.carryOut(ctx, proposal, sources, options)
+	return d.apply(ctx, record, nil, sources, options)
 }
 
 // Create is Apply for a record that must not exist yet. If it does, the error satisfies apierrors.IsAlreadyExists.
 func (d *Driver) Create(ctx context.Context, record *v1.WorkloadCluster, options RunOptions) (*v1.WorkloadCluster, error) {
-	proposal, err := d.propose(ctx, record)
-	if err != nil {
-		return nil, err
-	}
-	if proposal.live != nil {
-		return nil, apierrors.NewAlreadyExists(records, record.Name)
-	}
-	return d.carryOut(ctx, proposal, Sources{}, options)
+	return d.apply(ctx, record, absent, Sources{}, options)
 }
 
 // Update is Apply for a record that must exist. If it does not, the error satisfies apierrors.IsNotFound.
+// It overwrites no edit of the spec that was made since the record was read or, for a record with no UID, since the call
+// began: the error then satisfies apierrors.IsConflict.
 func (d *Driver) Update(ctx context.Context, record *v1.WorkloadCluster, options RunOptions) (*v1.WorkloadCluster, error) {
-	proposal, err := d.propose(ctx, record)
+	return d.apply(ctx, record, uneditedSince(record), Sources{}, options)
+}
+
+func (d *Driver) apply(ctx context.Context, record *v1.WorkloadCluster, admit precondition, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
+	p, err := d.propose(ctx, record, admit)
 	if err != nil {
 		return nil, err
 	}
-	if proposal.live == nil {
-		return nil, apierrors.NewNotFound(records, record.Name)
-	}
-	return d.carryOut(ctx, proposal, Sources{}, options)
-}
-
-func (d *Driver) carryOut(ctx context.Context, p *proposal, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
 	run := options.forEngine()
 	// The run checks again under the Lease, which is enough when there is nothing to store first.
 	if p.changes() || sources != (Sources{}) {
-		var err error
 		run.Checked, err = d.engine.Check(ctx, p.record, lifecycle.Sources(sources), run)
 		if err := errors.Join(d.checkSources(ctx, sources), err); err != nil {
 			return nil, err
@@ -66,7 +51,7 @@ func (d *Driver) carryOut(ctx context.Context, p *proposal, sources Sources, opt
 		}
 	}
 	key := Key{Namespace: p.record.Namespace, Name: p.record.Name}
-	record, err := d.engine.Converge(ctx, key, run)
+	record, err = d.engine.Converge(ctx, key, run)
 	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
 		return record, fmt.Errorf("someone deleted %s while it was being applied", lifecycle.RecordRef(key))
 	}

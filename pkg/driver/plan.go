@@ -52,7 +52,7 @@ func (p *Plan) Changed() bool {
 
 // Plan says what Apply would change, and makes all of Apply's checks. It writes nothing.
 func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
-	proposal, err := d.propose(ctx, record)
+	proposal, err := d.propose(ctx, record, nil)
 	if err != nil {
 		return nil, err
 	}

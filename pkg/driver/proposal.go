@@ -27,11 +27,17 @@ type proposal struct {
 	diff   string
 	// emptied says that the manifest empties a map within the values; see commit.
 	emptied bool
+	// exclusive says that it must not be stored over anything but live.
+	exclusive bool
 }
 
 func (p *proposal) changes() bool { return p.diff != "" }
 
-func (d *Driver) propose(ctx context.Context, record *v1.WorkloadCluster) (*proposal, error) {
+// A precondition refuses what is stored, which is nil for no record.
+type precondition func(live *unstructured.Unstructured) error
+
+// propose takes a nil precondition for a record that may replace any.
+func (d *Driver) propose(ctx context.Context, record *v1.WorkloadCluster, admit precondition) (*proposal, error) {
 	if record.Name == "" || record.Namespace == "" {
 		return nil, problem.Field("metadata", "a record needs a name and a namespace")
 	}
@@ -43,12 +49,22 @@ func (d *Driver) propose(ctx context.Context, record *v1.WorkloadCluster) (*prop
 		return nil, err
 	}
 	dropEmptyParts(manifest.Object)
-	p := &proposal{manifest: manifest, record: &v1.WorkloadCluster{}}
+	return d.try(ctx, manifest, admit)
+}
+
+// try has the server merge a manifest with what it has, in a dry run.
+func (d *Driver) try(ctx context.Context, manifest *unstructured.Unstructured, admit precondition) (p *proposal, err error) {
+	p = &proposal{manifest: manifest, record: &v1.WorkloadCluster{}, exclusive: admit != nil}
 	if p.live, err = d.admin.Get(ctx, object.RefOf(manifest)); err != nil && !object.IsAbsent(err) {
 		return nil, err
 	}
 	if p.live != nil && p.live.GetDeletionTimestamp() != nil {
-		return nil, fmt.Errorf(`%s is being deleted; run "slipway delete %s" to finish that, then apply again`, object.RefOf(manifest), record.Name)
+		return nil, fmt.Errorf(`%s is being deleted; run "slipway delete %s" to finish that, then apply again`, object.RefOf(manifest), manifest.GetName())
+	}
+	if p.exclusive {
+		if err := admit(p.live); err != nil {
+			return nil, err
+		}
 	}
 	merged, err := d.store(ctx, manifest, true)
 	if err != nil {
@@ -69,19 +85,6 @@ func authored(record *v1.WorkloadCluster) *v1.WorkloadCluster {
 	delete(out.Annotations, v1.IDAnnotation)
 	out.Spec.Assigned, out.Spec.Holds = nil, nil
 	return out
-}
-
-// commit stores a proposal. A map that it empties is taken out first, and then put back empty.
-func (d *Driver) commit(ctx context.Context, p *proposal) error {
-	if p.emptied {
-		first := p.manifest.DeepCopy()
-		dropEmptyMaps(first.Object)
-		if _, err := d.store(ctx, first, false); err != nil {
-			return err
-		}
-	}
-	_, err := d.store(ctx, p.manifest, false)
-	return err
 }
 
 func (d *Driver) store(ctx context.Context, manifest *unstructured.Unstructured, dryRun bool) (stored *unstructured.Unstructured, err error) {

@@ -25,7 +25,7 @@ func TestEmptyingAMapLeavesNoNull(t *testing.T) {
 		require.NoError(t, yaml.UnmarshalStrict([]byte(`{metadata: {name: a, namespace: `+namespace+`}, spec: {suspend: true, deletionPolicy: Orphan,
 			template: {name: a, version: 1.0.0}, kubernetesVersion: v1.34.3, controlPlane: `+controlPlane+`, platform: {name: a, version: 1.0.0, `+platform+`}}}`), record))
 		given := record.DeepCopy()
-		p, err := d.propose(t.Context(), record)
+		p, err := d.propose(t.Context(), record, nil)
 		require.NoError(t, err, platform)
 		assert.Equal(t, given, record, "the caller's record changed")
 		require.NoError(t, d.commit(t.Context(), p))
