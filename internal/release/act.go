@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
+	helmkube "helm.sh/helm/v4/pkg/kube"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -121,6 +122,12 @@ func (r *run) uninstall(ctx context.Context) error {
 	uninstall.WaitStrategy = waitStrategy(policy.DisableWait)
 	uninstall.DisableHooks, uninstall.KeepHistory = policy.DisableHooks, policy.KeepHistory
 	uninstall.DeletionPropagation = policy.GetDeletionPropagation()
+	if !r.options.AsFlux {
+		// When its own wait fails, Helm still drops the history, and the next run would not know what is left.
+		kube.afterDelete = func(list helmkube.ResourceList) error {
+			return waiter{kube: kube, hooksOnly: policy.DisableWait}.WaitForDelete(list, uninstall.Timeout)
+		}
+	}
 	_, err = uninstall.Run(r.want.Spec.ReleaseName)
 	if err != nil && kube.deleteErr != nil {
 		return kube.deleteErr // Helm drops the cause.

@@ -10,6 +10,7 @@ import (
 	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/internal/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
 
 func TestP5_CRDsAreUpgradedFirstAndNeverPrunedOrDowngraded(t *testing.T) {
@@ -123,6 +124,28 @@ func TestRemoveFollowsThePolicyThatWasApplied(t *testing.T) {
 	assert.Equal(t, []string{"1 failed", "2 uninstalled"}, b.History())
 	b.apply(b.Release(nil))
 	assert.Equal(t, []string{"1 failed", "2 superseded", "3 deployed"}, b.History())
+}
+
+func TestAnUninstallThatTimesOutIsTakenUpAgain(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.Release(nil, "uninstall: {timeout: 3s}"))
+	b.Edit(gvr.ConfigMap, "app", `{"metadata": {"finalizers": ["example.com/slow"]}}`)
+	for range 2 {
+		assert.ErrorContains(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()), "ConfigMap "+b.Namespace+"/app")
+		assert.Equal(t, []string{"1 uninstalling"}, b.History())
+	}
+
+	b.Edit(gvr.ConfigMap, "app", `{"metadata": {"finalizers": null}}`)
+	require.NoError(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()))
+	assert.Empty(t, b.History())
+}
+
+func TestAnUninstallDoesNotWaitForWhatAControllerMakesAgain(t *testing.T) {
+	b := newBench(t)
+	require.NoError(t, b.Client.Wait(t.Context(), object.NewRef(gvr.ServiceAccount, b.Namespace, "default"), object.Exists))
+	b.apply(b.Release(values{"extra": []string{"apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: default}"}}, "uninstall: {timeout: 30s}"), adopt)
+	require.NoError(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()))
+	assert.Empty(t, b.History())
 }
 
 func TestRemoveAfterAFailedUpgradeAndALostCRD(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
 
@@ -45,12 +46,14 @@ type kubeClient struct {
 	renderOnly bool
 	// installing says that Helm will check the objects of the first manifest that it builds.
 	installing bool
-	absent     sync.Map // The paths of the objects that readAhead did not find.
+	// afterDelete, if set, must succeed before a Delete does.
+	afterDelete func(kube.ResourceList) error
+	absent      sync.Map // The paths of the objects that readAhead did not find.
 
 	clients map[schema.GroupVersion]*rest.RESTClient
 
 	mu        sync.Mutex
-	deleted   map[identity]bool
+	deleted   map[identity]types.UID
 	kept      []string
 	deleteErr error
 }

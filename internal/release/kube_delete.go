@@ -10,6 +10,7 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
 
@@ -26,6 +27,11 @@ func (k *kubeClient) Delete(list kube.ResourceList, propagation metav1.DeletionP
 			})
 		})
 		if k.deleteErr != nil {
+			return nil, []error{k.deleteErr}
+		}
+	}
+	if k.afterDelete != nil {
+		if k.deleteErr = k.afterDelete(list); k.deleteErr != nil {
 			return nil, []error{k.deleteErr}
 		}
 	}
@@ -81,9 +87,10 @@ func (k *kubeClient) delete(o *unstructured.Unstructured, propagation metav1.Del
 
 	k.mu.Lock()
 	if k.deleted == nil {
-		k.deleted = map[identity]bool{}
+		k.deleted = map[identity]types.UID{}
 	}
-	if k.deleted[identityOf(live)] = !keep; keep {
+	if k.deleted[identityOf(live)] = live.GetUID(); keep {
+		delete(k.deleted, identityOf(live))
 		k.kept = append(k.kept, ref.String())
 	}
 	k.mu.Unlock()

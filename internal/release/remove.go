@@ -38,7 +38,6 @@ func (e *Engine) Remove(ctx context.Context, ref Ref) error {
 		if !r.history.installed() && r.policy.GetUninstall().KeepHistory {
 			return nil
 		}
-		// Helm's own timeout ends by forgetting the release, objects or not; the error still names them.
 		err = r.uninstall(ctx)
 		r.announce(ctx, r.outcome(Uninstall, err))
 		if err != nil {

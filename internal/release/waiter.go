@@ -62,10 +62,16 @@ func (w waiter) WatchUntilReady(list kube.ResourceList, timeout time.Duration) e
 // WaitForDelete always waits for hooks' Jobs and Pods, which are about to be made again under the same name.
 func (w waiter) WaitForDelete(list kube.ResourceList, timeout time.Duration) error {
 	return w.kube.run.awaitAll(w.kube.ctx, objectsIn(list), timeout, func(o *unstructured.Unstructured) object.Check {
-		if !w.kube.deleted[identityOf(o)] || w.hooksOnly && !isHook(o) {
+		uid, deleted := w.kube.deleted[identityOf(o)]
+		if !deleted || w.hooksOnly && !isHook(o) {
 			return nil
 		}
-		return object.Gone
+		return func(live *unstructured.Unstructured) (bool, string, error) {
+			if live != nil && live.GetUID() != uid { // A controller has made another of the same name.
+				return true, "", nil
+			}
+			return object.Gone(live)
+		}
 	})
 }
 
