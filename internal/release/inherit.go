@@ -37,6 +37,18 @@ func (e *Engine) Installed(ctx context.Context, want Release) (installed bool, e
 	return installed, err
 }
 
+// InstalledChart returns the name and version of the newest revision's chart, or empty strings if there is none.
+func (e *Engine) InstalledChart(ctx context.Context, want Release) (name, version string, err error) {
+	err = e.looking().with(ctx, want, func(r *run) error {
+		last, err := r.history.last()
+		if last != nil {
+			name, version = last.Chart.Name(), last.Chart.Metadata.Version
+		}
+		return err
+	})
+	return name, version, err
+}
+
 // Inherits reports whether a release that has never been deployed may take over objects, which an uninstall would delete.
 func (e *Engine) Inherits(ctx context.Context, want Release) (bool, error) {
 	var found atomic.Bool

@@ -32,13 +32,15 @@ type releaser interface {
 // delivery is the cluster's way of installing releases.
 type delivery struct {
 	releaser
+	// helm reads Helm's history, under either delivery.
+	helm *release.Engine
 	// flux is nil under Direct delivery.
 	flux *flux.Delivery
 }
 
 func newDelivery(client *object.Client, kind v1.Delivery, direct release.Options, viaFlux flux.Options) delivery {
 	engine := release.New(client, direct)
-	d := delivery{releaser: engine}
+	d := delivery{releaser: engine, helm: engine}
 	if kind == v1.DeliveryFlux {
 		viaFlux.Owner, viaFlux.Secrets, viaFlux.DeleteVolumes, viaFlux.Downgrade = direct.Owner, direct.Secrets, direct.DeleteVolumes, direct.Downgrade
 		d.flux = flux.New(client, engine, viaFlux)

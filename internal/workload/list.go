@@ -36,16 +36,7 @@ func (w *Work) list(ctx context.Context) error {
 		}
 		switch {
 		case step.Release != nil:
-			entry.Releases = []release.Ref{step.Release.Ref()}
-			entry.Chart, entry.HighestChart = step.Release.Chart.Name, step.Release.Chart.Version
-			// An override, or a later platform that reverts a chart, goes back as much as an earlier platform does.
-			for _, old := range w.before.Steps {
-				// It may be carrying on from a stored step, under its name or another.
-				succeeds := old.Chart == entry.Chart && (old.Name == entry.Name || !inBundle[old.Name] || entry.overlaps(old))
-				if succeeds && lower(entry.HighestChart, old.HighestChart) {
-					entry.HighestChart, step.Release.Downgrade = old.HighestChart, true
-				}
-			}
+			problems = append(problems, w.listRelease(ctx, step.Release, &entry, inBundle))
 		case step.Objects != nil:
 			placeObjects(step.Objects, clusterScoped)
 			for _, manifest := range slices.Concat(stages(step.Objects)) {
@@ -61,6 +52,31 @@ func (w *Work) list(ctx context.Context) error {
 		w.wanted = append(w.wanted, entry)
 	}
 	return errors.Join(problems...)
+}
+
+// listRelease finds the highest version of its chart that a release has had, whose CRDs must stay. An override, or a
+// later platform that reverts a chart, goes back as much as an earlier platform does.
+func (w *Work) listRelease(ctx context.Context, r *release.Release, entry *stepEntry, inBundle map[string]bool) error {
+	entry.Releases, entry.Chart, entry.HighestChart = []release.Ref{r.Ref()}, r.Chart.Name, r.Chart.Version
+	had := func(chart, version string) {
+		if chart == entry.Chart && lower(entry.HighestChart, version) {
+			entry.HighestChart, r.Downgrade = version, true
+		}
+	}
+	listed := false
+	for _, old := range w.before.Steps {
+		// It may be carrying on from a stored step, under its name or another.
+		if old.Name == entry.Name || !inBundle[old.Name] || entry.overlaps(old) {
+			had(old.Chart, old.HighestChart)
+			listed = listed || entry.overlaps(old)
+		}
+	}
+	if listed || !w.owner.Adopt {
+		return nil
+	}
+	chart, version, err := w.releases.helm.InstalledChart(ctx, *r)
+	had(chart, version)
+	return err
 }
 
 func (w *Work) listJob(step platform.Step, entry *stepEntry) error {

@@ -368,7 +368,7 @@ objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: Confi
 }
 
 // sendChartBack installs a chart under one step's name, and then an earlier version of it under another's.
-func (r *rig) sendChartBack(from, to string) {
+func (r *rig) sendChartBack(from, to string, between ...func()) {
 	group := r.ns + ".example.com"
 	publish := func(platformVersion, step, chartVersion string, fields ...string) {
 		r.publish(platformVersion, "releases: [{name: "+step+", releaseName: widgets, chart: widgets, namespace: NS}]",
@@ -378,6 +378,9 @@ func (r *rig) sendChartBack(from, to string) {
 	}
 	publish("1.0.0", from, "2.0.0", "size", "colour")
 	r.apply()
+	for _, do := range between {
+		do()
+	}
 	publish("1.1.0", to, "1.0.0", "size")
 	r.apply()
 	assert.Contains(r.t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
@@ -390,4 +393,14 @@ func TestAnEarlierChartInALaterPlatformDowngradesNoCRD(t *testing.T) {
 
 func TestAnEarlierChartUnderAnotherStepNameDowngradesNoCRD(t *testing.T) {
 	inBothDeliveries(t, func(_ *testing.T, r *rig) { r.sendChartBack("widgets", "renamed") })
+}
+
+func TestAdoptingALaterChartDowngradesNoCRD(t *testing.T) {
+	inBothDeliveries(t, func(t *testing.T, r *rig) {
+		r.sendChartBack("widgets", "widgets", func() {
+			r.delete(object.NewRef(gvr.ConfigMap, v1.SystemNamespace, InventoryName))
+			r.spec().Allow = []v1.Consent{v1.AllowAdopt}
+		})
+		assert.Equal(t, "2.0.0", findStep(r.inventory().Steps, "widgets").HighestChart)
+	})
 }

@@ -50,7 +50,7 @@ type stepEntry struct {
 	DependsOn   []string      `json:"dependsOn,omitempty"`
 	RemoveFirst bool          `json:"removeFirst,omitempty"`
 	Releases    []release.Ref `json:"releases,omitempty"`
-	// Chart names the release's chart, and HighestChart the highest version of it that the step was sent to.
+	// Chart names the release's chart, and HighestChart the highest version of it that the step was sent to or adopted.
 	Chart        string `json:"chart,omitempty"`
 	HighestChart string `json:"highestChart,omitempty"`
 	// Objects are in the order that they are applied in.
