@@ -254,6 +254,12 @@ func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
 		sim.become(invalid, 2)
 		sim.expect(v1.RolloutRollingBack, "D<!b")
 	})
+	t.Run("and a record that cannot be written says nothing against it", func(t *testing.T) {
+		sim := goingBack(t)
+		sim.seen[3].refusal = "its record could not be written"
+		sim.settle()
+		sim.expect(v1.RolloutRollingBack, "DD<!")
+	})
 	t.Run("and a cluster that was broken already says nothing against it", func(t *testing.T) {
 		sim := pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackAll})
 		sim.become(failed, 1, 2)

@@ -85,7 +85,8 @@ func (d *decider) trackReturn(c *Cluster, o *observation) {
 	case o.readyAt(c.From):
 		c.State = v1.MoveRolledBack
 	case o.refusal != "":
-		c.State, c.Note = v1.MoveStuck, brief("cannot go back: "+o.refusal)
+		// Nothing was written, so it says nothing against the former version.
+		c.State, c.Note, c.WasReady = v1.MoveStuck, brief("cannot go back: "+o.refusal), false
 	case written && o.condition == invalid:
 		c.State, c.Note = v1.MoveStuck, brief("cannot go back: "+o.message)
 	case written && !c.Unwell.IsZero() && (o.condition == offline || o.condition == frozen) && d.overdue(c.Unwell, grace):
