@@ -1,12 +1,16 @@
 package workload
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -234,6 +238,31 @@ objects:
 	r.apply()
 	assert.Equal(t, graph.Skipped, r.event("prune:steps:postponed").State)
 	assert.NotNil(t, r.get(r.configMap("scaler")))
+}
+
+func TestAnObjectIsNotTakenForGoneWhenDiscoveryFails(t *testing.T) {
+	r := newRig(t, v1.DeliveryDirect)
+	var down atomic.Bool
+	config := rest.CopyConfig(r.cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			if down.Load() && req.URL.Path == "/apis" {
+				return nil, errors.New("discovery is down")
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	client, err := object.NewClient(config)
+	require.NoError(t, err)
+	defer client.Close()
+	entry := stepEntry{Objects: []object.Ref{{APIVersion: r.ns + ".example.com/v1beta1", Kind: "Widget", Name: "one"}}}
+	changes, err := remover{client: client}.planObjects(t.Context(), entry)
+	require.NoError(t, err)
+	assert.Empty(t, changes)
+
+	down.Store(true)
+	_, err = remover{client: client}.planObjects(t.Context(), entry)
+	assert.ErrorContains(t, err, "discovery is down", "the kind may be served under another version")
 }
 
 func TestOfflineRenderListsBothKindsOfStepForFlux(t *testing.T) {
