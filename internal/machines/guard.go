@@ -48,8 +48,11 @@ func checkIdentity(desired *Desired, found progress.Snapshot, state State) error
 		case now.Name == "":
 		case now != part.link(wanted):
 			problems = append(problems, problem.Field("spec.template", "this would drop the cluster's %s; %s", now, fix))
+		case part.found != nil || capi.Set(desired.Objects).Find(now) == nil:
 		// Both are made before the Cluster. A blank one would mean another network, or an empty etcd.
-		case part.found == nil && state.Created && capi.Set(desired.Objects).Find(now) != nil:
+		case !state.Created:
+			problems = append(problems, problem.New("%s exists without its %s, and Slipway will not build a blank one for it; restore that, or give the record another name to make a new cluster", desired.Cluster, now))
+		default:
 			problems = append(problems, problem.New("the cluster's %s once existed and is gone, and Slipway will not build another in its place; restore it, or delete the record and make it again", now))
 		}
 	}

@@ -78,6 +78,9 @@ func TestR8_AClusterThatIsHalfRestoredGetsNoBlankParts(t *testing.T) {
 	assert.NoError(t, check(o[1], o[2]))
 	assert.ErrorContains(t, check(nil, o[2]), "ManagedControlPlane c once existed and is gone")
 	assert.ErrorContains(t, check(o[1], nil), "ManagedCluster c once existed and is gone")
+
+	adopted := progress.Snapshot{Cluster: o[0], ControlPlane: o[1]}
+	assert.ErrorContains(t, checkIdentity(desired, adopted, State{}), "exists without its ManagedCluster c", "a plan must refuse what Apply would")
 }
 
 func TestPoolsWaitForAControlPlaneThatGivesNoVersion(t *testing.T) {
