@@ -87,6 +87,13 @@ func liveThrough(f *fixture, onImageChange string) {
 	require.NoError(f, f.work().Finish(f.within(patience), f.ledger(), nil), "another run takes over")
 	assert.Equal(f, []any{"v1.34.3", "v1.34.3"}, f.values("Machine", "spec.version"))
 
+	if len(f.list("ClusterClass")) > 0 {
+		f.Log("a class of another name")
+		f.template.Spec.Patches = []v1.TemplatePatch{{Target: &v1.PatchTarget{Kind: "ClusterClass"}, Rename: "next"}}
+		f.converge()
+		assert.Equal(f, []string{"next"}, f.names("ClusterClass"))
+	}
+
 	f.Log("deletion")
 	require.NoError(f, machines.Remove(f.within(patience), f.admin, f.owner(), f.state))
 	for _, kind := range []string{"Cluster", "Machine", "LocalCluster", "KubeadmControlPlane"} {

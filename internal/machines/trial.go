@@ -36,8 +36,10 @@ func (w *Work) tryAll(ctx context.Context, objects capi.Set) error {
 	var problems []error
 	classChanges := false
 	for i, t := range trials {
-		// The server judges a topology by the ClusterClass as it is now, which comes earlier in the list.
-		classChanges = classChanges || capi.Is(t.object, capi.ClusterClass) && t.change.Action == object.Update
+		// The server judges a topology by the ClusterClass as it is now, which comes earlier in the list. Only a new
+		// Cluster may name a class that is yet to be made.
+		unseen := t.change.Action == object.Update || t.change.Action == object.Create && w.live.Cluster != nil
+		classChanges = classChanges || capi.Is(t.object, capi.ClusterClass) && unseen
 		if classChanges && capi.Is(t.object, capi.Cluster) && object.IsRefusal(t.err) {
 			t.change, t.err = object.Change{Ref: w.desired.Cluster, Action: object.Unchecked, Note: "it depends on the change to its ClusterClass"}, nil
 		}
