@@ -88,6 +88,26 @@ func TestAnOrphanedClusterCanBeAdoptedAndOnlyThen(t *testing.T) {
 	assert.True(t, object.OwnedBy(f.list("Cluster")[0], f.owner().ID))
 }
 
+func TestAChangedSecretReplacesNoMachinesOfAClusterThatIsTakenBack(t *testing.T) {
+	f := newFixture(t, load(t, withAddon+`---
+apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1
+kind: LocalMachineTemplate
+metadata: {name: machine}
+spec: {template: {spec: {image: "${IMAGE}"}}}
+`), "", "a")
+	f.secrets = map[string]string{"IMAGE": "first"}
+	f.apply()
+	require.NoError(t, machines.Orphan(f.ctx, f.admin, f.owner(), f.state))
+
+	f.state = machines.State{}
+	desired, err := machines.Render(f.ctx, machines.Input{Record: f.record, Template: f.template, SecretVariables: map[string]string{"IMAGE": "second"}})
+	require.NoError(t, err)
+	work, err := machines.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
+	require.NoError(t, err)
+	require.NoError(t, work.Apply(f.ctx, f.ledger()))
+	assert.Equal(t, []any{"first"}, f.values("LocalMachineTemplate", "spec.template.spec.image"))
+}
+
 func TestAWaitEndsWhenTheClusterIsDeleted(t *testing.T) {
 	f := newFixture(t, load(t, withAddon), "", "a")
 	work := f.apply()

@@ -67,8 +67,9 @@ func (w *Work) try(ctx context.Context, o capi.Object) trial {
 		if t.err = err; err != nil {
 			return t
 		}
-		// Another cluster's object holds another cluster's secrets.
-		if live != nil && object.OwnedBy(live, w.owner.ID) {
+		// Another cluster's object holds another cluster's secrets. An orphaned cluster's objects have no owner.
+		takenBack := live != nil && w.live.Cluster != nil && len(object.Owners(live)) == 0
+		if takenBack || live != nil && object.OwnedBy(live, w.owner.ID) {
 			t.object, t.held = render.KeepSecretFields(o, live)
 		}
 		t.object = leaveCount(t.object, live)
