@@ -13,6 +13,9 @@ import (
 // providerGrace is how long a provider gets to show that it is at work on a change, if it never says which it has seen.
 const providerGrace = 30 * time.Second
 
+// topologyManager is the field manager under which Cluster API writes what a ClusterClass makes.
+const topologyManager = "capi-topology"
+
 // PartsOf returns the links to a MachinePool's infrastructure and bootstrap objects. Unlike templates, they are changed
 // in place, and the pool's own generation does not move with them.
 func PartsOf(pool capi.Object) []capi.Link {
@@ -73,7 +76,7 @@ func Doubt(s Snapshot, now time.Time) (left time.Duration, about capi.Link) {
 		}
 		for _, o := range append(capi.Set(changed).Without(nil), silent) {
 			for _, entry := range o.GetManagedFields() {
-				if entry.Manager != object.FieldManager || entry.Time == nil {
+				if entry.Manager != object.FieldManager && entry.Manager != topologyManager || entry.Time == nil {
 					continue
 				}
 				if remains := min(providerGrace, entry.Time.Add(providerGrace).Sub(now)); remains > left {

@@ -112,6 +112,13 @@ func TestAMachinePoolsOldHealthDoesNotCount(t *testing.T) {
 	}
 }
 
+func TestAChangeThroughAClusterClassIsDoubtedToo(t *testing.T) {
+	s := changedPool(t, "ready: true")
+	capi.Maps(capi.Field(s.Parts[capi.Infrastructure(s.Pools[0])], "metadata.managedFields"))[0]["manager"] = "capi-topology"
+	doubt, _ := progress.Doubt(s, time.Date(2026, 1, 5, 12, 0, 10, 0, time.UTC))
+	assert.Equal(t, 20*time.Second, doubt)
+}
+
 func TestAV1beta2PoolIsReadyByItsNodesAndNotItsInstances(t *testing.T) {
 	pool := healthyWith(t, nil).Pools[0]
 	assert.Equal(t, 2, progress.ReadyIn(pool))
