@@ -2,7 +2,6 @@ package machines
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -48,15 +47,6 @@ func Remove(ctx context.Context, admin *object.Client, owner object.Owner, state
 	return nil
 }
 
-// Orphan lets go of every object and changes nothing else, so that another record can adopt the cluster.
-func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
-	var failures []error
-	for _, ref := range state.Objects {
-		failures = append(failures, admin.Disown(ctx, ref, owner))
-	}
-	return errors.Join(failures...)
-}
-
 func deleteCluster(ctx context.Context, admin *object.Client, owner object.Owner, state State) (object.Change, error) {
 	if state.Cluster == nil {
 		return object.Change{}, nil
@@ -86,7 +76,11 @@ func isKept(ref object.Ref) bool {
 }
 
 func discard(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref) (object.Change, error) {
-	if isKept(ref) {
+	needed, err := neededByOrphan(ctx, admin, ref)
+	if err != nil {
+		return object.Change{}, err
+	}
+	if needed || isKept(ref) {
 		return object.Change{Ref: ref, Action: object.Keep}, admin.Disown(ctx, ref, owner)
 	}
 	return admin.Delete(ctx, ref, owner)

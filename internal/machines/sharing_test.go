@@ -1,16 +1,19 @@
 package machines_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/machines"
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/pkg/templates"
 )
@@ -56,6 +59,48 @@ func TestR6_ObjectsWithFixedNamesAreSharedOrRefused(t *testing.T) {
 	assert.Contains(t, b.names("ConfigMap"), "addon")
 	require.NoError(t, machines.Remove(b.within(patience), b.admin, b.owner(), b.state))
 	assert.NotContains(t, b.names("ConfigMap"), "addon")
+}
+
+func TestASharedObjectStaysWhileAnOrphanedClusterNeedsIt(t *testing.T) {
+	for name, stillRuns := range map[string]bool{"it still runs": true, "it is gone": false} {
+		t.Run(name, func(t *testing.T) {
+			a := newFixture(t, load(t, withAddon), "", "a")
+			b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+			a.apply()
+			b.apply()
+			require.NoError(t, machines.Orphan(a.ctx, a.admin, a.owner(), a.state))
+			if !stillRuns {
+				clusters, err := a.admin.Resource(*a.state.Cluster)
+				require.NoError(t, err)
+				require.NoError(t, clusters.Delete(a.ctx, "a", metav1.DeleteOptions{}))
+				require.NoError(t, a.admin.Wait(a.within(patience), *a.state.Cluster, object.Gone))
+			}
+			b.apply()
+			require.NoError(t, machines.Remove(b.within(patience), b.admin, b.owner(), b.state))
+			assert.Equal(t, stillRuns, slices.Contains(b.names("ConfigMap"), "addon"))
+		})
+	}
+}
+
+func TestASharedObjectChangesForAllOnceItIsDeleted(t *testing.T) {
+	a := newFixture(t, load(t, withAddon), "", "a")
+	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+	a.apply()
+	b.apply()
+	a.secrets = map[string]string{"LEVEL": "rotated"}
+	b.secrets = a.secrets
+	_, err := a.prepare()
+	assert.ErrorContains(t, err, "if all of them want this change, delete the object and apply each")
+
+	configMaps, err := a.admin.Resource(object.NewRef(gvr.ConfigMap, a.record.Namespace, "addon"))
+	require.NoError(t, err)
+	require.NoError(t, configMaps.Delete(a.ctx, "addon", metav1.DeleteOptions{}))
+	a.apply()
+	b.apply()
+	addon, err := configMaps.Get(a.ctx, "addon", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "rotated", capi.Field(addon, "data.level"))
+	assert.Len(t, object.Owners(addon), 2)
 }
 
 func TestAPlanShowsNeitherTheOldNorTheNewValueOfASecret(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"slipway.dev/slipway/internal/machines/capi"
 	"slipway.dev/slipway/internal/machines/render"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -137,5 +138,10 @@ func (w *Work) withPatch(err error) error {
 	if capi.IsTemplate(foreign.Ref.GroupVersionKind().GroupKind()) {
 		name = render.WithoutDigest(name)
 	}
-	return fmt.Errorf(`%w, with this in the template's spec.patches: {target: {kind: %s, name: %s}, rename: "${CLUSTER_NAME}-%s"}`, err, foreign.Ref.Kind, name, name)
+	err = fmt.Errorf(`%w, with this in the template's spec.patches: {target: {kind: %s, name: %s}, rename: "${CLUSTER_NAME}-%s"}`, err, foreign.Ref.Kind, name, name)
+	// Other kinds have finalizers or users that make deleting them unsafe.
+	if kind := foreign.Ref.GroupVersionKind(); foreign.Differs && (kind == gvr.Secret || kind == gvr.ConfigMap) {
+		return fmt.Errorf("%w; or, if all of them want this change, delete the object and apply each", err)
+	}
+	return err
 }

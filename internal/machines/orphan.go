@@ -1,0 +1,60 @@
+package machines
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"slipway.dev/slipway/pkg/object"
+)
+
+// orphanPrefix, followed by a former owner's ID, is an annotation on a shared object. Its value is the namespace and
+// name of a Cluster that was orphaned and still needs the object.
+const orphanPrefix = "orphan.slipway.dev/"
+
+// Orphan lets go of every object and changes no spec, so that another record can adopt the cluster.
+func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
+	var failures []error
+	for _, ref := range state.Objects {
+		err := markIfShared(ctx, admin, owner, ref, state.Cluster)
+		if err == nil {
+			err = admin.Disown(ctx, ref, owner)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// markIfShared keeps the last of an object's other owners from deleting it under the cluster.
+func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref, cluster *object.Ref) error {
+	live, err := find(ctx, admin, ref)
+	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || len(object.Owners(live)) == 1 {
+		return err
+	}
+	_, err = admin.Merge(ctx, ref, map[string]any{"metadata": map[string]any{
+		"annotations": map[string]any{orphanPrefix + owner.ID: cluster.Namespace + "/" + cluster.Name},
+	}})
+	return err
+}
+
+// neededByOrphan reports whether an object was shared with a Cluster that still exists and that no record has adopted.
+func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (bool, error) {
+	live, err := find(ctx, admin, ref)
+	if live == nil {
+		return false, err
+	}
+	for key, value := range live.GetAnnotations() {
+		namespace, name, named := strings.Cut(value, "/")
+		if !named || !strings.HasPrefix(key, orphanPrefix) {
+			continue
+		}
+		switch cluster, err := GetCluster(ctx, admin, namespace, name); {
+		case object.IsAbsent(err):
+		case err != nil:
+			return false, err
+		case len(object.Owners(cluster)) == 0:
+			return true, nil
+		}
+	}
+	return false, nil
+}
