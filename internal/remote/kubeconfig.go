@@ -3,6 +3,7 @@ package remote
 
 import (
 	"errors"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -31,8 +32,14 @@ func Parse(data []byte) (*rest.Config, error) {
 	switch {
 	case clientcmd.IsEmptyConfig(err):
 		return nil, problem.New("the kubeconfig names no cluster; set its current-context")
+	case err != nil && strings.Contains(err.Error(), "'proxy-url'"):
+		// The message quotes the URL, which is where a proxy's password goes.
+		return nil, problem.New("the kubeconfig's proxy-url cannot be used; start it with http://, https:// or socks5://, and percent-encode any login in it")
 	case err != nil:
 		return nil, problem.New("the kubeconfig cannot be used: %v", err)
+	case strings.Contains(cfg.Host, "@"):
+		// The address is shown in the record's status, and in most errors.
+		return nil, problem.New("the kubeconfig's server has a login in its URL; move that to the user's username and password")
 	}
 	return cfg, nil
 }

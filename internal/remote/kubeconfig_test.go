@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 
@@ -40,4 +41,18 @@ func TestABrokenKubeconfigIsNotQuoted(t *testing.T) {
 	_, err := Parse([]byte("users: marker-token"))
 	require.Error(t, err)
 	assert.NotContains(t, err.Error(), "marker")
+}
+
+func TestAPasswordInAURLIsNotQuoted(t *testing.T) {
+	for _, data := range [][]byte{
+		kubeconfig(`proxy-url: "socks5h://me:marker@proxy.invalid"`, "token: abc"),
+		kubeconfig(`proxy-url: "http://me:marker%@proxy.invalid"`, "token: abc"),
+		bytes.Replace(kubeconfig("", ""), []byte("https://"), []byte("https://me:marker@"), 1),
+	} {
+		_, err := Parse(data)
+		require.True(t, problem.Is(err), "%s", data)
+		assert.NotContains(t, err.Error(), "marker")
+	}
+	_, err := Parse(kubeconfig(`proxy-url: "http://me:marker@proxy.invalid"`, "token: abc"))
+	assert.NoError(t, err)
 }
