@@ -26,7 +26,7 @@ func (k *keeper) attempt(ctx context.Context) {
 		return
 	}
 	// This run reads every input afresh, so it answers all the news so far.
-	k.due, k.urgent, k.served = time.Time{}, false, k.record.Generation
+	k.due, k.urgent, k.overheard, k.served = time.Time{}, false, false, k.record.Generation
 	k.mu.Unlock()
 	record, err := k.converge(ctx)
 	leave()
@@ -44,7 +44,7 @@ func (k *keeper) attempt(ctx context.Context) {
 		k.runBy(time.Now().Add(untilRepair(k.key, time.Now(), k.DriftInterval)))
 		k.runs.WithLabelValues(v1.ReasonSucceeded).Inc()
 	case driver.IsInvalid(err):
-		k.retry = 0
+		k.stall(err)
 		k.runs.WithLabelValues(v1.ReasonInvalid).Inc()
 	default:
 		k.retry = min(max(2*k.retry, firstRetry), longestRetry, k.DriftInterval)

@@ -29,6 +29,8 @@ func (o *operator) followInputs(ctx context.Context, _ workqueue.TypedRateLimiti
 			for _, k := range o.clusters.in(key.Namespace) {
 				if news := bearing(k.latest(), key.Name); news != irrelevant {
 					k.tell(news)
+				} else if kind == gvr.Secret {
+					k.overhear()
 				}
 			}
 			if key.Namespace == "" {

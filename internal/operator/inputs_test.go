@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/pkg/driver"
 )
 
 func TestWhatASecretMeansToARecord(t *testing.T) {
@@ -32,4 +34,16 @@ func TestWhichAnnotationsAskForARun(t *testing.T) {
 	require.False(t, annotationsChanged(nil, withID), "the engine's own write must not bring a second run")
 	require.True(t, annotationsChanged(withID, nil), "removing the ID is the cure for a copied record")
 	require.True(t, annotationsChanged(withID, map[string]string{v1.IDAnnotation: "id", "retry": "1"}))
+}
+
+func TestASecretThatCameWhileTheRunMissedItBringsAnother(t *testing.T) {
+	k := &keeper{key: driver.Key{Namespace: "team", Name: "shop"}}
+	missing := problem.New("Secret team/chart-login does not exist; create it")
+	k.stall(missing)
+	require.Zero(t, k.due, "bad input must not be tried again")
+	k.overhear()
+	k.stall(problem.New("no Platform is named base"))
+	require.Zero(t, k.due, "no Secret mends this")
+	k.stall(missing)
+	require.NotZero(t, k.due)
 }

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +51,8 @@ type keeper struct {
 	// interrupt ends the attempt that is under way. queued says that it still waits behind routine work.
 	interrupt context.CancelFunc
 	queued    bool
+	// overheard says that a Secret which the record does not name has changed since the last run began.
+	overheard bool
 
 	// Only run's goroutine uses these. route is how glances reach the cluster.
 	retry time.Duration
@@ -115,6 +118,22 @@ func (k *keeper) tell(news urgency) {
 		if k.hurry(); news == outdated && k.interrupt != nil {
 			k.interrupt()
 		}
+	}
+}
+
+// overhear takes news of a Secret that nothing ties to the record so far.
+func (k *keeper) overhear() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.overheard = true
+}
+
+// stall leaves bad input alone until there is news. A chart source's Secret is known only once the status complains of
+// it, so one that came during the run has had its news already. The caller holds mu.
+func (k *keeper) stall(complaint error) {
+	k.retry = 0
+	if k.overheard && strings.Contains(complaint.Error(), "Secret "+k.key.Namespace+"/") {
+		k.runBy(time.Now().Add(settleTime))
 	}
 }
 
