@@ -4,8 +4,10 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
@@ -69,10 +71,24 @@ func (f *follower) open(ctx context.Context) (*watchtools.RetryWatcher, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	first, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
+	if apierrors.IsNotFound(err) {
+		f.admin.Mapper().Forget()
+	}
 	if err != nil {
 		return nil, err
 	}
-	return watchtools.NewRetryWatcherWithContext(f.life, first.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: objects.Watch})
+	resume := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		stream, err := objects.Watch(ctx, options)
+		if !apierrors.IsNotFound(err) {
+			return stream, err
+		}
+		// A RetryWatcher would ask for ever for a version that is no longer served, but it ends on an expired watch.
+		f.admin.Mapper().Forget()
+		expired := make(chan watch.Event, 1)
+		expired <- watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired(err.Error()).ErrStatus}
+		return watch.NewProxyWatcher(expired), nil
+	}
+	return watchtools.NewRetryWatcherWithContext(f.life, first.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: resume})
 }
 
 // relay returns when the watch cannot be resumed.
