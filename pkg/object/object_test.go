@@ -182,6 +182,17 @@ func TestDiffChecksWithoutWritingAndMasksSecrets(t *testing.T) {
 	assert.EqualValues(t, 1, f.writes.Load())
 }
 
+func TestAMalformedSecretIsRefusedAndNotEmptied(t *testing.T) {
+	f := setUp(t)
+	f.apply(f.manifest("v1", "Secret", "s", "stringData: {key: marker}"), us)
+	for _, body := range []string{`stringData: "key:marker"`, "stringData: [{key: marker}]", `data: "key:marker", stringData: {a: b}`} {
+		_, err := f.Apply(t.Context(), f.manifest("v1", "Secret", "s", body), us)
+		require.True(t, problem.Is(err), body)
+		assert.NotContains(t, err.Error(), "marker")
+	}
+	assert.EqualValues(t, 1, f.writes.Load())
+}
+
 func TestWaitFollowsAnObjectFromBeforeItsKindExists(t *testing.T) {
 	f := setUp(t)
 	group := f.namespace + ".example.com"

@@ -138,6 +138,11 @@ func dropOwners(o *unstructured.Unstructured) {
 
 // foldStringData moves stringData into data. Server-side apply never removes a key that came through stringData.
 func foldStringData(secret *unstructured.Unstructured) error {
+	for _, field := range []string{"data", "stringData"} {
+		if _, isMap := secret.Object[field].(map[string]any); !isMap && secret.Object[field] != nil {
+			return problem.New("%s: %s is not a map of keys to values; look for a missing space after a colon", RefOf(secret), field)
+		}
+	}
 	plain, _ := secret.Object["stringData"].(map[string]any)
 	delete(secret.Object, "stringData")
 	data, _ := secret.Object["data"].(map[string]any)
