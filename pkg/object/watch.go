@@ -136,9 +136,11 @@ func older(a, b string) bool {
 func (w *sharedWatch) record(err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.failure = err; err != nil {
+	// A watch that resumes repeats nothing, so its waiters must look again at what came just before the failure.
+	if err != nil || w.failure != nil {
 		w.wake(cache.ObjectName{})
 	}
+	w.failure = err
 	return err
 }
 
