@@ -84,6 +84,9 @@ func (d *Delivery) write(ctx context.Context, r release.Release, found situation
 	if err == nil && set.values != nil {
 		_, err = d.client.Apply(ctx, set.values, d.writer())
 	}
+	if err == nil && found.live != nil {
+		err = d.dropEmptiedValues(ctx, found.live, set.helmRelease)
+	}
 	if err != nil {
 		return change, err
 	}
@@ -92,8 +95,7 @@ func (d *Delivery) write(ctx context.Context, r release.Release, found situation
 
 // sameInput reports whether two HelmReleases render the same objects.
 func sameInput(a, b *unstructured.Unstructured) bool {
-	specA, _ := a.Object["spec"].(map[string]any)
-	specB, _ := b.Object["spec"].(map[string]any)
+	specA, specB := specOf(a), specOf(b)
 	return !slices.ContainsFunc([]string{"chartRef", "values", "valuesFrom", "postRenderers", "targetNamespace"}, func(field string) bool {
 		return shortHash(specA[field]) != shortHash(specB[field])
 	})

@@ -226,6 +226,18 @@ func TestFluxKeepsDependsOnAndNullValues(t *testing.T) {
 	b.settled(second)
 }
 
+func TestFluxTakesAPolicyOrAValueThatHasBecomeEmpty(t *testing.T) {
+	b := newBench(t, oci)
+	b.apply(b.Release(message("one"), "upgrade: {remediation: {retries: 3}}"))
+	emptied := b.Release(values{"data": values{}}, "upgrade: {remediation: {retries: 0}}")
+	assert.Contains(t, b.plan(emptied), "Update HelmRelease app")
+	b.apply(emptied)
+	assert.Equal(t, values{"data": values{}}, b.Field(helmRelease, "app", "spec.values"))
+	assert.Equal(t, "default", b.Said())
+	assert.Equal(t, []string{"1 superseded", "2 deployed"}, b.History())
+	b.settled(emptied)
+}
+
 func TestFluxHasTheServerValidateFields(t *testing.T) {
 	b := newBench(t, charttest.Options{})
 	typo := b.Release(map[string]any{"extra": []string{releasetest.ConfigMap("typo") + "datta: {}"}})

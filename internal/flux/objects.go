@@ -90,6 +90,7 @@ func build(r release.Release, found situation, o Options) (*objectSet, error) {
 	// Flux would spend its first look on adding this, and come back only after its retry delay.
 	s.helmRelease.SetFinalizers([]string{helmv2.HelmReleaseFinalizer})
 	s.helmRelease.SetAnnotations(annotations)
+	dropEmptyPolicies(specOf(s.helmRelease))
 	// Said outright, so that applying it resumes a suspended release.
 	s.errs = append(s.errs, unstructured.SetNestedField(s.helmRelease.Object, false, "spec", "suspend"))
 	return s, errors.Join(s.errs...)
