@@ -23,13 +23,16 @@ type situation struct {
 	// backFromNothing says that a downgrade brings back a release that is not installed. Some of its CRDs may have
 	// outlived it, and others may be missing.
 	backFromNothing bool
+	// overtaken says that a later chart may have been installed directly while live, which is suspended, named an
+	// earlier one.
+	overtaken bool
 	// inherits says that a failed install would be uninstalled, and would take with it objects that it did not make.
 	inherits bool
 }
 
 func (d *Delivery) situationOf(ctx context.Context, r release.Release, live *unstructured.Unstructured) (s situation, err error) {
 	if d.runs(live, r.Ref()) {
-		s.live = live
+		s.live, s.overtaken = live, r.Downgrade && suspended(live)
 	}
 	if s.live == nil && (d.options.Downgrade || r.Downgrade) {
 		installed, err := d.direct.Installed(ctx, r)
@@ -62,7 +65,7 @@ func (s situation) guard(spec *helmv2.HelmReleaseSpec, downgrade bool) map[strin
 		// Even Flux's Create overwrites a CRD, by server-side apply. So Slipway makes those that are missing.
 		spec.Install.CRDs, spec.Upgrade.CRDs = helmv2.Skip, helmv2.Skip
 		return map[string]string{sparedAnnotation: content + fromNothing}
-	case mark == content, downgrade && (mark != "" || liveChart != spec.ChartRef.Name):
+	case mark == content, s.overtaken, downgrade && (mark != "" || liveChart != spec.ChartRef.Name):
 		spareCRDs(spec)
 		return map[string]string{sparedAnnotation: content}
 	}

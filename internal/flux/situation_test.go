@@ -61,6 +61,24 @@ func TestFluxDowngradesNoCRDThroughANewHelmRelease(t *testing.T) {
 	b.AssertCRDHas(group, "size")
 }
 
+func TestFluxDowngradesNoCRDThatCameWhileItWasBypassed(t *testing.T) {
+	b := newBench(t, oci)
+	group := b.Namespace + ".example.com"
+	b.Chart = b.Repo.Add(t, "app", "1.0.0", releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, "size")}))
+	old := b.Release(nil)
+	b.apply(old)
+	require.NoError(t, b.delivery().Hold(t.Context(), old.Ref()))
+
+	b.Chart = b.Repo.Add(t, "app", "2.0.0", releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, "size", "colour")}))
+	require.NoError(t, b.delivery().Bootstrap(t.Context(), b.Release(nil)))
+
+	old.Downgrade = true
+	require.NoError(t, b.delivery().Bootstrap(t.Context(), old))
+	b.apply(old)
+	assert.Equal(t, "Skip", b.Field(helmRelease, "app", "spec.upgrade.crds"))
+	b.AssertCRDHas(group, "colour")
+}
+
 func TestFluxIsNotGivenAChartThatTurnsOutToTakeSomeonesObject(t *testing.T) {
 	b := newBench(t, oci)
 	b.Create(releasetest.ConfigMap("app"))
