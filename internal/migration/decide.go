@@ -92,6 +92,11 @@ func decide(stored Log, course Course) (decision, error) {
 				d.skips = append(d.skips, m)
 			}
 			d.log.put(skipped)
+		case found && !entry.IncludedIn(course.Target.Version):
+			// The entry is a later version's migration, which is to be undone and not corrected.
+			problems = append(problems, problem.New(
+				"cannot go back to %s: its migration %s has the same number as %s, which this cluster has from version %s; go back to a version before both first, or publish a later version with the fix",
+				course.Target, title(m.MigrationInfo), title(entry.MigrationInfo), entry.Version))
 		case !found || !entry.settled():
 			d.moves = append(d.moves, Move{Migration: m})
 		case entry.Checksum != m.Checksum:

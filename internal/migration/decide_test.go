@@ -58,6 +58,10 @@ func TestDecide(t *testing.T) {
 		"going back undoes the newest first": {
 			log: []Entry{entry(1, Skipped), entry(2, Failed)}, target: "1.0.0", since: "1.0.0", moves: []string{"down 2", "down 1"}, skipped: []int{1},
 		},
+		"a failed one is not replaced by an earlier version's of the same number": {
+			log: []Entry{{MigrationInfo: platform.MigrationInfo{Number: 1, Name: "later", Version: "1.2.0", HasDown: true}, Outcome: Failed}},
+			has: []int{1}, target: "1.1.0", since: "1.0.0", refusal: "same number as 0001-later",
+		},
 		"no down forbids going back":      {log: []Entry{entry(3, Succeeded)}, target: "1.2.0", since: "1.0.0", refusal: "has no down"},
 		"going back runs no earlier ones": {has: []int{1}, target: "1.1.0", since: "1.1.0", skipped: []int{1}},
 	} {
