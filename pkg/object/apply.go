@@ -47,6 +47,9 @@ func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner 
 			}
 			change.Action = Update
 		}
+		if err := c.emptyFirst(ctx, trial); err != nil {
+			return err
+		}
 		change.Object, err = c.send(ctx, trial.manifest, nil)
 		return err
 	})
@@ -64,7 +67,7 @@ func (c *Client) Diff(ctx context.Context, o *unstructured.Unstructured, owner O
 		if trial.plainlySettled() {
 			return nil
 		}
-		result, err := c.send(ctx, trial.manifest, []string{metav1.DryRunAll})
+		result, err := c.rehearse(ctx, trial)
 		switch {
 		case trial.live == nil && IsAbsent(err):
 			change.Action, change.Note, change.Diff = Unchecked, "its namespace or CRD is yet to come", DiffObjects(nil, trial.manifest)

@@ -193,6 +193,32 @@ func TestAMalformedSecretIsRefusedAndNotEmptied(t *testing.T) {
 	assert.EqualValues(t, 1, f.writes.Load())
 }
 
+func TestAMapOfACustomResourceCanBeEmptied(t *testing.T) {
+	f := setUp(t)
+	group := f.namespace + ".example.com"
+	crd := f.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice."+group, `spec: {group: `+group+`, scope: Namespaced,
+		names: {kind: Mouse, plural: mice}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object,
+		properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {typed: {type: object, additionalProperties: {type: string}}}}}}}}]}`)
+	require.NoError(t, f.WaitReady(t.Context(), f.apply(crd, us).Object))
+	mouse := func(spec string) *unstructured.Unstructured {
+		return f.manifest(group+"/v1", "Mouse", "m", "spec: "+spec)
+	}
+	f.apply(mouse("{typed: {a: b}, free: {inner: {a: {b: c}}}, shared: {a: b}}"), us)
+	f.edit(mouse("{}"), `{"spec":{"shared":{"theirs":"kept"}}}`)
+
+	emptied, want := mouse("{typed: {}, free: {inner: {}}, shared: {}}"), mouse("{typed: {}, free: {inner: {}}, shared: {theirs: kept}}")
+	f.writes.Store(0)
+	planned, err := f.Diff(t.Context(), emptied, us)
+	require.NoError(t, err)
+	assert.Contains(t, planned.Diff, "+  typed: {}")
+	assert.Zero(t, f.writes.Load())
+	assert.Equal(t, want.Object["spec"], f.apply(emptied, us).Object.Object["spec"])
+	assert.Equal(t, object.Unchanged, f.apply(emptied, us).Action)
+
+	_, err = f.Delete(t.Context(), object.RefOf(crd), us)
+	require.NoError(t, err)
+}
+
 func TestWaitFollowsAnObjectFromBeforeItsKindExists(t *testing.T) {
 	f := setUp(t)
 	group := f.namespace + ".example.com"
