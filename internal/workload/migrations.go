@@ -12,6 +12,7 @@ import (
 	"slipway.dev/slipway/internal/migration"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -121,19 +122,38 @@ func (w *Work) migrate(ctx context.Context, move migration.Move) error {
 	return err
 }
 
-// refuseForgettingHeld keeps a migration from dropping a release that someone is working on by hand.
-func (w *Work) refuseForgettingHeld() error {
+// checkForgets checks each forget that this run would carry out against the inventory.
+func (w *Work) checkForgets() error {
 	var problems []error
 	for _, move := range w.moves() {
 		for _, action := range move.Actions() {
-			for _, entry := range w.before.Steps {
-				if action.Forget != nil && w.held(entry.Name) && entry.hasRelease(*action.Forget) {
-					problems = append(problems, problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", move, entry.Name))
-				}
+			if action.Forget != nil {
+				problems = append(problems, w.checkForget(move, *action.Forget))
 			}
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// checkForget keeps a migration from dropping a release that someone is working on by hand, and from missing the one
+// that it means, which pruning would then uninstall.
+func (w *Work) checkForget(move migration.Move, ref release.Ref) error {
+	var meant *stepEntry
+	for i, entry := range w.before.Steps {
+		switch {
+		case entry.hasRelease(ref) && w.held(entry.Name):
+			return problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", move, entry.Name)
+		case entry.Name == ref.Name && len(entry.Releases) > 0:
+			meant = &w.before.Steps[i]
+		}
+	}
+	listed := slices.ContainsFunc(w.before.Steps, func(e stepEntry) bool { return e.hasRelease(ref) })
+	if listed || meant == nil || slices.ContainsFunc(w.wanted, meant.overlaps) {
+		return nil
+	}
+	had := meant.Releases[0]
+	return problem.New("migration %s forgets release %s, but step %q has %s, which would be uninstalled; give the forget namespace: %s and releaseName: %s",
+		move, ref, meant.Name, had, had.Namespace, had.ReleaseName)
 }
 
 // checkAdoptedVersion refuses to take over what exists when it is not known which migrations that still needs.

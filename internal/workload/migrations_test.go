@@ -229,7 +229,10 @@ func TestMigrationForgetsAReleaseAndKeepsWhatItMade(t *testing.T) {
 		r.publish("1.0.0", plain+"releases: [{name: db, chart: demo-app, namespace: NS}]")
 		r.apply()
 		pods := r.pods()
-		r.publish("1.1.0", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: NS}}]")
+		r.publish("1.1.0", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: elsewhere}}]")
+		r.requireRefused("0001-forget", "would be uninstalled", "namespace: NS and releaseName: db")
+
+		r.publish("1.1.1", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: NS}}]")
 		r.spec().Holds = []v1.Hold{{Step: "db"}}
 		r.requireRefused("0001-forget", "on hold")
 

@@ -105,7 +105,7 @@ func Prepare(ctx context.Context, client *object.Client, in Input) (*Work, error
 		return nil, err
 	}
 	w.holds = findHolds(in.Record.Spec.Holds, w.before.Steps, w.wanted)
-	if err := w.refuseForgettingHeld(); err != nil {
+	if err := w.checkForgets(); err != nil {
 		return nil, err
 	}
 	if err := w.readNamespaces(ctx); err != nil {
