@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,24 +14,41 @@ import (
 )
 
 // readFile reads a file, or standard input for "-". name is what errors should call it.
-func (a *app) readFile(path string) (name string, data []byte, err error) {
+func (a *app) readFile(ctx context.Context, path string) (name string, data []byte, err error) {
+	// A path can block as stdin does: it may be /dev/stdin or a named pipe.
+	name, read := path, func() ([]byte, error) { return yamlfile.ReadFile(path) }
 	if path == "-" {
-		data, err = yamlfile.ReadAll("<stdin>", a.stdin)
-		return "<stdin>", data, err
+		name, read = "<stdin>", func() ([]byte, error) { return yamlfile.ReadAll("<stdin>", a.stdin) }
 	}
-	data, err = yamlfile.ReadFile(path)
-	return path, data, err
+	if ctx.Err() == nil {
+		type result struct {
+			data []byte
+			err  error
+		}
+		// A read cannot be cancelled. After Ctrl-C this goroutine ends with the process.
+		results := make(chan result, 1)
+		go func() {
+			data, err := read()
+			results <- result{data, err}
+		}()
+		select {
+		case r := <-results:
+			return name, r.data, r.err
+		case <-ctx.Done():
+		}
+	}
+	return name, nil, fmt.Errorf("reading %s: %w", name, ctx.Err())
 }
 
 // readDocuments parses what --filename names: files, the YAML and JSON files directly in folders, and "-".
-func (a *app) readDocuments(paths []string) ([]*yamlfile.Document, error) {
+func (a *app) readDocuments(ctx context.Context, paths []string) ([]*yamlfile.Document, error) {
 	var docs []*yamlfile.Document
 	var problems []error
 	for _, path := range paths {
 		files, err := filesAt(path)
 		problems = append(problems, err)
 		for _, file := range files {
-			name, data, err := a.readFile(file)
+			name, data, err := a.readFile(ctx, file)
 			if err == nil {
 				var parsed []*yamlfile.Document
 				parsed, err = yamlfile.Parse(name, data)

@@ -19,7 +19,7 @@ With --operator it also installs the objects of the Helm chart in charts/slipway
 	}
 	withOperator := addOperatorFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		operatorObjects, err := withOperator.render(a)
+		operatorObjects, err := withOperator.render(cmd.Context(), a)
 		if err != nil {
 			return err
 		}

@@ -68,12 +68,12 @@ func (a *app) readInput(ctx context.Context, f *inputFlags, use sourceUse) (*inp
 	if len(f.files) == 0 {
 		return nil, problem.New(`name the records with -f FILE; "slipway new" prints one to start from`)
 	}
-	docs, err := a.readDocuments(f.files)
+	docs, err := a.readDocuments(ctx, f.files)
 	in, problems := &input{sourceSet: newSourceSet()}, []error{err}
 	for _, doc := range docs {
 		problems = append(problems, in.add(ctx, doc))
 	}
-	problems = append(problems, a.loadOverrides(&in.sourceSet, f))
+	problems = append(problems, a.loadOverrides(ctx, &in.sourceSet, f))
 	seen := map[driver.Key]*inputRecord{}
 	for _, r := range in.records {
 		problems = append(problems, r.doc.Locate(a.complete(r, &in.sourceSet, f)))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
@@ -103,6 +105,38 @@ func TestRenderReadsFilesFoldersAndStdinAlike(t *testing.T) {
 	assert.Equal(t, want, command(t.Context(), "", "render", "-f", "all"))
 	assert.Equal(t, want, command(t.Context(), shopRecord, "render", "-f", "-"))
 	assert.Contains(t, command(t.Context(), shopRecord, "render", "-f", "-", "-n", "team").stdout, "namespace: team\n")
+}
+
+// idleTerminal is a stdin at which the user presses Ctrl-C and types nothing.
+type idleTerminal struct {
+	interrupt func()
+	closed    <-chan struct{}
+}
+
+func (in idleTerminal) Read([]byte) (int, error) {
+	in.interrupt()
+	<-in.closed
+	return 0, io.EOF
+}
+
+func TestOneInterruptEndsAReadOfStdin(t *testing.T) {
+	inScratchFolder(t, map[string]string{"shop.yaml": shopRecord})
+	for _, line := range []string{
+		"apply -f-", "plan -f-", "render -f shop.yaml --template -", "rollout start -f-", "template add a --from -",
+		"template show -", "init --operator --values -",
+	} {
+		t.Run(line, func(t *testing.T) {
+			open, closeStdin := context.WithTimeout(t.Context(), 10*time.Second)
+			defer closeStdin()
+			ctx, interrupt := context.WithCancel(t.Context())
+			defer interrupt()
+			var stderr bytes.Buffer
+			code := cli.Main(ctx, strings.Fields(line), idleTerminal{interrupt, open.Done()}, io.Discard, &stderr)
+			require.NoError(t, open.Err(), "it waited for the end of stdin")
+			assert.Equal(t, 1, code)
+			assert.Contains(t, stderr.String(), "Interrupted.")
+		})
+	}
 }
 
 func TestV1V2_FlagsArriveAsTyped(t *testing.T) {

@@ -28,7 +28,7 @@ func addOperatorFlags(cmd *cobra.Command) *operatorInstall {
 }
 
 // render returns nothing unless the operator is wanted.
-func (in *operatorInstall) render(a *app) ([]*unstructured.Unstructured, error) {
+func (in *operatorInstall) render(ctx context.Context, a *app) ([]*unstructured.Unstructured, error) {
 	if !in.wanted {
 		if in.image+in.values != "" {
 			return nil, problem.New("--image and --values need --operator")
@@ -37,7 +37,7 @@ func (in *operatorInstall) render(a *app) ([]*unstructured.Unstructured, error) 
 	}
 	values := map[string]any{}
 	if in.values != "" {
-		docs, err := a.readDocuments([]string{in.values})
+		docs, err := a.readDocuments(ctx, []string{in.values})
 		for _, doc := range docs {
 			err = errors.Join(err, doc.Decode(&values))
 		}

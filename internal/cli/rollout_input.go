@@ -58,7 +58,7 @@ func addRolloutInputFlags(a *app, cmd *cobra.Command) *rolloutInput {
 
 // open reads the rollout, and only then connects, so that bad input is reported with no cluster.
 func (in *rolloutInput) open(ctx context.Context, a *app, args []string) (*v1.Rollout, *object.Client, error) {
-	wanted, err := in.read(a, args)
+	wanted, err := in.read(ctx, a, args)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,9 +66,9 @@ func (in *rolloutInput) open(ctx context.Context, a *app, args []string) (*v1.Ro
 	return wanted, admin, err
 }
 
-func (in *rolloutInput) read(a *app, args []string) (found *v1.Rollout, err error) {
+func (in *rolloutInput) read(ctx context.Context, a *app, args []string) (found *v1.Rollout, err error) {
 	if in.file != "" {
-		return in.fromFile(a, args)
+		return in.fromFile(ctx, a, args)
 	}
 	if found, err = in.fromFlags(); err != nil {
 		return nil, err
@@ -86,14 +86,14 @@ func (in *rolloutInput) read(a *app, args []string) (found *v1.Rollout, err erro
 	return found, rollout.Validate(found)
 }
 
-func (in *rolloutInput) fromFile(a *app, args []string) (*v1.Rollout, error) {
+func (in *rolloutInput) fromFile(ctx context.Context, a *app, args []string) (*v1.Rollout, error) {
 	var conflicts []error
 	in.spec.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
 			conflicts = append(conflicts, problem.Field("--"+flag.Name, "cannot be given with --filename; put it in the file"))
 		}
 	})
-	docs, err := a.readDocuments([]string{in.file})
+	docs, err := a.readDocuments(ctx, []string{in.file})
 	if err := errors.Join(append(conflicts, err)...); err != nil {
 		return nil, err
 	}

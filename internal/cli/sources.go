@@ -69,10 +69,10 @@ func (c *sourceSet) addPlatform(doc *yamlfile.Document) error {
 }
 
 // loadOverrides reads --template and --platform.
-func (a *app) loadOverrides(c *sourceSet, f *inputFlags) error {
+func (a *app) loadOverrides(ctx context.Context, c *sourceSet, f *inputFlags) error {
 	var templateErr, platformErr error
 	if f.template != "" {
-		name, data, err := a.readFile(f.template)
+		name, data, err := a.readFile(ctx, f.template)
 		if err == nil {
 			c.templateFlag, err = machines.LoadTemplate(name, data)
 		}

@@ -72,7 +72,7 @@ func (a *app) publishedTemplates(ctx context.Context) ([]*v1.ClusterTemplate, er
 func (a *app) findTemplate(ctx context.Context, argument string) (*v1.ClusterTemplate, error) {
 	name, version, _ := strings.Cut(argument, "@")
 	if argument == "-" || strings.ContainsRune(argument, os.PathSeparator) || filepath.Ext(name) != "" {
-		file, data, err := a.readFile(argument)
+		file, data, err := a.readFile(ctx, argument)
 		if err != nil {
 			return nil, err
 		}

@@ -129,9 +129,9 @@ func (a *app) assembleTemplate(ctx context.Context, name string, o templateAddOp
 func (a *app) readTemplate(ctx context.Context, source string) (*v1.ClusterTemplate, error) {
 	read := a.readFile
 	if strings.HasPrefix(source, "https://") || strings.HasPrefix(source, "http://") {
-		read = func(address string) (string, []byte, error) { return downloadTemplate(ctx, address) }
+		read = downloadTemplate
 	}
-	name, data, err := read(source)
+	name, data, err := read(ctx, source)
 	if err != nil {
 		return nil, err
 	}
