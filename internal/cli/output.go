@@ -56,12 +56,20 @@ func listOf[T any](items []T) map[string]any {
 
 // table writes aligned columns. An empty cell shows as "-", so that awk can count on the columns.
 func (a *app) table(header []string, rows [][]string) error {
-	w := tabwriter.NewWriter(a.stdout, 0, 0, 3, ' ', 0)
+	var table [][]string
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = cmp.Or(oneLine(cell), "-")
 		}
+		table = append(table, cells)
+	}
+	if width := terminalWidth(a.stdout); width > 0 {
+		a.printf("%s", strings.Join(fold(table, width), "\n"))
+		return nil
+	}
+	w := tabwriter.NewWriter(a.stdout, 0, 0, columnGap, ' ', 0)
+	for _, cells := range table {
 		if _, err := w.Write([]byte(strings.Join(cells, "\t") + "\n")); err != nil {
 			return err
 		}

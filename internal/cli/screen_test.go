@@ -33,6 +33,14 @@ func TestMessagesWrapAtSpacesOnly(t *testing.T) {
 	assert.Equal(t, []string{`error: "a  b" is`, "       bad"}, hang("error: ", "\"a  b\" is\nbad\n", 0))
 }
 
+func TestATableFoldsBetweenItsColumns(t *testing.T) {
+	rows := [][]string{{"NAME", "STATE", "PLATFORM", "AGE"}, {"shop-eu", "Ready", "base@1.0.0", "5m"}}
+	assert.Equal(t, []string{"NAME      STATE   PLATFORM     AGE", "shop-eu   Ready   base@1.0.0   5m"}, fold(rows, 34))
+	assert.Equal(t, []string{"NAME      STATE", "    PLATFORM     AGE", "shop-eu   Ready", "    base@1.0.0   5m"}, fold(rows, 24))
+	assert.Equal(t, []string{"NAME", "    NOTE", "shop", "    has the target", "    already"},
+		fold([][]string{{"NAME", "NOTE"}, {"shop", "has the target already"}}, 20))
+}
+
 func TestHelpFitsANarrowTerminalAndLosesNoWord(t *testing.T) {
 	const width = 60
 	var check func(cmd *cobra.Command)

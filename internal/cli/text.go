@@ -105,6 +105,32 @@ func columns(width int, rows [][2]string) (lines []string) {
 	return lines
 }
 
+// columnGap is the space between two columns of a table.
+const columnGap = 3
+
+// fold aligns a table for a terminal. Columns that do not fit go on an indented line, at the same place in every row.
+func fold(rows [][]string, width int) (lines []string) {
+	const indent = "    "
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], ansi.StringWidth(cell))
+		}
+	}
+	for _, row := range rows {
+		lead, text := "", ""
+		for i, cell := range row {
+			if i > 0 && ansi.StringWidth(lead+text)+widths[i] > width {
+				lines = append(lines, hang(lead, text, width)...)
+				lead, text = indent, ""
+			}
+			text += cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+columnGap)
+		}
+		lines = append(lines, hang(lead, text, width)...)
+	}
+	return lines
+}
+
 func quantity(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
