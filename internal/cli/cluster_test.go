@@ -10,8 +10,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/chart"
 	"slipway.dev/slipway/internal/cli"
 	"slipway.dev/slipway/test/fixture"
@@ -162,6 +167,38 @@ func TestSeveralRecordsAreAppliedTogether(t *testing.T) {
 	slipway("", "delete", "two", "three", "four", "--yes").isRefused(t, `no cluster "four"`)
 	slipway("three\nno\n", "delete", "two", "three").isRefused(t, "nothing was deleted")
 	assert.Equal(t, namespace+"/three is deleted\n"+namespace+"/two is deleted\n", slipway("three\ntwo\n", "delete", "two", "three").succeeds(t).stdout)
+}
+
+func TestDeleteKeepsAClusterThatItSaidItWouldKeep(t *testing.T) {
+	namespace := harness.Namespace(t, harness.Admin(t))
+	global := []string{"--kubeconfig", harness.AdminKubeconfig(t), "-n", namespace}
+	apply := func(policy string) {
+		record := shopRecord + "  suspend: true\n  deletionPolicy: " + policy + "\n"
+		command(t.Context(), record, append([]string{"apply", "-f-"}, global...)...).succeeds(t)
+	}
+	command(t.Context(), "", append([]string{"init"}, global...)...).succeeds(t)
+	apply("Orphan")
+	records := dynamic.NewForConfigOrDie(harness.Admin(t)).Resource(v1.GroupVersion.WithResource("workloadclusters")).Namespace(namespace)
+	stored, err := records.Get(t.Context(), "shop", metav1.GetOptions{})
+	require.NoError(t, err)
+	events, err := records.Watch(t.Context(), metav1.ListOptions{ResourceVersion: stored.GetResourceVersion(), TimeoutSeconds: new(int64(60))})
+	require.NoError(t, err)
+	defer events.Stop()
+
+	// Git puts its own policy back while the question is on the screen.
+	stderr := &trigger{text: "Type its name", fire: func() { apply("Protect") }}
+	code := cli.Main(t.Context(), append([]string{"delete", "shop"}, global...), strings.NewReader("shop\n"), io.Discard, stderr)
+	require.Zero(t, code, stderr.String())
+	assert.Contains(t, stderr.String(), "The cluster keeps running")
+
+	var policy string
+	for event := range events.ResultChan() {
+		if event.Type == watch.Deleted {
+			policy, _, _ = unstructured.NestedString(event.Object.(*unstructured.Unstructured).Object, "spec", "deletionPolicy")
+			break
+		}
+	}
+	assert.Equal(t, "Orphan", policy)
 }
 
 func TestARefusedApplyPushesNoChart(t *testing.T) {

@@ -64,13 +64,9 @@ was made elsewhere, only the record goes.`,
 				return err
 			}
 		}
-		remove := d.Remove
-		if *orphan {
-			remove = d.Orphan
-		}
 		ctx, cancel := withTimeout(cmd.Context(), *timeout)
 		defer cancel()
-		if err := a.remove(ctx, remove, removals, options); err != nil {
+		if err := a.remove(ctx, d, removals, options); err != nil {
 			if len(names) > 1 && !*absentIsFine {
 				// Some may have gone by then.
 				return a.unfinished(ctx, err, "the same delete with --ignore-not-found")
@@ -90,7 +86,7 @@ type removal struct {
 	keeps bool
 }
 
-func (a *app) remove(ctx context.Context, remove func(context.Context, driver.Key, driver.RunOptions) error, removals []removal, options driver.RunOptions) error {
+func (a *app) remove(ctx context.Context, d *driver.Driver, removals []removal, options driver.RunOptions) error {
 	keys := make([]driver.Key, len(removals))
 	for i, r := range removals {
 		keys[i] = r.key
@@ -99,6 +95,11 @@ func (a *app) remove(ctx context.Context, remove func(context.Context, driver.Ke
 	failures := together(len(keys), func(i int) error {
 		own := options
 		own.Progress = view.observer(keys[i])
+		remove := d.Remove
+		if removals[i].keeps {
+			// The policy may have changed since it was read, and nobody has agreed to a destruction.
+			remove = d.Orphan
+		}
 		err := remove(ctx, keys[i], own)
 		if err != nil && len(keys) > 1 {
 			return fmt.Errorf("%s: %w", keys[i], err)
