@@ -50,8 +50,7 @@ was made elsewhere, only the record goes.`,
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			_, record, err := a.record(cmd.Context(), name)
 			if _, missing := errors.AsType[missingRecord](err); err == nil {
-				keeps := *orphan || record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
-				removals = append(removals, removal{key: a.key(name), machines: int(record.Status.Machines.Total), keeps: keeps})
+				removals = append(removals, removalOf(record, *orphan))
 			} else if !missing || !*absentIsFine {
 				problems = append(problems, err)
 			}
@@ -84,6 +83,19 @@ type removal struct {
 	machines int
 	// keeps says that only the record goes.
 	keeps bool
+	// begun says that an earlier delete may have started to destroy the cluster.
+	begun bool
+}
+
+// cannotUndo is said in place of a promise that the cluster runs.
+const cannotUndo = "its removal had begun, and Cluster API goes on with any deletion that it was given"
+
+func removalOf(record *v1.WorkloadCluster, orphan bool) removal {
+	spared := record.Spec.Existing != nil || record.Spec.DeletionPolicy == v1.DeletionOrphan
+	return removal{
+		key: driver.Key{Namespace: record.Namespace, Name: record.Name}, machines: int(record.Status.Machines.Total),
+		keeps: orphan || spared, begun: record.DeletionTimestamp != nil && !spared,
+	}
 }
 
 func (a *app) remove(ctx context.Context, d *driver.Driver, removals []removal, options driver.RunOptions) error {
@@ -111,6 +123,8 @@ func (a *app) remove(ctx context.Context, d *driver.Driver, removals []removal, 
 	for i, r := range removals {
 		switch {
 		case failures[i] != nil:
+		case r.keeps && r.begun:
+			a.printf("%s is no longer managed by Slipway; %s", r.key, cannotUndo)
 		case r.keeps:
 			a.printf("%s is no longer managed by Slipway; the cluster still runs", r.key)
 		case options.NoWait:
@@ -126,9 +140,12 @@ func (a *app) remove(ctx context.Context, d *driver.Driver, removals []removal, 
 func (a *app) confirm(ctx context.Context, removals []removal) error {
 	input := bufio.NewReader(a.stdin)
 	for _, r := range removals {
-		if r.keeps {
+		switch {
+		case r.keeps && r.begun:
+			a.notef("This deletes the record of %s, but may not save the cluster: %s.", r.key, cannotUndo)
+		case r.keeps:
 			a.notef("This deletes the record of %s. The cluster keeps running.", r.key)
-		} else {
+		default:
 			a.notef("This destroys the cluster %s, its %s and all that runs on it.", r.key, quantity(r.machines, "machine"))
 		}
 		_, _ = fmt.Fprint(a.stderr, "Type its name to go on: ")
