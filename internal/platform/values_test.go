@@ -99,6 +99,15 @@ spec:
 			requireProblem(t, err, "spec.platform.values.v: ")
 		})
 	}
+	for text, printed := range map[string]string{"0.00001": "1e-05", "1234567.5": "1.2345675e+06"} {
+		t.Run("a bare "+text+" survives its exponent", func(t *testing.T) {
+			for _, typed := range []string{text, printed} {
+				bundle, err := fromFile(t, typed)
+				require.NoError(t, err)
+				place(t, bundle, text, printed)
+			}
+		})
+	}
 	t.Run("a large integer in quotes stays whole", func(t *testing.T) {
 		bundle := render(t, fixture.Files{"bundles/full.yaml": "releases: [{name: app, chart: c, namespace: ns, values: {v: {{ quote .Values.v }} }}]"},
 			platform.Input{Selection: v1.PlatformSelection{Values: raw(`{"v":"9007199254740993"}`)}})

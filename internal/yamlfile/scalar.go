@@ -68,10 +68,13 @@ func (r *reader) exactScalar(n *yaml.Node, path string) any {
 		number := r.number(n, path)
 		written, _ := json.Marshal(number)
 		_, whole := number.(int64)
+		fraction, _ := number.(float64)
 		switch {
 		case number == nil:
 		case !whole && digits.MatchString(n.Value):
 			r.refuse(n, path, "%s is too large to keep as a number; write %q to keep it as text", n.Value, n.Value)
+		case !whole && strconv.FormatFloat(fraction, 'g', -1, 64) == n.Value:
+			// Templates, toYaml and kubectl print 0.00001 as 1e-05, and what they print must be readable.
 		case string(written) != n.Value:
 			r.refuse(n, path, "%s would arrive as the number %s; write %q to keep it as text, or %s for the number", n.Value, written, n.Value, written)
 		}
