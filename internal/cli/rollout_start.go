@@ -11,6 +11,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/rollout"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -53,7 +54,7 @@ func (a *app) storeRollout(ctx context.Context, admin *object.Client, wanted *v1
 	key, stored := keyOf(wanted), &v1.Rollout{}
 	err := admin.GetInto(ctx, rolloutRef(key), stored)
 	if err == nil {
-		return stored, a.checkSameRollout(wanted, stored)
+		return stored, a.checkSameRollout(ctx, admin, wanted, stored)
 	}
 	if !object.IsAbsent(err) {
 		return nil, err
@@ -74,7 +75,7 @@ func (a *app) storeRollout(ctx context.Context, admin *object.Client, wanted *v1
 	return wanted, createRollout(ctx, admin, wanted)
 }
 
-func (a *app) checkSameRollout(wanted, stored *v1.Rollout) error {
+func (a *app) checkSameRollout(ctx context.Context, admin *object.Client, wanted, stored *v1.Rollout) error {
 	const fix = "give the new one another NAME, or delete the old one with kubectl"
 	// These three belong to the other commands, and the policy has a default.
 	spec := wanted.Spec
@@ -87,6 +88,17 @@ func (a *app) checkSameRollout(wanted, stored *v1.Rollout) error {
 		return problem.New("rollout %s/%s exists with other settings; %s", stored.Namespace, stored.Name, fix)
 	case endedBadly(stored):
 		return problem.New("rollout %s/%s has run already, and ended as %s; %s", stored.Namespace, stored.Name, stored.Status.Phase, fix)
+	case rollout.Settled(stored):
+		// It moves nothing more, so its success stands only while the fleet is still at the target.
+		plan, err := rollout.NewPlan(ctx, admin, wanted)
+		if err != nil {
+			return err
+		}
+		for _, c := range plan.Clusters {
+			if c.Changes() {
+				return problem.New("rollout %s/%s has run already, and will not move %s from %s; %s", stored.Namespace, stored.Name, c.Key(), rollout.Describe(c.From), fix)
+			}
+		}
 	}
 	a.notef("Rollout %s/%s exists; carrying on with it.", stored.Namespace, stored.Name)
 	return nil

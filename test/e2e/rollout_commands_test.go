@@ -70,6 +70,11 @@ stages:
 	require.Equal(t, "3 3 3", f.installed())
 	require.Contains(t, f.slipway("rollout", "abort", "third", "--rollback").stdout, "3 clusters rolled back")
 	require.Equal(t, "2 2 1", f.installed())
+
+	// An earlier success does not answer for a cluster that is not at the target now.
+	again := f.try("", append([]string{"rollout", "start", "second"}, to("2.0.0")...)...)
+	require.Equal(t, 2, again.code, again.stdout)
+	require.Contains(t, again.stderr, "will not move "+f.namespace+"/c02")
 }
 
 func TestBlockersAreReportedBeforeAnyClusterChanges(t *testing.T) {
