@@ -58,7 +58,7 @@ dependencies are ready, whatever else is on its level.`,
 }
 
 func (a *app) findPlatform(ctx context.Context, arg string) (*platform.Platform, error) {
-	name, version, versioned := strings.Cut(arg, "@")
+	name, version, versioned := cutVersion(arg)
 	if _, err := os.Stat(arg); err == nil || !versioned || strings.Contains(arg, "/") {
 		return platform.Load(arg)
 	}

@@ -86,7 +86,7 @@ func TestPlatformPublishStoresOnceAndLists(t *testing.T) {
 
 	stdout, _ = runPlatform(t, 0, "list")
 	assert.Regexp(t, `(?s)1\.9\.0 +full.*1\.10\.0 +full`, stdout)
-	stdout, _ = runPlatform(t, 0, "graph", f.Name+"@1.9.0")
+	stdout, _ = runPlatform(t, 0, "graph", f.Name+"@v1.9.0")
 	assert.Contains(t, stdout, "app")
 	runPlatform(t, 2, "graph", f.Name+"@2.0.0")
 }

@@ -120,12 +120,12 @@ func (in *rolloutInput) fromFlags() (*v1.Rollout, error) {
 		if value == "" {
 			return nil
 		}
-		at := strings.Index(value, "@")
-		if at < 1 || at == len(value)-1 {
+		name, version, _ := cutVersion(value)
+		if name == "" || version == "" {
 			problems = append(problems, problem.Field(flag, "write NAME@VERSION, such as base@1.3.0, not %q", value))
 			return nil
 		}
-		return &v1.VersionedRef{Name: value[:at], Version: strings.TrimPrefix(value[at+1:], "v")}
+		return &v1.VersionedRef{Name: name, Version: version}
 	}
 	selector := func(flag, value string) *metav1.LabelSelector {
 		parsed, err := rollout.ParseSelector(value)

@@ -70,7 +70,7 @@ func (a *app) publishedTemplates(ctx context.Context) ([]*v1.ClusterTemplate, er
 
 // findTemplate resolves NAME, NAME@VERSION or a file. A name means its newest version, and a built-in template needs no admin cluster.
 func (a *app) findTemplate(ctx context.Context, argument string) (*v1.ClusterTemplate, error) {
-	name, version, _ := strings.Cut(argument, "@")
+	name, version, _ := cutVersion(argument)
 	if argument == "-" || strings.ContainsRune(argument, os.PathSeparator) || filepath.Ext(name) != "" {
 		file, data, err := a.readFile(ctx, argument)
 		if err != nil {

@@ -137,4 +137,5 @@ func TestALargeTemplateIsPublishedCompressedAndCannotChange(t *testing.T) {
 
 	assert.Regexp(t, `(?s)local-hosted.*moon +1.9.0.*moon +1.10.0`, run("", "template", "list").succeeds(t).stdout)
 	assert.Len(t, run("", "template", "show", "moon", "--text").succeeds(t).stdout, len(large), "the newest version, whole")
+	assert.Regexp(t, `moon 1\.9\.0`, run("", "template", "show", "moon@v1.9.0").succeeds(t).stdout)
 }

@@ -137,3 +137,9 @@ func quantity(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %s", n, noun)
 }
+
+// cutVersion splits NAME@VERSION. As in files, the version may have a v.
+func cutVersion(argument string) (name, version string, found bool) {
+	name, version, found = strings.Cut(argument, "@")
+	return name, strings.TrimPrefix(version, "v"), found
+}
