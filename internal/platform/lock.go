@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -163,6 +164,9 @@ func (r *renderer) login(ctx context.Context, into *chart.Source) error {
 
 func readLogin(data map[string][]byte, into *chart.Source) error {
 	if ca := data["ca.crt"]; len(ca) > 0 {
+		if !x509.NewCertPool().AppendCertsFromPEM(ca) {
+			return errors.New("its ca.crt holds no PEM certificate; put the CA's certificate there, or remove the key")
+		}
 		into.CA = strings.TrimPrefix(into.CA+"\n"+string(ca), "\n")
 	}
 	into.Username, into.Password = string(data["username"]), string(data["password"])

@@ -177,6 +177,8 @@ func TestALoginComesFromTheRecordsNamespace(t *testing.T) {
 			return data, nil
 		}})
 	}
+	_, badCA := login(map[string][]byte{"ca.crt": []byte("not a certificate")})
+	assert.ErrorContains(t, badCA, `Secret "login", the login for chart source "local": its ca.crt holds no PEM certificate`)
 	host := strings.Split(f.Registry(t), "/")[2]
 	for _, data := range []map[string][]byte{
 		{"username": []byte("me"), "password": []byte("a:b")},
