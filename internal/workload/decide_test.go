@@ -5,11 +5,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/problem"
+	"slipway.dev/slipway/internal/redact"
 	"slipway.dev/slipway/internal/release"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -151,4 +153,9 @@ func TestValuesFromIsReadAsTypedOrRefusedWithoutQuotingIt(t *testing.T) {
 			assert.NotContains(t, err.Error(), "hunter2")
 		})
 	}
+}
+
+func TestAMalformedSecretIsMaskedWhole(t *testing.T) {
+	secret := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": "password:marker"}}
+	assert.Equal(t, redact.Mask, masked(secret, &redact.Set{}).Object["stringData"])
 }

@@ -12,7 +12,10 @@ func masked(o *unstructured.Unstructured, secrets *redact.Set) *unstructured.Uns
 	out := &unstructured.Unstructured{Object: maskMap(o.Object, secrets.String)}
 	if out.GroupVersionKind() == gvr.Secret {
 		for _, field := range []string{"data", "stringData"} {
-			values, _ := out.Object[field].(map[string]any)
+			values, isMap := out.Object[field].(map[string]any)
+			if !isMap && out.Object[field] != nil {
+				out.Object[field] = redact.Mask
+			}
 			for key := range values {
 				values[key] = redact.Mask
 			}
