@@ -131,7 +131,7 @@ func (w *Work) checkAdoption(ctx context.Context, o capi.Object) error {
 // withPatch adds, to the refusal of another cluster's object, the patch that would give this cluster its own.
 func (w *Work) withPatch(err error) error {
 	foreign, ok := errors.AsType[*object.ForeignError](err)
-	if !ok || !foreign.Owned || strings.HasPrefix(foreign.Ref.Name, w.desired.Cluster.Name) {
+	if !ok || !foreign.Owned || strings.HasPrefix(foreign.Ref.Name+"-", w.desired.Cluster.Name+"-") {
 		return err
 	}
 	name := foreign.Ref.Name
