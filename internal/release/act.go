@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -123,6 +124,9 @@ func (r *run) uninstall(ctx context.Context) error {
 	uninstall.DisableHooks, uninstall.KeepHistory = policy.DisableHooks, policy.KeepHistory
 	uninstall.DeletionPropagation = policy.GetDeletionPropagation()
 	if !r.options.AsFlux {
+		if err := r.dropSpentHooks(ctx); err != nil {
+			return err
+		}
 		// When its own wait fails, Helm still drops the history, and the next run would not know what is left.
 		kube.afterDelete = func(list helmkube.ResourceList) error {
 			return waiter{kube: kube, hooksOnly: policy.DisableWait}.WaitForDelete(list, uninstall.Timeout)
@@ -136,6 +140,31 @@ func (r *run) uninstall(ctx context.Context) error {
 		object.Report(ctx, "kept %s", strings.Join(kube.kept, ", "))
 	}
 	return err
+}
+
+// dropSpentHooks keeps an uninstall that is taken up again from repeating pre-delete hooks that have all succeeded.
+// What they need, such as their ServiceAccount, has been deleted since, so they would fail on every run.
+func (r *run) dropSpentHooks(ctx context.Context) error {
+	last, err := r.history.last()
+	if err != nil || last.Info.Deleted.IsZero() {
+		return err
+	}
+	rest, spent := *last, false
+	rest.Hooks = slices.Clone(last.Hooks)
+	for i, hook := range last.Hooks {
+		if !slices.Contains(hook.Events, helmrelease.HookPreDelete) {
+			continue
+		}
+		if hook.LastRun.Phase != helmrelease.HookPhaseSucceeded {
+			return nil
+		}
+		rest.Hooks[i], spent = new(*hook), true
+		rest.Hooks[i].Events = slices.DeleteFunc(slices.Clone(hook.Events), func(e helmrelease.HookEvent) bool { return e == helmrelease.HookPreDelete })
+	}
+	if !spent {
+		return nil
+	}
+	return r.history.storage(ctx).Update(&rest)
 }
 
 func serverSide(mode helmv2.ServerSideApplyMode, last *helmrelease.Release) bool {

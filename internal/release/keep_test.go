@@ -128,16 +128,22 @@ func TestRemoveFollowsThePolicyThatWasApplied(t *testing.T) {
 
 func TestAnUninstallThatTimesOutIsTakenUpAgain(t *testing.T) {
 	b := newBench(t)
-	b.apply(b.Release(nil, "uninstall: {timeout: 3s}"))
+	hook := func(event string) string {
+		return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + event + ", annotations: {helm.sh/hook: " + event + "}}\n"
+	}
+	b.apply(b.Release(values{"extra": []string{hook("pre-delete"), hook("post-delete")}}, "uninstall: {timeout: 3s}"))
 	b.Edit(gvr.ConfigMap, "app", `{"metadata": {"finalizers": ["example.com/slow"]}}`)
 	for range 2 {
 		assert.ErrorContains(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()), "ConfigMap "+b.Namespace+"/app")
 		assert.Equal(t, []string{"1 uninstalling"}, b.History())
 	}
 
+	b.Delete(gvr.ConfigMap, "pre-delete")
 	b.Edit(gvr.ConfigMap, "app", `{"metadata": {"finalizers": null}}`)
 	require.NoError(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()))
 	assert.Empty(t, b.History())
+	assert.Nil(t, b.Find(gvr.ConfigMap, "pre-delete"), "a hook that had succeeded ran again")
+	assert.NotNil(t, b.Find(gvr.ConfigMap, "post-delete"))
 }
 
 func TestAnUninstallDoesNotWaitForWhatAControllerMakesAgain(t *testing.T) {
