@@ -148,12 +148,19 @@ func (w *Work) checkForget(move migration.Move, ref release.Ref) error {
 		}
 	}
 	listed := slices.ContainsFunc(w.before.Steps, func(e stepEntry) bool { return e.hasRelease(ref) })
-	if listed || meant == nil || slices.ContainsFunc(w.wanted, meant.overlaps) {
+	if listed || meant == nil || slices.ContainsFunc(w.wanted, meant.overlaps) || w.forgets(*meant) {
 		return nil
 	}
 	had := meant.Releases[0]
 	return problem.New("migration %s forgets release %s, but step %q has %s, which would be uninstalled; give the forget namespace: %s and releaseName: %s",
 		move, ref, meant.Name, had, had.Namespace, had.ReleaseName)
+}
+
+// forgets reports whether any migration of this run forgets a step's release.
+func (w *Work) forgets(entry stepEntry) bool {
+	return slices.ContainsFunc(w.moves(), func(move migration.Move) bool {
+		return slices.ContainsFunc(move.Actions(), func(a platform.Action) bool { return a.Forget != nil && entry.hasRelease(*a.Forget) })
+	})
 }
 
 // checkAdoptedVersion refuses to take over what exists when it is not known which migrations that still needs.

@@ -232,9 +232,10 @@ func TestMigrationForgetsAReleaseAndKeepsWhatItMade(t *testing.T) {
 		r.publish("1.1.0", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: elsewhere}}]")
 		r.requireRefused("0001-forget", "would be uninstalled", "namespace: NS and releaseName: db")
 
-		r.publish("1.1.1", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: NS}}]")
+		r.publish("1.1.1", plain, "migrations/0001-forget.yaml", "version: 1.1.0\nup: [{forget: {name: db, namespace: elsewhere}}]",
+			"migrations/0002-forget-here.yaml", "version: 1.1.1\nup: [{forget: {name: db, namespace: NS}}]")
 		r.spec().Holds = []v1.Hold{{Step: "db"}}
-		r.requireRefused("0001-forget", "on hold")
+		r.requireRefused("0002-forget-here", "on hold")
 
 		r.spec().Holds = nil
 		r.apply()
