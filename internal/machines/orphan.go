@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -27,11 +29,11 @@ func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state
 
 // markIfShared keeps the last of an object's other owners from deleting it under the cluster.
 func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref, cluster *object.Ref) error {
-	live, err := find(ctx, admin, ref)
+	live, err := findServed(ctx, admin, ref)
 	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || len(object.Owners(live)) == 1 {
 		return err
 	}
-	_, err = admin.Merge(ctx, ref, map[string]any{"metadata": map[string]any{
+	_, err = admin.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
 		"annotations": map[string]any{orphanPrefix + owner.ID: cluster.Namespace + "/" + cluster.Name},
 	}})
 	return err
@@ -39,7 +41,7 @@ func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner,
 
 // neededByOrphan reports whether an object was shared with a Cluster that still exists and that no record has adopted.
 func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (bool, error) {
-	live, err := find(ctx, admin, ref)
+	live, err := findServed(ctx, admin, ref)
 	if live == nil {
 		return false, err
 	}
@@ -57,4 +59,20 @@ func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (
 		}
 	}
 	return false, nil
+}
+
+// findServed is find for a stored reference, whose version may no longer be served. Delete and Disown would still
+// reach the object.
+func findServed(ctx context.Context, admin *object.Client, ref object.Ref) (*unstructured.Unstructured, error) {
+	if live, err := find(ctx, admin, ref); live != nil || err != nil {
+		return live, err
+	}
+	mapping, err := admin.Mapper().Find(ref.GroupVersionKind().GroupKind().WithVersion(""))
+	switch {
+	case object.IsAbsent(err):
+		return nil, nil
+	case err != nil || mapping.GroupVersionKind == ref.GroupVersionKind():
+		return nil, err
+	}
+	return find(ctx, admin, object.NewRef(mapping.GroupVersionKind, ref.Namespace, ref.Name))
 }

@@ -82,6 +82,19 @@ func TestASharedObjectStaysWhileAnOrphanedClusterNeedsIt(t *testing.T) {
 	}
 }
 
+func TestAnOrphanKeepsASharedObjectWhoseStoredVersionIsNotServed(t *testing.T) {
+	a := newFixture(t, load(t, withAddon), "", "a")
+	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+	for _, f := range []*fixture{a, b} {
+		f.apply()
+		i := slices.IndexFunc(f.state.Objects, func(ref object.Ref) bool { return ref.Name == "addon" })
+		f.state.Objects[i].APIVersion = "v1beta1"
+	}
+	require.NoError(t, machines.Orphan(a.ctx, a.admin, a.owner(), a.state))
+	require.NoError(t, machines.Remove(b.within(patience), b.admin, b.owner(), b.state))
+	assert.Contains(t, b.names("ConfigMap"), "addon")
+}
+
 func TestASharedObjectChangesForAllOnceItIsDeleted(t *testing.T) {
 	a := newFixture(t, load(t, withAddon), "", "a")
 	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
