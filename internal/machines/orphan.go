@@ -30,13 +30,23 @@ func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state
 // markIfShared keeps the last of an object's other owners from deleting it under the cluster.
 func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref, cluster *object.Ref) error {
 	live, err := findServed(ctx, admin, ref)
-	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || len(object.Owners(live)) == 1 {
+	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || !isShared(live) {
 		return err
 	}
 	_, err = admin.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
 		"annotations": map[string]any{orphanPrefix + owner.ID: cluster.Namespace + "/" + cluster.Name},
 	}})
 	return err
+}
+
+// isShared counts orphans too, since one of them may be adopted again and then deleted.
+func isShared(live *unstructured.Unstructured) bool {
+	for key := range live.GetAnnotations() {
+		if strings.HasPrefix(key, orphanPrefix) {
+			return true
+		}
+	}
+	return len(object.Owners(live)) > 1
 }
 
 // neededByOrphan reports whether an object was shared with a Cluster that still exists and that no record has adopted.

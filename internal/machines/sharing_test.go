@@ -95,6 +95,25 @@ func TestAnOrphanKeepsASharedObjectWhoseStoredVersionIsNotServed(t *testing.T) {
 	assert.Contains(t, b.names("ConfigMap"), "addon")
 }
 
+func TestASharedObjectStaysForTheLastClusterToBeOrphaned(t *testing.T) {
+	a := newFixture(t, load(t, withAddon), "", "a")
+	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+	a.apply()
+	b.apply()
+	require.NoError(t, machines.Orphan(a.ctx, a.admin, a.owner(), a.state))
+	require.NoError(t, machines.Orphan(b.ctx, b.admin, b.owner(), b.state))
+
+	a.state = machines.State{}
+	desired, err := machines.Render(a.ctx, machines.Input{Record: a.record, Template: a.template})
+	require.NoError(t, err)
+	work, err := machines.Prepare(a.ctx, a.admin, desired, object.Owner{ID: a.owner().ID, Adopt: true}, a.state)
+	require.NoError(t, err)
+	require.NoError(t, work.Apply(a.ctx, a.ledger()))
+	require.NoError(t, machines.Remove(a.within(patience), a.admin, a.owner(), a.state))
+	assert.Equal(t, []string{"b"}, a.names("Cluster"))
+	assert.Contains(t, a.names("ConfigMap"), "addon")
+}
+
 func TestASharedObjectChangesForAllOnceItIsDeleted(t *testing.T) {
 	a := newFixture(t, load(t, withAddon), "", "a")
 	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
