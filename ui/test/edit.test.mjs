@@ -32,6 +32,23 @@ test('an edit changes what the user changed and keeps the rest to the letter', (
   });
 }));
 
+const terse = {
+  ...handwritten,
+  variables: 'AWS_REGION: eu-west-1\nBLANK:',
+  nodePools: `- &first {name: a, replicas: 10, autoscaling: null, labels: null, variables: {SIZE: null}, taints: [{key: gpu, value: ~, effect: NoExecute}]}
+- {<<: *first, name: b}`,
+};
+
+test('merge keys and nulls mean what they do to the driver', () => dashboard.visit(EDIT, makeWorld(terse), async(user) => {
+  await user.fill('nodePools.0.replicas', '11');
+  await user.fill('variables.AWS_REGION', 'eu-west-2');
+
+  const { nodePools, variables } = (await user.save('Save')).slipwayEngineConfig;
+  const shared = { variables: { SIZE: 'null' }, taints: [{ key: 'gpu', value: '', effect: 'NoExecute' }] };
+  assert.deepEqual(JSON.parse(nodePools), [{ name: 'a', replicas: 11, ...shared }, { name: 'b', replicas: 10, ...shared }]);
+  assert.deepEqual(JSON.parse(variables), { AWS_REGION: 'eu-west-2', BLANK: '' });
+}));
+
 test('saving with no change still makes Rancher call the driver', () => dashboard.visit(EDIT, makeWorld({ ...handwritten, revision: 'old' }), async(user) => {
   const { revision, ...config } = (await user.save('Save')).slipwayEngineConfig;
   assert.notEqual(revision, 'old');

@@ -1,5 +1,9 @@
 // The form's state, and its translation to and from the driver's options.
-import { FAILSAFE_SCHEMA, load } from 'js-yaml';
+import { CORE_SCHEMA, FAILSAFE_SCHEMA, load, Type } from 'js-yaml';
+
+const MERGE_KEYS = { implicit: [new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' })] };
+const AS_TEXT = FAILSAFE_SCHEMA.extend(MERGE_KEYS);
+const WITH_TYPES = CORE_SCHEMA.extend(MERGE_KEYS);
 
 export type Config = Record<string, unknown>;
 
@@ -49,7 +53,7 @@ export function readForm(name: string, config: Config) {
     template: text('template'),
     templateVersion: text('templateVersion'),
     kubernetesVersion: text('kubernetesVersion'),
-    variables: structure<Record<string, string>>(config, 'variables', {}),
+    variables: (toMap(toPairs(structure(config, 'variables', {}))) ?? {}) as Record<string, string>,
     variablesFrom: secrets('variablesFrom'),
     controlPlaneReplicas: String(config.controlPlaneReplicas || 1),
     controlPlaneVariables: toPairs(structure(config, 'controlPlaneVariables', {})),
@@ -128,11 +132,30 @@ function protectEnds(yaml: string): string {
 /** Every scalar stays the text that it was, so that 1.30 does not become 1.3. */
 function structure<T extends object>(config: Config, option: string, empty: T): T {
   const text = config[option] ?? '';
-  const value = typeof text === 'string' && (text.trim() === 'null' ? empty : load(text, { schema: FAILSAFE_SCHEMA, filename: option }) ?? empty);
+  const value = typeof text === 'string' && (text.trim() === 'null' ? empty : load(text, { schema: AS_TEXT, filename: option }) ?? empty);
   if (typeof value !== 'object' || Array.isArray(value) !== Array.isArray(empty)) {
     throw new Error(`The option ${ option } must be a string that holds a JSON ${ Array.isArray(empty) ? 'list' : 'object' }. Correct it through Rancher's API.`);
   }
+  if (Array.isArray(value) && value.length) {
+    // With types, the keys 1 and 1.0 are the same, which json allows.
+    dropUnset(value, load(text as string, { schema: WITH_TYPES, json: true }));
+  }
   return value as T;
+}
+
+/** Drops the fields that are null, which the driver takes as unset. Among labels and variables, null is a word. */
+function dropUnset(value: unknown, typed: unknown): void {
+  if (!value || typeof value !== 'object') {
+    return;
+  }
+  const fields = value as Record<string, unknown>;
+  for (const [key, part] of Object.entries(typed as Record<string, unknown>)) {
+    if (part === null && !Array.isArray(value)) {
+      delete fields[key];
+    } else if (key !== 'labels' && key !== 'variables') {
+      dropUnset(fields[key], part);
+    }
+  }
 }
 
 function readPool(pool: StoredPool): Pool {
