@@ -29,7 +29,7 @@ func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state
 
 // markIfShared keeps the last of an object's other owners from deleting it under the cluster.
 func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref, cluster *object.Ref) error {
-	live, err := findServed(ctx, admin, ref)
+	live, err := admin.FindAnyVersion(ctx, ref)
 	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || !isShared(live) {
 		return err
 	}
@@ -51,7 +51,7 @@ func isShared(live *unstructured.Unstructured) bool {
 
 // neededByOrphan reports whether an object was shared with a Cluster that still exists and that no record has adopted.
 func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (bool, error) {
-	live, err := findServed(ctx, admin, ref)
+	live, err := admin.FindAnyVersion(ctx, ref)
 	if live == nil {
 		return false, err
 	}
@@ -69,20 +69,4 @@ func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (
 		}
 	}
 	return false, nil
-}
-
-// findServed is find for a stored reference, whose version may no longer be served. Delete and Disown would still
-// reach the object.
-func findServed(ctx context.Context, admin *object.Client, ref object.Ref) (*unstructured.Unstructured, error) {
-	if live, err := find(ctx, admin, ref); live != nil || err != nil {
-		return live, err
-	}
-	mapping, err := admin.Mapper().Find(ref.GroupVersionKind().GroupKind().WithVersion(""))
-	switch {
-	case object.IsAbsent(err):
-		return nil, nil
-	case err != nil || mapping.GroupVersionKind == ref.GroupVersionKind():
-		return nil, err
-	}
-	return find(ctx, admin, object.NewRef(mapping.GroupVersionKind, ref.Namespace, ref.Name))
 }

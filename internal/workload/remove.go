@@ -45,31 +45,16 @@ func (r remover) keeps(live *unstructured.Unstructured) string {
 	return ""
 }
 
-// find reads an object under any version, since the one that the inventory names may no longer be served.
-func (r remover) find(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
-	live, absent := r.client.Get(ctx, ref)
-	if !object.IsAbsent(absent) {
-		return live, absent
-	}
-	mapping, err := r.client.Mapper().Find(ref.GroupVersionKind().GroupKind().WithVersion(""))
-	switch {
-	case err != nil:
-		return nil, err
-	case mapping.GroupVersionKind == ref.GroupVersionKind():
-		return nil, absent
-	}
-	return r.client.Get(ctx, object.NewRef(mapping.GroupVersionKind, ref.Namespace, ref.Name))
-}
-
 // planObjects returns a Delete or a Keep for each of the entry's objects that exists, last applied first.
 func (r remover) planObjects(ctx context.Context, entry stepEntry) ([]object.Change, error) {
 	var changes []object.Change
 	for _, ref := range slices.Backward(entry.Objects) {
-		live, err := r.find(ctx, ref)
-		if object.IsAbsent(err) {
-			continue
-		} else if err != nil {
+		live, err := r.client.FindAnyVersion(ctx, ref)
+		if err != nil {
 			return nil, err
+		}
+		if live == nil {
+			continue
 		}
 		change := object.Change{Ref: object.RefOf(live), Action: object.Delete, Note: r.keeps(live)}
 		if change.Note != "" {

@@ -15,7 +15,7 @@ import (
 // is not the owner's is left alone; one that others share is left to them.
 func (c *Client) Delete(ctx context.Context, ref Ref, owner Owner) (change Change, err error) {
 	err = OnConflict(func() error {
-		live, err := c.findAnyVersion(ctx, ref)
+		live, err := c.FindAnyVersion(ctx, ref)
 		change = Change{Ref: ref, Action: Unchanged, Object: live}
 		switch {
 		case err != nil || live == nil:
@@ -48,7 +48,7 @@ func (c *Client) Delete(ctx context.Context, ref Ref, owner Owner) (change Chang
 // Disown removes the owner's mark from an object and changes nothing else, so that another owner can adopt it.
 func (c *Client) Disown(ctx context.Context, ref Ref, owner Owner) error {
 	err := OnConflict(func() error {
-		live, err := c.findAnyVersion(ctx, ref)
+		live, err := c.FindAnyVersion(ctx, ref)
 		if err != nil || live == nil || !OwnedBy(live, owner.ID) {
 			return err
 		}
@@ -60,8 +60,9 @@ func (c *Client) Disown(ctx context.Context, ref Ref, owner Owner) error {
 	return nil
 }
 
-// findAnyVersion finds an object even if the version of its API that an inventory stored is no longer served.
-func (c *Client) findAnyVersion(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
+// FindAnyVersion reads an object even if the version of its API that an inventory stored is no longer served. It
+// returns nil for one that is absent.
+func (c *Client) FindAnyVersion(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
 	live, err := c.find(ctx, ref)
 	if live != nil || err != nil {
 		return live, err
