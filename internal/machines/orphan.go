@@ -17,6 +17,11 @@ const orphanPrefix = "orphan.slipway.dev/"
 // Orphan lets go of every object and changes no spec, so that another record can adopt the cluster.
 func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
 	var failures []error
+	if state.Cluster != nil { // First, because a mark counts only for a Cluster that has no owner.
+		if err := admin.Disown(ctx, *state.Cluster, owner); err != nil {
+			return err
+		}
+	}
 	for _, ref := range state.Objects {
 		err := markIfShared(ctx, admin, owner, ref, state.Cluster)
 		if err == nil {
