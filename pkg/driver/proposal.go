@@ -58,13 +58,13 @@ func (d *Driver) try(ctx context.Context, manifest *unstructured.Unstructured, a
 	if p.live, err = d.admin.Get(ctx, object.RefOf(manifest)); err != nil && !object.IsAbsent(err) {
 		return nil, err
 	}
-	if p.live != nil && p.live.GetDeletionTimestamp() != nil {
-		return nil, fmt.Errorf(`%s is being deleted; run "slipway delete %s" to finish that, then apply again`, object.RefOf(manifest), manifest.GetName())
-	}
 	if p.exclusive {
 		if err := admit(p.live); err != nil {
 			return nil, err
 		}
+	}
+	if p.live != nil && p.live.GetDeletionTimestamp() != nil {
+		return nil, fmt.Errorf(`%s is being deleted; run "slipway delete %s" to finish that, then apply again`, object.RefOf(manifest), manifest.GetName())
 	}
 	merged, err := d.store(ctx, manifest, true)
 	if err != nil {
