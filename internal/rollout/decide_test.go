@@ -93,6 +93,38 @@ func TestWhatHappensInASoak(t *testing.T) {
 	}
 }
 
+func TestAClusterThatSoakedLongAgoGetsTheTimeoutToConfirmItsHealth(t *testing.T) {
+	cannotTell := func(f *fleet, now time.Time) {
+		done := &task{taskID: taskID{checking, 0}, finding: finding{began: now, ended: now}}
+		(&tasks{running: map[taskID]*task{done.taskID: done}}).collect(done, f)
+	}
+	for name, doubt := range map[string]func(*fleet, time.Time){
+		"a check cannot tell":   cannotTell,
+		"the checks are edited": (*fleet).forgetHealth,
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := canaryAndRest(t, v1.RolloutSpec{})
+			sim.spec.Paused = true
+			sim.arrive(0)
+			sim.wait(time.Hour)
+			sim.wait(2 * defaultTimeout)
+			known := &fleet{members: []member{{health: sim.seen[0].health}}}
+			after := func(d time.Duration, happens func(*fleet, time.Time)) {
+				sim.now = sim.now.Add(d)
+				happens(known, sim.now)
+				sim.seen[0].health = known.members[0].health
+				sim.decide()
+			}
+			after(0, doubt)
+			sim.expect(v1.RolloutPaused, "u...")
+			after(defaultTimeout-time.Second, cannotTell)
+			sim.expect(v1.RolloutPaused, "u...")
+			after(time.Second, cannotTell)
+			sim.expect(v1.RolloutPaused, "F...")
+		})
+	}
+}
+
 func TestOnFailureSaysWhatGoesBack(t *testing.T) {
 	sim := pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackStage})
 	sim.become(failed, 1)

@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -70,9 +72,9 @@ func (m *member) see(record *v1.WorkloadCluster) {
 	m.record = record
 }
 
-func (f *fleet) forgetHealth() {
+func (f *fleet) forgetHealth(now time.Time) {
 	for i := range f.members {
-		f.members[i].health = finding{}
+		f.members[i].health = finding{}.replacing(f.members[i].health, now)
 	}
 }
 

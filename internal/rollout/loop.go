@@ -94,7 +94,7 @@ func (l *loop) noteEdit(live *unstructured.Unstructured) error {
 		return err
 	}
 	if !slices.Equal(edited.Spec.Checks, l.rollout.Spec.Checks) {
-		l.fleet.forgetHealth()
+		l.fleet.forgetHealth(time.Now())
 		l.tasks.keepOnly(checking, nil)
 	}
 	edited.Status, l.rollout = l.rollout.Status, edited

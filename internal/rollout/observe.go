@@ -43,6 +43,16 @@ type finding struct {
 	// A finding with neither passed nor a failure could not tell.
 	passed  bool
 	failure string
+	// doubted is when a health check that had passed last gave way to one that did not.
+	doubted time.Time
+}
+
+// replacing returns the finding as the successor of last.
+func (f finding) replacing(last finding, now time.Time) finding {
+	if f.doubted = last.doubted; last.passed && !f.passed {
+		f.doubted = now
+	}
+	return f
 }
 
 func observe(rollout Key, c *Cluster, record *v1.WorkloadCluster) observation {

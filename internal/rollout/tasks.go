@@ -121,7 +121,8 @@ func (t *tasks) collect(done *task, into *fleet) {
 			case probing:
 				into.members[done.cluster].probe = done.finding
 			case checking:
-				into.members[done.cluster].health = done.finding
+				m := &into.members[done.cluster]
+				m.health = done.finding.replacing(m.health, done.finding.ended)
 			}
 		}
 		select {

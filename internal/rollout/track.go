@@ -71,8 +71,13 @@ func (d *decider) trackSoak(c *Cluster, o *observation) {
 		c.Since, c.Generation, c.Unwell = d.now, o.generation, time.Time{}
 		d.trackSoak(c, o)
 	case !d.proved(c, o):
-		if d.overdue(d.soakEnd(c), d.timeout(c)) {
-			d.blame(c, fmt.Sprintf("its health could not be confirmed within %s of the soak's end", d.timeout(c)))
+		// A cluster may have waited for its stage, in good health, since long after its own soak.
+		since := d.soakEnd(c)
+		if o.health.doubted.After(since) {
+			since = o.health.doubted
+		}
+		if d.overdue(since, d.timeout(c)) {
+			d.blame(c, fmt.Sprintf("its health could not be confirmed for %s after the soak", d.timeout(c)))
 		}
 	case c.Stage < d.Stage:
 		c.State = v1.MoveDone // A latecomer has no stage to wait for.
