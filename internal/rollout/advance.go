@@ -112,7 +112,7 @@ func (d *decider) start() {
 			c.From = c.To // Its owner got there first, so there is nothing of ours to take back.
 		}
 		d.Started++
-		c.State, c.Order, c.Since = v1.MoveMoving, d.Started, d.now
+		c.State, c.Order, c.Since, c.Generation = v1.MoveMoving, d.Started, d.now, o.generation
 	}
 }
 

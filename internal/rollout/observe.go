@@ -65,8 +65,9 @@ func observe(rollout Key, c *Cluster, record *v1.WorkloadCluster) observation {
 	o := observation{target: record.Spec.Target(), running: record.Status.Running, generation: record.Generation}
 	o.condition, o.message = conditionOf(record)
 	// An edit back to the former version looks like a move not yet written, but for the assignment that it overrode.
-	a := record.Spec.Assigned
-	overridden := c.Order > 0 && a != nil && a.Rollout == rollout.String() && covers(a.To, c.To)
+	// One that the record had before the move began is from an earlier rollout of the same name.
+	a, touched := record.Spec.Assigned, c.Order > 0 && record.Generation != c.Generation
+	overridden := touched && a != nil && a.Rollout == rollout.String() && covers(a.To, c.To)
 	if !covers(o.target, c.To) && (overridden || !covers(o.target, c.From)) {
 		o.lost = "someone else set it to " + Describe(only(o.target, c.To))
 	}

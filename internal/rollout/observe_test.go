@@ -34,6 +34,7 @@ func TestWhenAClusterIsLostToARollout(t *testing.T) {
 	edit := func(record *v1.WorkloadCluster, version string) *v1.WorkloadCluster {
 		record = record.DeepCopy()
 		record.Spec.Platform.Version = version
+		record.Generation++
 		return record
 	}
 	remade := before.DeepCopy()
@@ -54,4 +55,18 @@ func TestWhenAClusterIsLostToARollout(t *testing.T) {
 	} {
 		require.Equal(t, test.lost, observe(us, c, test.record).lost, name)
 	}
+}
+
+func TestASpentAssignmentOfTheSameNameDoesNotLoseACluster(t *testing.T) {
+	us := Key{Namespace: "fleet", Name: "us"}
+	record := Assigned(recordAt("0.9.0"), us, platformAt("2.0.0"), false)
+	record.Spec.Platform.Version, record.Spec.Assigned.Overrides, record.Generation = "1.0.0", v1.Versions{}, 7
+
+	sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 1)
+	sim.seen[0].generation = record.Generation
+	sim.answerProbe(0)
+	sim.decide()
+	sim.expect(v1.RolloutProgressing, ">")
+	sim.restart()
+	require.Empty(t, observe(us, &sim.state.Clusters[0], record).lost)
 }

@@ -66,7 +66,7 @@ type Cluster struct {
 	Order int `json:"order,omitempty"`
 	// Since is when the move, the soak or the return began.
 	Since time.Time `json:"since,omitzero"`
-	// Generation is the record's when its soak began.
+	// Generation is the record's when the move or the soak began.
 	Generation int64 `json:"generation,omitempty"`
 	// Unwell is when the cluster stopped being ready, while it is not; Relapses counts how often that happened in the soak.
 	Unwell   time.Time `json:"unwell,omitzero"`
