@@ -32,7 +32,8 @@ func secretValues(ctx context.Context, in Input) (map[string]any, error) {
 			continue
 		}
 		values, err := readValues(field, source, secret.Data)
-		merged, problems = loader.MergeMaps(merged, values), append(problems, err)
+		merged = loader.MergeMaps(merged, values)
+		problems = append(problems, problem.InSecret(in.Record.Namespace, source.SecretRef.Name, err))
 	}
 	return merged, errors.Join(problems...)
 }

@@ -54,7 +54,8 @@ func (e *Engine) Kubeconfig(ctx context.Context, record *v1.WorkloadCluster) ([]
 		return nil, err
 	}
 	if len(secret.Data[key]) == 0 {
-		return nil, problem.New("%s has no key %q; put the kubeconfig there, or name its key in spec.existing.kubeconfigSecret.key", ref, key)
+		err := problem.New("%s has no key %q; put the kubeconfig there, or name its key in spec.existing.kubeconfigSecret.key", ref, key)
+		return nil, problem.InSecret(ref.Namespace, ref.Name, err)
 	}
 	return secret.Data[key], nil
 }
@@ -100,7 +101,8 @@ func (r *run) checkExisting(ctx context.Context) error {
 	err := r.dial(ctx)
 	if object.IsAbsent(err) {
 		ref, _ := kubeconfigSecret(r.record)
-		return problem.Field("spec.existing.kubeconfigSecret", "%s does not exist; create it in the record's namespace", ref)
+		err = problem.Field("spec.existing.kubeconfigSecret", "%s does not exist; create it in the record's namespace", ref)
+		return problem.InSecret(ref.Namespace, ref.Name, err)
 	}
 	return err
 }

@@ -21,8 +21,9 @@ var clusterSecretSuffixes = []string{"kubeconfig", "admin-kubeconfig", "user-kub
 // CheckInputSecret refuses a Secret whose content the record may not use as values, variables or a login.
 func CheckInputSecret(record *v1.WorkloadCluster, secret *corev1.Secret) error {
 	if isClusterSecret(secret) {
-		return problem.New("Secret %s/%s holds a cluster's credentials for Cluster API, and is never used as values or variables; "+
+		err := problem.New("Secret %s/%s holds a cluster's credentials for Cluster API, and is never used as values or variables; "+
 			"put what the record needs in a Secret of its own", secret.Namespace, secret.Name)
+		return problem.InSecret(secret.Namespace, secret.Name, err)
 	}
 	return checkShared(record, secret)
 }
@@ -37,8 +38,9 @@ func isClusterSecret(secret *corev1.Secret) bool {
 // whether the record's author may read a listed Secret, so every read of a record's Secrets must pass through here.
 func checkShared(record *v1.WorkloadCluster, secret *corev1.Secret) error {
 	if slices.Contains(record.Spec.SharedSecrets, secret.Name) && secret.Labels[v1.SharedLabel] != "true" {
-		return problem.New("Secret %s/%s is in spec.sharedSecrets, but is not shared; ask an administrator to label it %s=true or, "+
+		err := problem.New("Secret %s/%s is in spec.sharedSecrets, but is not shared; ask an administrator to label it %s=true or, "+
 			"if you may read it, take it out of that list", secret.Namespace, secret.Name, v1.SharedLabel)
+		return problem.InSecret(secret.Namespace, secret.Name, err)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (s *secretReader) read(ctx context.Context, name string) (*corev1.Secret, e
 	ref, secret := object.NewRef(gvr.Secret, s.record.Namespace, name), &corev1.Secret{}
 	switch err := s.admin.GetInto(ctx, ref, secret); {
 	case object.IsAbsent(err):
-		return nil, problem.New("%s does not exist; create it in the record's namespace", ref)
+		return nil, problem.InSecret(ref.Namespace, name, problem.New("%s does not exist; create it in the record's namespace", ref))
 	case err != nil:
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (r *run) secretVariables(ctx context.Context) (map[string]string, error) {
 	for i, source := range r.record.Spec.VariablesFrom {
 		secret, err := r.secrets.read(ctx, source.SecretRef.Name)
 		if problem.Is(err) {
-			err = problem.Field(fmt.Sprintf("spec.variablesFrom[%d]", i), "%v", err)
+			err = problem.InSecret(r.record.Namespace, source.SecretRef.Name, problem.Field(fmt.Sprintf("spec.variablesFrom[%d]", i), "%v", err))
 		}
 		if err != nil {
 			problems = append(problems, err)
