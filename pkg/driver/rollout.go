@@ -74,13 +74,22 @@ func (d *Driver) GetRollout(ctx context.Context, key Key) (*v1.Rollout, error) {
 // RunRollout waits for a stored rollout's Lease, and works until the rollout has ended, which can take days. A rollout
 // that fails is no error: the outcome is in its status. One that is blocked gives an error that satisfies IsInvalid.
 func (d *Driver) RunRollout(ctx context.Context, key Key, options RolloutOptions) error {
-	runner := &rollout.Runner{
+	return d.rolloutRunner(options).Run(d.withLog(ctx, "rollout", key), key)
+}
+
+// ReconcileRollout is RunRollout for a caller that retries by itself, such as a controller. It returns the first error,
+// where RunRollout would try again.
+func (d *Driver) ReconcileRollout(ctx context.Context, key Key, options RolloutOptions) error {
+	return d.rolloutRunner(options).Reconcile(d.withLog(ctx, "rollout", key), key)
+}
+
+func (d *Driver) rolloutRunner(options RolloutOptions) *rollout.Runner {
+	return &rollout.Runner{
 		Admin: d.engine.Config, Holder: d.engine.Holder, LeaseDuration: d.engine.LeaseDuration,
 		Alone: !options.WithOperator, Began: options.Began,
 		Probe: d.Probe, Connect: d.Connect,
 		Converge: func(ctx context.Context, key Key) error { return d.convergeForRollout(ctx, key, options) },
 	}
-	return runner.Run(d.withLog(ctx, "rollout", key), key)
 }
 
 // ForgetRollout deletes the stored state of a rollout that was deleted. It does nothing while the rollout exists.

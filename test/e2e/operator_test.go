@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -55,7 +56,19 @@ func scrape(t require.TestingT, url, token string) (int, string) {
 
 func TestTheOperatorFollowsARecordsInputs(t *testing.T) {
 	f := newFleet(t, 1)
-	f.startOperator()
+	metrics := freeAddress(t)
+	operator := f.startOperator("--metrics-address", metrics)
+	// counted sums the series of a metric that have the given label.
+	counted := func(name, label string) (sum float64) {
+		_, page := scrape(t, "http://"+metrics+"/metrics", "")
+		for _, match := range regexp.MustCompile(`(?m)^`+name+`\{.*`+label+`.*\} (.*)`).FindAllStringSubmatch(page, -1) {
+			value, err := strconv.ParseFloat(match[1], 64)
+			require.NoError(t, err)
+			sum += value
+		}
+		return sum
+	}
+	const clusterController = `controller="workloadcluster"`
 	stalledOn := func(text string) {
 		t.Helper()
 		await(t, f.admin, f.memberRef(0), fmt.Sprintf("self.status.conditions.exists(c, c.type == 'Stalled' && c.message.contains(%q))", text))
@@ -75,6 +88,13 @@ func TestTheOperatorFollowsARecordsInputs(t *testing.T) {
 	f.push(f.memberYAML(0, "", "valuesFrom: [{secretRef: {name: values}}]"))
 	stalledOn(f.platform.Name)
 	require.Never(t, func() bool { return runs() > 1 }, 3*time.Second, time.Second, "bad input must not be tried again")
+	for _, name := range []string{
+		"controller_runtime_reconcile_total", "controller_runtime_terminal_reconcile_errors_total", "workqueue_adds_total",
+	} {
+		require.EqualValues(t, 1, counted(name, clusterController), name)
+	}
+	require.Equal(t, 1, strings.Count(operator.logged(), "terminal error"), "the error must be logged once")
+	require.Regexp(t, `"cluster":"`+f.namespace+`/c00".*terminal error`, operator.logged())
 	f.publish("1.0.0")
 	stalledOn("values")
 	greet("hello")
@@ -93,6 +113,16 @@ func TestTheOperatorFollowsARecordsInputs(t *testing.T) {
 	await(t, f.admin, f.memberRef(0), hasReason(v1.ConditionReady, v1.ReasonUnreachable))
 	restart()
 	f.awaitRunning(0, "1.0.0")
+
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		runs := func(result string) float64 { return counted("slipway_runs_total", `result="`+result+`"`) }
+		terminal := counted("controller_runtime_terminal_reconcile_errors_total", clusterController)
+		require.Equal(t, runs("Invalid"), terminal)
+		require.Equal(t, runs("Failed"), counted("controller_runtime_reconcile_errors_total", clusterController)-terminal)
+		require.Equal(t, runs("Succeeded"), counted("controller_runtime_reconcile_total", clusterController+`,result="requeue_after"`))
+		// One reconcile waited 2 s for a step that never got ready.
+		require.Greater(t, counted("controller_runtime_reconcile_time_seconds_sum", clusterController), 2.0)
+	}, patience, 100*time.Millisecond)
 }
 
 func TestTheOperatorRepairsDriftAndReportsOnItself(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"slipway.dev/slipway/pkg/templates"
 )
 
-// Manifests renders the Helm chart with the given values, but for the CRDs and policies that "slipway init" installs.
+// Manifests renders the Helm chart with the given values. It leaves out the CRDs and policies that "slipway init" installs.
 func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 	chart, err := charts.Slipway()
 	if err != nil {
@@ -28,7 +28,8 @@ func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 	merged := map[string]any{}
 	maps.Copy(merged, values)
 	merged["installBase"] = false
-	scope, err := util.ToRenderValues(chart, merged, common.ReleaseOptions{Name: "slipway", Namespace: v1.SystemNamespace}, common.DefaultCapabilities)
+	release := common.ReleaseOptions{Name: "slipway", Namespace: v1.SystemNamespace}
+	scope, err := util.ToRenderValues(chart, merged, release, common.DefaultCapabilities)
 	if err != nil {
 		return nil, problem.New("the operator's settings: %v", err)
 	}
@@ -37,7 +38,7 @@ func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 		return nil, problem.New("the operator's settings: %v", err)
 	}
 	var all []*unstructured.Unstructured
-	// The files' names put the Deployments after the rights that they need.
+	// Sorting by file name puts the Deployments after the RBAC objects that they need.
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !strings.HasSuffix(name, ".yaml") {
 			continue
@@ -51,8 +52,8 @@ func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 	return all, nil
 }
 
-// Install applies Manifests after a dry run of them all, and does not wait for the pods. It leaves an operator that
-// Helm installed to Helm.
+// Install applies Manifests after a dry run of them all, and does not wait for the pods. It refuses to change an operator
+// that Helm installed.
 func Install(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) error {
 	owner := object.Owner{ID: "slipway"}
 	var problems []error

@@ -2,87 +2,97 @@ package operator
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
 )
 
-// collector reads the gauges off the records at each scrape, so none outlives its cluster. No label holds a cluster's
-// name, so the number of series does not grow with the fleet.
-type collector struct {
-	*operator
-	clusterCount, rolloutPhase, rolloutClusters *prometheus.Desc
+var (
+	// No label holds a cluster's name, so the number of series does not grow with the fleet.
+	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
+		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
+	rolloutPhaseDesc = prometheus.NewDesc("slipway_rollout_phase", "1 for each rollout, with its phase and stage.",
+		[]string{"namespace", "rollout", "phase", "stage"}, nil)
+	rolloutClustersDesc = prometheus.NewDesc("slipway_rollout_clusters", "A rollout's clusters, by state.",
+		[]string{"namespace", "rollout", "state"}, nil)
+)
+
+// metrics collects Slipway's own metrics. It computes the gauges from the cache at each scrape, so that no series
+// outlives its object.
+type metrics struct {
+	cache cache.Cache
+	// elected is closed once this process leads its shard.
+	elected     <-chan struct{}
+	runs        *prometheus.CounterVec
+	stepSeconds *prometheus.HistogramVec
 }
 
-func newCollector(o *operator) *collector {
-	return &collector{
-		operator: o,
-		clusterCount: prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
-			[]string{"state", "kubernetes", "platform", "platform_version"}, nil),
-		rolloutPhase: prometheus.NewDesc("slipway_rollout_phase", "1 for each rollout, with its phase and stage.",
-			[]string{"namespace", "rollout", "phase", "stage"}, nil),
-		rolloutClusters: prometheus.NewDesc("slipway_rollout_clusters", "A rollout's clusters, by state.",
-			[]string{"namespace", "rollout", "state"}, nil),
-	}
-}
-
-func newStepSeconds() *prometheus.HistogramVec {
-	return prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "slipway_step_duration_seconds", Help: "How long steps took, by step and outcome.",
-		Buckets: []float64{0.1, 1, 5, 15, 60, 300, 1200},
-	}, []string{"step", "state"})
-}
-
-func newRuns() *prometheus.CounterVec {
-	runs := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "slipway_runs_total", Help: "Runs of the engine, by outcome."}, []string{"result"})
+func newMetrics(mgr manager.Manager) *metrics {
+	runs := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "slipway_runs_total", Help: "Runs of the engine, by outcome.",
+	}, []string{"result"})
 	// A series that began at 1 would hide the first failure from increase().
 	for _, result := range []string{v1.ReasonSucceeded, v1.ReasonFailed, v1.ReasonInvalid} {
 		runs.WithLabelValues(result)
 	}
-	return runs
+	stepSeconds := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "slipway_step_duration_seconds", Help: "How long steps took, by step and outcome.",
+		Buckets: []float64{0.1, 1, 5, 15, 60, 300, 1200},
+	}, []string{"step", "state"})
+	return &metrics{cache: mgr.GetCache(), elected: mgr.Elected(), runs: runs, stepSeconds: stepSeconds}
 }
 
 // Describe implements prometheus.Collector.
-func (c *collector) Describe(to chan<- *prometheus.Desc) {
-	to <- c.clusterCount
-	to <- c.rolloutPhase
-	to <- c.rolloutClusters
-	c.clusters.stepSeconds.Describe(to)
-	c.clusters.runs.Describe(to)
+func (m *metrics) Describe(to chan<- *prometheus.Desc) {
+	to <- clustersDesc
+	to <- rolloutPhaseDesc
+	to <- rolloutClustersDesc
+	m.stepSeconds.Describe(to)
+	m.runs.Describe(to)
 }
 
 // Collect implements prometheus.Collector.
-func (c *collector) Collect(to chan<- prometheus.Metric) {
-	c.clusters.stepSeconds.Collect(to)
-	c.clusters.runs.Collect(to)
+func (m *metrics) Collect(to chan<- prometheus.Metric) {
+	m.stepSeconds.Collect(to)
+	m.runs.Collect(to)
+	select {
+	case <-m.elected:
+	default:
+		return // A standby reports no gauges, or a sum over the pods would count each cluster twice.
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second) // The cache may still be syncing.
+	defer cancel()
 
 	counts := map[[4]string]float64{}
-	for _, k := range c.clusters.in("") {
-		record := k.latest()
+	for _, record := range listRecords(ctx, m.cache) {
 		platform := cmp.Or(record.Status.Running.Platform, &v1.VersionedRef{})
 		counts[[4]string{stateOf(record), record.Status.Running.KubernetesVersion, platform.Name, platform.Version}]++
 	}
 	for labels, n := range counts {
-		to <- prometheus.MustNewConstMetric(c.clusterCount, prometheus.GaugeValue, n, labels[:]...)
+		to <- prometheus.MustNewConstMetric(clustersDesc, prometheus.GaugeValue, n, labels[:]...)
 	}
-	for _, r := range c.rollouts.all() {
-		to <- prometheus.MustNewConstMetric(c.rolloutPhase, prometheus.GaugeValue, 1, r.Namespace, r.Name, string(r.Status.Phase), r.Status.Stage)
+	for _, r := range listRollouts(ctx, m.cache) {
+		phase := string(r.Status.Phase)
+		to <- prometheus.MustNewConstMetric(rolloutPhaseDesc, prometheus.GaugeValue, 1, r.Namespace, r.Name, phase, r.Status.Stage)
 		n := r.Status.Counts
 		for state, count := range map[string]int32{
 			"pending": n.Pending, "moving": n.Moving, "updated": n.Updated, "done": n.Done,
 			"failed": n.Failed, "deferred": n.Deferred, "rolledBack": n.RolledBack, "skipped": n.Skipped,
 		} {
-			to <- prometheus.MustNewConstMetric(c.rolloutClusters, prometheus.GaugeValue, float64(count), r.Namespace, r.Name, state)
+			to <- prometheus.MustNewConstMetric(rolloutClustersDesc, prometheus.GaugeValue, float64(count), r.Namespace, r.Name, state)
 		}
 	}
 }
 
-// stateOf is Ready, or the reason why the cluster is not.
+// stateOf returns "Ready", or the reason why the cluster is not ready.
 func stateOf(record *v1.WorkloadCluster) string {
 	ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
 	switch {
@@ -96,8 +106,18 @@ func stateOf(record *v1.WorkloadCluster) string {
 	return ready.Reason
 }
 
-// timeSteps returns a follower of one run's progress.
-func timeSteps(seconds *prometheus.HistogramVec) func(driver.Event) {
+func (m *metrics) countRun(err error) {
+	result := v1.ReasonSucceeded
+	if driver.IsInvalid(err) {
+		result = v1.ReasonInvalid
+	} else if err != nil {
+		result = v1.ReasonFailed
+	}
+	m.runs.WithLabelValues(result).Inc()
+}
+
+// stepTimer returns a Progress callback that times the steps of one reconcile.
+func (m *metrics) stepTimer() func(driver.Event) {
 	began := map[string]time.Time{}
 	return func(event driver.Event) {
 		start, running := began[event.Step]
@@ -106,13 +126,13 @@ func timeSteps(seconds *prometheus.HistogramVec) func(driver.Event) {
 			began[event.Step] = event.Time
 		case event.State != v1.StepRunning && running:
 			delete(began, event.Step)
-			seconds.WithLabelValues(stepLabel(event.Step), string(event.State)).Observe(event.Time.Sub(start).Seconds())
+			m.stepSeconds.WithLabelValues(stepLabel(event.Step), string(event.State)).Observe(event.Time.Sub(start).Seconds())
 		}
 	}
 }
 
-// stepLabel drops what follows the colon from the steps that are named after something in a record, since teams could
-// make any number of those.
+// stepLabel keeps the whole name of Slipway's fixed steps, and cuts any other at its colon. What follows the colon can
+// come from a record, so teams could create any number of series.
 func stepLabel(step string) string {
 	switch kind, _, _ := strings.Cut(step, ":"); kind {
 	case "machines", "platform", "flux", "register", "cluster", "record":

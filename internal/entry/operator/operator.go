@@ -1,8 +1,11 @@
-// Package operator runs the engine for the records and rollouts that are applied by kubectl or GitOps.
+// Package operator reconciles the WorkloadClusters and Rollouts that are applied by kubectl or GitOps.
 //
-// Its reconcilers only pass news on. Each cluster and each rollout has a goroutine of its own, so one that waits
-// holds no worker. Only the shard's records and rollouts are cached; Secrets, Clusters, templates and platforms are
-// watched without being kept.
+// It has three controller-runtime controllers, which do their work through pkg/driver. Read cluster_controller.go
+// first; watches.go maps events to its queue, and queue.go limits how many reconciles begin at once. health.go probes
+// each cluster between reconciles, and rollout_controller.go runs rollouts.
+//
+// A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Only the
+// shard's records and rollouts are cached. Secrets, Clusters, templates and platforms are watched without a cache.
 package operator
 
 import (
@@ -11,19 +14,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
+	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/source"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
@@ -32,23 +36,8 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// operator is what the parts of a running operator share.
-type operator struct {
-	Options
-	admin  *object.Client
-	cache  cache.Cache
-	engine *driver.Driver
-
-	// life ends when the operator stops leading, and working then waits for every goroutine begun by spawn.
-	life    context.Context
-	mu      sync.Mutex
-	working sync.WaitGroup
-
-	clusters *clusters
-	rollouts *rollouts
-}
-
-// Run runs the operator until ctx ends or it loses its shard's leadership.
+// Run runs the operator until it loses its shard's leadership or ctx ends. When ctx ends, it gives up the leadership
+// only after every reconcile has returned, so that the next leader finds the clusters' Leases free.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := options.Validate(); err != nil {
 		return err
@@ -73,30 +62,21 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	life, end := context.WithCancel(ctx)
-	o := &operator{Options: options, admin: admin, cache: mgr.GetCache(), engine: engine, life: life}
-	stop := func() {
-		o.mu.Lock()
-		end()
-		o.mu.Unlock()
-		o.working.Wait()
-	}
-	defer stop()
-	o.clusters, o.rollouts = newClusters(o), newRollouts(o)
-
-	metrics := newCollector(o)
+	metrics := newMetrics(mgr)
 	defer ctrlmetrics.Registry.Unregister(metrics)
+	clusters := &clusterReconciler{
+		options: options, admin: admin, cache: mgr.GetCache(), engine: engine, metrics: metrics, states: map[driver.Key]*clusterState{},
+	}
+	rollouts := &rolloutReconciler{log: options.Logger, admin: admin, cache: mgr.GetCache(), engine: engine}
 	err = errors.Join(
 		ctrlmetrics.Registry.Register(metrics),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
-		builder.ControllerManagedBy(mgr).For(&v1.WorkloadCluster{}).WatchesRawSource(source.Func(o.followInputs)).Complete(o.clusters),
-		builder.ControllerManagedBy(mgr).For(&v1.Rollout{}).Complete(o.rollouts),
-		// The manager gives up the leadership only once this returns, so the next leader finds the clusters' Leases free.
-		mgr.Add(manager.RunnableFunc(func(leading context.Context) error {
-			o.Logger.Info("leading", "shard", o.Shard)
-			<-leading.Done()
-			stop()
+		clusters.setupWithManager(mgr),
+		healthReconciler{clusters}.setupWithManager(mgr),
+		rollouts.setupWithManager(mgr),
+		mgr.Add(manager.RunnableFunc(func(context.Context) error {
+			options.Logger.Info("leading", "shard", options.Shard)
 			return nil
 		})),
 	)
@@ -122,7 +102,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Cache: cache.Options{
 			DefaultLabelSelector:         v1.ShardSelector(options.Shard),
 			DefaultTransform:             cache.TransformStripManagedFields(),
-			DefaultUnsafeDisableDeepCopy: new(true), // Nothing here changes what it reads.
+			DefaultUnsafeDisableDeepCopy: new(true), // The operator never changes a cached object.
 		},
 		Metrics:                       metrics,
 		HealthProbeBindAddress:        options.HealthAddress,
@@ -137,13 +117,29 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	})
 }
 
-// spawn begins work that ends with the operator, or when the returned function is called.
-func (o *operator) spawn(work func(context.Context)) context.CancelFunc {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	ctx, cancel := context.WithCancel(o.life)
-	if ctx.Err() == nil {
-		o.working.Go(func() { work(ctx) })
+// logConstructor names the object of a controller's log line under the same attribute as the engine's lines do.
+func logConstructor(mgr manager.Manager, controller, attribute string) func(*reconcile.Request) logr.Logger {
+	log := mgr.GetLogger().WithValues("controller", controller)
+	return func(request *reconcile.Request) logr.Logger {
+		if request == nil {
+			return log
+		}
+		return log.WithValues(attribute, request.String())
 	}
-	return cancel
+}
+
+func leaderLease(shard string) string { return strings.TrimSuffix("operator."+shard, ".") }
+
+// Running reports whether an operator leads a shard, or led it so recently that a standby may be about to take over.
+func Running(ctx context.Context, admin *object.Client, shard string) (bool, error) {
+	var lease coordinationv1.Lease
+	err := admin.GetInto(ctx, object.NewRef(gvr.Lease, v1.SystemNamespace, leaderLease(shard)), &lease)
+	if object.IsAbsent(err) {
+		return false, nil
+	}
+	spec := lease.Spec
+	if err != nil || spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
+		return false, err
+	}
+	return time.Since(spec.RenewTime.Time) < 2*time.Duration(*spec.LeaseDurationSeconds)*time.Second, nil
 }

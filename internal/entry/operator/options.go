@@ -15,11 +15,11 @@ import (
 type Options struct {
 	// Shard is the value of the shard label on the records and rollouts to serve. Empty serves those without the label.
 	Shard string
-	// DriftInterval and ProbeInterval are the longest times between two repairs, and two probes, of a settled cluster.
+	// DriftInterval and ProbeInterval are the longest times between two drift repairs, and two probes, of a cluster.
 	DriftInterval, ProbeInterval time.Duration
-	// Concurrency is how many changed clusters may begin work at once.
+	// Concurrency is how many clusters may begin a reconcile at once.
 	Concurrency int
-	// LeaseDuration is how long others wait for an operator that died, for its leadership and for its clusters.
+	// LeaseDuration is how long the leader's Lease and its clusters' Leases outlast an operator that has died.
 	LeaseDuration time.Duration
 
 	// An empty address serves nothing.
@@ -43,7 +43,7 @@ func DefaultOptions() Options {
 	}
 }
 
-// Validate names each setting that cannot work by its flag.
+// Validate returns a problem for each invalid setting, under the name of its flag.
 func (o Options) Validate() error {
 	var problems []error
 	refuse := func(bad bool, flag, format string, a ...any) {
@@ -51,7 +51,8 @@ func (o Options) Validate() error {
 			problems = append(problems, problem.Field(flag, format, a...))
 		}
 	}
-	refuse(o.Shard != "" && len(validation.IsDNS1123Label(o.Shard)) > 0, "--shard", "%q must be at most 63 lower-case letters, digits and hyphens", o.Shard)
+	refuse(o.Shard != "" && len(validation.IsDNS1123Label(o.Shard)) > 0,
+		"--shard", "%q must be at most 63 lower-case letters, digits and hyphens", o.Shard)
 	refuse(o.DriftInterval < time.Second, "--drift-interval", "must be at least 1s")
 	refuse(o.ProbeInterval < time.Second, "--probe-interval", "must be at least 1s")
 	refuse(o.LeaseDuration < time.Second, "--lease-duration", "must be at least 1s")

@@ -155,8 +155,8 @@ func rank(record *v1.WorkloadCluster) int {
 	return 2
 }
 
-// Matters reports whether a change to a record can change a verdict.
-func Matters(before, after *v1.WorkloadCluster) bool {
+// AffectsVerdicts reports whether a change to a record can change a verdict.
+func AffectsVerdicts(before, after *v1.WorkloadCluster) bool {
 	return len(before.Status.Secrets) > 0 && (before.Generation != after.Generation || !slices.Equal(before.Status.Secrets, after.Status.Secrets) ||
 		Reason(before) != Reason(after) || Offline(before) != Offline(after) || paused(before) != paused(after) || rank(before) != rank(after))
 }

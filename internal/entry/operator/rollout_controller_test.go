@@ -9,6 +9,6 @@ import (
 )
 
 func TestAPanicOverOneRolloutBecomesItsError(t *testing.T) {
-	withoutDriver := &rollouts{}
-	assert.ErrorContains(t, withoutDriver.runOnce(t.Context(), driver.Key{}), "a bug in Slipway")
+	incomplete := &rolloutReconciler{}
+	assert.ErrorContains(t, incomplete.reconcileRollout(t.Context(), driver.Key{}), "a bug in Slipway")
 }

@@ -13,7 +13,7 @@ import (
 	"slipway.dev/slipway/internal/kube/remote"
 )
 
-func TestAGlanceResumesItsSessionOnANewConnection(t *testing.T) {
+func TestAPingResumesItsSessionOnANewConnection(t *testing.T) {
 	requests := make(chan *http.Request, 1)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r }))
 	defer server.Close()
@@ -25,16 +25,16 @@ func TestAGlanceResumesItsSessionOnANewConnection(t *testing.T) {
 		Contexts:  map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "u"}},
 	})
 	require.NoError(t, err)
-	route, err := newRoute(kubeconfig)
+	config, err := newPingConfig(kubeconfig)
 	require.NoError(t, err)
 
 	for _, resumed := range []bool{false, true, true} {
-		require.NoError(t, remote.Ping(t.Context(), route))
+		require.NoError(t, remote.Ping(t.Context(), config))
 		request := <-requests
 		require.Equal(t, resumed, request.TLS.DidResume)
 		require.Equal(t, "/prefix/readyz", request.URL.Path)
 		require.Equal(t, "Bearer token", request.Header.Get("Authorization"))
 	}
 	require.NoError(t, server.Listener.Close())
-	require.Error(t, remote.Ping(t.Context(), route), "a server that takes no new connection is down")
+	require.Error(t, remote.Ping(t.Context(), config), "a server that takes no new connection is down")
 }

@@ -18,7 +18,7 @@ func TestRepairsComeAtAnEvenRateAfterEveryClusterRanAtOnce(t *testing.T) {
 		key := driver.Key{Namespace: "fleet", Name: fmt.Sprint("c", i)}
 		wait := untilRepair(key, now, interval)
 		byMinute[int(wait.Minutes())]++
-		require.Equal(t, cycle-time.Second, untilRepair(key, now.Add(wait+time.Second), interval), "a cluster keeps its place")
+		require.Equal(t, cycle-time.Second, untilRepair(key, now.Add(wait+time.Second), interval), "a cluster keeps its offset")
 	}
 	require.Len(t, byMinute, 14)
 	for minute := 1; minute < 15; minute++ {

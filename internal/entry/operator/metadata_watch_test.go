@@ -16,7 +16,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-func TestAFollowerLeavesAVersionThatIsNoLongerServed(t *testing.T) {
+func TestAMetadataWatchLeavesAVersionThatIsNoLongerServed(t *testing.T) {
 	var upgraded atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		version := "v1beta1"
@@ -47,13 +47,11 @@ func TestAFollowerLeavesAVersionThatIsNoLongerServed(t *testing.T) {
 	admin, err := object.NewClient(&rest.Config{Host: server.URL})
 	require.NoError(t, err)
 	defer admin.Close()
-	life, end := context.WithCancel(t.Context())
-	o := &operator{Options: DefaultOptions(), admin: admin, life: life}
-	defer o.working.Wait()
-	defer end()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
 
 	var reopened atomic.Bool
-	f := &follower{operator: o, kind: schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}, missed: func() { reopened.Store(true) }}
-	f.start(life)
+	kind := schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}
+	metadataWatch{admin: admin, log: DefaultOptions().Logger, kind: kind, onGap: func() { reopened.Store(true) }}.start(ctx)
 	require.Eventually(t, reopened.Load, 20*time.Second, 20*time.Millisecond)
 }

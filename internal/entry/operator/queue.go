@@ -1,0 +1,73 @@
+package operator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"slipway.dev/slipway/pkg/driver"
+)
+
+const (
+	// A worker can wait an hour for a cluster, days for a rollout, and 10 s for a probe. Each controller therefore has
+	// more workers than a shard of 1,000 clusters can occupy. An idle one costs a few kilobytes.
+	clusterWorkers, rolloutWorkers, healthWorkers = 2000, 1000, 500
+	// firstRetry is the back-off after one failure. It doubles with each further one.
+	firstRetry = 2 * time.Second
+	// slotTimeout is how long a reconcile counts against --concurrency. By then it has rendered, and mostly waits.
+	slotTimeout = 3 * time.Second
+)
+
+type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// retryOrTerminal marks an error that comes only from invalid input as terminal. controller-runtime retries any other
+// with back-off. It logs both kinds, so a reconciler must not. The driver's errors hold no secret in their text.
+func retryOrTerminal(err error) error {
+	if driver.IsInvalid(err) {
+		return reconcile.TerminalError(err)
+	}
+	return err
+}
+
+// throttledQueue is controller-runtime's priority queue with a limit on how many reconciles begin at once. A worker
+// takes a slot before it takes a request, so requests wait in the queue, where their priority orders them and the
+// workqueue metrics count them. The slot is freed when the reconcile ends or after slotTimeout, whichever is first.
+type throttledQueue struct {
+	priorityqueue.PriorityQueue[reconcile.Request]
+	slots *semaphore.Weighted
+	// releases holds, for each request that a worker has, the func() that frees its slot.
+	releases sync.Map
+}
+
+func newThrottledQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request], slots int) *throttledQueue {
+	queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter })
+	return &throttledQueue{PriorityQueue: queue, slots: semaphore.NewWeighted(int64(slots))}
+}
+
+// GetWithPriority waits for a slot, and then for a request.
+func (q *throttledQueue) GetWithPriority() (request reconcile.Request, priority int, shutdown bool) {
+	// This wait needs no cancellation: after ShutDown, each worker that gets a slot frees it at once.
+	_ = q.slots.Acquire(context.Background(), 1)
+	release := sync.OnceFunc(func() { q.slots.Release(1) })
+	request, priority, shutdown = q.PriorityQueue.GetWithPriority()
+	if shutdown {
+		release()
+	} else {
+		q.releases.Store(request, release)
+		time.AfterFunc(slotTimeout, release)
+	}
+	return request, priority, shutdown
+}
+
+// Done frees the request's slot, unless the timeout has.
+func (q *throttledQueue) Done(request reconcile.Request) {
+	if release, ok := q.releases.LoadAndDelete(request); ok {
+		release.(func())()
+	}
+	q.PriorityQueue.Done(request)
+}
