@@ -12,12 +12,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/input"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 	"slipway.dev/slipway/pkg/driver"
 )
 
-const applyAgain = "the same apply again"
+type applyOptions struct {
+	input   input.RecordFlags
+	driver  driver.RunOptions
+	output  ui.Format
+	timeout time.Duration
+}
 
-func newApplyCommand(a *app) *cobra.Command {
+func newApplyCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var o applyOptions
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
 		Short: "Create or update clusters, and wait until they are ready",
@@ -30,105 +39,117 @@ It is safe to interrupt: the next apply, or the operator, continues the work.`,
   slipway apply -f shop.yaml --only ingress --set ingress.replicas=3
   slipway apply -f shop.yaml --platform platforms/base --registry oci://registry.example.com/charts`,
 		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
-	flags, format := addInputFlags(cmd), addOutputFlag(cmd)
-	var options driver.RunOptions
-	cmd.Flags().BoolVar(&options.NoWait, "no-wait", false, "return once the machines are asked for, and leave the rest to the operator or the next apply")
-	cmd.Flags().StringSliceVar(&options.Only, "only", nil, "run only this `step` of the platform; repeatable")
+	o.input.AddTo(cmd)
+	addOutputFlag(cmd, &o.output)
+	addTimeoutFlag(cmd, &o.timeout)
+	cmd.Flags().BoolVar(&o.driver.NoWait, "no-wait", false,
+		"return once the machines are asked for, and leave the rest to the operator or the next apply")
+	cmd.Flags().StringSliceVar(&o.driver.Only, "only", nil, "run only this `step` of the platform; repeatable")
 	cmd.MarkFlagsMutuallyExclusive("no-wait", "only")
-	timeout := addTimeoutFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := withTimeout(cmd.Context(), *timeout)
-		defer cancel()
-		in, err := a.readInput(ctx, flags, forApply)
-		if err != nil {
-			return a.unfinished(ctx, err, applyAgain)
-		}
-		d, err := a.driver(ctx)
-		if err != nil {
-			return err
-		}
-		if err := in.pushCharts(ctx, d); err != nil {
-			return a.unfinished(ctx, err, applyAgain)
-		}
-		applied, err := a.apply(ctx, d, in, options, *format == "")
-		if err == nil {
-			err = a.publishUnused(ctx, d, in)
-		}
-		switch {
-		case err != nil:
-			return a.unfinished(ctx, err, applyAgain)
-		case *format == "":
-			return nil
-		case len(applied) == 1:
-			return a.print(*format, printable(applied[0]))
-		}
-		for i, record := range applied {
-			applied[i] = printable(record)
-		}
-		return a.print(*format, listOf(applied))
-	}
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, d *driver.Driver, in *input, options driver.RunOptions, report bool) ([]*v1.WorkloadCluster, error) {
-	if len(in.records) == 0 {
-		return nil, nil
+func (o *applyOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector) error {
+	const rerun = "the same apply again"
+	ctx, cancel := withTimeout(ctx, o.timeout)
+	defer cancel()
+	set, err := o.input.Load(ctx, streams, admin, input.ForApply)
+	if err != nil {
+		return withRerunHint(ctx, streams, err, rerun)
 	}
-	keys := make([]driver.Key, len(in.records))
-	for i, r := range in.records {
-		keys[i] = r.key()
-	}
-	view := a.startProgress("Applying", keys...)
-	applied := make([]*v1.WorkloadCluster, len(in.records))
-	consents := make([][]driver.ConsentUse, len(in.records))
-	failures := in.each(func(i int, r *inputRecord) (err error) {
-		own := options
-		own.Progress = view.observer(r.key())
-		own.ConsentUsed = func(use driver.ConsentUse) { consents[i] = append(consents[i], use) }
-		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.sources, own)
+	conn, err := admin.Connect(ctx)
+	if err != nil {
 		return err
-	})
-	err := errors.Join(failures...)
-	view.finish(err == nil)
-	for i, r := range in.records {
-		for _, use := range consents[i] {
-			a.notef("%s used %s to %s", r.key(), use.Consent, oneLine(use.Action))
-		}
-		if report && failures[i] == nil {
-			a.printf("%s %s", r.key(), a.outcome(applied[i], options))
-		}
 	}
-	return applied, err
+	if err := pushCharts(ctx, conn.Driver, set); err != nil {
+		return withRerunHint(ctx, streams, err, rerun)
+	}
+	applied, err := o.applyRecords(ctx, streams, admin, conn.Driver, set)
+	if err == nil {
+		err = publishUnused(ctx, streams, conn.Driver, set)
+	}
+	if err != nil || o.output == "" {
+		return withRerunHint(ctx, streams, err, rerun)
+	}
+	for _, record := range applied {
+		ui.PrepareRecord(record)
+	}
+	if len(applied) == 1 {
+		return streams.Encode(o.output, applied[0])
+	}
+	return streams.Encode(o.output, ui.List(applied))
 }
 
-func (a *app) outcome(record *v1.WorkloadCluster, options driver.RunOptions) string {
+// applyRecords calls the driver's Apply for each record, which does all the work on its cluster, and prints the outcomes.
+func (o *applyOptions) applyRecords(
+	ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, d *driver.Driver, set *input.Set,
+) ([]*v1.WorkloadCluster, error) {
+	keys := make([]driver.Key, len(set.Records))
+	for i, r := range set.Records {
+		keys[i] = r.Key
+	}
+	applied, consents := make([]*v1.WorkloadCluster, len(keys)), make([][]driver.ConsentUse, len(keys))
+	failures := withProgress(streams, "Applying", keys, func(i int, progress func(driver.Event)) (err error) {
+		r, options := set.Records[i], o.driver
+		options.Progress = progress
+		options.ConsentUsed = func(use driver.ConsentUse) { consents[i] = append(consents[i], use) }
+		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.Sources, options)
+		return set.Locate(r, err)
+	})
+	for i, key := range keys {
+		for _, use := range consents[i] {
+			streams.Notef("%s used %s to %s", key, use.Consent, ui.OneLine(use.Action))
+		}
+		if o.output == "" && failures[i] == nil {
+			streams.Printf("%s %s", key, o.outcome(admin, applied[i]))
+		}
+	}
+	return applied, errors.Join(failures...)
+}
+
+func (o *applyOptions) outcome(admin *admincluster.Connector, record *v1.WorkloadCluster) string {
 	switch {
 	case record.Spec.Suspend:
 		return "is stored but suspended, so its cluster was left alone"
-	case len(options.Only) > 0:
+	case len(o.driver.Only) > 0:
 		return "is stored, and only the named steps were run"
 	case record.IsReady() && len(record.Spec.Holds) > 0:
-		return "is ready, with " + quantity(len(record.Spec.Holds), "step") + " on hold"
+		return "is ready, with " + ui.Quantity(len(record.Spec.Holds), "step") + " on hold"
 	case record.IsReady():
 		return "is ready"
-	case options.NoWait:
+	case o.driver.NoWait:
 		return "is stored; the operator or the next apply finishes it"
 	}
-	return fmt.Sprintf("is stored but not ready; %q says why", a.commandFor("status", record))
+	return fmt.Sprintf("is stored but not ready; %q says why", admin.Hint("status", record))
 }
 
-// publishUnused publishes the templates and platforms that no record named. The engine has published the others.
-func (a *app) publishUnused(ctx context.Context, d *driver.Driver, in *input) error {
+// pushCharts pushes the charts in the folder of --platform. A pushed version cannot change, so a new one is pushed only
+// if at least one record passes its checks.
+func pushCharts(ctx context.Context, d *driver.Driver, set *input.Set) error {
+	if set.Folder == nil || len(set.Folder.Loaded.Lock.Local) == 0 {
+		return nil
+	}
+	if !set.Folder.IsPublished() && len(set.Records) > 0 {
+		if _, failures := planRecords(ctx, d, set); !slices.Contains(failures, nil) {
+			return errors.Join(failures...)
+		}
+	}
+	return set.Folder.PushCharts(ctx)
+}
+
+// publishUnused publishes the templates and platforms that no record named. driver.Apply has published the others.
+func publishUnused(ctx context.Context, streams *ui.Streams, d *driver.Driver, set *input.Set) error {
 	unused := map[string]runtime.Object{}
-	for ref, template := range in.templates {
+	for ref, template := range set.Templates {
 		unused["template "+ref.String()] = template
 	}
-	for ref, platform := range in.platforms {
+	for ref, platform := range set.Platforms {
 		unused["platform "+ref.String()] = platform
 	}
-	for _, r := range in.records {
-		maps.DeleteFunc(unused, func(_ string, o runtime.Object) bool { return o == r.sources.Template || o == r.sources.Platform })
+	for _, r := range set.Records {
+		maps.DeleteFunc(unused, func(_ string, o runtime.Object) bool { return o == r.Sources.Template || o == r.Sources.Platform })
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		created, err := d.Publish(ctx, unused[name])
@@ -136,33 +157,10 @@ func (a *app) publishUnused(ctx context.Context, d *driver.Driver, in *input) er
 			return err
 		}
 		if created {
-			a.notef("Published %s.", name)
+			streams.Notef("Published %s.", name)
 		} else {
-			a.notef("The %s was already published.", name)
+			streams.Notef("The %s was already published.", name)
 		}
 	}
 	return nil
-}
-
-func addTimeoutFlag(cmd *cobra.Command) *time.Duration {
-	return cmd.Flags().Duration("timeout", time.Hour, "stop waiting after this long; 0 for no limit")
-}
-
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout <= 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, timeout)
-}
-
-// unfinished words the error of a run, which may have been cut short by Ctrl-C or --timeout.
-func (a *app) unfinished(ctx context.Context, err error, rerun string) error {
-	switch {
-	case errors.Is(ctx.Err(), context.Canceled):
-		a.notef("Interrupted. Nothing is lost: run %s, and it continues from here.", rerun)
-		return exitFailed
-	case ctx.Err() != nil:
-		return fmt.Errorf("%w\n--timeout has passed; run %s, and it continues from here", err, rerun)
-	}
-	return err
 }

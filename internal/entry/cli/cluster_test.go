@@ -77,7 +77,7 @@ func TestCommandsOnOneCluster(t *testing.T) {
 		assert.Contains(t, plan.stdout, "+ Cluster "+namespace+"/shop")
 		assert.Contains(t, slipway("", "list").succeeds(t).stderr, "There are no clusters")
 	})
-	t.Run("an engine's problem gets the record's line", func(t *testing.T) {
+	t.Run("an error from the driver names the record's line", func(t *testing.T) {
 		slipway(shopRecord+"  variablesFrom: [{secretRef: {name: gone}}]\n", "apply", "-f-").isRefused(t, "<stdin>:10: spec.variablesFrom", "gone")
 	})
 	t.Run("an interrupted apply says that the next one continues, and it does", func(t *testing.T) {
@@ -118,7 +118,7 @@ func TestCommandsOnOneCluster(t *testing.T) {
 		_, err := clientcmd.RESTConfigFromKubeConfig([]byte(slipway("", "kubeconfig", "shop").succeeds(t).stdout))
 		assert.NoError(t, err)
 	})
-	t.Run("delete wants the name, and a watch sees the cluster go", func(t *testing.T) {
+	t.Run("delete asks for the name, and a watch ends with the deletion", func(t *testing.T) {
 		slipway("", "delete", "shop").isRefused(t, "--yes")
 		slipway("yes\n", "delete", "shop").isRefused(t, "nothing was deleted")
 
@@ -185,7 +185,7 @@ func TestDeleteKeepsAClusterThatItSaidItWouldKeep(t *testing.T) {
 	require.NoError(t, err)
 	defer events.Stop()
 
-	// Git puts its own policy back while the question is on the screen.
+	// A GitOps controller restores deletionPolicy while the prompt is on the screen.
 	stderr := &trigger{text: "Type its name", fire: func() { apply("Protect") }}
 	code := cli.Main(t.Context(), append([]string{"delete", "shop"}, global...), strings.NewReader("shop\n"), io.Discard, stderr)
 	require.Zero(t, code, stderr.String())

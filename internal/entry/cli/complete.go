@@ -13,6 +13,8 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/input"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -54,81 +56,79 @@ func completeNoFiles(cmd *cobra.Command) {
 	})
 }
 
-func (a *app) contextNames(context.Context, []string) []string {
-	config, _ := a.clientConfig().RawConfig()
-	return slices.Collect(maps.Keys(config.Contexts))
+func completeContext(admin *admincluster.Connector) cobra.CompletionFunc {
+	return completing(func(context.Context, []string) []string {
+		config, _ := admin.ClientConfig().RawConfig()
+		return slices.Collect(maps.Keys(config.Contexts))
+	})
 }
 
-func (a *app) namespaceNames(ctx context.Context, _ []string) []string {
-	return a.objectNames(ctx, gvr.Namespace, "")
+func completeNamespace(admin *admincluster.Connector) cobra.CompletionFunc {
+	return completing(func(ctx context.Context, _ []string) []string { return objectNames(ctx, admin, gvr.Namespace, "") })
 }
 
-// clusterNames leaves out those that the command line has already.
-func (a *app) clusterNames(ctx context.Context, args []string) []string {
-	names := a.objectNames(ctx, gvr.WorkloadCluster, a.namespace())
-	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(args, name) })
+// completeClusters completes any number of clusters, and leaves out those that the command line already has.
+func completeClusters(admin *admincluster.Connector) cobra.CompletionFunc {
+	return completing(func(ctx context.Context, args []string) []string {
+		names := objectNames(ctx, admin, gvr.WorkloadCluster, admin.Namespace())
+		return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(args, name) })
+	})
 }
 
-func (a *app) completeCluster(second func(*v1.WorkloadCluster) []string) cobra.CompletionFunc {
-	return completeNamed(a, gvr.WorkloadCluster, second)
-}
-
-func (a *app) completeRollout(second func(*v1.Rollout) []string) cobra.CompletionFunc {
-	return completeNamed(a, gvr.Rollout, second)
-}
-
-func (a *app) platformVersions(ctx context.Context, _ []string) (names []string) {
-	published, _ := a.publishedPlatforms(ctx)
-	for _, p := range published {
-		names = append(names, p.Spec.Name+"@"+p.Spec.Version)
-	}
-	return names
-}
-
-func (a *app) templateVersions(ctx context.Context, _ []string) (names []string) {
-	published, _ := a.publishedTemplates(ctx)
-	for _, t := range published {
-		names = append(names, t.Spec.Name+"@"+t.Spec.Version)
-	}
-	return names
-}
-
-// completeTemplate offers files too.
-func (a *app) completeTemplate(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	found, _ := completing(func(ctx context.Context, _ []string) (names []string) {
-		builtin, _ := catalog.Builtin(ctx)
-		published, _ := a.publishedTemplates(ctx)
-		for _, t := range slices.Concat(builtin, published) {
-			names = append(names, t.Spec.Name)
-		}
-		return names
-	})(cmd, args, prefix)
-	return found, cobra.ShellCompDirectiveDefault
-}
-
-// completeNamed completes the name of an object in the command's namespace, and then what second, if set, finds in it.
-func completeNamed[T any](a *app, kind schema.GroupVersionKind, second func(*T) []string) cobra.CompletionFunc {
+// completeArgs completes the name of an object in the command's namespace. If second is not nil, it completes the next
+// argument with what second finds in that object.
+func completeArgs[T any](admin *admincluster.Connector, kind schema.GroupVersionKind, second func(*T) []string) cobra.CompletionFunc {
 	return completing(func(ctx context.Context, args []string) []string {
 		switch {
 		case len(args) == 0:
-			return a.objectNames(ctx, kind, a.namespace())
+			return objectNames(ctx, admin, kind, admin.Namespace())
 		case len(args) > 1 || second == nil:
 			return nil
 		}
 		named := new(T)
-		if admin, err := a.client(ctx); err != nil || admin.GetInto(ctx, object.NewRef(kind, a.namespace(), args[0]), named) != nil {
+		conn, err := admin.Connect(ctx)
+		if err != nil || conn.Client.GetInto(ctx, object.NewRef(kind, admin.Namespace(), args[0]), named) != nil {
 			return nil
 		}
 		return second(named)
 	})
 }
 
-func (a *app) objectNames(ctx context.Context, kind schema.GroupVersionKind, namespace string) (names []string) {
-	admin, err := a.client(ctx)
+// completeVersion completes NAME@VERSION from the published templates or platforms.
+func completeVersion(admin *admincluster.Connector, kind schema.GroupVersionKind) cobra.CompletionFunc {
+	return completing(func(ctx context.Context, _ []string) (names []string) {
+		published, _ := admincluster.List[struct {
+			Spec v1.VersionedRef `json:"spec"`
+		}](ctx, admin, kind, "")
+		for _, p := range published {
+			names = append(names, p.Spec.Name+"@"+p.Spec.Version)
+		}
+		return names
+	})
+}
+
+// completeTemplate offers the names of the built-in and published templates, and files.
+func completeTemplate(admin *admincluster.Connector) cobra.CompletionFunc {
+	complete := completing(func(ctx context.Context, _ []string) (names []string) {
+		builtin, _ := catalog.Builtin(ctx)
+		published, _ := input.PublishedTemplates(ctx, admin)
+		for _, t := range slices.Concat(builtin, published) {
+			names = append(names, t.Spec.Name)
+		}
+		return names
+	})
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		found, _ := complete(cmd, args, prefix)
+		return found, cobra.ShellCompDirectiveDefault
+	}
+}
+
+func objectNames(ctx context.Context, admin *admincluster.Connector, kind schema.GroupVersionKind, namespace string) (names []string) {
+	conn, err := admin.Connect(ctx)
 	if err != nil {
 		return nil
 	}
-	found, _ := admin.List(ctx, kind, namespace, "")
+	found, _ := conn.Client.List(ctx, kind, namespace, "")
 	for _, o := range found {
 		names = append(names, o.GetName())
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
 func TestOrphaningPromisesNothingOnceDestructionHasBegun(t *testing.T) {
@@ -18,8 +19,8 @@ func TestOrphaningPromisesNothingOnceDestructionHasBegun(t *testing.T) {
 		record := &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "shop", DeletionTimestamp: new(metav1.Now())}}
 		record.Spec.DeletionPolicy = policy
 		var stderr strings.Builder
-		a := &app{stdin: strings.NewReader("shop\n"), stderr: &stderr}
-		require.NoError(t, a.confirm(t.Context(), []removal{removalOf(record, true)}))
+		streams := &ui.Streams{In: strings.NewReader("shop\n"), Err: &stderr}
+		require.NoError(t, confirm(t.Context(), streams, []removal{removalOf(record, true)}))
 		assert.Contains(t, stderr.String(), want)
 	}
 }

@@ -1,8 +1,15 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func newKubeconfigCommand(a *app) *cobra.Command {
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
+	"slipway.dev/slipway/pkg/gvr"
+)
+
+func newKubeconfigCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	return &cobra.Command{
 		Use:   "kubeconfig NAME",
 		Short: "Print a cluster's kubeconfig",
@@ -10,15 +17,15 @@ func newKubeconfigCommand(a *app) *cobra.Command {
 		Example: `  (umask 077; slipway kubeconfig shop > shop.kubeconfig)
   kubectl --kubeconfig shop.kubeconfig get nodes`,
 		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeCluster(nil),
+		ValidArgsFunction: completeArgs[v1.WorkloadCluster](admin, gvr.WorkloadCluster, nil),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			d, record, err := a.record(cmd.Context(), args[0])
+			conn, record, err := admin.Record(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			kubeconfig, err := d.Kubeconfig(cmd.Context(), a.key(record.Name))
+			kubeconfig, err := conn.Driver.Kubeconfig(cmd.Context(), keyOf(record))
 			if err == nil {
-				_, err = a.stdout.Write(kubeconfig)
+				_, err = streams.Out.Write(kubeconfig)
 			}
 			return err
 		},

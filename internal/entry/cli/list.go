@@ -1,20 +1,26 @@
 package cli
 
 import (
-	"cmp"
+	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 
-	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
-func newListCommand(a *app) *cobra.Command {
+// listOptions are the flags of "list" and "rollout list".
+type listOptions struct {
+	output        ui.Format
+	allNamespaces bool
+	selector      string
+}
+
+func newListCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var o listOptions
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
@@ -26,116 +32,50 @@ A version shown as old->new is one that the cluster has yet to reach.`,
   slipway list -A -o json`,
 		SuggestFor: []string{"get"},
 		Args:       takes(),
+		RunE:       func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
-	format := addOutputFlag(cmd)
-	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "list the clusters of every namespace")
-	selector := cmd.Flags().StringP("selector", "l", "", "list only records with these `labels`, as in env=prod,ring!=canary")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if _, err := labels.Parse(*selector); err != nil {
-			return problem.New("--selector: %v", err)
-		}
-		d, err := a.driver(cmd.Context())
-		if err != nil {
-			return err
-		}
-		namespace := a.namespaceOrAll(*everywhere)
-		records, err := d.List(cmd.Context(), namespace, *selector)
-		switch {
-		case err != nil:
-			return err
-		case *format != "":
-			for i := range records {
-				records[i] = *printable(&records[i])
-			}
-			return a.print(*format, listOf(records))
-		case len(records) > 0:
-			return a.table(clusterTable(records, *everywhere))
-		case *selector != "":
-			a.notef("No cluster matches %s.", *selector)
-		default:
-			a.noteNone("clusters", namespace)
-		}
-		return nil
-	}
+	addOutputFlag(cmd, &o.output)
+	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "list the clusters of every namespace")
+	cmd.Flags().StringVarP(&o.selector, "selector", "l", "", "list only records with these `labels`, as in env=prod,ring!=canary")
 	return cmd
 }
 
-func (a *app) noteNone(what, namespace string) {
-	if namespace == "" {
-		a.notef("There are no %s.", what)
-	} else {
-		a.notef("There are no %s in namespace %s; -A looks in all.", what, namespace)
+func (o *listOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector) error {
+	if _, err := labels.Parse(o.selector); err != nil {
+		return problem.New("--selector: %v", err)
 	}
+	conn, err := admin.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	namespace, ifEmpty := o.scope(admin, "clusters")
+	records, err := conn.Driver.List(ctx, namespace, o.selector)
+	if err != nil {
+		return err
+	}
+	for i := range records {
+		ui.PrepareRecord(&records[i])
+	}
+	if o.selector != "" {
+		ifEmpty = "No cluster matches " + o.selector + "."
+	}
+	return ui.PrintList(streams, o.output, records, o.columns(ui.ClusterTable(records)), ifEmpty)
 }
 
-func clusterTable(records []v1.WorkloadCluster, withNamespace bool) (header []string, rows [][]string) {
-	from := 1
-	if withNamespace {
-		from = 0
+// scope returns the namespace to list, which is empty for all, and what to say if it has no objects.
+func (o *listOptions) scope(admin *admincluster.Connector, plural string) (namespace, ifEmpty string) {
+	if o.allNamespaces {
+		return "", "There are no " + plural + "."
 	}
-	for _, r := range records {
-		running, target := r.Status.Running, r.Spec.Target()
-		rows = append(rows, []string{
-			r.Namespace, r.Name, stateOf(&r), outOf(r.Status.Machines), movingVersion(running.KubernetesVersion, target.KubernetesVersion),
-			movingRef(running.Template, target.Template), movingRef(running.Platform, target.Platform),
-			strings.Join(heldSteps(&r), ","), age(r.CreationTimestamp.Time),
-		}[from:])
-	}
-	return []string{"NAMESPACE", "NAME", "STATE", "MACHINES", "KUBERNETES", "TEMPLATE", "PLATFORM", "HELD", "AGE"}[from:], rows
+	return admin.Namespace(), fmt.Sprintf("There are no %s in namespace %s; -A looks in all.", plural, admin.Namespace())
 }
 
-// stateOf sums a record up in a word. A status that describes an earlier spec does not count.
-func stateOf(record *v1.WorkloadCluster) string {
-	ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
-	switch {
-	case record.DeletionTimestamp != nil:
-		return v1.ReasonDeleting
-	case record.Spec.Suspend:
-		return v1.ReasonSuspended
-	case record.IsReady():
-		return "Ready"
-	case ready == nil || record.Status.ObservedGeneration != record.Generation:
-		return "Pending"
-	}
-	return ready.Reason
-}
-
-func outOf(count v1.Count) string {
-	if count.Total == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%d/%d", count.Ready, count.Total)
-}
-
-func movingVersion(running, target string) string {
-	if target == "" || running == target {
-		return running
-	}
-	return cmp.Or(running, "none") + "->" + target
-}
-
-func movingRef(running, target *v1.VersionedRef) string {
-	word := func(ref *v1.VersionedRef) string {
-		if ref == nil {
-			return ""
+// columns drops a table's first column, NAMESPACE, unless --all-namespaces is set.
+func (o *listOptions) columns(table [][]string) [][]string {
+	for i := range table {
+		if !o.allNamespaces {
+			table[i] = table[i][1:]
 		}
-		return ref.Name + "@" + ref.Version
 	}
-	if running != nil && target != nil && running.Name == target.Name {
-		return running.Name + "@" + movingVersion(running.Version, target.Version)
-	}
-	if running != nil {
-		return word(running) + "->" + cmp.Or(word(target), "none")
-	}
-	return movingVersion("", word(target))
-}
-
-// printable returns a record as kubectl prints it.
-func printable(record *v1.WorkloadCluster) *v1.WorkloadCluster {
-	record = record.DeepCopy()
-	if record != nil {
-		record.SetGroupVersionKind(gvr.WorkloadCluster)
-		record.ManagedFields = nil
-	}
-	return record
+	return table
 }

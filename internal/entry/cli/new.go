@@ -14,12 +14,15 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/input"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
 // starterVersion is for a template that names no Kubernetes version.
 const starterVersion = "v1.34.3"
 
-func newNewCommand(a *app) *cobra.Command {
+func newNewCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	var template string
 	cmd := &cobra.Command{
 		Use:   "new NAME",
@@ -31,33 +34,34 @@ func newNewCommand(a *app) *cobra.Command {
 		SuggestFor: []string{"create"},
 	}
 	cmd.Flags().StringVar(&template, "template", "local", "a template's `name`, NAME@VERSION or file")
-	_ = cmd.RegisterFlagCompletionFunc("template", a.completeTemplate)
+	_ = cmd.RegisterFlagCompletionFunc("template", completeTemplate(admin))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(validation.IsDNS1123Label(args[0])) > 0 {
-			return problem.New("%q cannot be a cluster's name; use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end", args[0])
+			return problem.New(
+				"%q cannot be a cluster's name; use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end", args[0])
 		}
-		t, err := a.findTemplate(cmd.Context(), template)
+		t, err := input.FindTemplate(cmd.Context(), streams, admin, template)
 		if err != nil {
 			return err
 		}
-		_, err = io.WriteString(a.stdout, starterRecord(args[0], a.namespaceFlag, &t.Spec))
+		_, err = io.WriteString(streams.Out, starterRecord(args[0], admin.NamespaceFlag, &t.Spec))
 		return err
 	}
 	return cmd
 }
 
-// starterRecord leaves every variable as a comment. An empty string is a value, so a required one that was given as ""
-// would not be reported as missing.
+// starterRecord writes every variable as a comment. An empty string is a value, so a required variable that was written
+// as "" would not be reported as missing.
 func starterRecord(name, namespace string, t *v1.ClusterTemplateSpec) string {
 	var out strings.Builder
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(&out, format+"\n", args...) }
-	section := func(title string, belongs func(v1.Variable) bool, spell func(v1.Variable) string) {
+	section := func(title string, belongs func(v1.Variable) bool, format func(v1.Variable) string) {
 		chosen := slices.DeleteFunc(slices.Clone(t.Variables), func(v v1.Variable) bool { return !belongs(v) })
 		if len(chosen) > 0 {
 			line("%s", title)
 		}
 		for _, v := range chosen {
-			line("%s", strings.TrimSuffix(spell(v)+"  # "+oneLine(v.Description), "  # "))
+			line("%s", strings.TrimSuffix(format(v)+"  # "+ui.OneLine(v.Description), "  # "))
 		}
 	}
 	setting := func(v v1.Variable) string {
@@ -71,13 +75,14 @@ func starterRecord(name, namespace string, t *v1.ClusterTemplateSpec) string {
 	if namespace != "" {
 		line("  namespace: %s", starterScalar(namespace))
 	}
-	line("spec:\n  template: {name: %s, version: %s}\n  kubernetesVersion: %s", starterScalar(t.Name), t.Version, catalog.NewestKubernetes(t, starterVersion))
+	line("spec:\n  template: {name: %s, version: %s}", starterScalar(t.Name), t.Version)
+	line("  kubernetesVersion: %s", catalog.NewestKubernetes(t, starterVersion))
 	if slices.ContainsFunc(t.Variables, func(v v1.Variable) bool { return !v.Secret }) {
 		line("  variables:")
 	}
 	section("    # Required: remove each # and fill it in.", func(v v1.Variable) bool { return v.Required && !v.Secret }, setting)
 	section("    # Optional, with their defaults.", func(v v1.Variable) bool { return !v.Required && !v.Secret }, setting)
-	section(fmt.Sprintf("  # variablesFrom: [{secretRef: {name: %s-variables}}]\n  # That Secret, in the record's namespace, has these keys:", name),
+	section("  # variablesFrom: [{secretRef: {name: "+name+"-variables}}]\n  # That Secret, in the record's namespace, has these keys:",
 		func(v v1.Variable) bool { return v.Secret },
 		func(v v1.Variable) string {
 			if v.Required {
@@ -90,7 +95,7 @@ func starterRecord(name, namespace string, t *v1.ClusterTemplateSpec) string {
 		line("  nodePools:\n    - name: general\n      replicas: 1")
 	}
 	if len(t.Workers) > 1 {
-		line("      from: %s  # One of %s.", starterScalar(t.Workers[0]), oneLine(strings.Join(t.Workers, ", ")))
+		line("      from: %s  # One of %s.", starterScalar(t.Workers[0]), ui.OneLine(strings.Join(t.Workers, ", ")))
 	}
 	line("  # Nodes stay NotReady until a network is installed, which is a platform's job; see \"slipway platform list\".")
 	line("  # platform: {name: base, version: 1.0.0}")

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/entry/cli"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
 type outcome struct {
@@ -197,13 +198,13 @@ func TestAdminClusterThatDoesNotAnswerIsNamed(t *testing.T) {
 	defer hung.Close()
 	locked := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
 	defer locked.Close()
-	stranger := httptest.NewTLSServer(nil)
-	defer stranger.Close()
+	untrusted := httptest.NewTLSServer(nil)
+	defer untrusted.Close()
 	closed := httptest.NewServer(nil)
 	closed.Close()
 
 	for server, message := range map[*httptest.Server]string{
-		closed: "connection refused", hung: "does not answer: context deadline exceeded", locked: "sign in again", stranger: "is not the one that the kubeconfig trusts",
+		closed: "connection refused", hung: "does not answer: context deadline exceeded", locked: "sign in again", untrusted: "is not the one that the kubeconfig trusts",
 	} {
 		inScratchFolder(t, map[string]string{"kubeconfig": fmt.Sprintf(
 			"{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}", server.URL)})
@@ -211,7 +212,7 @@ func TestAdminClusterThatDoesNotAnswerIsNamed(t *testing.T) {
 		assert.Contains(t, o.stderr, server.URL)
 		assert.Contains(t, o.stderr, message)
 		if server == closed || server == hung {
-			assert.Equal(t, 1, o.code, "silence may pass, so a script can try again")
+			assert.Equal(t, 1, o.code, "the failure may be temporary, so a script can try again")
 		} else {
 			o.isRefused(t)
 		}
@@ -233,6 +234,26 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 				assert.False(t, found.HasSubCommands(), line)
 				assert.NoError(t, found.ParseFlags(flags), line)
 			}
+		}
+	}
+	check(cli.Commands())
+}
+
+func TestHelpFitsANarrowTerminalAndLosesNoWord(t *testing.T) {
+	const width = 60
+	var check func(cmd *cobra.Command)
+	check = func(cmd *cobra.Command) {
+		var help strings.Builder
+		cmd.SetOut(&help)
+		require.NoError(t, cmd.Help())
+		fitted := ui.ReflowHelp(help.String(), width)
+		assert.Equal(t, strings.Fields(help.String()), strings.Fields(fitted), cmd.CommandPath())
+		assert.Contains(t, fitted, cmd.Example)
+		for line := range strings.SplitSeq(strings.Replace(fitted, cmd.Example, "", 1), "\n") {
+			assert.LessOrEqual(t, len(line), width, line)
+		}
+		for _, sub := range cmd.Commands() {
+			check(sub)
 		}
 	}
 	check(cli.Commands())

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/go-logr/logr"
@@ -9,10 +10,18 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 	"slipway.dev/slipway/internal/entry/operator"
 )
 
-func newOperatorCommand(a *app) *cobra.Command {
+type operatorOptions struct {
+	operator.Options
+	logFormat string
+}
+
+func newOperatorCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	o := operatorOptions{Options: operator.DefaultOptions()}
 	cmd := &cobra.Command{
 		Use:   "operator",
 		Short: "Keep every record's cluster as written, and run rollouts",
@@ -24,45 +33,46 @@ shard: one leads, and the others stand by.`,
 		Example: `  slipway operator --log-format text
   slipway operator --shard eu --metrics-address :8080 --metrics-auth`,
 		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
-	options, flags := operator.DefaultOptions(), cmd.Flags()
-	flags.StringVar(&options.Shard, "shard", "", "serve the records and rollouts with this slipway.dev/shard label (default those without one)")
-	flags.DurationVar(&options.DriftInterval, "drift-interval", options.DriftInterval, "the longest time between two repairs of a cluster")
-	flags.DurationVar(&options.ProbeInterval, "probe-interval", options.ProbeInterval, "the longest time between two probes of a cluster")
-	flags.IntVar(&options.Concurrency, "concurrency", options.Concurrency, "how many changed clusters may begin work at once")
-	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration, "how long others wait for this operator if it dies")
-	flags.StringVar(&options.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
-	flags.StringVar(&options.MetricsAddress, "metrics-address", "", "serve /metrics here, such as :8080")
-	flags.StringVar(&options.ProfileAddress, "profile-address", "", "serve /debug/pprof here with no login, such as 127.0.0.1:6060")
-	flags.BoolVar(&options.MetricsAuth, "metrics-auth", false, "serve metrics over TLS, to callers whom the admin cluster allows to get /metrics")
-	flags.StringVar(&options.MetricsCertDir, "metrics-cert-dir", "", "the folder of the metrics' tls.crt and tls.key (default self-signed)")
-	format := flags.String("log-format", "json", "json or text")
+	flags := cmd.Flags()
+	flags.StringVar(&o.Shard, "shard", "", "serve the records and rollouts with this slipway.dev/shard label (default those without one)")
+	flags.DurationVar(&o.DriftInterval, "drift-interval", o.DriftInterval, "the longest time between two repairs of a cluster")
+	flags.DurationVar(&o.ProbeInterval, "probe-interval", o.ProbeInterval, "the longest time between two probes of a cluster")
+	flags.IntVar(&o.Concurrency, "concurrency", o.Concurrency, "how many changed clusters may begin work at once")
+	flags.DurationVar(&o.LeaseDuration, "lease-duration", o.LeaseDuration, "how long others wait for this operator if it dies")
+	flags.StringVar(&o.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", "", "serve /metrics here, such as :8080")
+	flags.StringVar(&o.ProfileAddress, "profile-address", "", "serve /debug/pprof here with no login, such as 127.0.0.1:6060")
+	flags.BoolVar(&o.MetricsAuth, "metrics-auth", false, "serve metrics over TLS, to callers whom the admin cluster allows to get /metrics")
+	flags.StringVar(&o.MetricsCertDir, "metrics-cert-dir", "", "the folder of the metrics' tls.crt and tls.key (default self-signed)")
+	flags.StringVar(&o.logFormat, "log-format", "json", "json or text")
 	_ = cmd.RegisterFlagCompletionFunc("log-format", oneOf("json", "text"))
 	_ = cmd.MarkFlagDirname("metrics-cert-dir")
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if a.namespaceFlag != "" {
-			return problem.Field("--namespace", "the operator serves every namespace; divide the fleet with --shard")
-		}
-		level := &slog.HandlerOptions{Level: a.logLevel()}
-		switch *format {
-		case "json":
-			options.Logger = slog.New(slog.NewJSONHandler(a.stderr, level))
-		case "text":
-			options.Logger = slog.New(slog.NewTextHandler(a.stderr, level))
-		default:
-			return problem.Field("--log-format", "use json or text, not %q", *format)
-		}
-		if err := options.Validate(); err != nil {
-			return err
-		}
-		config, err := a.adminConfig(cmd.Context())
-		if err != nil {
-			return err
-		}
-		klog.SetSlogLogger(options.Logger)
-		ctrllog.SetLogger(logr.FromSlogHandler(options.Logger.Handler()))
-		return operator.Run(cmd.Context(), config, options)
-	}
 	return cmd
+}
+
+func (o *operatorOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector) error {
+	if admin.NamespaceFlag != "" {
+		return problem.Field("--namespace", "the operator serves every namespace; divide the fleet with --shard")
+	}
+	level := &slog.HandlerOptions{Level: streams.LogLevel()}
+	switch o.logFormat {
+	case "json":
+		o.Logger = slog.New(slog.NewJSONHandler(streams.Err, level))
+	case "text":
+		o.Logger = slog.New(slog.NewTextHandler(streams.Err, level))
+	default:
+		return problem.Field("--log-format", "use json or text, not %q", o.logFormat)
+	}
+	if err := o.Validate(); err != nil {
+		return err
+	}
+	conn, err := admin.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	klog.SetSlogLogger(o.Logger)
+	ctrllog.SetLogger(logr.FromSlogHandler(o.Logger.Handler()))
+	return operator.Run(ctx, conn.Config, o.Options)
 }

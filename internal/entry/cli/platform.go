@@ -2,29 +2,35 @@ package cli
 
 import (
 	"context"
-	"slices"
+	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/input"
+	"slipway.dev/slipway/internal/entry/cli/ui"
+	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/platform"
-	"slipway.dev/slipway/pkg/gvr"
 )
 
-func newPlatformCommand(a *app) *cobra.Command {
+func newPlatformCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "platform",
 		Short: "Check, publish and inspect platforms",
 		Long: `Check, publish and inspect platforms. "kubectl delete platform NAME-VERSION" removes a
 version that no cluster needs.`,
 	}
-	cmd.AddCommand(newPlatformLintCommand(a), newPlatformPublishCommand(a), newPlatformListCommand(a), newPlatformGraphCommand(a))
+	cmd.AddCommand(newPlatformLintCommand(streams), newPlatformPublishCommand(streams, admin),
+		newPlatformListCommand(streams, admin), newPlatformGraphCommand(streams, admin))
 	return cmd
 }
 
-func newPlatformLintCommand(a *app) *cobra.Command {
+func newPlatformLintCommand(streams *ui.Streams) *cobra.Command {
 	var strict bool
 	cmd := &cobra.Command{
 		Use:   "lint FOLDER",
@@ -41,14 +47,14 @@ No cluster and no chart repository is contacted.`,
 				return err
 			}
 			warnings, err := p.Lint(cmd.Context())
-			a.warn(warnings...)
+			streams.Warn(warnings...)
 			if err != nil {
 				return err
 			}
 			if strict && len(warnings) > 0 {
 				return problem.New("platform %s has warnings, which --strict refuses", p.Ref())
 			}
-			a.printf("Platform %s has no errors. Bundles: %s.", p.Ref(), strings.Join(p.Bundles(), ", "))
+			streams.Printf("Platform %s has no errors. Bundles: %s.", p.Ref(), strings.Join(p.Bundles(), ", "))
 			return nil
 		},
 	}
@@ -56,45 +62,197 @@ No cluster and no chart repository is contacted.`,
 	return cmd
 }
 
-func newPlatformListCommand(a *app) *cobra.Command {
+func newPlatformListCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var output ui.Format
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the published platforms",
 		Example: "  slipway platform list\n  slipway platform list -o yaml > platforms.yaml",
 		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			platforms, err := input.PublishedPlatforms(cmd.Context(), admin)
+			if err != nil {
+				return err
+			}
+			table := [][]string{{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES-FROM", "AGE", "DESCRIPTION"}}
+			for _, p := range platforms {
+				table = append(table, []string{
+					p.Spec.Name, p.Spec.Version, strings.Join(p.Spec.Bundles, ","), p.Spec.Kubernetes, p.Spec.UpgradeFrom,
+					ui.Age(p.CreationTimestamp.Time), p.Spec.Description,
+				})
+			}
+			return ui.PrintList(streams, output, platforms, table, `No platform is published. Add one with "slipway platform publish FOLDER".`)
+		},
 	}
-	format := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		platforms, err := a.publishedPlatforms(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if *format != "" {
-			return a.print(*format, listOf(platforms))
-		}
-		return a.printPlatforms(platforms)
-	}
+	addOutputFlag(cmd, &output)
 	return cmd
 }
 
-func (a *app) publishedPlatforms(ctx context.Context) ([]*v1.Platform, error) {
-	all, err := listStored[v1.Platform](ctx, a, gvr.Platform, "")
-	slices.SortFunc(all, func(x, y *v1.Platform) int { return byNameAndVersion(x.Spec.VersionedRef, y.Spec.VersionedRef) })
-	return all, err
+type platformGraphOptions struct {
+	selection v1.PlatformSelection
+	output    string
 }
 
-func (a *app) printPlatforms(platforms []*v1.Platform) error {
-	if len(platforms) == 0 {
-		a.notef(`No platform is published. Add one with "slipway platform publish FOLDER".`)
+func newPlatformGraphCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var o platformGraphOptions
+	cmd := &cobra.Command{
+		Use:   "graph FOLDER|NAME@VERSION",
+		Short: "Show the order of a bundle's steps",
+		Long: `Show a bundle's steps as they are for the first sample in platform.yaml. A step's
+level is the length of its longest chain of dependencies. It starts as soon as its own
+dependencies are ready, whatever else is on its level.`,
+		Example: `  slipway platform graph examples/platforms/demo
+  slipway platform graph base@1.1.0 --bundle hosted -o mermaid`,
+		Args:              takes("FOLDER or NAME@VERSION"),
+		ValidArgsFunction: completeFolders,
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.selection.Bundle, "bundle", "", "the `bundle` to show (default the platform's)")
+	flags.StringSliceVar(&o.selection.Enable, "enable", nil, "optional `steps` to turn on")
+	flags.StringSliceVar(&o.selection.Disable, "disable", nil, "`steps` to turn off")
+	flags.StringVarP(&o.output, "output", "o", "text", "the `format`: text or mermaid")
+	_ = cmd.RegisterFlagCompletionFunc("output", oneOf("text", "mermaid"))
+	return cmd
+}
+
+func (o *platformGraphOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, name string) error {
+	if o.output != "text" && o.output != "mermaid" {
+		return problem.New("--output is text or mermaid, not %q", o.output)
+	}
+	p, err := input.FindPlatform(ctx, admin, name)
+	if err != nil {
+		return err
+	}
+	bundle, err := p.Sample(ctx, o.selection)
+	if err != nil {
+		return err
+	}
+	streams.Warn(bundle.Warnings...)
+	if o.output == "mermaid" {
+		printMermaid(streams, bundle.Steps)
 		return nil
 	}
-	var rows [][]string
-	for _, p := range platforms {
-		rows = append(rows, []string{
-			p.Spec.Name, p.Spec.Version, strings.Join(p.Spec.Bundles, ","), p.Spec.Kubernetes, p.Spec.UpgradeFrom,
-			age(p.CreationTimestamp.Time), p.Spec.Description,
-		})
+	return streams.PrintTable(levelTable(bundle.Steps))
+}
+
+func levelTable(steps []platform.Step) [][]string {
+	byName, nodes := map[string]platform.Step{}, []graph.Step{}
+	for _, step := range steps {
+		byName[step.Name] = step
+		nodes = append(nodes, graph.Step{Name: step.Name, DependsOn: step.DependsOn})
 	}
-	return a.table([]string{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES-FROM", "AGE", "DESCRIPTION"}, rows)
+	table := [][]string{{"LEVEL", "STEP", "KIND", "AFTER"}}
+	for level, names := range graph.Levels(nodes) {
+		for _, name := range names {
+			step := byName[name]
+			table = append(table, []string{strconv.Itoa(level + 1), name, describeBundleStep(step), strings.Join(step.DependsOn, ", ")})
+		}
+	}
+	return table
+}
+
+// printMermaid numbers the nodes, since a step may be called "end" or hold a colon.
+func printMermaid(streams *ui.Streams, steps []platform.Step) {
+	ids := map[string]string{}
+	streams.Printf("flowchart LR")
+	for i, step := range steps {
+		ids[step.Name] = fmt.Sprintf("s%d", i+1)
+		streams.Printf(`  %s["%s<br/>%s"]`, ids[step.Name], step.Name, describeBundleStep(step))
+	}
+	for _, step := range steps {
+		for _, dependency := range step.DependsOn {
+			streams.Printf("  %s --> %s", ids[dependency], ids[step.Name])
+		}
+	}
+}
+
+func describeBundleStep(step platform.Step) string {
+	text := step.Kind()
+	if step.Bootstrap {
+		text += ", bootstrap"
+	}
+	if step.RemoveFirst {
+		text += ", removed first"
+	}
+	return text
+}
+
+type platformPublishOptions struct {
+	publish  platform.PublishOptions
+	pushOnly bool
+	output   ui.Format
+}
+
+func newPlatformPublishCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var o platformPublishOptions
+	cmd := &cobra.Command{
+		Use:   "publish FOLDER",
+		Short: "Lock a platform's charts, and store it in the admin cluster",
+		Long: `Resolve every chart to a version and a digest, push the charts that are kept in the
+folder, and store the result as a Platform. No cluster changes until a record or a
+rollout names the version. A published version cannot change.
+
+The login for a source comes from SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD, and
+is not stored. The registry for the folder's charts is the source LOCAL.
+
+--dry-run and --push-only need no admin cluster.`,
+		Example: `  slipway platform publish examples/platforms/demo --registry oci://registry.example.com/charts
+  slipway platform publish examples/platforms/base/1.1.0 --mirror cilium=oci://mirror.example.com/charts
+  slipway platform publish examples/platforms/zitadel --dry-run -o yaml > zitadel-1.0.0.yaml`,
+		Args:              takes("FOLDER"),
+		ValidArgsFunction: completeFolders,
+		SuggestFor:        []string{"add", "push"},
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args[0]) },
+	}
+	addOutputFlag(cmd, &o.output)
+	flags := cmd.Flags()
+	flags.StringVar(&o.publish.Registry, "registry", "", "the oci:// `address` to push the folder's charts to")
+	flags.StringToStringVar(&o.publish.Mirrors, "mirror", nil,
+		"take a source's charts from elsewhere, now and on every cluster, as `SOURCE=URL`")
+	flags.BoolVar(&o.publish.PlainHTTP, "plain-http", false, "reach the registry and mirrors without TLS, as on loopback")
+	flags.BoolVar(&o.publish.SkipLint, "skip-lint", false,
+		"publish even if a bundle does not render for the samples; its charts are then not locked")
+	flags.BoolVar(&o.publish.DryRun, "dry-run", false, "push and store nothing")
+	flags.BoolVar(&o.pushOnly, "push-only", false, "push the folder's charts but store nothing, for a Platform that is kept in Git")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "push-only")
+	return cmd
+}
+
+func (o *platformPublishOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, dir string) error {
+	p, err := platform.Load(dir)
+	if err != nil {
+		return err
+	}
+	warnings, err := p.Lint(ctx)
+	streams.Warn(warnings...)
+	if err != nil && !o.publish.SkipLint {
+		return err
+	} else if err != nil {
+		streams.Warn(strings.Split(err.Error(), "\n")...)
+	}
+	options, store := o.publish, !o.publish.DryRun && !o.pushOnly
+	options.Login, options.Charts = input.SourceLogin, chart.NewFetcher()
+	if store {
+		options.Published, err = input.PublishedPlatform(ctx, admin, p.Ref())
+		if err != nil {
+			return err
+		}
+	}
+	packed, err := p.Publish(ctx, options)
+	if err != nil {
+		return err
+	}
+	outcome := "can be published; nothing was pushed or stored"
+	if store {
+		outcome, err = publish(ctx, admin, packed)
+		if err != nil {
+			return err
+		}
+	} else if o.pushOnly {
+		outcome = "has its charts pushed, and was not stored"
+	}
+	summary := fmt.Sprintf("Platform %s %s.", packed.Spec.VersionedRef, outcome)
+	return streams.PrintPublished(o.output, summary, ui.ManifestForGit(v1.PlatformKind, packed.Name, packed.Spec))
 }

@@ -6,9 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	v1 "slipway.dev/slipway/api/v1alpha1"
 )
 
 func TestBadRolloutsAndOperatorSettingsAreRefusedWithNoCluster(t *testing.T) {
@@ -44,16 +41,5 @@ func TestBadRolloutsAndOperatorSettingsAreRefusedWithNoCluster(t *testing.T) {
 		code := Main(t.Context(), strings.Fields(test.args), strings.NewReader(test.stdin), &stderr, &stderr)
 		assert.Contains(t, stderr.String(), test.want, test.args)
 		assert.Equal(t, 2, code, test.args)
-	}
-}
-
-func TestAStagesBarShowsEveryStateThatOccurs(t *testing.T) {
-	for want, counts := range map[string]v1.RolloutCounts{
-		"[##########>>>>>.....]  2 done, 1 moving, 1 pending":    {Total: 4, Done: 2, Moving: 1, Pending: 1},
-		"[##################xz]  998 done, 1 failed, 1 deferred": {Total: 1000, Done: 998, Failed: 1, Deferred: 1},
-		"[                    ]  no clusters":                    {},
-	} {
-		bar, words := stageBar(counts)
-		require.Equal(t, want, bar+"  "+words)
 	}
 }

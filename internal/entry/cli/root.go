@@ -1,31 +1,49 @@
-// Package cli is Slipway's command line. A command only turns its input into a record or a call to pkg/driver.
-// Results go to stdout, and progress and errors to stderr.
+// Package cli is Slipway's command line. Each command has a file of its name, in which it loads its input (package input),
+// connects (package admincluster), calls pkg/driver and prints the result (package ui). Read apply.go first.
 package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
+	"slipway.dev/slipway/pkg/driver"
 )
 
 // Main runs one command line, without the program's name, and returns its exit code.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
-	root := newRootCommand(a)
+	o := &rootOptions{streams: ui.Streams{In: stdin, Out: stdout, Err: stderr}}
+	root := newRootCommand(o)
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
-	a.close()
-	return a.exit(ctx, cmd, err)
+	o.admin.Close()
+	return int(o.report(ctx, cmd, err))
 }
 
 // Commands returns the tree of commands, for the program that writes their reference.
-func Commands() *cobra.Command { return newRootCommand(&app{}) }
+func Commands() *cobra.Command { return newRootCommand(&rootOptions{}) }
 
-func newRootCommand(a *app) *cobra.Command {
+// rootOptions hold the global flags. A command gets only streams and admin.
+type rootOptions struct {
+	streams       ui.Streams
+	admin         admincluster.Connector
+	showSensitive bool
+	// parsed is set once cobra has accepted the command line. An error before that is a usage error.
+	parsed bool
+}
+
+func newRootCommand(o *rootOptions) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "slipway",
 		Short: "Turn one short record into a Kubernetes cluster that is ready for work",
@@ -38,15 +56,25 @@ Exit codes: 0 done, 1 failed or interrupted, 2 bad input, 3 changes (plan --exit
 		Example: `  slipway init
   slipway new shop --template local > shop.yaml
   slipway apply -f shop.yaml`,
-		Version:       Version(),
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	a.addGlobalFlags(root)
-	group := func(title string, commands ...func(*app) *cobra.Command) {
+	streams, admin := &o.streams, &o.admin
+	admin.UserAgent = "slipway/" + version
+	flags := root.PersistentFlags()
+	flags.StringVar(&admin.Kubeconfig, "kubeconfig", "", "the admin cluster's kubeconfig (default $KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(&admin.Context, "context", "", "the kubeconfig's context to use")
+	flags.StringVarP(&admin.NamespaceFlag, "namespace", "n", "", "the namespace of the records (default the context's)")
+	flags.CountVarP(&streams.Verbosity, "verbose", "v", "log each write and decision; -vv adds Helm's own log")
+	flags.BoolVar(&o.showSensitive, "show-sensitive", false, "print the whole of an error that may quote a Secret")
+	_ = root.RegisterFlagCompletionFunc("context", completeContext(admin))
+	_ = root.RegisterFlagCompletionFunc("namespace", completeNamespace(admin))
+
+	group := func(title string, commands ...func(*ui.Streams, *admincluster.Connector) *cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, newCommand := range commands {
-			cmd := newCommand(a)
+			cmd := newCommand(streams, admin)
 			cmd.GroupID = title
 			root.AddCommand(cmd)
 		}
@@ -55,8 +83,66 @@ Exit codes: 0 done, 1 failed or interrupted, 2 bad input, 3 changes (plan --exit
 		newKubeconfigCommand, newHoldCommand, newUnholdCommand, newDeleteCommand)
 	group("Templates, platforms and rollouts:", newTemplateCommand, newPlatformCommand, newRolloutCommand)
 	group("Setting up:", newInitCommand, newSandboxCommand, newOperatorCommand, newRancherCommand)
-	root.AddCommand(newVersionCommand(a))
+	root.AddCommand(newVersionCommand(streams))
 	fitHelp(root)
-	a.prepare(root)
+	o.prepare(root)
 	return root
+}
+
+// prepare walks the tree of commands. It makes each command apply the global flags before it runs, and makes an unknown
+// subcommand an error at every level. PersistentPreRun would not do: cobra calls it before it checks required flags.
+func (o *rootOptions) prepare(cmd *cobra.Command) {
+	switch run := cmd.RunE; {
+	case run != nil:
+		completeNoFiles(cmd)
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			o.parsed = true
+			if o.streams.Verbosity > 0 {
+				o.admin.Logger = slog.New(slog.NewTextHandler(o.streams.Err, &slog.HandlerOptions{Level: o.streams.LogLevel()}))
+				klog.SetSlogLogger(o.admin.Logger)
+			}
+			return run(cmd, args)
+		}
+	case cmd.HasSubCommands():
+		cmd.Args, cmd.DisableFlagsInUseLine = unknownCommand, true
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	for _, sub := range cmd.Commands() {
+		o.prepare(sub)
+	}
+}
+
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if cmd.HasParent() {
+		return fmt.Errorf("unknown command %q; use one of %s", args[0], strings.Join(names, ", "))
+	}
+	return fmt.Errorf("unknown command %q", args[0])
+}
+
+// fitHelp makes every command's help fit the terminal that it is printed on.
+func fitHelp(root *cobra.Command) {
+	standard := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		out := cmd.OutOrStdout()
+		var text strings.Builder
+		cmd.SetOut(&text)
+		standard(cmd, args)
+		cmd.SetOut(out)
+		cmd.Print(ui.ReflowHelp(text.String(), ui.TerminalWidth(out)))
+	})
+}
+
+func keyOf(o metav1.Object) driver.Key {
+	return driver.Key{Namespace: o.GetNamespace(), Name: o.GetName()}
 }

@@ -9,11 +9,14 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
 const sandboxProgram = "slipway-sandbox"
 
-func newSandboxCommand(*app) *cobra.Command {
+func newSandboxCommand(*ui.Streams, *admincluster.Connector) *cobra.Command {
 	return &cobra.Command{
 		Use:   "sandbox up|down|status|kubeconfig",
 		Short: "Run an admin cluster on this machine, to try Slipway",
@@ -34,7 +37,7 @@ This runs the program slipway-sandbox, from beside slipway or from PATH.`,
 			} else if err != nil {
 				return err
 			}
-			// Taking this process's place gives it our streams and signals, and gives the shell its exit code.
+			// Exec replaces this process, so the sandbox gets its streams and signals, and the shell gets the sandbox's exit code.
 			return fmt.Errorf("starting %s: %w", path, syscall.Exec(path, append([]string{path}, args...), os.Environ()))
 		},
 	}

@@ -10,11 +10,19 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/entry/cli/admincluster"
+	"slipway.dev/slipway/internal/entry/cli/ui"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-func newStatusCommand(a *app) *cobra.Command {
+type statusOptions struct {
+	output ui.Format
+	watch  bool
+}
+
+func newStatusCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	var o statusOptions
 	cmd := &cobra.Command{
 		Use:   "status NAME",
 		Short: "Show where a cluster stands, and what it waits for",
@@ -25,76 +33,72 @@ it waits for or why it failed. This is what the last apply or the operator saw.`
   slipway status shop -o yaml`,
 		SuggestFor:        []string{"describe"},
 		Args:              takes("NAME"),
-		ValidArgsFunction: a.completeCluster(nil),
+		ValidArgsFunction: completeArgs[v1.WorkloadCluster](admin, gvr.WorkloadCluster, nil),
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args[0]) },
 	}
-	format := addOutputFlag(cmd)
-	watch := cmd.Flags().BoolP("watch", "w", false, "keep showing changes, until Ctrl-C or the record is gone")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, record, err := a.record(cmd.Context(), args[0])
-		switch {
-		case err != nil:
-			return err
-		case *watch:
-			return a.watchStatus(cmd.Context(), record, *format)
-		}
-		if err := a.printStatus(record, *format); err != nil || *format != "" {
-			return err
-		}
-		admin, err := a.client(cmd.Context())
-		if err != nil {
-			return err
-		}
-		attended, err := operatorAttends(cmd.Context(), admin, record)
-		if advice := a.nextMove(record, attended); err == nil && advice != "" {
-			a.notef("")
-			a.notef("%s", advice)
-		}
-		return err
-	}
+	addOutputFlag(cmd, &o.output)
+	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes, until Ctrl-C or the record is gone")
 	return cmd
 }
 
-// nextMove says what gets a cluster going again, if nothing will by itself.
-func (a *app) nextMove(record *v1.WorkloadCluster, attended bool) string {
+func (o *statusOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, name string) error {
+	conn, record, err := admin.Record(ctx, name)
+	if err != nil {
+		return err
+	}
+	if o.watch {
+		return watchStatus(ctx, streams, conn.Client, record, o.output)
+	}
+	if err := printStatus(streams, record, o.output); err != nil || o.output != "" {
+		return err
+	}
+	hasOperator, err := conn.HasOperator(ctx, record)
+	if text := advice(admin, record, hasOperator); err == nil && text != "" {
+		streams.Notef("")
+		streams.Notef("%s", text)
+	}
+	return err
+}
+
+// advice says what the user must do for a cluster to become ready. It is empty if there is nothing to do.
+func advice(admin *admincluster.Connector, record *v1.WorkloadCluster, hasOperator bool) string {
 	const idle = "No operator is running. Unless another command is at work on the cluster, it stays like this until "
-	switch state := stateOf(record); {
+	switch state := ui.State(record); {
 	case state == v1.ReasonInvalid:
 		return "Nothing will help until the input changes. Correct it, and apply the record again."
-	case state == "Pending" && attended:
+	case state == "Pending" && hasOperator:
 		return "The operator has not got to the last change yet."
-	case state == "Ready", state == v1.ReasonSuspended, attended:
+	case state == "Ready", state == v1.ReasonSuspended, hasOperator:
 		return ""
 	case state == v1.ReasonDeleting:
-		return fmt.Sprintf("%s%q continues the removal.", idle, a.commandFor("delete", record))
+		return fmt.Sprintf("%s%q continues the removal.", idle, admin.Hint("delete", record))
 	case state == v1.ReasonFailed, state == v1.ReasonUnreachable:
 		return `Mend the cause, then run "slipway apply" again. No operator is running to retry it.`
 	}
 	return idle + `"slipway apply" continues the work.`
 }
 
-func (a *app) printStatus(record *v1.WorkloadCluster, format outputFormat) error {
-	if format != "" {
-		return a.print(format, printable(record))
+func printStatus(streams *ui.Streams, record *v1.WorkloadCluster, output ui.Format) error {
+	if output != "" {
+		ui.PrepareRecord(record)
+		return streams.Encode(output, record)
 	}
-	show(a.stdout, describeRecord(record, terminalWidth(a.stdout)))
+	streams.PrintStyled(ui.DescribeCluster(record, ui.TerminalWidth(streams.Out)))
 	return nil
 }
 
-func (a *app) watchStatus(ctx context.Context, first *v1.WorkloadCluster, format outputFormat) error {
-	admin, err := a.client(ctx)
-	if err != nil {
-		return err
-	}
+// watchStatus redraws the status on a terminal. Elsewhere, or with --output, it prints the record after each change.
+func watchStatus(ctx context.Context, streams *ui.Streams, client *object.Client, first *v1.WorkloadCluster, output ui.Format) error {
 	var latest atomic.Pointer[v1.WorkloadCluster]
 	latest.Store(first)
-	terminal := newScreen(a.stdout)
-	live, stop := format == "" && terminal != nil, func() {}
+	live, stop := output == "" && ui.TerminalWidth(streams.Out) > 0, func() {}
 	if live {
-		stop = terminal.animate(func(width, _ int) string { return describeRecord(latest.Load(), width) })
-	} else if err := a.printStatus(first, format); err != nil {
+		stop = streams.Animate(func(width, _ int) string { return ui.DescribeCluster(latest.Load(), width) })
+	} else if err := printStatus(streams, first, output); err != nil {
 		return err
 	}
-	err = admin.Wait(ctx, object.NewRef(gvr.WorkloadCluster, first.Namespace, first.Name), func(o *unstructured.Unstructured) (bool, string, error) {
+	ref := object.NewRef(gvr.WorkloadCluster, first.Namespace, first.Name)
+	err := client.Wait(ctx, ref, func(o *unstructured.Unstructured) (bool, string, error) {
 		if o == nil {
 			return true, "", nil
 		}
@@ -102,20 +106,21 @@ func (a *app) watchStatus(ctx context.Context, first *v1.WorkloadCluster, format
 		if err := object.Into(o, record); err != nil {
 			return false, "", err
 		}
-		if before := latest.Swap(record); live || before.Generation == record.Generation && reflect.DeepEqual(before.Status, record.Status) {
+		before := latest.Swap(record)
+		if live || before.Generation == record.Generation && reflect.DeepEqual(before.Status, record.Status) {
 			return false, "", nil
 		}
-		if format != "json" {
-			a.printf("---")
+		if output != "json" {
+			streams.Printf("---")
 		}
-		return false, "", a.printStatus(record, format)
+		return false, "", printStatus(streams, record, output)
 	})
 	stop()
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err == nil {
-		a.notef("%s/%s is gone.", first.Namespace, first.Name)
+		streams.Notef("%s/%s is gone.", first.Namespace, first.Name)
 	}
 	return err
 }

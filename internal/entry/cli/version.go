@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
 // version is the release that this source is, or will be. The Makefile reads this line.
@@ -14,47 +16,42 @@ var version = "v0.2.0"
 // commit is set by the Makefile, because Go records none under -buildvcs=false.
 var commit string
 
-// Version returns the release's version.
-func Version() string { return version }
-
 // builtFrom returns the commit in the form of "git describe --always --dirty", or "" if it is not known.
 func builtFrom() string {
 	info, ok := debug.ReadBuildInfo()
 	if commit != "" || !ok {
 		return commit
 	}
-	var revision, dirty string
+	settings := map[string]string{}
 	for _, setting := range info.Settings {
-		switch {
-		case setting.Key == "vcs.revision":
-			revision = fmt.Sprintf("%.12s", setting.Value)
-		case setting.Key == "vcs.modified" && setting.Value == "true":
-			dirty = "-dirty"
-		}
+		settings[setting.Key] = setting.Value
 	}
-	if revision == "" {
-		return ""
+	revision := fmt.Sprintf("%.12s", settings["vcs.revision"])
+	if revision != "" && settings["vcs.modified"] == "true" {
+		revision += "-dirty"
 	}
-	return revision + dirty
+	return revision
 }
 
-func newVersionCommand(a *app) *cobra.Command {
+func newVersionCommand(streams *ui.Streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print Slipway's version",
 		Example: "  slipway version -o json",
 		Args:    takes(),
 	}
-	format := addOutputFlag(cmd)
+	var output ui.Format
+	addOutputFlag(cmd, &output)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		system, source := runtime.GOOS+"/"+runtime.GOARCH, builtFrom()
-		if *format != "" {
-			return a.print(*format, map[string]string{"version": version, "commit": source, "goVersion": runtime.Version(), "platform": system})
+		if output != "" {
+			info := map[string]string{"version": version, "commit": source, "goVersion": runtime.Version(), "platform": system}
+			return streams.Encode(output, info)
 		}
 		if source != "" {
 			source = ", commit " + source
 		}
-		a.printf("slipway %s (%s, %s%s)", version, runtime.Version(), system, source)
+		streams.Printf("slipway %s (%s, %s%s)", version, runtime.Version(), system, source)
 		return nil
 	}
 	return cmd

@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"io"
@@ -24,45 +24,42 @@ func terminalSize(w io.Writer) (width, height int) {
 	return 0, 0
 }
 
-func terminalWidth(w io.Writer) int {
+// TerminalWidth returns 0 unless w is a terminal that can be redrawn.
+func TerminalWidth(w io.Writer) int {
 	width, _ := terminalSize(w)
 	return width
 }
 
-// screen keeps one picture up to date at the foot of a terminal. It leaves the terminal's modes alone, so Ctrl-C stays a
+// screen redraws one frame at the bottom of a terminal. It does not change the terminal's modes, so Ctrl-C stays a
 // signal and a killed command leaves nothing to restore. Bubble Tea cannot do that: without raw mode it tears its frames.
 type screen struct {
 	out     io.Writer
 	size    func() (width, height int)
 	colours colorprofile.Profile
-	// drawn are the lines above the cursor that the next picture replaces.
+	// drawn are the lines above the cursor that the next frame replaces.
 	drawn []string
 }
 
-// newScreen returns nil unless w is a terminal.
 func newScreen(w io.Writer) *screen {
-	if terminalWidth(w) == 0 {
-		return nil
-	}
 	return &screen{out: w, size: func() (int, int) { return terminalSize(w) }, colours: colorprofile.Detect(w, os.Environ())}
 }
 
-// draw replaces the last picture. The new one is cut to fit, since a line that wrapped or scrolled away could not be erased.
-func (s *screen) draw(picture func(width, height int) string) {
+// draw replaces the last frame. The new one is cut to fit, since a line that wrapped or scrolled away could not be erased.
+func (s *screen) draw(render func(width, height int) string) {
 	width, height := s.size()
 	if width == 0 {
 		return
 	}
 	// The last column stays empty, because terminals disagree on where the cursor is once it is filled.
 	var lines []string
-	for line := range strings.Lines(picture(width-1, height)) {
+	for line := range strings.Lines(render(width-1, height)) {
 		if len(lines) < height-1 {
 			lines = append(lines, ansi.Truncate(strings.TrimSuffix(line, "\n"), width-1, "…"))
 		}
 	}
 	rows := 0
 	for _, line := range s.drawn {
-		// A terminal that was made narrower has wrapped them.
+		// If the terminal was made narrower, it has wrapped the lines of the last frame.
 		rows += 1 + max(ansi.StringWidth(line)-1, 0)/width
 	}
 	var frame strings.Builder
@@ -82,8 +79,8 @@ func (s *screen) draw(picture func(width, height int) string) {
 
 func (s *screen) clear() { s.draw(func(int, int) string { return "" }) }
 
-// animate redraws a picture until stop is called, and leaves the last one there. picture is called from another goroutine.
-func (s *screen) animate(picture func(width, height int) string) (stop func()) {
+// animate redraws until stop is called, and leaves the last frame on the screen. It calls render from another goroutine.
+func (s *screen) animate(render func(width, height int) string) (stop func()) {
 	done := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
@@ -92,9 +89,9 @@ func (s *screen) animate(picture func(width, height int) string) (stop func()) {
 		for {
 			select {
 			case <-ticks.C:
-				s.draw(picture)
+				s.draw(render)
 			case <-done:
-				s.draw(picture)
+				s.draw(render)
 				return
 			}
 		}

@@ -1,4 +1,4 @@
-package cli
+package ui
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -51,7 +52,7 @@ func TestWhatAStepWaitsForIsWrappedWhenThereIsRoom(t *testing.T) {
 	}
 }
 
-func TestPlainLinesTellOnlyNews(t *testing.T) {
+func TestPlainLinesArePrintedOnlyForChanges(t *testing.T) {
 	b := newBoard("", second(0))
 	var lines []string
 	for i, event := range [][2]string{{"Pending", ""}, {"Running", ""}, {"Running", "0/1 ready"}, {"Running", "0/1 ready"}, {"Ready", ""}} {
@@ -77,7 +78,7 @@ func TestTimelinePlacesTheLongSteps(t *testing.T) {
   later           10s  ····━━━━`, ansi.Strip(b.timeline(32, second(20))))
 }
 
-func TestListShowsMovesHoldsAndStaleHealth(t *testing.T) {
+func TestListShowsVersionChangesHoldsAndStaleStatus(t *testing.T) {
 	r := v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "shop", Generation: 2}}
 	r.Spec.KubernetesVersion, r.Spec.Holds = "v1.34.3", []v1.Hold{{Step: "dns"}}
 	r.Spec.Platform = &v1.PlatformSelection{VersionedRef: v1.VersionedRef{Name: "base", Version: "1.3.0"}}
@@ -86,16 +87,16 @@ func TestListShowsMovesHoldsAndStaleHealth(t *testing.T) {
 		Conditions: []metav1.Condition{{Type: v1.ConditionReady, Status: metav1.ConditionTrue}},
 		Running:    v1.Versions{KubernetesVersion: "v1.34.3", Platform: &v1.VersionedRef{Name: "base", Version: "1.2.0"}},
 	}
-	_, rows := clusterTable([]v1.WorkloadCluster{r}, false)
-	assert.Equal(t, []string{"shop", "Pending", "2/3", "v1.34.3", "", "base@1.2.0->1.3.0", "dns"}, rows[0][:7])
-	assert.Contains(t, describeRecord(&r, 0), "Conditions before the last change")
+	table := ClusterTable([]v1.WorkloadCluster{r})
+	assert.Equal(t, []string{"shop", "Pending", "2/3", "v1.34.3", "", "base@1.2.0->1.3.0", "dns"}, table[1][1:8])
+	assert.Contains(t, DescribeCluster(&r, 0), "Conditions before the last change")
 }
 
 func TestStatusWrapsAndLosesNoWord(t *testing.T) {
 	r := &v1.WorkloadCluster{}
 	r.Status.Unfinished = []v1.StepStatus{{Name: "ingress", State: v1.StepFailed, Message: strings.Repeat("because ", 30)}}
 	for _, width := range []int{30, 80} {
-		text := ansi.Strip(describeRecord(r, width))
+		text := ansi.Strip(DescribeCluster(r, width))
 		assert.Equal(t, 30, strings.Count(text, "because"))
 		for line := range strings.SplitSeq(text, "\n") {
 			assert.LessOrEqual(t, ansi.StringWidth(line), width, line)
@@ -103,7 +104,7 @@ func TestStatusWrapsAndLosesNoWord(t *testing.T) {
 	}
 }
 
-func TestAFailureIsSpeltOutOnce(t *testing.T) {
+func TestAFailureMessageIsPrintedOnce(t *testing.T) {
 	const cause = "timed out waiting for Deployment web/web"
 	r := &v1.WorkloadCluster{}
 	r.Status.Unfinished = []v1.StepStatus{
@@ -113,7 +114,7 @@ func TestAFailureIsSpeltOutOnce(t *testing.T) {
 		{Type: v1.ConditionReady, Reason: v1.ReasonFailed, Message: "platform:apply: web: " + cause + "\nthe inventory is full"},
 		{Type: v1.ConditionPlatformReady, Reason: v1.ReasonFailed, Message: "web: " + cause},
 	}
-	status := describeRecord(r, 0)
+	status := DescribeCluster(r, 0)
 	assert.Equal(t, 1, strings.Count(status, cause), status)
 	assert.Equal(t, 3, strings.Count(status, "see web"), status)
 	assert.Contains(t, status, "the inventory is full")
@@ -140,22 +141,13 @@ func TestStepsNameANamespaceOnlyAmongSeveral(t *testing.T) {
 	assert.Equal(t, "t/a ", stepPrefix(a, []driver.Key{a, b, c}))
 }
 
-func TestStatusSaysWhatGetsAClusterGoing(t *testing.T) {
-	a := &app{namespaceFlag: "team"}
-	for _, test := range []struct {
-		reason   string
-		attended bool
-		want     string
-	}{
-		{v1.ReasonProgressing, false, `"slipway apply" continues`},
-		{v1.ReasonProgressing, true, "^$"},
-		{v1.ReasonDeleting, false, `"slipway delete shop -n team" continues`},
-		{v1.ReasonFailed, false, "Mend the cause"},
-		{v1.ReasonInvalid, true, "until the input changes"},
-		{v1.ReasonSuspended, false, "^$"},
+func TestAStagesBarShowsEveryStateThatOccurs(t *testing.T) {
+	for want, counts := range map[string]v1.RolloutCounts{
+		"[##########>>>>>.....]  2 done, 1 moving, 1 pending":    {Total: 4, Done: 2, Moving: 1, Pending: 1},
+		"[##################xz]  998 done, 1 failed, 1 deferred": {Total: 1000, Done: 998, Failed: 1, Deferred: 1},
+		"[                    ]  no clusters":                    {},
 	} {
-		r := &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "shop"}}
-		r.Status.Conditions = []metav1.Condition{{Type: v1.ConditionReady, Reason: test.reason}}
-		assert.Regexp(t, test.want, a.nextMove(r, test.attended), test.reason)
+		bar, words := stageBar(counts)
+		require.Equal(t, want, bar+"  "+words)
 	}
 }
