@@ -23,7 +23,7 @@ func main() { os.Exit(run()) }
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	// The first signal lets the work wind down. A second one ends the process.
+	// The first signal cancels ctx and restores the default handler, so that a second signal ends the process.
 	context.AfterFunc(ctx, stop)
 
 	// client-go and Helm write to process-wide loggers, which stay silent unless a command asks for them.
@@ -31,11 +31,11 @@ func run() int {
 	klog.SetSlogLogger(slog.Default())
 
 	switch {
-	// Rancher starts a driver with a port and nothing else.
+	// Rancher starts a driver with a port as its only argument.
 	case len(os.Args) == 2 && regexp.MustCompile(`^[0-9]+$`).MatchString(os.Args[1]):
 		return exitCode(rancher.Serve(ctx, os.Args[1]))
 	case len(os.Args) == 2 && os.Args[1] == rancher.WorkerArgument:
-		return exitCode(rancher.Work(ctx, os.Stdin, os.Stdout))
+		return exitCode(rancher.RunWorker(ctx, os.Stdin, os.Stdout))
 	}
 	return cli.Main(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }

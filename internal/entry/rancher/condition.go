@@ -28,7 +28,7 @@ func (a *adapter) reportFailure(ctx context.Context, info *types.ClusterInfo, gi
 	if err != nil {
 		return err
 	}
-	defer s.Close()
+	defer s.close()
 	record, err := s.find(ctx)
 	if err != nil || record == nil {
 		return err
@@ -40,16 +40,7 @@ func (a *adapter) reportFailure(ctx context.Context, info *types.ClusterInfo, gi
 	if cause.Invalid {
 		reason = v1.ReasonInvalid
 	}
-	return s.markUnsynced(ctx, record, reason, "the last edit in Rancher was not applied; correct the cause, and save the cluster again: "+cause.Message)
-}
-
-// isStoredIn reports whether the record was last written from the same options.
-func (r *request) isStoredIn(record *v1.WorkloadCluster) bool {
-	last, err := readLastGiven(record)
-	return err == nil && r.checkEdit(record, last) == nil && maps.Equal(digests(r.record), last.Digests)
-}
-
-func (s *session) markUnsynced(ctx context.Context, record *v1.WorkloadCluster, reason, message string) error {
+	message := "the last edit in Rancher was not applied; correct the cause, and save the cluster again: " + cause.Message
 	if len(message) > maxConditionMessage {
 		message = strings.ToValidUTF8(message[:maxConditionMessage], "") + "…"
 	}
@@ -60,6 +51,13 @@ func (s *session) markUnsynced(ctx context.Context, record *v1.WorkloadCluster, 
 	})
 }
 
+// isStoredIn reports whether the record was last written from the same options.
+func (r *request) isStoredIn(record *v1.WorkloadCluster) bool {
+	last, err := readLastApplied(record)
+	return err == nil && r.checkEdit(record, last) == nil && maps.Equal(digests(r.record), last.Digests)
+}
+
+// markSynced removes the condition RancherSynced.
 func (s *session) markSynced(ctx context.Context, record *v1.WorkloadCluster) error {
 	return s.editConditions(ctx, record, func(conditions *[]metav1.Condition) bool {
 		return meta.RemoveStatusCondition(conditions, v1.ConditionRancherSynced)
@@ -68,7 +66,7 @@ func (s *session) markSynced(ctx context.Context, record *v1.WorkloadCluster) er
 
 // editConditions reads the record again, and writes its conditions if edit reports a change.
 func (s *session) editConditions(ctx context.Context, record *v1.WorkloadCluster, edit func(*[]metav1.Condition) bool) error {
-	ref := refOf(record)
+	ref := object.NewRef(gvr.WorkloadCluster, record.Namespace, record.Name)
 	return object.OnConflict(func() error {
 		var live v1.WorkloadCluster
 		if err := s.admin.GetInto(ctx, ref, &live); err != nil || !edit(&live.Status.Conditions) {
@@ -80,8 +78,4 @@ func (s *session) editConditions(ctx context.Context, record *v1.WorkloadCluster
 		}, "status")
 		return err
 	})
-}
-
-func refOf(record *v1.WorkloadCluster) object.Ref {
-	return object.NewRef(gvr.WorkloadCluster, record.Namespace, record.Name)
 }

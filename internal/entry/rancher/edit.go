@@ -14,20 +14,20 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// givenAnnotation holds a lastGiven. It is on the record, and not in Rancher's metadata, so that it is written in the
-// same request as the spec: Rancher loses the metadata of a call that fails or is killed.
-const givenAnnotation = "slipway.dev/rancher-options"
+// lastAppliedAnnotation holds a lastApplied. It is on the record, and not in Rancher's metadata, so that it is written in
+// the same request as the spec: Rancher loses the metadata of a call that fails or is killed.
+const lastAppliedAnnotation = "slipway.dev/rancher-options"
 
-// lastGiven tells which options a later call has changed.
-type lastGiven struct {
+// lastApplied describes the options of the last stored call, so that the next call can tell which ones have changed.
+type lastApplied struct {
 	Format int `json:"format"`
 	// Digests has an entry for each option that was not empty.
 	Digests map[string]string `json:"digests"`
 }
 
-func readLastGiven(record *v1.WorkloadCluster) (last lastGiven, err error) {
-	if text, ok := record.Annotations[givenAnnotation]; ok {
-		err = readVersioned("the annotation "+givenAnnotation, text, &last)
+func readLastApplied(record *v1.WorkloadCluster) (last lastApplied, err error) {
+	if text, ok := record.Annotations[lastAppliedAnnotation]; ok {
+		err = readVersioned("the annotation "+lastAppliedAnnotation, text, &last)
 	}
 	return last, err
 }
@@ -51,18 +51,18 @@ func digests(record *v1.WorkloadCluster) map[string]string {
 	return sums
 }
 
-// first returns the record of a cluster that has none yet.
-func (r *request) first(namespace, name string) *v1.WorkloadCluster {
+// newRecord returns the record for a cluster that has none yet.
+func (r *request) newRecord(namespace, name string) *v1.WorkloadCluster {
 	record := r.record.DeepCopy()
 	record.Namespace, record.Name = namespace, name
 	record.Spec.DeletionPolicy = v1.DeletionDelete
-	return r.finish(record)
+	return r.annotate(record)
 }
 
-// edited returns the stored record with those options applied that differ from the ones last given. The rest stays as
-// it is, whoever changed it in the meantime.
-func (r *request) edited(stored *v1.WorkloadCluster) (*v1.WorkloadCluster, error) {
-	last, err := readLastGiven(stored)
+// applyTo returns a copy of the stored record with the options that differ from its lastApplied. Other fields keep their
+// stored values, so an edit with kubectl survives.
+func (r *request) applyTo(stored *v1.WorkloadCluster) (*v1.WorkloadCluster, error) {
+	last, err := readLastApplied(stored)
 	if err != nil {
 		return nil, err
 	}
@@ -71,17 +71,17 @@ func (r *request) edited(stored *v1.WorkloadCluster) (*v1.WorkloadCluster, error
 	}
 
 	record, given, now := expand(editable(stored)), r.record.DeepCopy(), digests(r.record)
-	// Labels that Rancher never gave stay with whoever set them.
+	// Labels that are not in the option are left out of the apply, so that they keep their field manager.
 	maps.DeleteFunc(record.Labels, func(key, _ string) bool { _, ours := given.Labels[key]; return !ours })
 	for _, o := range options() {
 		if now[o.name] != last.Digests[o.name] {
 			reflect.ValueOf(o.field(record)).Elem().Set(reflect.ValueOf(o.field(given)).Elem())
 		}
 	}
-	return r.finish(record), nil
+	return r.annotate(record), nil
 }
 
-func (r *request) checkEdit(stored *v1.WorkloadCluster, last lastGiven) error {
+func (r *request) checkEdit(stored *v1.WorkloadCluster, last lastApplied) error {
 	var problems []error
 	fixed := func(option, given, current string) {
 		if given != "" && given != current {
@@ -90,9 +90,9 @@ func (r *request) checkEdit(stored *v1.WorkloadCluster, last lastGiven) error {
 	}
 	fixed(namespaceOption, r.namespace, stored.Namespace)
 	fixed(nameOption, r.name, stored.Name)
-	// Rancher silently drops a list of objects, which must not be taken as a wish to delete every machine, or to
-	// run without the Secrets that the cluster had.
-	for _, option := range r.unsaid {
+	// Rancher silently drops an option that is a list of objects and not a JSON string. Reading that as an empty list
+	// would delete every machine, or drop the cluster's Secrets.
+	for _, option := range r.blankLists {
 		if last.Digests[option] != "" {
 			problems = append(problems, problem.Field(option, `did not arrive, or is blank; give the list as a JSON string, or "[]" to empty it`))
 		}
@@ -100,15 +100,23 @@ func (r *request) checkEdit(stored *v1.WorkloadCluster, last lastGiven) error {
 	return errors.Join(problems...)
 }
 
-func (r *request) finish(record *v1.WorkloadCluster) *v1.WorkloadCluster {
-	given, _ := json.Marshal(lastGiven{Format: format, Digests: digests(r.record)})
+// annotate sets the record's kind and the driver's annotations, and removes the empty parts that expand added.
+func (r *request) annotate(record *v1.WorkloadCluster) *v1.WorkloadCluster {
+	given, _ := json.Marshal(lastApplied{Format: format, Digests: digests(r.record)})
 	record.APIVersion, record.Kind = v1.GroupVersion.WithKind(v1.WorkloadClusterKind).ToAPIVersionAndKind()
-	record.Annotations = map[string]string{v1.RancherAnnotation: r.clusterID, givenAnnotation: string(given)}
-	return collapse(record)
+	record.Annotations = map[string]string{v1.RancherAnnotation: r.clusterID, lastAppliedAnnotation: string(given)}
+	spec := &record.Spec
+	if spec.ControlPlane.Replicas == nil && len(spec.ControlPlane.Variables) == 0 {
+		spec.ControlPlane = nil
+	}
+	if spec.Platform.Name == "" {
+		spec.Platform = nil
+	}
+	return record
 }
 
-// editable returns the part of a stored record that the driver may apply. Rollouts and holds have their own managers.
-// The UID and the generation keep an Update from undoing what someone writes meanwhile, such as Protect.
+// editable returns the part of a stored record that the driver may apply. spec.assigned and spec.holds have other field
+// managers. The UID and generation make driver.Update fail rather than undo a concurrent edit, such as deletionPolicy: Protect.
 func editable(stored *v1.WorkloadCluster) *v1.WorkloadCluster {
 	record := &v1.WorkloadCluster{
 		TypeMeta: stored.TypeMeta,
@@ -119,6 +127,6 @@ func editable(stored *v1.WorkloadCluster) *v1.WorkloadCluster {
 	}
 	record.Spec.Assigned, record.Spec.Holds = nil, nil
 	record.Annotations = maps.Clone(stored.Annotations)
-	maps.DeleteFunc(record.Annotations, func(key, _ string) bool { return key != v1.RancherAnnotation && key != givenAnnotation })
+	maps.DeleteFunc(record.Annotations, func(key, _ string) bool { return key != v1.RancherAnnotation && key != lastAppliedAnnotation })
 	return record
 }

@@ -15,7 +15,7 @@ import (
 
 func TestAnEditChangesOnlyTheOptionsThatDiffer(t *testing.T) {
 	options := everyOption()
-	stored := requestWith(t, options).first("team", "shop")
+	stored := requestWith(t, options).newRecord("team", "shop")
 	stored.Spec.Platform.Version = "1.3.0"
 	stored.Spec.Variables = map[string]string{"A": "set with kubectl"}
 	stored.Spec.DeletionPolicy = v1.DeletionOrphan
@@ -27,7 +27,7 @@ func TestAnEditChangesOnlyTheOptionsThatDiffer(t *testing.T) {
 	options["nodePools"] = `[{"name": "general", "replicas": 5}]`
 	options["variables"] = "A:   b"
 	options["enable"] = []string{}
-	record, err := requestWith(t, options).edited(stored)
+	record, err := requestWith(t, options).applyTo(stored)
 	require.NoError(t, err)
 
 	assert.Equal(t, []v1.NodePool{{Name: "general", Replicas: new(int32(5))}}, record.Spec.NodePools)
@@ -45,53 +45,53 @@ func TestOnlyAChangeOfTheOptionChangesTheDelivery(t *testing.T) {
 	with := func(delivery string) *request {
 		return requestWith(t, config{"platform": "base", "platformVersion": "1.0.0", "delivery": delivery})
 	}
-	stored := with("").first("team", "shop")
+	stored := with("").newRecord("team", "shop")
 	require.Empty(t, stored.Spec.Platform.Delivery)
 	// The CRD of v0.1.0 filled in this default.
 	stored.Spec.Platform.Delivery = v1.DeliveryFlux
 
 	for _, edit := range []struct{ option, want v1.Delivery }{{"", v1.DeliveryFlux}, {v1.DeliveryDirect, v1.DeliveryDirect}, {"", ""}} {
 		var err error
-		stored, err = with(string(edit.option)).edited(stored)
+		stored, err = with(string(edit.option)).applyTo(stored)
 		require.NoError(t, err)
 		assert.Equal(t, edit.want, stored.Spec.Platform.Delivery)
 	}
 }
 
-func TestTakingBackAnEditIsAChange(t *testing.T) {
-	stored, err := requestWith(t, config{"kubernetesVersion": "v1.35.0"}).edited(requestWith(t, nil).first("team", "shop"))
+func TestRevertingAnEditIsAChange(t *testing.T) {
+	stored, err := requestWith(t, config{"kubernetesVersion": "v1.35.0"}).applyTo(requestWith(t, nil).newRecord("team", "shop"))
 	require.NoError(t, err)
 	require.Equal(t, "v1.35.0", stored.Spec.KubernetesVersion)
 
-	record, err := requestWith(t, nil).edited(stored)
+	record, err := requestWith(t, nil).applyTo(stored)
 	require.NoError(t, err)
 	assert.Equal(t, "v1.34.3", record.Spec.KubernetesVersion)
 }
 
 func TestEditsThatWouldLoseMachinesAreRefused(t *testing.T) {
 	const pools = `[{"name": "general"}]`
-	stored := requestWith(t, config{"nodePools": pools}).first("team", "shop")
+	stored := requestWith(t, config{"nodePools": pools}).newRecord("team", "shop")
 	for want, changes := range map[string]config{
 		`namespace: cannot change once the cluster exists; set it back to "team"`: {"nodePools": pools, "namespace": "other"},
 		`recordName: cannot change`: {"nodePools": pools, "recordName": "other"},
 		`nodePools: did not arrive`: {"nodePools": []any{map[string]any{"name": "general"}}},
 	} {
-		_, err := requestWith(t, changes).edited(stored)
+		_, err := requestWith(t, changes).applyTo(stored)
 		assert.ErrorContains(t, err, want)
 	}
 
-	record, err := requestWith(t, config{"nodePools": "[]"}).edited(stored)
+	record, err := requestWith(t, config{"nodePools": "[]"}).applyTo(stored)
 	require.NoError(t, err)
 	assert.Empty(t, record.Spec.NodePools)
 }
 
 func TestOnlyAnEmptyListEmptiesAListOfObjects(t *testing.T) {
-	stored := requestWith(t, everyOption()).first("team", "shop")
+	stored := requestWith(t, everyOption()).newRecord("team", "shop")
 	for _, option := range []string{"nodePools", "variablesFrom", "valuesFrom", "imagePullSecrets"} {
 		edit := func(value any) error {
 			options := everyOption()
 			options[option] = value
-			_, err := requestWith(t, options).edited(stored)
+			_, err := requestWith(t, options).applyTo(stored)
 			return err
 		}
 		for _, value := range []any{nil, "", " \n", "null", "# to do", []any{map[string]any{"name": "dropped"}}} {
@@ -111,10 +111,10 @@ func TestStateInFormat1IsStillRead(t *testing.T) {
 	m, err := readMetadata(&types.ClusterInfo{Metadata: fixture.Metadata})
 	require.NoError(t, err)
 	assert.Equal(t, metadata{Format: 1, ClusterID: "c-abcde", Namespace: "team", Name: "shop", WaitSeconds: 90}, m)
-	assert.Equal(t, 90*time.Second, m.wait())
+	assert.Equal(t, 90*time.Second, m.waitTimeout())
 
 	// A digest that came out differently now would make an unrelated edit overwrite that option's field.
-	assert.Equal(t, fixture.Annotations, requestWith(t, everyOption()).first("team", "shop").Annotations)
+	assert.Equal(t, fixture.Annotations, requestWith(t, everyOption()).newRecord("team", "shop").Annotations)
 }
 
 func TestNewerOrDamagedStateIsRefused(t *testing.T) {
@@ -122,9 +122,9 @@ func TestNewerOrDamagedStateIsRefused(t *testing.T) {
 		_, err := readMetadata(&types.ClusterInfo{Metadata: map[string]string{metadataKey: text}})
 		assert.ErrorContains(t, err, want)
 
-		stored := requestWith(t, nil).first("team", "shop")
-		stored.Annotations[givenAnnotation] = text
-		_, err = requestWith(t, nil).edited(stored)
+		stored := requestWith(t, nil).newRecord("team", "shop")
+		stored.Annotations[lastAppliedAnnotation] = text
+		_, err = requestWith(t, nil).applyTo(stored)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// metadataKey is the driver's one entry in Rancher's metadata. Rancher copies entries over the options of the same
-	// name and unpacks one called "state", so it must be neither.
+	// metadataKey is the driver's one entry in Rancher's metadata. It must not be an option's name, because Rancher
+	// copies entries over options, nor "state", which Rancher unpacks.
 	metadataKey = "slipwayMetadata"
 
-	// format is the version of metadata and of lastGiven.
+	// format is the version of metadata and of lastApplied.
 	format = 1
 )
 
@@ -69,6 +69,6 @@ func (m metadata) addedTo(info *types.ClusterInfo) *types.ClusterInfo {
 	return &reply
 }
 
-func (m metadata) wait() time.Duration {
+func (m metadata) waitTimeout() time.Duration {
 	return time.Duration(cmp.Or(m.WaitSeconds, defaultWaitSeconds)) * time.Second
 }

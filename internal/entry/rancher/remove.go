@@ -17,7 +17,7 @@ import (
 const cleanupTimeout = time.Minute
 
 // Remove fails only if the machines' deletion could not be started. Rancher forgets a cluster after four quick
-// failures, so an error is no way to wait.
+// failures, so returning an error would not make it wait.
 func (a *adapter) Remove(ctx context.Context, info *types.ClusterInfo) error {
 	m, err := readMetadata(info)
 	if err != nil || m.ClusterID == "" {
@@ -27,7 +27,7 @@ func (a *adapter) Remove(ctx context.Context, info *types.ClusterInfo) error {
 	if err != nil {
 		return err
 	}
-	defer s.Close()
+	defer s.close()
 	record, err := s.find(ctx)
 	switch {
 	case errors.Is(err, errGone) || err == nil && record == nil:
@@ -43,14 +43,14 @@ func (a *adapter) Remove(ctx context.Context, info *types.ClusterInfo) error {
 	options := driver.RunOptions{NoWait: true, CleanupTimeout: cleanupTimeout, Progress: func(event driver.Event) { a.logStep(key, event) }}
 	starting, cancel := context.WithTimeout(ctx, cleanupTimeout+storeTimeout)
 	defer cancel()
-	if err := s.Remove(starting, key, options); err != nil {
+	if err := s.driver.Remove(starting, key, options); err != nil {
 		return err
 	}
-	// By now the name may be a new cluster's, so the wait must not ask for a deletion again.
-	waiting, cancel := context.WithTimeout(ctx, m.wait())
+	// A new cluster may have the name by now, so wait with a call that cannot start another deletion.
+	waiting, cancel := context.WithTimeout(ctx, m.waitTimeout())
 	defer cancel()
 	options.NoWait = false
-	if _, err := s.Converge(waiting, key, options); err != nil {
+	if _, err := s.driver.Converge(waiting, key, options); err != nil {
 		a.log.Warn(`the machines are being deleted; the operator or "slipway delete" finishes the removal`, "cluster", key.String(), "state", err)
 	}
 	return nil

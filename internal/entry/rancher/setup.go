@@ -56,7 +56,7 @@ type Setup struct {
 // Manifests returns the objects that install the driver, and Rancher's Helm values as a comment after them.
 func (s Setup) Manifests() (string, error) {
 	address, err := s.address()
-	problems := []error{err, checkNamespaces(s.Namespaces)}
+	problems := []error{err, validateNamespaces(s.Namespaces)}
 	if sum, err := hex.DecodeString(s.Checksum); err != nil || len(sum) != sha256.Size {
 		problems = append(problems, problem.New("the checksum must be a SHA-256: 64 hexadecimal digits"))
 	}
@@ -77,9 +77,9 @@ func (s Setup) Manifests() (string, error) {
 	return s.render("manifests")
 }
 
-// HelmValues returns the values for Rancher's chart that let the driver's settings into its jail.
+// HelmValues returns the values for Rancher's chart that pass the driver's environment variables into its jail.
 func (s Setup) HelmValues() (string, error) {
-	if err := checkNamespaces(s.Namespaces); err != nil {
+	if err := validateNamespaces(s.Namespaces); err != nil {
 		return "", err
 	}
 	return s.render("values")

@@ -50,7 +50,7 @@ func TestManifestsBindTheAccountInTheAllowedNamespacesOnly(t *testing.T) {
 }
 
 func TestASetupThatRancherWouldMisreadIsRefused(t *testing.T) {
-	for want, spoil := range map[string]func(*Setup){
+	for want, breakSetup := range map[string]func(*Setup){
 		"must start with https://": func(s *Setup) { s.URL = "dist/kontainer-engine-driver-slipway" },
 		"must end in a name":       func(s *Setup) { s.URL = "https://example.com/slipway" },
 		"names a driver after":     func(s *Setup) { s.URL = "https://example.com/kontainer-engine-driver-slipway2" },
@@ -60,7 +60,7 @@ func TestASetupThatRancherWouldMisreadIsRefused(t *testing.T) {
 		"list each group in full":  func(s *Setup) { s.APIGroups = []string{"*"} },
 	} {
 		setup := validSetup()
-		spoil(&setup)
+		breakSetup(&setup)
 		_, err := setup.Manifests()
 		assert.ErrorContains(t, err, want)
 		assert.True(t, problem.Is(err))

@@ -16,7 +16,14 @@ import (
 	"slipway.dev/slipway/pkg/driver"
 )
 
-// WorkerArgument is the only argument of a process that must call Work.
+// If an update of a provisioned cluster fails, Rancher 2.15.0 drops the error, continues with an empty token and panics,
+// again after each restart. So once Rancher has a token, Update and PostCheck never fail: they run in a worker process,
+// and if that fails in any way, they reply with what Rancher has stored.
+
+// provisioned reports whether a PostCheck has ever succeeded for the cluster.
+func provisioned(info *types.ClusterInfo) bool { return info.GetServiceAccountToken() != "" }
+
+// WorkerArgument is the only argument of a process that must call RunWorker.
 const WorkerArgument = "rancher-worker"
 
 type method string
@@ -89,9 +96,9 @@ func (a *adapter) callWorker(ctx context.Context, timeout time.Duration, call wo
 	return result.Info, nil
 }
 
-// Work makes one call for the process that runs Serve. It returns at once when input is closed, which happens when
+// RunWorker makes one call for the process that runs Serve. It returns at once when input is closed, which happens when
 // Rancher kills that process, and the caller must then exit.
-func Work(ctx context.Context, input io.Reader, output io.Writer) error {
+func RunWorker(ctx context.Context, input io.Reader, output io.Writer) error {
 	var call workerCall
 	if err := json.NewDecoder(input).Decode(&call); err != nil {
 		return fmt.Errorf("reading the driver's call: %w", err)

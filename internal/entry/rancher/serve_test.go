@@ -63,7 +63,7 @@ func TestBadSettingsAreExplainedWithoutTheirContent(t *testing.T) {
 	}
 }
 
-func TestFlagsSurviveRanchersHandling(t *testing.T) {
+func TestRancherPassesEveryOptionOnUnchanged(t *testing.T) {
 	declared := flags().Options
 	assert.Len(t, declared, len(options()), "an option is declared twice")
 	for name, flag := range declared {
@@ -75,12 +75,14 @@ func TestFlagsSurviveRanchersHandling(t *testing.T) {
 }
 
 func TestRemoveSucceedsWhenNoCreateEverReplied(t *testing.T) {
-	a := &adapter{getenv: func(string) string { return "" }, log: slog.New(slog.DiscardHandler)}
+	t.Setenv(kubeconfigVariable, "")
+	t.Setenv(injectedVariable, "")
+	a := &adapter{log: slog.New(slog.DiscardHandler)}
 	assert.NoError(t, a.Remove(t.Context(), nil))
 	assert.NoError(t, a.Remove(t.Context(), &types.ClusterInfo{Status: "Error"}))
 }
 
-func TestServeRefusesWhatIsNoPort(t *testing.T) {
+func TestServeRefusesAnInvalidPort(t *testing.T) {
 	for _, port := range []string{"0", "65536", "-1", "http"} {
 		assert.ErrorContains(t, Serve(t.Context(), port), "is not a port")
 	}
@@ -88,7 +90,7 @@ func TestServeRefusesWhatIsNoPort(t *testing.T) {
 
 func TestProgressReadsAsSentences(t *testing.T) {
 	key, seen := driver.Key{Namespace: "team", Name: "shop"}, &progress{}
-	assert.Equal(t, "Cluster team/shop is not ready after 1m0s.", seen.sentence(key, time.Minute))
+	assert.Equal(t, "Cluster team/shop is not ready after 1m0s.", seen.summary(key, time.Minute))
 
 	for _, event := range []driver.Event{
 		{Step: "platform:apply", State: v1.StepRunning},
@@ -101,11 +103,11 @@ func TestProgressReadsAsSentences(t *testing.T) {
 		seen.add(event)
 	}
 	assert.Equal(t, "Cluster team/shop is not ready after 1m0s, with 1 of 5 steps done. Step db failed: no such chart. "+
-		"Step app: waiting for Deployment app: 0 of 1 ready.", seen.sentence(key, time.Minute))
+		"Step app: waiting for Deployment app: 0 of 1 ready.", seen.summary(key, time.Minute))
 
 	seen = &progress{}
 	for _, name := range strings.Fields("a b c d") {
 		seen.add(driver.Event{Step: name, State: v1.StepRunning})
 	}
-	assert.Contains(t, seen.sentence(key, time.Minute), "Step c is under way. And 1 more.")
+	assert.Contains(t, seen.summary(key, time.Minute), "Step c is under way. And 1 more.")
 }

@@ -15,7 +15,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// The calls in this file read or change one thing directly. Rancher sends an Update instead; other hosts use them.
+// This file has the calls for a cluster's version and size. Rancher sends an Update instead; other hosts of drivers use them.
 
 func (a *adapter) GetVersion(ctx context.Context, info *types.ClusterInfo) (*types.KubernetesVersion, error) {
 	version := &types.KubernetesVersion{}
@@ -30,7 +30,7 @@ func (a *adapter) GetVersion(ctx context.Context, info *types.ClusterInfo) (*typ
 }
 
 func (a *adapter) SetVersion(ctx context.Context, info *types.ClusterInfo, version *types.KubernetesVersion) error {
-	return a.change(ctx, info, func(spec *v1.WorkloadClusterSpec) error {
+	return a.editSpec(ctx, info, func(spec *v1.WorkloadClusterSpec) error {
 		spec.KubernetesVersion = version.GetVersion()
 		return nil
 	})
@@ -40,7 +40,7 @@ func (a *adapter) SetVersion(ctx context.Context, info *types.ClusterInfo, versi
 func (a *adapter) GetClusterSize(ctx context.Context, info *types.ClusterInfo) (*types.NodeCount, error) {
 	size := &types.NodeCount{}
 	err := a.withRecord(ctx, info, func(ctx context.Context, s *session, record *v1.WorkloadCluster) error {
-		workload, _, err := s.enter(ctx, record)
+		workload, _, err := s.connectWorkload(ctx, record)
 		if err != nil {
 			return err
 		}
@@ -52,19 +52,19 @@ func (a *adapter) GetClusterSize(ctx context.Context, info *types.ClusterInfo) (
 }
 
 func (a *adapter) SetClusterSize(ctx context.Context, info *types.ClusterInfo, size *types.NodeCount) error {
-	return a.change(ctx, info, func(spec *v1.WorkloadClusterSpec) error { return resize(spec.NodePools, size.GetCount()) })
+	return a.editSpec(ctx, info, func(spec *v1.WorkloadClusterSpec) error { return resize(spec.NodePools, size.GetCount()) })
 }
 
-func (a *adapter) change(ctx context.Context, info *types.ClusterInfo, edit func(*v1.WorkloadClusterSpec) error) error {
+func (a *adapter) editSpec(ctx context.Context, info *types.ClusterInfo, edit func(*v1.WorkloadClusterSpec) error) error {
 	return a.withRecord(ctx, info, func(ctx context.Context, s *session, stored *v1.WorkloadCluster) error {
 		record := editable(stored)
 		if err := edit(&record.Spec); err != nil {
 			return err
 		}
-		if _, err := s.Update(ctx, record, driver.RunOptions{NoWait: true}); err != nil {
+		if _, err := s.driver.Update(ctx, record, driver.RunOptions{NoWait: true}); err != nil {
 			return err
 		}
-		_, err := a.converge(ctx, s, keyOf(record))
+		_, err := a.reconcile(ctx, s, keyOf(record))
 		return err
 	})
 }

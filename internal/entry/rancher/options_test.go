@@ -47,7 +47,7 @@ func everyOption() config {
 }
 
 func TestOptionsBecomeARecord(t *testing.T) {
-	record := requestWith(t, everyOption()).first("team", "shop")
+	record := requestWith(t, everyOption()).newRecord("team", "shop")
 
 	var want v1.WorkloadClusterSpec
 	require.NoError(t, yaml.UnmarshalStrict([]byte(`
@@ -80,7 +80,7 @@ deletionPolicy: Delete
 }
 
 func TestEveryFieldOfTheSpecHasAnOption(t *testing.T) {
-	spec := requestWith(t, everyOption()).first("team", "shop").Spec
+	spec := requestWith(t, everyOption()).newRecord("team", "shop").Spec
 	var unset []string
 	for _, part := range []any{spec, *spec.ControlPlane, *spec.Platform} {
 		for field, value := range reflect.ValueOf(part).Fields() {
@@ -94,7 +94,7 @@ func TestEveryFieldOfTheSpecHasAnOption(t *testing.T) {
 }
 
 func TestRanchersEmptyDefaultsMeanUnset(t *testing.T) {
-	spec := requestWith(t, config{"platform": "", "values": "", "nodePools": "", "controlPlaneReplicas": 0, "waitSeconds": 0, "suspend": false}).first("team", "shop").Spec
+	spec := requestWith(t, config{"platform": "", "values": "", "nodePools": "", "controlPlaneReplicas": 0, "waitSeconds": 0, "suspend": false}).newRecord("team", "shop").Spec
 	assert.Nil(t, spec.Platform)
 	assert.Nil(t, spec.ControlPlane)
 	assert.Nil(t, spec.NodePools)
