@@ -31,7 +31,7 @@ func commandsPage(root *cobra.Command) []byte {
 	return page.Bytes()
 }
 
-// leaves returns the commands that do something, in the order of the help.
+// leaves returns the commands that have no subcommands, in the order of the help.
 func leaves(cmd *cobra.Command) (found []*cobra.Command) {
 	if !cmd.HasSubCommands() {
 		return []*cobra.Command{cmd}

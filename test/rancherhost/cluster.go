@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -24,7 +25,7 @@ type Cluster struct {
 	ID string
 	// DisplayName is the user's name for the cluster.
 	DisplayName string
-	// Config is the stored config. To set it directly is to edit the cluster with kubectl.
+	// Config is the stored config. Setting it directly simulates an edit with kubectl.
 	Config Config
 
 	host    *Host
@@ -41,9 +42,7 @@ func (h *Host) NewCluster(displayName string, config Config) *Cluster {
 // Edit reads the config through /v3, changes some keys and writes it back. Passwords do not survive that.
 func (c *Cluster) Edit(changes Config) {
 	config := c.withoutPasswords()
-	for name, value := range changes {
-		config[name] = value
-	}
+	maps.Copy(config, changes)
 	c.Config = c.host.throughAPI(config, false)
 }
 
@@ -57,7 +56,7 @@ func (c *Cluster) Reconcile() error {
 	}
 	steps := []func() error{c.step(askCapabilities), c.update, c.step(removeLegacyAccount)}
 	if c.applied == nil {
-		steps = append(steps[:1], c.step(createOrUpdate), c.step(removeLegacyAccount), c.step(checkAgain), c.step(removeLegacyAccount))
+		steps = append(steps[:1], c.step(createOrUpdate), c.step(removeLegacyAccount), c.step(secondPostCheck), c.step(removeLegacyAccount))
 	}
 	for _, step := range steps {
 		err := step()
@@ -161,7 +160,8 @@ func (c *Cluster) run(operation func(context.Context, *cluster.Cluster) error) e
 	c.store.setDown(false)
 	c.running.Store(p)
 	// Rancher never cancels a call. Neither does this, so that a test's clean-up can still delete its cluster.
-	return operation(context.Background(), &cluster.Cluster{Driver: p.client, DriverName: c.host.Name, Name: c.ID, ConfigGetter: c, PersistStore: &c.store})
+	engine := &cluster.Cluster{Driver: p.client, DriverName: c.host.Name, Name: c.ID, ConfigGetter: c, PersistStore: &c.store}
+	return operation(context.Background(), engine)
 }
 
 func (c *Cluster) withoutPasswords() Config {
@@ -172,4 +172,35 @@ func (c *Cluster) withoutPasswords() Config {
 		}
 	}
 	return config
+}
+
+var errPanic = errors.New("makes Rancher panic")
+
+func createOrUpdate(ctx context.Context, engine *cluster.Cluster) error {
+	err := engine.Create(ctx)
+	if err != nil && err.Error() == cluster.ErrClusterExists.Error() {
+		return engine.Update(ctx)
+	}
+	return err
+}
+
+// askCapabilities makes the call that Rancher up to 2.14 makes on every pass, even before the cluster exists.
+func askCapabilities(ctx context.Context, engine *cluster.Cluster) error {
+	capabilities, err := engine.GetK8SCapabilities(ctx)
+	if err == nil && capabilities.L4LoadBalancer == nil {
+		return fmt.Errorf("a nil L4LoadBalancer %w", errPanic)
+	}
+	return err
+}
+
+func removeLegacyAccount(ctx context.Context, engine *cluster.Cluster) error {
+	if state, err := engine.PersistStore.Get(engine.Name); err == nil && state.ServiceAccountToken == "" {
+		return fmt.Errorf("an empty token %w", errPanic)
+	}
+	return engine.RemoveLegacyServiceAccount(ctx)
+}
+
+// secondPostCheck makes the extra PostCheck call that follows a create.
+func secondPostCheck(ctx context.Context, engine *cluster.Cluster) error {
+	return engine.GenerateServiceAccount(ctx)
 }

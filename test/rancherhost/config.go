@@ -97,8 +97,8 @@ func asJSON(config Config) Config {
 	return stored
 }
 
-// Options returns what a driver gets for a stored config. Nested maps lose their own name, numbers their fraction,
-// and lists all that is not a string.
+// Options returns what a driver gets for a stored config. As in Rancher, nested maps are flattened, numbers are
+// truncated to integers, and lists keep only their strings.
 func Options(id, displayName string, config Config) *types.DriverOptions {
 	options := &types.DriverOptions{
 		BoolOptions: map[string]bool{}, StringOptions: map[string]string{},

@@ -78,7 +78,7 @@ func Activate(t testing.TB, driver Driver, env map[string]string) *Host {
 	return h
 }
 
-// Call starts a process for the calls that Rancher makes outside a cluster's lifecycle, or never.
+// Call starts a driver process for a call that is no part of a cluster's lifecycle in Rancher.
 func (h *Host) Call(call func(context.Context, types.Driver) error) error {
 	p, err := h.start()
 	if err != nil {

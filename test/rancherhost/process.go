@@ -66,7 +66,7 @@ func (h *Host) tryJail() error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	_ = command.Wait() // How it fares in the jail is for the test to find.
+	_ = command.Wait() // Only the start matters here; the tests check that the driver works in the jail.
 	return nil
 }
 
@@ -88,7 +88,7 @@ func (h *Host) command(argument string) *exec.Cmd {
 	return command
 }
 
-// connect waits for the port where Rancher sleeps, and then makes Rancher's first call.
+// connect polls the port, where Rancher would sleep for a fixed time, and then makes Rancher's first call.
 func (p *process) connect(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
 	defer cancel()

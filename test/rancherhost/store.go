@@ -16,7 +16,7 @@ const maxSecretSize = 1 << 20
 type store struct {
 	mu   sync.Mutex
 	data []byte
-	// down drops writes, as a Rancher that has died makes none.
+	// down makes the store drop writes, to simulate a Rancher that has died.
 	down bool
 }
 

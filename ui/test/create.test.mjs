@@ -93,7 +93,7 @@ test('each mistake is shown beside its field, and nothing is saved', () => dashb
   assert.equal(await user.page.evaluate(() => window.world.saved.length), 0);
 }));
 
-test('V1: variables and values are saved as typed', () => dashboard.visit(FORM, makeWorld(), async(user) => {
+test('variables and values are saved as typed', () => dashboard.visit(FORM, makeWorld(), async(user) => {
   await fillLeast(user);
   const typed = ['1.30', 'yes', 'on', 'n', 'null', '0123', '1e3', '123456789012', '9007199254740993', ' "a"\n---\n'];
   for (const [i, value] of typed.entries()) {

@@ -32,7 +32,7 @@ provide(EDITING, {
   touch,
 });
 
-// A message that appeared between press and release would move the button away from under the pointer.
+// Wait for the mouse button to be released: a message that appeared earlier would move the button from under the pointer.
 function touch(path: string) {
   if (document.querySelector(':active')) {
     document.addEventListener('mouseup', () => touched.add(path), { once: true });

@@ -7,7 +7,7 @@ import PoolRow from './PoolRow.vue';
 
 const { form, mode } = useEditing();
 
-// Neither a pool's name nor its place is stable while the user edits.
+// A row's key is neither its pool's name nor its index, because both change while the user edits.
 const keys = new Map<Pool, number>();
 function keyOf(pool: Pool) {
   return keys.get(pool) ?? keys.set(pool, keys.size).get(pool);

@@ -20,7 +20,7 @@ const unsynced = computed(() => status.value.conditions?.find((condition) => con
 
 const summary = computed(() => {
   const ready = status.value.conditions?.find((condition) => condition.type === 'Ready');
-  // Health from before an edit says nothing about the edit.
+  // Ignore a status that describes an earlier generation of the record.
   if (!ready || status.value.observedGeneration !== record.value?.metadata.generation) {
     return { color: 'info', text: 'Slipway has yet to work on the latest change.' };
   }

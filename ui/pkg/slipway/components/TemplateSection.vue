@@ -15,7 +15,7 @@ watch(() => form.template, (name) => {
   form.templateVersion = versionsOf(templates.value, name)[0] ?? '';
 });
 
-// A variable that has lost its field could no longer be corrected.
+// Drop the variables that the chosen template lacks, because the form has no field in which to correct them.
 watch(template, (chosen) => {
   if (chosen) {
     form.variables = Object.fromEntries(Object.entries(form.variables).filter(([name]) => variables.value.some((v) => v.name === name)));

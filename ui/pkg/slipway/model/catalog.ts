@@ -1,4 +1,4 @@
-// What the admin cluster offers, and the choices that follow from it.
+// The admin cluster's templates and platforms, and the form's choices among them.
 
 export interface Published {
   name: string;

@@ -1,4 +1,4 @@
-// What components get from those above them.
+// The values that parent components provide to their descendants.
 import { getCurrentInstance, inject, type InjectionKey } from 'vue';
 import type { Router } from 'vue-router';
 import type { Catalog } from './catalog';

@@ -79,7 +79,7 @@ export function readForm(name: string, config: Config) {
 export function writeConfig(form: Form, before: Config, driverName: string): Config {
   const unedited = toOptions(readForm(form.name, before), before);
   const changed = Object.entries(toOptions(form, before)).filter(([option, value]) => JSON.stringify(value) !== JSON.stringify(unedited[option]));
-  // Without a new revision, Rancher would not call the driver for a save that takes back a failed edit.
+  // Without a new revision, Rancher would not call the driver for a save that reverts a failed edit.
   return { ...before, ...Object.fromEntries(changed), driverName, revision: new Date().toISOString() };
 }
 
@@ -124,7 +124,7 @@ function toOptions(form: Form, before: Config): Config {
   };
 }
 
-/** Values travel as typed, since JavaScript would round big numbers. Rancher trims them, so comments guard both ends. */
+/** Values are sent as text, since JavaScript would round big numbers. Rancher trims text, so YAML comments protect both ends. */
 function protectEnds(yaml: string): string {
   return yaml.trim() && yaml.replace(/^(?=\s)/, '#\n').replace(/\n[ \t]*$/, '\n#');
 }
@@ -137,13 +137,13 @@ function structure<T extends object>(config: Config, option: string, empty: T): 
     throw new Error(`The option ${ option } must be a string that holds a JSON ${ Array.isArray(empty) ? 'list' : 'object' }. Correct it through Rancher's API.`);
   }
   if (Array.isArray(value) && value.length) {
-    // With types, the keys 1 and 1.0 are the same, which json allows.
+    // With types, the keys 1 and 1.0 are duplicates; the option json lets js-yaml accept that.
     dropUnset(value, load(text as string, { schema: WITH_TYPES, json: true }));
   }
   return value as T;
 }
 
-/** Drops the fields that are null, which the driver takes as unset. Among labels and variables, null is a word. */
+/** Drops the fields that are null, which the driver takes as unset. In labels and variables, null is the text "null". */
 function dropUnset(value: unknown, typed: unknown): void {
   if (!value || typeof value !== 'object') {
     return;
