@@ -115,17 +115,19 @@ func readText(folder fs.FS, name string) (string, error) {
 	return text, err
 }
 
-// chartFolder gives a chart's own kinds of file as readText would. Any other file may be binary, or need its CRLF.
+var chartTextExtensions = []string{".yaml", ".yml", ".json", ".tpl", ".txt", ".md", ".lock", ".helmignore"}
+
+// chartFolder normalizes the encoding and line ends of a chart's text files. It leaves other files as they are, because
+// they may be binary or need their CRLF.
 type chartFolder struct{ fs.FS }
 
 func (f chartFolder) ReadFile(name string) ([]byte, error) {
 	data, err := fs.ReadFile(f.FS, name)
-	if err == nil && slices.Contains([]string{".yaml", ".yml", ".json", ".tpl", ".txt", ".md", ".lock", ".helmignore"}, path.Ext(name)) {
-		if text, err := yamlfile.Text(name, data); err == nil {
-			return []byte(text), nil
-		}
+	if err != nil || !slices.Contains(chartTextExtensions, path.Ext(name)) {
+		return data, err
 	}
-	return data, err
+	text, err := yamlfile.Text(name, data)
+	return []byte(text), err
 }
 
 func packCharts(folder fs.FS) (map[string][]byte, map[string]localChart, error) {

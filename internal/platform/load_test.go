@@ -28,6 +28,7 @@ func TestBadFoldersAreRefused(t *testing.T) {
 		"bundles/old/a.yaml: folders inside bundles/ are not read":                 {"bundles/old/a.yaml": ""},
 		"files/big.yaml: the file is larger than the limit of 8 MiB":               {"files/big.yaml": strings.Repeat("#", 8<<20+1)},
 		"charts/app: is not a chart's folder":                                      {"charts/app/values.yaml": ""},
+		"charts/app: values.yaml:1: this line is not valid UTF-8":                  {"charts/app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}", "charts/app/values.yaml": "# caf\xe9"},
 		"migrations/first.yaml: name a migration like":                             {"migrations/first.yaml": ""},
 		"migrations/1-a.yaml: needs a plain line such as `version: 2.0.0`":         {"migrations/1-a.yaml": "up: []"},
 		"migrations/1-a.yaml:2: version: 3.0.0 is later than the platform's":       {"migrations/1-a.yaml": "\nversion: 3.0.0"},

@@ -1,5 +1,5 @@
-// Package kinds reads documents of Slipway's four kinds as people write them. The output of "kubectl get" is the same as
-// the file that made the object, and a version may have a leading "v" or not.
+// Package kinds decodes YAML documents into Slipway's four kinds. It drops the fields that the API server sets, so the
+// output of "kubectl get" decodes to the same object as the file that created it. A version may have a leading "v" or not.
 package kinds
 
 import (
@@ -12,7 +12,7 @@ import (
 	"slipway.dev/slipway/internal/format/yamlfile"
 )
 
-// Record reads a WorkloadCluster, without what rollouts and holds write. It leaves the CRD's rules to the caller.
+// Record reads a WorkloadCluster without spec.assigned and spec.holds. The caller must validate it with variables.Check.
 func Record(doc *yamlfile.Document) (*v1.WorkloadCluster, error) {
 	doc.Remove("spec.assigned")
 	doc.Remove("spec.holds")
@@ -56,7 +56,7 @@ func Rollout(doc *yamlfile.Document) (*v1.Rollout, error) {
 	if err := decode(doc, v1.RolloutKind, rollout); err != nil {
 		return nil, err
 	}
-	// The decoded selector cannot tell one that was left out from one that matches all.
+	// After decoding, a missing selector looks the same as one that matches every cluster.
 	if !doc.Has("spec.selector") {
 		return nil, doc.Locate(problem.Field("spec.selector", `is missing; write "selector: {}" to move every cluster`))
 	}
@@ -66,10 +66,10 @@ func Rollout(doc *yamlfile.Document) (*v1.Rollout, error) {
 	return rollout, nil
 }
 
-// Version spells a template's or a platform's version as it is stored: 1.2.0.
+// Version returns a template's or a platform's version in its stored form, such as 1.2.0.
 func Version(written string) string { return strings.TrimLeft(written, "vV") }
 
-// KubernetesVersion spells a version of Kubernetes as it is stored: v1.34.3. It leaves an empty one empty.
+// KubernetesVersion returns a Kubernetes version in its stored form, such as v1.34.3, or "" for "".
 func KubernetesVersion(written string) string {
 	if written == "" {
 		return ""
@@ -92,7 +92,7 @@ func decode(doc *yamlfile.Document, kind string, into metav1.Object) error {
 	if err := doc.Expect("apiVersion", v1.GroupVersion.String()); err != nil {
 		return err
 	}
-	// Dropped before decoding, so that the fields of a newer Slipway do no harm there.
+	// These are removed before decoding, so that fields written there by a newer Slipway are not reported as unknown.
 	doc.Remove("status")
 	for _, field := range []string{
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink",

@@ -12,8 +12,8 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// Document is one YAML document, or a part of one. Its methods name a field by a path such as spec.nodePools[1].name;
-// a key with dots may be written as it is or in brackets.
+// Document is one YAML document, or a part of one. Its methods name a field by a path such as spec.nodePools[1].name.
+// A key that contains dots may be written as it is, or in brackets.
 type Document struct {
 	// File is the name that errors give.
 	File string
@@ -25,7 +25,7 @@ type Document struct {
 // Kind returns the document's Kubernetes kind, or "".
 func (d *Document) Kind() string { return d.Scalar("kind") }
 
-// Scalar returns a field's text as typed, or "" if it is absent or no scalar.
+// Scalar returns a field's text as it was written, or "" if the field is absent or not a scalar.
 func (d *Document) Scalar(field string) string {
 	if at := d.At(field); at != nil {
 		return at.root.Value
@@ -39,7 +39,7 @@ func (d *Document) Has(field string) bool {
 	return at != nil && !isNull(at.root)
 }
 
-// Expect refuses a document unless one of its own keys has the given text.
+// Expect returns an error unless a top-level key has the wanted value.
 func (d *Document) Expect(key, want string) error {
 	switch got := d.Scalar(key); {
 	case got == want:
@@ -47,13 +47,13 @@ func (d *Document) Expect(key, want string) error {
 	case got != "":
 		return d.Locate(problem.Field(key, "is %q, but must be %s", got, want))
 	}
-	if near := nearKey(d.root, key); near != nil {
+	if near := similarKey(d.root, key); near != nil {
 		return d.Locate(problem.Field(near.Value, "unknown field; did you mean %q?", key))
 	}
 	return d.Locate(problem.Field(key, `is missing; add "%s: %s"`, key, want))
 }
 
-// At returns the part of the document under a field, or nil. Its errors give whole paths.
+// At returns the part of the document under a field, or nil. Its errors give paths from the top of the document.
 func (d *Document) At(field string) *Document {
 	found := find(d.root, field)
 	if !found.exact {
@@ -62,7 +62,7 @@ func (d *Document) At(field string) *Document {
 	return &Document{File: d.File, root: found.value, path: join(d.path, field)}
 }
 
-// Line returns the line of a field or, if it is absent, of the nearest thing that would hold it.
+// Line returns the line of a field or, if the field is absent, of its nearest ancestor.
 func (d *Document) Line(field string) int { return find(d.root, field).line }
 
 // Remove drops a key from its map, if it is there.
@@ -73,7 +73,7 @@ func (d *Document) Remove(field string) {
 	}
 }
 
-// Locate gives this document's file and line to each problem in err that has a field but no file.
+// Locate adds this document's file and line to each problem in err that has a field but no file.
 func (d *Document) Locate(err error) error {
 	switch e := err.(type) { //nolint:errorlint // This walks the tree of errors itself.
 	case *problem.Problem:
@@ -88,44 +88,44 @@ func (d *Document) Locate(err error) error {
 			return errors.Join(parts...)
 		}
 	case interface{ Unwrap() error }:
-		// A wrapper's text is fixed when it is made, so the located text is put in its place.
+		// fmt.Errorf fixes its text when it is called, so the inner error's part of that text has to be replaced.
 		if inner := e.Unwrap(); inner != nil {
 			located := d.Locate(inner)
-			return &reworded{err, strings.Replace(err.Error(), inner.Error(), located.Error(), 1)}
+			return &locatedError{err, strings.Replace(err.Error(), inner.Error(), located.Error(), 1)}
 		}
 	}
 	return err
 }
 
-type reworded struct {
+type locatedError struct {
 	cause error
 	text  string
 }
 
-func (r *reworded) Error() string { return r.text }
-func (r *reworded) Unwrap() error { return r.cause }
+func (r *locatedError) Error() string { return r.text }
+func (r *locatedError) Unwrap() error { return r.cause }
 
-// place is how far a path leads.
-type place struct {
+// match is the deepest node that a path leads to. exact is true if the whole path exists.
+type match struct {
 	parent, key, value *yaml.Node
 	line               int
 	exact              bool
 }
 
-func find(root *yaml.Node, path string) place {
-	at := place{value: root, line: root.Line}
+func find(root *yaml.Node, path string) match {
+	at := match{value: root, line: root.Line}
 	for path != "" {
 		key, value, rest := descend(at.value, strings.TrimPrefix(path, "."))
 		if value == nil {
 			return at
 		}
-		at, path = place{parent: at.value, key: key, value: value, line: key.Line}, rest
+		at, path = match{parent: at.value, key: key, value: value, line: key.Line}, rest
 	}
 	at.exact = true
 	return at
 }
 
-// descend takes the first step of a path. An item of a list is its own key.
+// descend follows the first element of a path. For an item of a list, key and value are the same node.
 func descend(n *yaml.Node, path string) (key, value *yaml.Node, rest string) {
 	if inside, ok := strings.CutPrefix(path, "["); ok {
 		name, rest, _ := strings.Cut(inside, "]")
@@ -163,8 +163,8 @@ func entry(n *yaml.Node, name string) (key, value *yaml.Node) {
 	return nil, nil
 }
 
-// nearKey returns a key that is likely a slip for the given one, or nil.
-func nearKey(n *yaml.Node, name string) *yaml.Node {
+// similarKey returns a key of the map that is probably a misspelling of name, or nil.
+func similarKey(n *yaml.Node, name string) *yaml.Node {
 	for key := range entries(n) {
 		if key.Value != name && problem.Suggest(key.Value, []string{name}) != "" {
 			return key
@@ -175,7 +175,8 @@ func nearKey(n *yaml.Node, name string) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
-// child is join for a path that only errors show. It is cut short, or each value would copy all the keys above it.
+// child is join for a path that appears only in errors. It truncates the path, because otherwise every value under a very
+// long key would hold a copy of that key.
 func child(path, field string) string {
 	const longest = 300
 	if len(path) > longest {

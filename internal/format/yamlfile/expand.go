@@ -10,22 +10,22 @@ const (
 	maxDepth = 100
 	tooDeep  = "the YAML is nested more than the limit of 100 levels"
 
-	// maxCopied bounds what aliases add to a file. Each value weighs its text and nodeWeight.
+	// maxCopied limits the bytes that aliases add to a file. Each value counts as its text plus nodeWeight.
 	maxCopied  = 32 << 20
 	nodeWeight = 64
 
-	// maxProblems keeps a file that is wrong throughout from burying its first mistakes.
+	// maxProblems limits the errors for one file, so that the first ones stay visible.
 	maxProblems = 50
 )
 
-// extent is how large a value is once its aliases are followed.
+// extent is the size in bytes and the nesting depth of a value whose aliases are resolved.
 type extent struct{ weight, height int }
 
 // expander resolves aliases and merge keys in place, so that the rest of the package sees only maps, lists and scalars.
 // An anchored node is shared, not copied.
 type expander struct {
 	source     Source
-	done       map[*yaml.Node]extent
+	anchors    map[*yaml.Node]extent
 	copied     int
 	duplicates []error
 }
@@ -53,7 +53,7 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, error) {
 		size = extent{size.weight + partSize.weight, max(size.height, partSize.height+1)}
 	}
 	if n.Anchor != "" {
-		e.done[n] = size
+		e.anchors[n] = size
 	}
 	if n.Kind == yaml.MappingNode {
 		return n, size, e.merge(n)
@@ -62,7 +62,7 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, error) {
 }
 
 func (e *expander) follow(alias *yaml.Node, depth int) (*yaml.Node, extent, error) {
-	size, ok := e.done[alias.Alias]
+	size, ok := e.anchors[alias.Alias]
 	e.copied += size.weight
 	switch {
 	case !ok:
@@ -75,7 +75,8 @@ func (e *expander) follow(alias *yaml.Node, depth int) (*yaml.Node, extent, erro
 	return alias.Alias, size, nil
 }
 
-// merge replaces a map's merge keys with the entries that they bring. The map's own keys win, then earlier merges.
+// merge replaces a map's merge keys (<<) with the entries that they refer to, and records duplicate keys. The map's own
+// keys take precedence, then earlier merges.
 func (e *expander) merge(n *yaml.Node) error {
 	var merged []*yaml.Node
 	own, lines := n.Content[:0], map[string]int{}

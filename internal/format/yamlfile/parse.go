@@ -1,24 +1,25 @@
 package yamlfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	yamlv4 "go.yaml.in/yaml/v4"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// maxMarks bounds memory. From the parser to a render's last copy, each mark of punctuation that starts a value can cost
-// over 1 KiB.
+// maxMarks limits the punctuation that can start a value, and so limits memory before parsing begins. One value can cost
+// over 1 KiB, counting the copies that a render makes.
 const maxMarks = 400_000
 
-// Parse returns a file's documents. Empty ones are left out, and a List gives its items.
+// Parse returns a file's documents. It skips empty ones, and replaces a List with its items.
 func Parse(name string, data []byte) ([]*Document, error) {
 	text, err := Text(name, data)
 	if err != nil {
@@ -39,17 +40,17 @@ func Unmarshal(name string, data []byte, into any) error {
 	return docs[0].Decode(into)
 }
 
-// Source is text that a program made from a file, such as a template's output.
+// Source is YAML or JSON that is already text, such as a template's output.
 type Source struct {
 	// Name is the file to name in errors.
 	Name string
 	// Text is UTF-8 with LF line ends. The caller limits its size.
 	Text string
-	// Line, if set, turns a line of Text into a line of the file.
+	// Line, if set, maps a line of Text to a line of the file.
 	Line func(int) int
-	// Scalar, if set, may replace each scalar's text. What it replaces is a string, whatever it looks like.
+	// Scalar, if set, may replace each scalar's text. A scalar that it changes is a string, whatever the new text looks like.
 	Scalar func(text string, doubleQuoted bool) string
-	// Inspect, if set, sees each document as it was written, before its aliases are followed.
+	// Inspect, if set, is called with each document before its aliases are resolved.
 	Inspect func(root *yaml.Node)
 }
 
@@ -61,27 +62,30 @@ func (s Source) Parse() ([]*Document, error) {
 	if countMarks(s.Text) > maxMarks {
 		return nil, problem.At(s.Name, 0, "the YAML has more than the limit of %d keys and items; split it", maxMarks)
 	}
-	var docs []*Document
-	tree := &expander{source: s, done: map[*yaml.Node]extent{}}
-	decoder := yaml.NewDecoder(strings.NewReader(jsonAsYAML(s.Text)))
-	for {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return docs, errors.Join(tree.duplicates...)
-		} else if err != nil {
+	roots, isJSON := parseJSON(s.Text)
+	if !isJSON {
+		var err error
+		roots, err = ParseNodes(s.Text)
+		if err != nil {
 			return nil, s.syntaxError(err)
 		}
+	}
+	var docs []*Document
+	tree := &expander{source: s, anchors: map[*yaml.Node]extent{}}
+	for _, root := range roots {
 		if s.Inspect != nil {
-			s.Inspect(node.Content[0])
+			s.Inspect(root)
 		}
-		root, _, err := tree.expand(node.Content[0], 0)
+		root, _, err := tree.expand(root, 0)
 		if err != nil {
 			return nil, err
 		}
 		docs = appendFlat(docs, &Document{File: s.Name, root: root})
 	}
+	return docs, errors.Join(tree.duplicates...)
 }
 
+// appendFlat appends a document, or the items of a List.
 func appendFlat(docs []*Document, d *Document) []*Document {
 	if isNull(d.root) {
 		return docs
@@ -97,119 +101,89 @@ func appendFlat(docs []*Document, d *Document) []*Document {
 }
 
 func countMarks(text string) (n int) {
-	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\n", "-\t"} {
+	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\n", "-\t", "\n---"} {
 		n += strings.Count(text, mark)
 	}
 	return n
 }
 
-var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|\\.`)
+// ParseNodes returns the root node of each YAML document in text. It applies no limits and resolves no aliases.
+func ParseNodes(text string) (roots []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		roots = append(roots, document.Content[0])
+	}
+}
 
-// jsonAsYAML rewrites the parts of JSON that the YAML parser lacks: several values in a row, tabs, surrogate pairs and
-// "\/". Lines stay put, as long as each value starts one.
-func jsonAsYAML(text string) string {
-	if trimmed := strings.TrimSpace(text); !strings.HasPrefix(trimmed, "{") && !strings.HasPrefix(trimmed, "[") {
-		return text
-	}
-	var documents strings.Builder
+// parseJSON is ParseNodes for a stream of JSON objects or arrays. The YAML parser cannot read such a stream, nor the
+// escapes \/ and \ud83d\ude00. If text is anything else, ok is false, and the YAML parser reads or refuses it.
+func parseJSON(text string) (roots []*yaml.Node, ok bool) {
 	decoder := json.NewDecoder(strings.NewReader(text))
-	for end := 0; strings.TrimLeft(text[end:], " \t\n") != ""; end = int(decoder.InputOffset()) {
-		var value json.RawMessage
-		if decoder.Decode(&value) != nil {
-			return text
+	decoder.UseNumber()
+	open, line := []*yaml.Node{{}}, 1 // The first node collects the roots.
+	for len(open) <= maxDepth {
+		start := decoder.InputOffset()
+		token, err := decoder.Token()
+		if err != nil {
+			return open[0].Content, errors.Is(err, io.EOF) && len(open) == 1
 		}
-		gap := strings.Count(text[end:int(decoder.InputOffset())-len(value)], "\n")
-		if end > 0 {
-			gap = max(gap, 1)
+		line += strings.Count(text[start:decoder.InputOffset()], "\n")
+		parent, node := open[len(open)-1], &yaml.Node{Kind: yaml.ScalarNode, Line: line}
+		switch token {
+		case json.Delim('}'), json.Delim(']'):
+			open = open[:len(open)-1]
+			continue
+		case json.Delim('{'):
+			node.Kind, node.Style, open = yaml.MappingNode, yaml.FlowStyle, append(open, node)
+		case json.Delim('['):
+			node.Kind, node.Style, open = yaml.SequenceNode, yaml.FlowStyle, append(open, node)
+		case nil:
+			node.Value = "null"
+		default:
+			node.Value = fmt.Sprint(token)
 		}
-		documents.WriteString(strings.Repeat("\n", gap) + "--- ")
-		documents.Write(value)
+		if _, isString := token.(string); isString {
+			node.Style = yaml.DoubleQuotedStyle
+		}
+		// The JSON decoder turns half of a surrogate pair into U+FFFD without an error.
+		if len(open) == 1 || strings.Contains(node.Value, "\ufffd") {
+			break
+		}
+		node.Tag = node.ShortTag()
+		parent.Content = append(parent.Content, node)
 	}
-	return jsonEscape.ReplaceAllStringFunc(strings.ReplaceAll(documents.String(), "\t", " "), func(escape string) string {
-		var char string
-		if (len(escape) > 2 || escape == `\/`) && json.Unmarshal([]byte(`"`+escape+`"`), &char) == nil {
-			return fmt.Sprintf(`\U%08X`, []rune(char)[0])
-		}
-		return escape
-	})
+	return nil, false
 }
 
 var (
-	parserError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	tabIndent   = regexp.MustCompile(`^[ -]*\t`)
 )
 
+// syntaxError reports text that yaml v3 refused with err. v3 names the start of the enclosing block, or no line at all,
+// so the position comes from v4. v4 cannot be the parser, because it refuses YAML that kubectl accepts, such as [-f, -].
 func (s Source) syntaxError(err error) error {
-	line, message := 1, err.Error()
-	if m := parserError.FindStringSubmatch(message); m != nil {
-		message = m[2]
-		if m[1] != "" {
-			line, _ = strconv.Atoi(m[1])
-		}
+	exact, ok := errors.AsType[*yamlv4.LoadError](yamlv4.Load([]byte(s.Text), new([]yamlv4.Node), yamlv4.WithAllDocuments()))
+	if !ok { // v4 accepts the text, so v3's line has to do.
+		exact = &yamlv4.LoadError{Message: errorPrefix.ReplaceAllString(err.Error(), "")}
+		_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &exact.Mark.Line)
 	}
-	if strings.Contains(message, "exceeded max depth") {
+	// An error about a control character has an offset and no line.
+	line := cmp.Or(exact.Mark.Line, lineAt(s.Text, min(exact.Mark.Index, len(s.Text))))
+	lines, message := strings.Split(s.Text, "\n"), exact.Message
+	switch start := exact.ContextMark.Line; {
+	case strings.Contains(message, "exceeded max depth"):
 		return problem.At(s.Name, s.Line(line), tooDeep)
-	}
-	lines := strings.Split(s.Text, "\n")
-	line = firstBadLine(lines, line, message)
-	// These read as the start of a value, which fails only a line or two later.
-	for earlier := min(line, len(lines)) - 1; earlier >= max(line-2, 1); earlier-- {
-		if strings.Contains(lines[earlier-1], ":\u00a0") || isSlashComment(lines[earlier-1]) {
-			line = earlier
-			break
-		}
-	}
-	if line <= len(lines) {
-		switch text := lines[line-1]; {
-		case strings.HasPrefix(text, "```"):
-			message = "this line is a Markdown fence; remove it"
-		case isSlashComment(text):
-			message = "a comment starts with #, not //"
-		case tabIndent.MatchString(text):
-			message = "this line is indented with a tab; YAML takes only spaces"
-		case strings.Contains(text, "\u00a0"):
-			message += "; this line has a no-break space (U+00A0), so type its spaces again"
-		case strings.Contains(message, "mapping values are not allowed"):
-			message += `; check the indentation, and quote a value that contains ": "`
-		case strings.Contains(message, "did not find expected key"), strings.Contains(message, "'-' indicator"):
-			message += "; check this line's indentation and quotes"
-		case strings.Contains(message, "expected ':'"):
-			message += `; write "key: value", with a space after the colon`
-		case strings.Contains(message, "cannot start any token"), strings.Contains(message, "anchor"), strings.Contains(message, "alphabetic or numeric"):
-			message += "; quote a value that starts with one of * & @ % `"
-		case strings.Contains(message, "end of stream"):
-			message += "; close the quote that opens here"
-		}
+	case exact.Stage == yamlv4.ScannerStage && line <= len(lines) && tabIndent.MatchString(lines[line-1]):
+		message = "this line is indented with a tab; YAML takes only spaces"
+	case start > 0 && start != line:
+		message += fmt.Sprintf(" %s that starts on line %d", exact.ContextMsg, s.Line(start))
 	}
 	return problem.At(s.Name, s.Line(line), "not valid YAML: %s", message)
-}
-
-func isSlashComment(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "//") }
-
-// firstBadLine finds the line at fault. The parser often names the start of the enclosing block, or no line at all, so
-// this looks for the shortest run of lines that fails in the same way.
-func firstBadLine(lines []string, from int, message string) int {
-	const maxSearched = 20_000
-	if len(lines) > maxSearched || from > len(lines) || strings.Contains(message, "end of stream") {
-		return from
-	}
-	low, high := max(from, 1), len(lines)
-	for low < high {
-		middle := (low + high) / 2
-		if failsWith(strings.Join(lines[:middle], "\n")+"\n", message) {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
-}
-
-func failsWith(text, message string) bool {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		if err := decoder.Decode(new(yaml.Node)); err != nil {
-			return strings.HasSuffix(err.Error(), message)
-		}
-	}
 }

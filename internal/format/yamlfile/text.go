@@ -1,11 +1,11 @@
-// Package yamlfile reads YAML and JSON as people save them, and says where a mistake is.
+// Package yamlfile reads YAML and JSON files. Every error is a problem.Problem that names the file and, if it can, the line.
 //
-// It accepts byte order marks, UTF-16, CRLF, anchors, merge keys, empty documents and Lists. It refuses tabs as
-// indentation, duplicate keys and input past Slipway's limits. Every error is a problem with a file and a line.
+// Text (text.go) turns bytes into text, Parse (parse.go) turns text into Documents, and a Document's methods (decode.go)
+// turn it into Go values or Kubernetes objects. The package accepts byte order marks, CRLF, anchors, merge keys, empty
+// documents and Lists. It refuses invalid bytes, duplicate keys, and input past the limits in docs/files.md.
 package yamlfile
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -21,7 +22,7 @@ import (
 // MaxSize is the size of the largest input file.
 const MaxSize = 8 << 20
 
-// ReadFile reads a file, but no more of it than Text needs to refuse one that is too large.
+// ReadFile reads a file. It refuses one that is larger than MaxSize without reading all of it.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -54,51 +55,36 @@ func checkSize(name string, data []byte) error {
 	return nil
 }
 
-// Text returns a file's content as UTF-8 with LF line ends and no byte order mark.
+// lineEnds converts line ends to LF. It drops a byte order mark after one, which is left there when files are concatenated.
+var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+
+// Text returns a file's content with LF line ends and no byte order mark. The file must be UTF-8, or UTF-16 with a mark.
 func Text(name string, data []byte) (string, error) {
 	if err := checkSize(name, data); err != nil {
 		return "", err
 	}
-	if order, ok := utf16Order(data); ok {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil || len(data)%2 != 0 {
-			return "", problem.At(name, 0, "the file is cut short or is not valid UTF-16; save it as UTF-8")
-		}
-		data = decoded
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", unreadable(name, err)
 	}
-	// Files joined with cat keep their marks, so one may start any line.
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	text = strings.ReplaceAll(strings.TrimLeft(text, "\ufeff"), "\n\ufeff", "\n")
-
-	for i, r := range text {
-		if r == 0 {
-			return "", problem.At(name, lineAt(text, i), "this is not a text file; save it as UTF-8")
-		}
-		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd") {
-			return "", problem.At(name, lineAt(text, i), "the byte 0x%02X is not UTF-8; save the file as UTF-8", text[i])
-		}
+	text := lineEnds.Replace(string(decoded))
+	if i := strings.IndexByte(text, 0); i >= 0 {
+		return "", problem.At(name, lineAt(text, i), "this is not a text file, or is UTF-16 with no byte order mark; save it as UTF-8")
+	}
+	// IndexRune finds both invalid UTF-8 and U+FFFD, which the decoder writes for invalid UTF-16.
+	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 && !utf8.Valid(data) {
+		return "", problem.At(name, lineAt(text, i), "this line is not valid UTF-8 or UTF-16; save the file as UTF-8")
 	}
 	return text, nil
 }
 
-// EndLine ends a text's last line, as kubectl does. Otherwise a block scalar there would depend on the editor.
+// EndLine adds a final newline if there is none, as kubectl does. Otherwise the value of a block scalar at the end of a
+// file would depend on the editor that saved it.
 func EndLine(text string) string {
 	if text == "" || strings.HasSuffix(text, "\n") {
 		return text
 	}
 	return text + "\n"
-}
-
-// utf16Order knows UTF-16 by its mark or, as YAML does, by a first character that is ASCII.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-		return unicode.BigEndian, false
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	default:
-		return unicode.BigEndian, bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || data[0] == 0 && data[1] != 0
-	}
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }

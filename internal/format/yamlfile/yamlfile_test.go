@@ -41,23 +41,54 @@ func utf16(order unicode.Endianness, mark unicode.BOMPolicy) string {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := sample{TypeMeta: metav1.TypeMeta{Kind: "Sample"}, NodePools: []pool{{"a/é😀", 2}, {"b", 2}}}
 	for name, text := range map[string]string{
-		"clean":            clean,
-		"byte order mark":  "\ufeff" + clean,
-		"joined marks":     "\ufeff# one\n\ufeff" + clean,
-		"points":           strings.ReplaceAll(clean, "2", "2.0"),
-		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
-		"UTF-16LE":         utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":         utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16, unmarked": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"empty documents":  "---\n# nothing\n---\n" + clean + "---\n...\n",
-		"merge key":        "kind: Sample\nnodePools:\n- &a {name: a/é😀, replicas: 2}\n- {name: b, <<: *a}\n",
-		"JSON with tabs":   "{\n\t\"kind\":\"Sample\",\n\t\"nodePools\":[{\"name\":\"a\\/\\u00e9\\ud83d\\ude00\",\"replicas\":2},{\"name\":\"b\",\"replicas\":2}]\n}",
-		"List":             "kind: List\nitems:\n- " + strings.ReplaceAll(clean, "\n", "\n  "),
+		"clean":           clean,
+		"byte order mark": "\ufeff" + clean,
+		"joined marks":    "\ufeff# one\n\ufeff" + clean,
+		"points":          strings.ReplaceAll(clean, "2", "2.0"),
+		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
+		"empty documents": "---\n# nothing\n---\n" + clean + "---\n...\n",
+		"merge key":       "kind: Sample\nnodePools:\n- &a {name: a/é😀, replicas: 2}\n- {name: b, <<: *a}\n",
+		"JSON with tabs":  "{\n\t\"kind\":\"Sample\",\n\t\"nodePools\":[{\"name\":\"a\\/\\u00e9\\ud83d\\ude00\",\"replicas\":2},{\"name\":\"b\",\"replicas\":2}]\n}",
+		"List":            "kind: List\nitems:\n- " + strings.ReplaceAll(clean, "\n", "\n  "),
 	} {
 		var got sample
 		require.NoError(t, yamlfile.Unmarshal("f", []byte(text), &got), name)
 		assert.Equal(t, want, got, name)
 	}
+}
+
+func TestInvalidBytesAreRefused(t *testing.T) {
+	const invalid, unmarked = "this line is not valid UTF-8 or UTF-16", "f:1: this is not a text file, or is UTF-16 with no byte order mark"
+	marked := utf16(unicode.LittleEndian, unicode.UseBOM)
+	for name, c := range map[string][2]string{
+		"Latin-1":                    {"kind: a\n# caf\xe9\n", "f:2: " + invalid},
+		"Latin-1 after a mark":       {"\ufeffkind: a\r\n# caf\xe9\r\n", "f:2: " + invalid},
+		"UTF-16LE with no mark":      {utf16(unicode.LittleEndian, unicode.IgnoreBOM), unmarked},
+		"UTF-16BE with no mark":      {utf16(unicode.BigEndian, unicode.IgnoreBOM), unmarked},
+		"truncated UTF-16":           {marked + "a", "f:7: " + invalid},
+		"UTF-16 with half of a pair": {marked + "\x3d\xd8a\x00", "f:7: " + invalid},
+	} {
+		_, err := yamlfile.Parse("f", []byte(c[0]))
+		assert.ErrorContains(t, err, c[1], name)
+		assert.True(t, problem.Is(err), name)
+	}
+	text, err := yamlfile.Text("f", []byte("a: \ufffd"))
+	require.NoError(t, err, "valid UTF-8 may contain U+FFFD")
+	assert.Equal(t, "a: \ufffd", text)
+}
+
+func TestJSONAndYAMLGiveTheSameValues(t *testing.T) {
+	const text = `{"a": [1, -2.5, 1e3, 9007199254740993, true, null, "1", "yes", "", {}, []], "<<": {"b": "\u00e9\n"}}`
+	var values [2]any
+	for i, text := range []string{text, "# A comment makes it YAML.\n" + text} {
+		docs, err := yamlfile.Parse("f", []byte(text))
+		require.NoError(t, err)
+		values[i], err = docs[0].Fragment()
+		require.NoError(t, err)
+	}
+	assert.Equal(t, values[1], values[0])
 }
 
 func aliasBomb() string {
@@ -81,20 +112,28 @@ func TestMistakesGetALineAndAFix(t *testing.T) {
 		{"nodePools:\n- replicas: 3000000000\n", "out of range"},
 		{"nodePools: {name: a}", "nodePools: must be a list"},
 		{"objects: [null]", "f:1: objects[0]: must be a Kubernetes object"},
-		{"kind:\u00a0a\nsuspend: true\n", "f:1: not valid YAML: mapping values are not allowed in this context; this line has a no-break space"},
-		{"```yaml\nkind: a\n```\n", "f:1: not valid YAML: this line is a Markdown fence"},
-		{"// note\n{\n\"kind\": \"a\"}\n", "f:1: not valid YAML: a comment starts with #"},
-		{"{\n// note\n\"kind\": \"a\"}\n", "f:2: not valid YAML: a comment starts with #"},
+		{"kind:\u00a0a\nsuspend: true\n", "f:2: not valid YAML: mapping values are not allowed in this context"},
+		{"```yaml\nkind: a\n```\n", "f:1: not valid YAML: found character that cannot start any token"},
+		{"// note\n{\n\"kind\": \"a\"}\n", "f:3: not valid YAML: "},
+		{"{\n// note\n\"kind\": \"a\"}\n", "f:2: not valid YAML: "},
+		{"kind: a\nvariables: \"b\nsuspend: true\n", "while scanning a quoted scalar that starts on line 2"},
+		{"kind: a\nvariables: \x1b\n", "f:2: not valid YAML: control characters"},
+		{"kind: a\nvariables: &a.b {}\n", "f:2: not valid YAML: did not find expected alphabetic or numeric character"},
+		{"{\n\t\"kind\": \"a\\/\",\n\t\"nodepools\": []\n}", "f:3: nodepools: unknown field"},
+		{"{\n\t\"kind\": \"a\",\n\t\"kind\": \"b\"\n}", `f:3: the key "kind" is already set on line 2`},
+		{"{\n\t\"kind\": \"a\\/\"\n\t\"suspend\": true\n}", "f:3: not valid YAML: did not find expected ',' or '}'"},
+		{"{\"kind\": \"a\"}\n{\"kind\": \"b\"}", "f:2: a second document"},
+		{"{\n\"kind\": \"\\ud83d\"}", "f:2: not valid YAML: found invalid Unicode character escape"},
 		{"timeout: 5", "f:1: timeout: must be a duration"},
 		{"suspend: maybe", "must be true or false"},
 		{"variables:\n  A: !abc\n", "f:2: variables.A: starts with !"},
-		{"kind: a\n# caf\xe9\n", "f:2: the byte 0xE9 is not UTF-8"},
 		{"kind: a\n---\nkind: b\n", "f:3: a second document"},
 		{"a: &a [*a]", "inside its own anchor"},
 		{aliasBomb(), "limit of 32 MiB"},
 		{strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
 		{strings.Repeat("[", 100_000), "limit of 100 levels"},
 		{"[" + strings.Repeat("a,", 4_000_000) + "]", "limit of 400000 keys and items"},
+		{strings.Repeat("---\n", 500_000), "limit of 400000 keys and items"},
 		{strings.Repeat("#", yamlfile.MaxSize+1), "limit of 8 MiB"},
 	} {
 		err := yamlfile.Unmarshal("f", []byte(c[0]), new(sample))
