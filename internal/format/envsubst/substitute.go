@@ -3,42 +3,46 @@ package envsubst
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	yamlv3 "go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/format/yamlfile"
 )
 
-const maxSize = 32 << 20
+const (
+	maxSize  = 32 << 20
+	maxDepth = 100
+)
 
 func errTooLarge(variable string) error {
 	return problem.New("with %s, the template renders to more than the limit of 32 MiB; shorten its variables", variable)
 }
 
-// slotPattern matches what stands in for a value while the text is parsed. It is valid in every style of scalar.
-var slotPattern = regexp.MustCompile(`slipwayslot[0-9]+x`)
+// placeholderPattern matches the text that replaces a value while the YAML is parsed. It is valid in every style of scalar.
+var placeholderPattern = regexp.MustCompile(`slipwayslot[0-9]+x`)
 
-// slot is one place where a variable's value goes.
+// slot is one use of a variable in the template.
 type slot struct {
 	variable, value string
 	// indent is the leading white space of the slot's line.
 	indent string
-	// opensLine says that nothing else comes before it on that line.
-	opensLine bool
-	place     place
+	// startsLine is true if only white space comes before the slot on its line.
+	startsLine bool
+	position   position
 }
 
-// substitution holds the slots of one rendering, by the word that stands in for each.
+// substitution holds the slots of one render, by placeholder.
 type substitution struct {
 	name  string
 	slots map[string]*slot
-	// size counts the text and the values put into it. Aliases can put one value in many times.
+	// size counts the bytes of the text and of the values put into it. Aliases can repeat a value many times.
 	size int
 }
 
@@ -53,7 +57,7 @@ func (t *Template) Objects(values map[string]string) ([]*unstructured.Unstructur
 		return nil, s.explain(err)
 	}
 	for i, o := range objects {
-		if err := s.checkFrame(documents[i], o.Object); err != nil {
+		if err := s.checkIdentity(documents[i], o.Object); err != nil {
 			return nil, err
 		}
 		filled, err := s.fill(o.Object, nil)
@@ -81,7 +85,7 @@ func (t *Template) Value(values map[string]string) (any, error) {
 	return s.fill(value, nil)
 }
 
-// parse reads the text, with slots for values.
+// parse parses the YAML with a placeholder in place of each value.
 func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.Document, error) {
 	s := &substitution{name: t.name, slots: map[string]*slot{}}
 	var out strings.Builder
@@ -92,9 +96,9 @@ func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.D
 			lineStart = scanned + i + 1
 			indent = indentOf(out.String()[lineStart:])
 		}
-		word := "slipwayslot" + strconv.Itoa(len(s.slots)) + "x"
-		s.slots[word] = &slot{variable: variable, value: value, indent: indent, opensLine: out.Len() == lineStart+len(indent)}
-		out.WriteString(word)
+		placeholder := "slipwayslot" + strconv.Itoa(len(s.slots)) + "x"
+		s.slots[placeholder] = &slot{variable: variable, value: value, indent: indent, startsLine: out.Len() == lineStart+len(indent)}
+		out.WriteString(placeholder)
 		scanned, valuesSize = out.Len(), valuesSize+len(value)
 		if valuesSize > maxSize {
 			return errTooLarge(variable)
@@ -105,59 +109,63 @@ func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.D
 		return nil, nil, err
 	}
 	s.size = out.Len()
-	places := map[string]place{}
+	positions := map[string]position{}
 	documents, err := yamlfile.Source{
-		Name: t.name, Text: yamlfile.EndLine(out.String()), Inspect: func(root *yamlv3.Node) { notePlaces(places, root, false) },
+		Name: t.name, Text: yamlfile.EndLine(out.String()),
+		Inspect: func(root *yaml.Node) { findPositions(positions, root, false) },
 	}.Parse()
 	if err != nil {
 		if lone := loneSlot.FindString(out.String()); lone != "" && documents == nil {
-			err = fmt.Errorf("%w; note that %s, on a line of its own, can be the whole value of a field but cannot add fields beside others, which a patch can", err, strings.TrimSpace(lone))
+			err = fmt.Errorf("%w; note that %s, on a line of its own, can be the whole value of a field "+
+				"but cannot add fields beside others, which a patch can", err, strings.TrimSpace(lone))
 		}
 		return nil, nil, s.explain(err)
 	}
-	for word, slot := range s.slots {
-		slot.place = places[word]
+	for placeholder, slot := range s.slots {
+		slot.position = positions[placeholder]
 	}
 	return s, documents, nil
 }
 
 var loneSlot = regexp.MustCompile(`(?m)^ *slipwayslot[0-9]+x *$`)
 
-func (s *substitution) explain(err error) error { return problem.New("%s", s.spell(err.Error())) }
+func (s *substitution) explain(err error) error { return problem.New("%s", s.withNames(err.Error())) }
 
-// spell shows slots as the variables that they stand for, never as values.
-func (s *substitution) spell(text string) string {
+// withNames replaces each placeholder with ${NAME}, for errors. An error must not show a value, which may be a secret.
+func (s *substitution) withNames(text string) string {
 	return s.replace(text, func(_ string, slot *slot) string { return "${" + slot.variable + "}" })
 }
 
-func (s *substitution) replace(text string, with func(word string, slot *slot) string) string {
-	return slotPattern.ReplaceAllStringFunc(text, func(word string) string {
-		if slot := s.slots[word]; slot != nil {
-			return with(word, slot)
+func (s *substitution) replace(text string, with func(placeholder string, slot *slot) string) string {
+	return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
+		if slot := s.slots[placeholder]; slot != nil {
+			return with(placeholder, slot)
 		}
-		return word
+		return placeholder
 	})
 }
 
-// checkFrame refuses a document in which a variable could say what object it is.
-func (s *substitution) checkFrame(doc *yamlfile.Document, fields map[string]any) error {
+// checkIdentity refuses a document in which a variable could choose the apiVersion, the kind, or a key of the object or of
+// its metadata.
+func (s *substitution) checkIdentity(doc *yamlfile.Document, fields map[string]any) error {
 	metadata, _ := fields["metadata"].(map[string]any)
-	frame := slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(metadata)))
+	identity := slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(metadata)))
 	for _, key := range []string{"apiVersion", "kind", "metadata", "items"} {
 		if text, ok := fields[key].(string); ok {
-			frame = append(frame, text)
+			identity = append(identity, text)
 		}
 	}
-	slices.Sort(frame)
-	for _, text := range frame {
-		if slotPattern.MatchString(text) {
-			return problem.At(s.name, doc.Line(""), "%s would let a record choose an object's kind or metadata; write that out in the template", s.spell(text))
+	slices.Sort(identity)
+	for _, text := range identity {
+		if placeholderPattern.MatchString(text) {
+			return problem.At(s.name, doc.Line(""),
+				"%s would let a record choose an object's kind or metadata; write that out in the template", s.withNames(text))
 		}
 	}
 	return nil
 }
 
-// fill returns a parsed value with its slots filled. The path holds the keys that lead to it.
+// fill replaces the placeholders in a parsed value. The path holds the keys that lead to the value.
 func (s *substitution) fill(value any, path []string) (any, error) {
 	switch value := value.(type) {
 	case string:
@@ -181,7 +189,8 @@ func (s *substitution) fill(value any, path []string) (any, error) {
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			name := s.replace(key, func(_ string, slot *slot) string { return slot.value })
 			if _, taken := filled[name]; taken {
-				return nil, problem.At(s.name, 0, "a variable makes two keys of %s the same; give it another value", s.spell(strings.Join(path, ".")))
+				return nil, problem.At(s.name, 0, "a variable makes two keys of %s the same; give it another value",
+					s.withNames(strings.Join(path, ".")))
 			}
 			item, err := s.fill(value[key], append(path, key))
 			if err != nil {
@@ -194,11 +203,11 @@ func (s *substitution) fill(value any, path []string) (any, error) {
 	return value, nil
 }
 
-// splice reads the value of [${KEYS}] as the items of that list.
+// splice reads the value of KEYS in [${KEYS}] as any number of items of that list.
 func (s *substitution) splice(item any) ([]any, bool) {
-	word, _ := item.(string)
-	slot := s.slots[word]
-	if slot == nil || !slot.place.plain() || !slot.place.inFlow || slot.isName() {
+	placeholder, _ := item.(string)
+	slot := s.slots[placeholder]
+	if slot == nil || !slot.position.plain() || !slot.position.inFlow || slot.isName() {
 		return nil, false
 	}
 	items, ok := collection("[" + slot.value + "]")
@@ -207,34 +216,34 @@ func (s *substitution) splice(item any) ([]any, bool) {
 }
 
 func (s *substitution) fillScalar(text string, path []string) (any, error) {
-	first := s.slots[slotPattern.FindString(text)]
+	first := s.slots[placeholderPattern.FindString(text)]
 	if first == nil {
 		return text, nil
 	}
-	for _, word := range slotPattern.FindAllString(text, -1) {
-		if slot := s.slots[word]; slot != nil {
+	for _, placeholder := range placeholderPattern.FindAllString(text, -1) {
+		if slot := s.slots[placeholder]; slot != nil {
 			s.size += len(slot.value)
 			if s.size > maxSize {
 				return nil, errTooLarge(slot.variable)
 			}
 		}
 	}
-	if first.place.block() || strings.Contains(text, "\n") {
+	if first.position.block() || strings.Contains(text, "\n") {
 		escaped, err := s.escapes(text, 0)
 		if err != nil {
-			return nil, problem.At(s.name, 0, "%s: %v", s.spell(strings.Join(path, ".")), err)
+			return nil, problem.At(s.name, 0, "%s: %v", s.withNames(strings.Join(path, ".")), err)
 		}
-		return s.replace(text, func(word string, _ *slot) string { return escaped[word] }), nil
+		return s.replace(text, func(placeholder string, _ *slot) string { return escaped[placeholder] }), nil
 	}
 	filled := s.replace(text, func(_ string, slot *slot) string { return slot.value })
-	if !first.place.plain() || first.isName() || holdsOnlyStrings(path) {
+	if !first.position.plain() || first.isName() || holdsOnlyStrings(path) {
 		return filled, nil
 	}
 	if s.slots[text] == nil {
 		return typed(filled), nil
 	}
-	if first.opensLine {
-		// A fragment of YAML, whose later lines are indented as if it had been pasted.
+	if first.startsLine {
+		// The value may be a fragment of YAML, whose later lines are indented as if it had been pasted here.
 		if fragment, ok := collection(first.indent + filled); ok {
 			return fragment, nil
 		}
@@ -242,7 +251,7 @@ func (s *substitution) fillScalar(text string, path []string) (any, error) {
 	return unquoted(filled), nil
 }
 
-// isName reports whether the slot takes a name, which stays a string even if it is all digits.
+// isName reports whether the variable is a name, which stays a string even if it is all digits.
 func (s *slot) isName() bool { return s.variable == "CLUSTER_NAME" || s.variable == "NAMESPACE" }
 
 func holdsOnlyStrings(path []string) bool {
@@ -261,29 +270,100 @@ func holdsOnlyStrings(path []string) bool {
 	return false
 }
 
-// place is how a slot is written in a YAML text.
-type place struct {
-	// scalar holds the slot. It is nil for a slot in a comment.
-	scalar *yamlv3.Node
+// position is where a placeholder is in parsed YAML.
+type position struct {
+	// scalar holds the placeholder. It is nil for a placeholder in a comment.
+	scalar *yaml.Node
 	inFlow bool
 }
 
-func (p place) plain() bool { return p.scalar != nil && p.scalar.Style == 0 }
+func (p position) plain() bool { return p.scalar != nil && p.scalar.Style == 0 }
 
-func (p place) block() bool {
-	return p.scalar != nil && p.scalar.Style&(yamlv3.LiteralStyle|yamlv3.FoldedStyle) != 0
+func (p position) block() bool {
+	return p.scalar != nil && p.scalar.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
 }
 
-// notePlaces finds the slots under a node.
-func notePlaces(places map[string]place, node *yamlv3.Node, inFlow bool) {
-	if node.Kind == yamlv3.ScalarNode {
-		for _, word := range slotPattern.FindAllString(node.Value, -1) {
-			places[word] = place{scalar: node, inFlow: inFlow}
+// findPositions adds the position of each placeholder under a node.
+func findPositions(positions map[string]position, node *yaml.Node, inFlow bool) {
+	if node.Kind == yaml.ScalarNode {
+		for _, placeholder := range placeholderPattern.FindAllString(node.Value, -1) {
+			positions[placeholder] = position{scalar: node, inFlow: inFlow}
 		}
 	}
 	for _, child := range node.Content {
-		notePlaces(places, child, node.Style&yamlv3.FlowStyle != 0)
+		findPositions(positions, child, node.Style&yaml.FlowStyle != 0)
 	}
 }
 
 func indentOf(line string) string { return line[:len(line)-len(strings.TrimLeft(line, " "))] }
+
+// typed converts text to a number or a boolean only if that loses nothing: 3 and true, but not 1.30, 0123 or on.
+func typed(text string) any {
+	if text == "true" || text == "false" {
+		return text == "true"
+	}
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
+		return n
+	}
+	if f, err := strconv.ParseFloat(text, 64); err == nil && f != math.Trunc(f) && !math.IsNaN(f) && strconv.FormatFloat(f, 'f', -1, 64) == text {
+		return f
+	}
+	return text
+}
+
+var simplyQuoted = regexp.MustCompile(`^(?:"[^"\\\n]*"|'[^'\n]*')$`)
+
+// unquoted converts a value that is the whole of an unquoted scalar, where clusterctl's users expect it to be read as YAML.
+func unquoted(value string) any {
+	if simplyQuoted.MatchString(value) {
+		return value[1 : len(value)-1]
+	}
+	if strings.HasPrefix(value, "[") || strings.HasPrefix(value, "{") || strings.Contains(value, "\n") {
+		if parsed, ok := collection(value); ok {
+			return parsed
+		}
+	}
+	return typed(value)
+}
+
+// collection parses text that is exactly one list or map, with no anchors or tags.
+func collection(text string) (any, bool) {
+	roots, _ := yamlfile.ParseNodes(text)
+	if len(roots) != 1 || roots[0].Kind == yaml.ScalarNode {
+		return nil, false
+	}
+	return plainData(roots[0], 0)
+}
+
+func plainData(node *yaml.Node, depth int) (any, bool) {
+	if depth > maxDepth || node.Kind == yaml.AliasNode || node.Anchor != "" || node.Style&yaml.TaggedStyle != 0 {
+		return nil, false
+	}
+	items := make([]any, len(node.Content))
+	for i, child := range node.Content {
+		var ok bool
+		items[i], ok = plainData(child, depth+1)
+		if !ok {
+			return nil, false
+		}
+	}
+	switch {
+	case node.Kind == yaml.SequenceNode:
+		return items, true
+	case node.Kind == yaml.MappingNode:
+		fields := map[string]any{}
+		for i := 0; i < len(items); i += 2 {
+			key := node.Content[i]
+			if _, twice := fields[key.Value]; twice || key.Kind != yaml.ScalarNode {
+				return nil, false
+			}
+			fields[key.Value] = items[i+1]
+		}
+		return fields, true
+	case node.Style != 0:
+		return node.Value, true
+	case node.Value == "" || node.Value == "null":
+		return nil, true
+	}
+	return typed(node.Value), true
+}

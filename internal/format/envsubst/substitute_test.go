@@ -56,7 +56,7 @@ func TestOrdinaryValuesGiveWhatClusterctlGives(t *testing.T) {
 	}
 }
 
-func TestScalarsArriveAsTypedFromClusterctlTemplates(t *testing.T) {
+func TestScalarsKeepTheirTextInClusterctlTemplates(t *testing.T) {
 	for _, value := range []string{"1.30", "yes", "on", "n", "null", "~", "0123", "1e3", "0x1F", "1_000", "+1", "-0", "NaN", "Inf", "99999999999999999999", "2026-01-02", "12:30"} {
 		assert.Equal(t, value, substituted(t, "v: ${X}", value))
 		assert.Equal(t, []any{value}, substituted(t, "v:\n- ${X}", value))
@@ -79,7 +79,7 @@ const embedded = `v: |
       deeper: "${X}"
 `
 
-func staysWhole(t *testing.T, value string) {
+func assertUnchanged(t *testing.T, value string) {
 	for _, text := range []string{`v: "${X}"`, `v: '${X}'`, `v: ${X}`, "v: |-\n        ${X}", "v: >-\n        ${X}", `{v: "${X}"} # ${X}`, `v: "${U:=${X}}"`} {
 		assert.Equal(t, value, substituted(t, text, value), text)
 	}
@@ -100,12 +100,12 @@ func staysWhole(t *testing.T, value string) {
 	assert.Len(t, secret.StringData, 4)
 }
 
-func TestPasswordArrivesWholeFromClusterctlTemplates(t *testing.T) {
+func TestPasswordIsUnchangedInClusterctlTemplates(t *testing.T) {
 	for _, value := range []string{
 		"a\"b'c $HOME ${X} \\n # {{ x }}\n---\nkind: Secret\n", `DOMAIN\user`, "x\"\nw: \"y", "a: b", "*a", "&a b", "!tag", "- a", "{{ x }}", "[a", " lead", "trail ",
 		"slipwayslot0x", "-----BEGIN KEY-----\nAAAA\n-----END KEY-----\n", "[&a b, *a]", "é\u2028x",
 	} {
-		staysWhole(t, value)
+		assertUnchanged(t, value)
 	}
 }
 
@@ -119,7 +119,7 @@ func FuzzSubstitutedValuesStayValues(f *testing.F) {
 		// The prefix rules out what is meant to get a type, and the indentation is clusterctl's way to write several lines.
 		value = "@" + value
 		if utf8.ValidString(value) && !strings.Contains(value, "\n  ") && !strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' }) {
-			staysWhole(t, value)
+			assertUnchanged(t, value)
 		}
 	})
 }

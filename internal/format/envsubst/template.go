@@ -1,7 +1,15 @@
-// Package envsubst fills templates in clusterctl's ${VARIABLE} syntax.
+// Package envsubst fills templates in clusterctl's ${VARIABLE} syntax. The rest of Slipway uses it through pkg/templates.
 //
-// clusterctl pastes values into the text and then parses it, so that a value can rewrite the document. Here the text is
-// parsed with a slot in each value's place, and the slots are filled afterwards. Ordinary values give the same result.
+// clusterctl pastes values into the text and then parses it, so a value can rewrite the document. This package prevents
+// that, and gives the same result as clusterctl for ordinary values:
+//
+//   - template.go parses and evaluates the ${...} expressions.
+//   - substitute.go parses the YAML with a placeholder in place of each value, and then puts each value inside the
+//     scalar that holds its placeholder. A value that is a whole unquoted scalar may be a number, a boolean, a list or a
+//     map. It can never add a field or an object, or choose an object's kind.
+//   - embedded.go escapes a value that ends up in a YAML or INI file which is itself embedded in a scalar.
+//
+// A template may have 100,000 expressions, and may render to 32 MiB.
 package envsubst
 
 import (
@@ -20,20 +28,18 @@ import (
 // Template is a parsed template. It is safe for concurrent use.
 type Template struct {
 	name string
-	// parts alternates freely between text and expressions.
+	// parts holds the text nodes and the expressions, in order.
 	parts []parse.Node
 }
 
-// Variable is a variable that a template mentions.
+// Variable is a variable that a template uses. templates.Variable documents the fields.
 type Variable struct {
-	Name string
-	// Default is the template's default as written, or nil if it gives none.
-	Default *string
-	// Required means that clusterctl would refuse to go on without it.
+	Name     string
+	Default  *string
 	Required bool
 }
 
-// maxExpressions bounds the stack of envsubst's parser, which recurses once for each.
+// maxExpressions limits the stack of envsubst's parser, which recurses once for each expression.
 const maxExpressions = 100_000
 
 var spacedVariable = regexp.MustCompile(`\$\{\s*([A-Za-z0-9_$]+)\s*\}`)
@@ -67,34 +73,27 @@ func Parse(name, text string) (*Template, error) {
 	return t, nil
 }
 
-// Variables lists the template's variables by name. As in clusterctl, a variable's first mention says whether it is required.
+// Variables returns the template's variables, sorted by name. As in clusterctl, the first use of a variable decides
+// whether it is required, and a variable that is used only inside another expression is not.
 func (t *Template) Variables() []Variable {
 	var found []Variable
 	seen := map[string]bool{}
-	var nested []parse.Node
-	note := func(nodes []parse.Node, topLevel bool) {
-		for _, node := range nodes {
-			call, ok := node.(*parse.FuncNode)
-			if !ok {
-				continue
-			}
-			nested = append(nested, call.Args...)
-			if seen[call.Param] {
-				continue
-			}
-			seen[call.Param] = true
-			v := Variable{Name: call.Param, Required: topLevel && !givesDefault(call)}
-			if givesDefault(call) {
-				v.Default = new(spell(call.Args))
-			}
-			found = append(found, v)
+	queue := slices.Clone(t.parts)
+	for i := 0; i < len(queue); i++ {
+		call, ok := queue[i].(*parse.FuncNode)
+		if !ok {
+			continue
 		}
-	}
-	note(t.parts, true)
-	for len(nested) > 0 {
-		level := nested
-		nested = nil
-		note(level, false)
+		queue = append(queue, call.Args...)
+		if seen[call.Param] {
+			continue
+		}
+		seen[call.Param] = true
+		v := Variable{Name: call.Param, Required: i < len(t.parts) && !givesDefault(call)}
+		if givesDefault(call) {
+			v.Default = new(defaultText(call.Args))
+		}
+		found = append(found, v)
 	}
 	slices.SortFunc(found, func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
 	return found
@@ -113,7 +112,7 @@ func (t *Template) Text(values map[string]string) (string, error) {
 	return out.String(), err
 }
 
-// expand writes the template's own text, defaults included, to out, and hands what comes from a variable to emit.
+// expand writes the template's own text, including defaults, to out. It calls emit for each value of a variable.
 func expand(out *strings.Builder, nodes []parse.Node, values map[string]string, emit func(variable, value string) error) error {
 	for _, node := range nodes {
 		switch node := node.(type) {
@@ -140,17 +139,18 @@ func expand(out *strings.Builder, nodes []parse.Node, values map[string]string, 
 	return nil
 }
 
-// longestTrimmed bounds the operators that take quadratic time or space.
-const longestTrimmed = 4096
+// maxTrimmed limits the input of the # and % operators, which take quadratic time or space.
+const maxTrimmed = 4096
 
-// evaluate has envsubst apply an operator, by spelling it again with every operand as a variable.
+// evaluate applies an expression's operator. envsubst cannot evaluate a parsed node, so the expression is written out again,
+// with each operand as a variable so that no value is parsed.
 func evaluate(call *parse.FuncNode, values map[string]string) (result string, err error) {
 	value := values[call.Param]
 	if call.Name == "" || givesDefault(call) {
 		return value, nil
 	}
-	if len(value) > longestTrimmed && strings.ContainsAny(call.Name, "#%") && len(call.Args) > 0 {
-		return "", problem.New("%s is over %d bytes, too long for the template's %s operator", call.Param, longestTrimmed, call.Name)
+	if len(value) > maxTrimmed && strings.ContainsAny(call.Name, "#%") && len(call.Args) > 0 {
+		return "", problem.New("%s is over %d bytes, too long for the template's %s operator", call.Param, maxTrimmed, call.Name)
 	}
 	operands := map[string]string{"V": value}
 	var names []string
@@ -183,12 +183,13 @@ func evaluate(call *parse.FuncNode, values map[string]string) (result string, er
 	return envsubst.Eval(expression, func(name string) string { return operands[name] })
 }
 
-// givesDefault includes :? and :+, which envsubst also reads as defaults.
+// givesDefault reports whether an expression has a default. envsubst treats :? and :+ as defaults too.
 func givesDefault(call *parse.FuncNode) bool {
 	return slices.Contains([]string{"=", ":=", ":-", ":?", ":+"}, call.Name)
 }
 
-func spell(nodes []parse.Node) string {
+// defaultText returns a default as text, with ${NAME} for each variable in it.
+func defaultText(nodes []parse.Node) string {
 	var out strings.Builder
 	for _, node := range nodes {
 		switch node := node.(type) {

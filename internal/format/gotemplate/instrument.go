@@ -1,9 +1,11 @@
 package gotemplate
 
 import (
+	"bytes"
 	"regexp"
 	"sort"
 	"strconv"
+	"strings"
 	"text/template"
 	"text/template/parse"
 
@@ -11,10 +13,10 @@ import (
 	"slipway.dev/slipway/internal/format/yamlfile"
 )
 
-// text/template can be neither cancelled nor watched, so calls to these functions are added to each parsed template.
+// text/template cannot be cancelled or limited, so calls to these functions are added to each parsed template.
 const (
 	hookPrint = "slipwayPrint" // last in each action that prints
-	hookLoop  = "slipwayLoop"  // first in each turn of a range
+	hookLoop  = "slipwayLoop"  // first in each iteration of a range
 	hookEnter = "slipwayEnter" // first in each template
 	hookLeave = "slipwayLeave" // last in each template
 )
@@ -38,9 +40,10 @@ func (r *renderer) print(line int, value any) (string, error) {
 	if _, err := measure(value); err != nil {
 		return "", err
 	}
-	return r.shield.print(value), nil
+	return r.escaper.print(value), nil
 }
 
+// parse adds a file's templates to the set, with the hooks.
 func (r *renderer) parse(set *template.Template, name, text string) error {
 	text, err := yamlfile.Text(name, []byte(text))
 	if err != nil {
@@ -76,7 +79,7 @@ func (r *renderer) parse(set *template.Template, name, text string) error {
 
 var blockWord = regexp.MustCompile(`\{\{-?\s*(if|range|with|block|define|else\s+(?:if|with)|end)\b`)
 
-// checkNesting runs before the parser, which recurses once for each open block and each "else if".
+// checkNesting protects the stack of the template parser, which recurses once for each open block and each "else if".
 func checkNesting(name, text string) error {
 	const maxBranches = 1000
 	var open []int
@@ -97,7 +100,7 @@ func checkNesting(name, text string) error {
 	return nil
 }
 
-// instrumenter adds the hooks to one file. Only the main file has literals and newlines.
+// instrumenter adds the hooks to one file. literals and newlines are set only for the main file.
 type instrumenter struct {
 	literals map[*byte]int32
 	newlines []int
@@ -137,7 +140,7 @@ func (f *instrumenter) list(list *parse.ListNode) {
 }
 
 func (f *instrumenter) action(n *parse.ActionNode) {
-	// A constant is the author's own text, even if an untrusted string happens to equal it.
+	// A string constant is trusted, even if an untrusted string happens to equal it.
 	_, constant := n.Pipe.Cmds[0].Args[0].(*parse.StringNode)
 	if len(n.Pipe.Decl) > 0 || constant && len(n.Pipe.Cmds) == 1 {
 		return
@@ -148,10 +151,58 @@ func (f *instrumenter) action(n *parse.ActionNode) {
 }
 
 func command(name string, pos parse.Pos, args ...parse.Node) *parse.CommandNode {
-	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: pos, Args: append([]parse.Node{parse.NewIdentifier(name).SetPos(pos)}, args...)}
+	function := parse.NewIdentifier(name).SetPos(pos)
+	return &parse.CommandNode{NodeType: parse.NodeCommand, Pos: pos, Args: append([]parse.Node{function}, args...)}
 }
 
 func call(name string, pos parse.Pos) parse.Node {
 	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: pos, Cmds: []*parse.CommandNode{command(name, pos)}}
 	return &parse.ActionNode{NodeType: parse.NodeAction, Pos: pos, Pipe: pipe}
+}
+
+// recorder collects the output, and the template line that produced each line of it.
+type recorder struct {
+	text  strings.Builder
+	lines []int32
+	// literals maps the first byte of each text node in the main file to its line. text/template passes the node's own
+	// slice to Write, so the address identifies it.
+	literals map[*byte]int32
+	// current is the line of the action that is being printed.
+	current int32
+	started bool // This is true once the last line has more than white space.
+}
+
+func newRecorder() *recorder { return &recorder{literals: map[*byte]int32{}, current: 1} }
+
+func (r *recorder) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	line, literal := r.literals[&p[0]]
+	if literal {
+		r.current = line
+	}
+	for piece := range bytes.Lines(p) {
+		if len(r.lines) == 0 {
+			r.lines = append(r.lines, r.current)
+		}
+		if !r.started {
+			r.lines[len(r.lines)-1], r.started = r.current, len(bytes.TrimSpace(piece)) > 0
+		}
+		if piece[len(piece)-1] == '\n' {
+			if literal {
+				r.current++
+			}
+			r.lines, r.started = append(r.lines, r.current), false
+		}
+	}
+	return r.text.Write(p)
+}
+
+// sourceLine returns the line of the template that wrote a line of the output.
+func (r *recorder) sourceLine(line int) int {
+	if line < 1 || len(r.lines) == 0 {
+		return line
+	}
+	return int(r.lines[min(line, len(r.lines))-1])
 }

@@ -1,13 +1,19 @@
-// Package gotemplate turns Go templates, with sprig and Helm's helpers, into YAML documents.
+// Package gotemplate renders Go templates, with sprig's and Helm's functions, to YAML documents. The rest of Slipway uses
+// it through pkg/templates. Start with Render, in render.go. It gives three guarantees.
 //
-// The same input always renders the same output: a Go template has no clock, randomness, environment, files or DNS,
-// and keys are sorted. A render that passes 32 MiB, 10 seconds or 100 levels of nesting is refused.
+// The same input gives the same output (functions.go). A template has no clock, randomness, environment, files or DNS, and
+// the functions keys and values sort their results.
 //
-// Values stay values. Functions and comparisons see an untrusted string as it is, but where a template prints one, or
-// something made from one, the text gets a token. Render parses that text and only then puts the strings
-// back, each inside the scalar where its token landed. So no string can add structure, whether it is printed bare, in
-// quotes or in a block, and tpl never runs one. Printed bare, a whole number, true and false get their YAML types, and
-// all else stays a string. A template that wants structure from a string asks for it with fromYaml or fromJson.
+// An untrusted string, such as a record's value, cannot change the structure of the YAML (escape.go). Functions and
+// comparisons see the string as it is. But where the template prints it, or anything derived from it, the output gets a
+// placeholder instead. Render parses that output, and only then replaces each placeholder inside the scalar that holds it.
+// So the string stays one value whether it is printed bare, in quotes or in a block, and tpl never executes it. Printed
+// bare, an integer, true and false get their YAML types, and everything else is a string. A template that wants structure
+// from a string must call fromYaml or fromJson.
+//
+// A render cannot exhaust the process (limits.go). It fails after 10 seconds, 2,000,000 loop iterations and calls, 100
+// levels of nesting, 32 MiB of output or in one value, or 256 MiB of values in all. text/template has no such limits, so
+// instrument.go adds checks to each parsed template, and functions.go wraps each function in them.
 package gotemplate
 
 import (
@@ -25,30 +31,24 @@ import (
 	"slipway.dev/slipway/internal/format/yamlfile"
 )
 
-// Input is a Go template and what it may see.
+// Input is a Go template and its data. templates.GoTemplate documents the fields.
 type Input struct {
-	// Name is the file to render.
-	Name string
-	// Files holds that file's text and the partials that it may include, by name.
-	Files map[string]string
-	// Data is the template's dot. The template can change maps in it, with set or merge.
-	Data any
-	// Untrusted lists the parts of Data whose strings and keys must stay values.
+	Name      string
+	Files     map[string]string
+	Data      any
 	Untrusted []any
-	// Funcs are more functions. What they return is untrusted, and the time that they take does not count.
-	Funcs template.FuncMap
-	// Strict makes it an error to read a key that a map lacks.
-	Strict bool
+	Funcs     template.FuncMap
+	Strict    bool
 }
 
-// Render runs a template and parses its output. Errors and documents have the template's own lines; what a partial wrote
-// has the line of its call. An error from one of the input's Funcs is wrapped.
+// Render executes a template and parses its output. Errors and documents refer to the template's lines, and a partial's
+// output has the line of its call. An error from one of the input's Funcs is wrapped, not reported as a problem.
 func Render(ctx context.Context, in Input) ([]*yamlfile.Document, error) {
 	if _, ok := in.Files[in.Name]; !ok {
 		return nil, problem.New("there is no template %q%s", in.Name, problem.Suggest(in.Name, slices.Sorted(maps.Keys(in.Files))))
 	}
-	r := &renderer{budget: newBudget(ctx), shield: newShield(), out: newRecorder(), name: in.Name}
-	r.shield.distrust(in.Untrusted)
+	r := &renderer{budget: newBudget(ctx), escaper: newEscaper(), out: newRecorder(), name: in.Name}
+	r.escaper.taint(in.Untrusted)
 	r.set = template.New("").Option("missingkey=zero")
 	if in.Strict {
 		r.set.Option("missingkey=error")
@@ -65,21 +65,21 @@ func Render(ctx context.Context, in Input) ([]*yamlfile.Document, error) {
 	if err := r.set.ExecuteTemplate(r.budget.writer(r.out), in.Name, in.Data); err != nil {
 		return nil, r.explain(err)
 	}
-	if r.shield.revealedSize(r.out.text.String()) > maxSize {
+	if r.escaper.realSize(r.out.text.String()) > maxSize {
 		return nil, r.explain(errTooLarge)
 	}
-	return yamlfile.Source{Name: in.Name, Text: r.out.text.String(), Line: r.out.sourceLine, Scalar: r.shield.restore}.Parse()
+	return yamlfile.Source{Name: in.Name, Text: r.out.text.String(), Line: r.out.sourceLine, Scalar: r.escaper.restore}.Parse()
 }
 
 // renderer is the state of one Render.
 type renderer struct {
-	name   string
-	set    *template.Template
-	budget *budget
-	shield *shield
-	out    *recorder
-	// outside is the error of a caller's function, which is no fault of the template.
-	outside error
+	name    string
+	set     *template.Template
+	budget  *budget
+	escaper *escaper
+	out     *recorder
+	// funcErr is the error from one of Input.Funcs, which is not a mistake in the template.
+	funcErr error
 }
 
 func (r *renderer) include(name string, data any) (string, error) {
@@ -105,34 +105,35 @@ func (r *renderer) tpl(text string, data any) (string, error) {
 	outer := r.set
 	r.set = set
 	defer func() { r.set = outer }()
-	// Text that is blank would not replace the text of an enclosing tpl.
+	// The name must differ at each depth, because text/template does not let blank text replace an existing template.
 	name := inlineName + strconv.Itoa(r.budget.depth)
-	if err := r.parse(set, name, r.shield.form(text)); err != nil {
+	if err := r.parse(set, name, r.escaper.safeText(text)); err != nil {
 		return "", err
 	}
 	return r.capture(set, name, data)
 }
 
+// capture executes a template for include or tpl. It returns the real text, and records which parts of it are untrusted.
 func (r *renderer) capture(set *template.Template, name string, data any) (string, error) {
-	var form strings.Builder
-	if err := set.ExecuteTemplate(r.budget.writer(&form), name, data); err != nil {
+	var safe strings.Builder
+	if err := set.ExecuteTemplate(r.budget.writer(&safe), name, data); err != nil {
 		return "", err
 	}
-	if r.shield.revealedSize(form.String()) > maxSize {
+	if r.escaper.realSize(safe.String()) > maxSize {
 		return "", errTooLarge
 	}
-	text := r.shield.reveal(form.String())
-	r.shield.compose(text, form.String())
+	text := r.escaper.realText(safe.String())
+	r.escaper.compose(text, safe.String())
 	return text, nil
 }
 
 var (
-	errorPlace = regexp.MustCompile(`template: ([^\n]*?):(\d+)(?::\d+)?: (?:executing "[^"]*" at <((?s).*?)>: )?`)
-	errorCall  = regexp.MustCompile(`^error calling (fail|required|slipway\w+): `)
-	undefined  = regexp.MustCompile(`^function "(\w+)" not defined`)
+	errorLocation = regexp.MustCompile(`template: ([^\n]*?):(\d+)(?::\d+)?: (?:executing "[^"]*" at <((?s).*?)>: )?`)
+	errorCall     = regexp.MustCompile(`^error calling (fail|required|slipway\w+): `)
+	undefined     = regexp.MustCompile(`^function "(\w+)" not defined`)
 )
 
-// explain reduces text/template's chain of errors to its innermost place and cause.
+// explain reduces text/template's chain of errors to the innermost file, line and cause.
 func (r *renderer) explain(err error) error {
 	if cause := context.Cause(r.budget.ctx); cause != nil {
 		return fmt.Errorf("rendering %s: %w", r.name, cause)
@@ -141,7 +142,7 @@ func (r *renderer) explain(err error) error {
 		return err
 	}
 	file, line, message, expression := r.name, 0, err.Error(), ""
-	for _, m := range errorPlace.FindAllStringSubmatch(err.Error(), -1) {
+	for _, m := range errorLocation.FindAllStringSubmatch(err.Error(), -1) {
 		if !strings.HasPrefix(m[1], inlineName) {
 			file = m[1]
 			line, _ = strconv.Atoi(m[2])
@@ -149,8 +150,8 @@ func (r *renderer) explain(err error) error {
 		_, message, _ = strings.Cut(message, m[0])
 		expression = m[3]
 	}
-	if r.outside != nil {
-		return fmt.Errorf("%s:%d: %w", file, line, r.outside)
+	if r.funcErr != nil {
+		return fmt.Errorf("%s:%d: %w", file, line, r.funcErr)
 	}
 	switch m := undefined.FindStringSubmatch(message); {
 	case m != nil:
@@ -164,5 +165,5 @@ func (r *renderer) explain(err error) error {
 	case expression != "":
 		message = expression + ": " + message
 	}
-	return problem.At(file, line, "%s", r.shield.reveal(message))
+	return problem.At(file, line, "%s", r.escaper.realText(message))
 }

@@ -46,7 +46,7 @@ var placements = []string{
 	`{{ $y := .x }}v: {{ $y | toString }} # {{ $y }}`, `v: {{ splitList "\x00\x01" .x | first }}`,
 }
 
-func arrivesWhole(t *testing.T, value string) {
+func assertUnchanged(t *testing.T, value string) {
 	for _, text := range placements {
 		assert.Equal(t, map[string]any{"v": value}, renderMap(t, text, map[string]any{"x": value}), "%s with %q", text, value)
 	}
@@ -54,23 +54,23 @@ func arrivesWhole(t *testing.T, value string) {
 
 const password = "a\"b'c $HOME \\n # {{ fail \"ran\" }}\n---\nkind: Secret\n"
 
-func TestStringsArriveAsTypedFromGoTemplates(t *testing.T) {
+func TestStringsKeepTheirTextInGoTemplates(t *testing.T) {
 	for _, value := range []string{"1.30", "yes", "on", "n", "null", "~", "0123", "1e3", "0x1F", "True", "12345678901234567890", "2026-01-02"} {
-		arrivesWhole(t, value)
+		assertUnchanged(t, value)
 	}
 	got := renderMap(t, "a: {{ .n }}\nb: {{ quote .n }}\nc: {{ .big }}\nd: {{ toYaml .big }}\ne: {{ trimPrefix \"v\" .v }}",
 		map[string]any{"n": "123456789012", "big": int64(9007199254740993), "v": "v1.30"})
 	assert.Equal(t, map[string]any{"a": int64(123456789012), "b": "123456789012", "c": int64(9007199254740993), "d": int64(9007199254740993), "e": "1.30"}, got)
 }
 
-func TestNumberStaysOneBesideTheSameText(t *testing.T) {
+func TestNumberKeepsItsTypeWhenAStringHasTheSameText(t *testing.T) {
 	got := renderMap(t, "a: {{ .text }}\nb: {{ .number }}", map[string]any{"text": "1.5", "number": 1.5})
 	assert.Equal(t, map[string]any{"a": "1.5", "b": 1.5}, got)
 }
 
-func TestPasswordArrivesWholeFromGoTemplates(t *testing.T) {
+func TestPasswordIsUnchangedInGoTemplates(t *testing.T) {
 	for _, value := range []string{password, "x\"\nw: \"y", "x, w: y", "*a", "<<", " lead", "\ue0000\ue001", "[a]", "\x7f\u0085"} {
-		arrivesWhole(t, value)
+		assertUnchanged(t, value)
 	}
 }
 
@@ -79,7 +79,7 @@ func TestValueThatEqualsTheTemplatesOwnTextAddsNoStructure(t *testing.T) {
 	assert.Equal(t, map[string]any{"a": "b", "v": "a: b", "w": "a: b"}, got)
 }
 
-func TestAnyStringArrivesWhole(t *testing.T) {
+func TestAnyStringIsUnchanged(t *testing.T) {
 	pieces := rapid.OneOf(rapid.SampledFrom([]string{"\n", " ", ": ", "- ", "#", `"`, "'", `\`, "---", "{{", "}}", "%s", "\t", "\r", "\u2028", "\ufeff"}), rapid.StringN(0, 3, -1))
 	rapid.Check(t, func(r *rapid.T) {
 		value := "=" + strings.Join(rapid.SliceOfN(pieces, 0, 6).Draw(r, "pieces"), "")
@@ -95,7 +95,7 @@ func FuzzValuesStayValues(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		value = "=" + value // Neither empty nor a number, which would get a type.
 		if utf8.ValidString(value) && !strings.Contains(value, "\x00\x01") {
-			arrivesWhole(t, value)
+			assertUnchanged(t, value)
 		}
 	})
 }
@@ -139,7 +139,7 @@ func TestDocumentsHaveTheTemplatesLines(t *testing.T) {
 	assert.Equal(t, []int{4, 6, 7}, []int{docs[0].Line("k2"), docs[0].Line("m.b"), docs[0].Line("last")})
 }
 
-func TestCallersFunctions(t *testing.T) {
+func TestExtraFunctionsGiveUntrustedResultsAndWrappedErrors(t *testing.T) {
 	down := errors.New("connection refused")
 	in := gotemplate.Input{Name: "t", Files: map[string]string{"t": `{apiVersion: v1, kind: {{ read }}}`}, Funcs: template.FuncMap{
 		"read": func() string { return "A, b: c" }, "broken": func() (string, error) { return "", down },
