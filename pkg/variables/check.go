@@ -27,8 +27,8 @@ import (
 	"slipway.dev/slipway/templates/crds"
 )
 
-// Check returns every problem, each with its field, for which the API server would refuse a new record.
-// It runs the server's own code on the CRD, so the two cannot disagree.
+// Check returns every problem for which the API server would refuse a new record, each with its field. It runs the API
+// server's own validation code on the embedded CRD, so the two cannot disagree.
 func Check(record *v1.WorkloadCluster) error {
 	rules, err := recordRules()
 	if err != nil {
@@ -41,18 +41,19 @@ func Check(record *v1.WorkloadCluster) error {
 	delete(content, "status")
 	defaulting.Default(content, rules.structural)
 
-	faults := metavalidation.ValidateObjectMeta(&record.ObjectMeta, record.Namespace != "", metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	faults = append(faults, validation.ValidateCustomResource(nil, content, rules.schema)...)
-	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, rules.structural, content)...)
+	failures := metavalidation.ValidateObjectMeta(&record.ObjectMeta, record.Namespace != "",
+		metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	failures = append(failures, validation.ValidateCustomResource(nil, content, rules.schema)...)
+	failures = append(failures, listtype.ValidateListSetsAndMaps(nil, rules.structural, content)...)
 	if record.Name != "" { // The rule on the name cannot run without one.
 		broken, _ := rules.cel.Validate(context.Background(), nil, rules.structural, content, nil, celconfig.RuntimeCELCostBudget)
-		faults = append(faults, broken...)
+		failures = append(failures, broken...)
 	}
 
-	slices.SortStableFunc(faults, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
-	problems := make([]error, len(faults))
-	for i, fault := range faults {
-		problems[i] = explain(fault)
+	slices.SortStableFunc(failures, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
+	problems := make([]error, len(failures))
+	for i, failure := range failures {
+		problems[i] = explain(failure)
 	}
 	return errors.Join(problems...)
 }
@@ -74,7 +75,8 @@ var recordRules = sync.OnceValues(func() (*validators, error) {
 		return nil, err
 	}
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &props, nil); err != nil {
+	versioned := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(versioned, &props, nil); err != nil {
 		return nil, err
 	}
 	rules := &validators{}
@@ -87,20 +89,20 @@ var recordRules = sync.OnceValues(func() (*validators, error) {
 	return rules, err
 })
 
-// explain puts the server's words in a user's.
-func explain(fault *field.Error) error {
-	path, detail := fault.Field, strings.TrimPrefix(fault.Detail, fault.Field+" in body ")
-	text, isText := fault.BadValue.(string)
+// explain rewrites one of the API server's validation errors as a problem that says what to write instead.
+func explain(failure *field.Error) error {
+	path, detail := failure.Field, strings.TrimPrefix(failure.Detail, failure.Field+" in body ")
+	text, isText := failure.BadValue.(string)
 	pattern := strings.HasPrefix(detail, "should match")
 	switch {
 	case path == "<nil>": // The only rule on the whole record is about its name.
 		return problem.Field("metadata.name", "%s", strings.TrimPrefix(detail, "metadata.name "))
-	case fault.Type == field.ErrorTypeRequired, isText && text == "" && fault.Type == field.ErrorTypeInvalid:
+	case failure.Type == field.ErrorTypeRequired, isText && text == "" && failure.Type == field.ErrorTypeInvalid:
 		detail = "is required"
-	case fault.Type == field.ErrorTypeDuplicate:
-		detail = strings.TrimPrefix(fault.ErrorBody(), "Duplicate value: ") + " is listed twice; remove or rename one"
-	case fault.Type == field.ErrorTypeNotSupported:
-		detail = fmt.Sprintf("%q is not one of %s", fault.BadValue, strings.TrimPrefix(detail, "supported values: "))
+	case failure.Type == field.ErrorTypeDuplicate:
+		detail = strings.TrimPrefix(failure.ErrorBody(), "Duplicate value: ") + " is listed twice; remove or rename one"
+	case failure.Type == field.ErrorTypeNotSupported:
+		detail = fmt.Sprintf("%q is not one of %s", failure.BadValue, strings.TrimPrefix(detail, "supported values: "))
 	case pattern && strings.HasSuffix(path, "kubernetesVersion"):
 		detail = fmt.Sprintf("%q must be a version with three numbers, such as v1.34.3", text)
 	case pattern && strings.HasSuffix(path, "ersion"):

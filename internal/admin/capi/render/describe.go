@@ -13,7 +13,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/format/gotemplate"
+	"slipway.dev/slipway/pkg/templates"
 )
 
 var (
@@ -22,8 +22,8 @@ var (
 	versionKey  = regexp.MustCompile(`^v?[0-9]+\.[0-9]+(\.[0-9]+([-+].+)?)?$`)
 )
 
-// Describe checks a template by running it on a sample record, and completes its lists of variables and of workers.
-// What the author declared is kept. Describing it again changes nothing.
+// Describe checks a template by rendering it for a sample record, and completes spec.variables and spec.workers. It keeps
+// what the author declared, and a second call changes nothing.
 func Describe(ctx context.Context, spec *v1.ClusterTemplateSpec) (warnings []string, err error) {
 	t, err := compile(spec)
 	if err != nil {
@@ -32,40 +32,38 @@ func Describe(ctx context.Context, spec *v1.ClusterTemplateSpec) (warnings []str
 	if err := t.checkSettings(ctx); err != nil {
 		return nil, err
 	}
-	b := newBuilder(t, &v1.WorkloadCluster{
+	record := &v1.WorkloadCluster{
 		ObjectMeta: metav1.ObjectMeta{Name: "example", Namespace: "default"},
 		Spec:       v1.WorkloadClusterSpec{KubernetesVersion: "v1.34.0"},
-	}, nil, false)
+	}
 	s := scope{field: "spec", pool: &v1.NodePool{Name: "workers"}}
-	if t.clusterctl != nil {
-		b.standIns = true // So that a fault of the template is not put down to missing variables.
-		if _, err := b.run(ctx, s); err != nil {
+	if !t.isGo {
+		// With stand-ins, a mistake in the template is reported as itself and not as missing variables.
+		if _, err := newExecutor(t, record, nil, true).render(ctx, s); err != nil {
 			return nil, err
 		}
-		b = newBuilder(t, b.record, nil, false)
 	}
-	dropped := map[string]bool{}
-	switch r, err := b.run(ctx, s); {
-	case errors.Is(err, errIncomplete):
+	e, dropped := newExecutor(t, record, nil, false), map[string]bool{}
+	switch out, err := e.render(ctx, s); {
+	case errors.Is(err, errMissingVariables):
 		warnings = append(warnings, "the template cannot be run without real values, so its workers are not listed")
 	case err != nil:
 		return nil, err
 	default:
-		b.need(r, r.objects)
-		for _, name := range r.unset {
-			dropped[name] = b.missing[name] == nil
+		e.markUsed(out, out.objects)
+		for _, name := range out.unset {
+			dropped[name] = e.missing[name] == nil
 		}
-		spec.Workers = workerNames(r.objects.Where(contract.IsWorker))
-		if contract.HasTopology(r.objects.Cluster()) {
-			_, spec.Workers = entriesOf(r.objects)
+		spec.Workers = workerNames(out.objects.Where(contract.IsWorker))
+		if contract.HasTopology(out.objects.Cluster()) {
+			_, spec.Workers = entriesOf(out.objects)
 		}
-		if r.objects.Cluster() == nil {
+		if out.objects.Cluster() == nil {
 			warnings = append(warnings, "the template has no Cluster, so no record can use it as it is; add a file with one")
 		}
 	}
-	b.checkPatchesMatched()
-	if len(b.problems) > 0 {
-		return nil, errors.Join(b.problems...)
+	if err := errors.Join(t.unmatchedPatches()...); err != nil {
+		return nil, err
 	}
 	spec.Variables = t.describeVariables(dropped)
 	return warnings, nil
@@ -75,13 +73,14 @@ func (t *template) checkSettings(ctx context.Context) error {
 	var problems []error
 	for _, key := range slices.Sorted(maps.Keys(t.spec.PerVersion)) {
 		if !versionKey.MatchString(key) {
-			problems = append(problems, problem.Field("spec.perVersion."+key, "this is not a Kubernetes version; write v1.34.3, or v1.34 for all of its patches"))
+			problems = append(problems, problem.Field("spec.perVersion."+key,
+				"this is not a Kubernetes version; write v1.34.3, or v1.34 for all of its patches"))
 		}
 		problems = append(problems, t.checkSet("spec.perVersion."+key, t.spec.PerVersion[key])...)
 	}
 	problems = append(problems, t.checkSet("spec.fixed", t.spec.Fixed)...)
-	if t.clusterctl == nil { // As a partial, the text is parsed and not run.
-		_, err := gotemplate.Render(ctx, gotemplate.Input{Name: "check", Files: map[string]string{"check": "", t.file: t.text}})
+	if t.isGo { // The text is passed as a partial, so that it is parsed but not executed.
+		_, err := templates.GoTemplate{Name: "check", Files: map[string]string{"check": "", t.file: t.text}}.Objects(ctx)
 		problems = append(problems, err, refuseChosenKinds(t.file, t.text))
 	}
 	return errors.Join(problems...)
@@ -91,8 +90,9 @@ func (t *template) checkSet(field string, variables map[string]string) (problems
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		if from := filledFrom(name); from != "" {
 			problems = append(problems, problem.Field(field+"."+name, "this variable is filled from the record's %s; remove it", from))
-		} else if !t.takes(name) {
-			problems = append(problems, problem.Field(field+"."+name, "the template has no such variable%s", problem.Suggest(name, slices.Collect(maps.Keys(t.known)))))
+		} else if !t.hasVariable(name) {
+			problems = append(problems, problem.Field(field+"."+name, "the template has no such variable%s",
+				problem.Suggest(name, slices.Collect(maps.Keys(t.known)))))
 		}
 	}
 	return problems
@@ -119,7 +119,8 @@ func (t *template) describeVariables(dropped map[string]bool) []v1.Variable {
 			v.Required, v.Default = false, cmp.Or(v.Default, new("1"))
 			v.Description = cmp.Or(v.Description, "The number of workers, when the record has no nodePools.")
 		case name == t.versionAlias:
-			v.Required, v.Description = false, cmp.Or(v.Description, "The control plane's version. The default is the record's kubernetesVersion.")
+			v.Required = false
+			v.Description = cmp.Or(v.Description, "The control plane's version. The default is the record's kubernetesVersion.")
 		case len(t.versionsWith(name)) > 0:
 			v.Required, v.Description = false, cmp.Or(v.Description, "The default goes with the Kubernetes version.")
 		}

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// longestName is the limit of a label's value, which Cluster API's names end up in.
-	longestName  = 63
-	digestLength = 10
+	// maxNameLength is the limit of a label's value, which Cluster API's names end up in.
+	maxNameLength = 63
+	digestLength  = 10
 )
 
-// Fit returns a name unchanged if it is short enough, and otherwise its start with a digest of the whole.
+// Fit returns a name unchanged if it is within the limit, and otherwise its start followed by a digest of the whole name.
 func Fit(name string, limit int) string {
 	if len(name) <= limit {
 		return name
@@ -36,16 +36,16 @@ func digest(value any) string {
 	return hex.EncodeToString(sum[:])[:digestLength]
 }
 
-// nameByContent names each template that something refers to after its content, since providers freeze them and
-// Cluster API replaces machines when the reference changes.
+// nameByContent adds a digest of its content to the name of each template that another object refers to. Providers make
+// templates immutable, and Cluster API replaces machines when the reference changes.
 //
-// The content that counts is that of the object's twin in public, the same objects rendered without reading any Secret.
-// So a changed Secret changes no name, and a name tells nothing of a Secret.
+// The digest is taken from the object's counterpart in public, which holds the same objects rendered without any Secret.
+// So a changed Secret changes no name, and a name reveals nothing about a Secret.
 func nameByContent(objects, public contract.Set) contract.Set {
-	twins := map[contract.Object]contract.Object{}
+	counterparts := map[contract.Object]contract.Object{}
 	referred := map[contract.Object]bool{}
 	for _, o := range objects {
-		twins[o] = cmp.Or(public.Find(contract.LinkTo(o)), o)
+		counterparts[o] = cmp.Or(public.Find(contract.LinkTo(o)), o)
 		for _, reference := range contract.References(o) {
 			referred[objects.Find(reference.Link)] = true
 		}
@@ -54,22 +54,22 @@ func nameByContent(objects, public contract.Set) contract.Set {
 		return referred[o] && contract.IsTemplate(o.GroupVersionKind().GroupKind())
 	})
 	for len(waiting) > 0 {
-		// A template that refers to another has its final content only once that one has its name.
+		// A template that refers to another must be named after it, because that name is part of its content.
 		ready := waiting.Where(func(o contract.Object) bool { return len(waiting.Reach(o)) == 1 })
 		if len(ready) == 0 {
 			ready = waiting
 		}
 		names := map[contract.Object]string{}
 		for _, o := range ready {
-			name := Fit(o.GetName(), longestName-digestLength-1) + "-" + contentDigest(twins[o], twins[o].Object["spec"])
-			names[o], names[twins[o]] = name, name
+			name := Fit(o.GetName(), maxNameLength-digestLength-1) + "-" + contentDigest(counterparts[o], counterparts[o].Object["spec"])
+			names[o], names[counterparts[o]] = name, name
 		}
 		objects.Rename(names)
 		public.Rename(names)
 		waiting = waiting.Without(ready...)
 	}
-	markSecretFields(objects, twins)
-	markClass(objects)
+	annotateSecretFields(objects, counterparts)
+	annotateClass(objects)
 	return objects
 }
 
@@ -82,11 +82,11 @@ func contentDigest(o contract.Object, content any) string {
 	return digest([]any{o.GetKind(), content, o.GetAnnotations()[revisionAnnotation]})
 }
 
-// ClassAnnotation holds a digest of the ClusterClass, on a topology's control plane. A change to the class thereby
-// changes the Cluster's generation, and the Cluster's status says when it has been acted on.
+// ClassAnnotation holds a digest of the ClusterClass, on a topology's control plane. A change to the class therefore raises
+// the Cluster's generation, so the Cluster's status shows when the change has been reconciled.
 const ClassAnnotation = "slipway.dev/class-digest"
 
-func markClass(objects contract.Set) {
+func annotateClass(objects contract.Set) {
 	cluster := objects.Cluster()
 	for _, o := range objects {
 		if contract.Is(o, contract.ClusterClass) && o.GetName() == contract.ClassName(cluster) {
@@ -106,7 +106,8 @@ func distinct(objects contract.Set) (contract.Set, error) {
 		if earlier == nil {
 			first[ref] = o
 		} else if !equal(earlier, o) {
-			problems = append(problems, problem.New("two different objects would be %s; rename the pool of that name, or one of them with a patch", object.RefOf(o)))
+			problems = append(problems, problem.New("two different objects would be %s; "+
+				"rename the pool of that name, or one of them with a patch", object.RefOf(o)))
 		}
 		return earlier != nil
 	})

@@ -11,16 +11,16 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/format/envsubst"
+	"slipway.dev/slipway/pkg/templates"
 )
 
 // patch is a parsed TemplatePatch.
 type patch struct {
 	v1.TemplatePatch
 	file       string
-	name, body *envsubst.Template
-	variables  []envsubst.Variable
-	// tried and matched say whether, in any run so far, the patch was on and found an object.
+	name, body templates.Clusterctl
+	variables  []templates.Variable
+	// tried is true once the patch has been on for some scope, and matched once it has found an object.
 	tried, matched bool
 }
 
@@ -34,11 +34,11 @@ func compilePatch(file string, source v1.TemplatePatch) (p *patch, err error) {
 		return nil, problem.At(file, 0, "every patch but add needs a target with a kind")
 	}
 	p = &patch{TemplatePatch: source, file: file}
-	p.name, err = envsubst.Parse(file, target.Name)
+	p.name, err = templates.ParseClusterctl(file, target.Name)
 	if err != nil {
 		return nil, err
 	}
-	p.body, err = envsubst.Parse(file, cmp.Or(actions...))
+	p.body, err = templates.ParseClusterctl(file, cmp.Or(actions...))
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (p *patch) apply(objects contract.Set, values map[string]string) (contract.
 		}
 		return objects, err
 	}
-	body, err := p.body.Value(values)
+	body, err := p.body.Fragment(values)
 	if err != nil {
 		return nil, err
 	}
@@ -113,19 +113,22 @@ func (p *patch) change(o contract.Object, body any) error {
 		return err
 	}
 	patched := &unstructured.Unstructured{}
-	if err := patched.UnmarshalJSON(document); err != nil || contract.LinkTo(patched) != contract.LinkTo(o) || patched.GetNamespace() != o.GetNamespace() {
+	err = patched.UnmarshalJSON(document)
+	if err != nil || contract.LinkTo(patched) != contract.LinkTo(o) || patched.GetNamespace() != o.GetNamespace() {
 		return problem.New("it may not change the object's kind, name or namespace; use rename, or drop and add")
 	}
 	o.Object = patched.Object
 	return nil
 }
 
-// checkPatchesMatched refuses a patch whose target the template does not have, as after a provider renames something.
-// A Go template's objects come and go with its input, so there it is no fault.
-func (b *builder) checkPatchesMatched() {
-	for _, p := range b.patches {
-		if p.tried && !p.matched && b.clusterctl != nil {
-			b.problems = append(b.problems, problem.At(p.file, 0, "the template has no %s named %s; correct the target, or remove the patch", p.Target.Kind, cmp.Or(p.Target.Name, "anything")))
+// unmatchedPatches returns a problem for each patch whose target was never found, as happens when a provider renames an
+// object. It accepts that in a Go template, whose objects can depend on its input.
+func (t *template) unmatchedPatches() (problems []error) {
+	for _, p := range t.patches {
+		if p.tried && !p.matched && !t.isGo {
+			problems = append(problems, problem.At(p.file, 0, "the template has no %s named %s; correct the target, or remove the patch",
+				p.Target.Kind, cmp.Or(p.Target.Name, "anything")))
 		}
 	}
+	return problems
 }

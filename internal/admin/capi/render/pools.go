@@ -15,14 +15,14 @@ import (
 // PoolLabel holds the name of the node pool that a MachineDeployment or MachinePool was made for.
 const PoolLabel = "slipway.dev/pool"
 
-// replaceParts puts the control plane's and the pools' own objects in the place of the template's. It returns what
-// remains of the cluster's run, and the new objects.
-func (b *builder) replaceParts(ctx context.Context, base *run, objects contract.Set) (rest, own contract.Set, err error) {
+// replaceParts replaces the template's workers and control plane with those of the record's pools and control plane. It
+// returns the rest of the cluster's objects, and the new ones.
+func (b *builder) replaceParts(ctx context.Context, base *output, objects contract.Set) (rest, own contract.Set, err error) {
 	var pools contract.Set
 	if len(b.record.Spec.NodePools) > 0 {
 		prototypes := objects.Reach(workersWithChecks(objects)...)
 		rest = objects.Reach(objects.Without(prototypes...)...)
-		for _, s := range b.poolScopes() {
+		for _, s := range poolScopes(b.record) {
 			copies, shared, err := b.copyWorker(ctx, s, base)
 			if err != nil {
 				return nil, nil, err
@@ -46,8 +46,8 @@ func workersWithChecks(objects contract.Set) contract.Set {
 	return found
 }
 
-// healthChecksOf returns the MachineHealthChecks that select a worker by its name. One that selects by some other
-// label covers the copies as it stands.
+// healthChecksOf returns the MachineHealthChecks that select a worker by its name. One that selects by another label
+// matches the worker's copies too, and needs no copy itself.
 func healthChecksOf(worker contract.Object, objects contract.Set) contract.Set {
 	return objects.Where(func(o contract.Object) bool {
 		selector, _ := contract.Field(o, "spec.selector.matchLabels").(map[string]any)
@@ -60,7 +60,7 @@ func healthChecksOf(worker contract.Object, objects contract.Set) contract.Set {
 	})
 }
 
-// WorkerName is what a template's worker is called in "from" and in plans: its name without the cluster's.
+// WorkerName returns a worker's name without the cluster's name, as a pool's "from" and plans use it.
 func WorkerName(worker contract.Object) string {
 	if pool := worker.GetLabels()[PoolLabel]; pool != "" {
 		return pool
@@ -68,37 +68,38 @@ func WorkerName(worker contract.Object) string {
 	return strings.TrimPrefix(worker.GetName(), contract.Text(worker, "spec.clusterName")+"-")
 }
 
-// choose returns the index of the kind of worker that a pool copies, or -1 after refusing the pool.
+// choose returns the index of the worker that a pool copies. If there is none, it records a problem and returns -1.
 func (b *builder) choose(s scope, kinds []string) int {
 	switch {
 	case len(kinds) == 0:
-		b.refuse(s.field, "template %s has no workers to copy; remove spec.nodePools, or use another template", b.spec.VersionedRef)
+		b.refuse(s.field, "template %s has no workers to copy; remove spec.nodePools, or use another template", b.template.ref)
 		return -1
 	case s.pool.From == "":
 		return max(0, slices.Index(kinds, s.pool.Name))
 	case !slices.Contains(kinds, s.pool.From):
-		b.refuse(s.field+".from", "template %s has no worker %q, only %s%s", b.spec.VersionedRef, s.pool.From, strings.Join(kinds, ", "), problem.Suggest(s.pool.From, kinds))
+		b.refuse(s.field+".from", "template %s has no worker %q, only %s%s", b.template.ref, s.pool.From, strings.Join(kinds, ", "), problem.Suggest(s.pool.From, kinds))
 	}
 	return slices.Index(kinds, s.pool.From)
 }
 
-// copyWorker returns a pool's own objects, and links to those of the cluster's run that it can share.
-func (b *builder) copyWorker(ctx context.Context, s scope, base *run) (copies contract.Set, shared []contract.Link, err error) {
-	r, err := b.run(ctx, s)
+// copyWorker returns a pool's own objects, and links to the objects in base that the pool can share.
+func (b *builder) copyWorker(ctx context.Context, s scope, base *output) (copies contract.Set, shared []contract.Link, err error) {
+	out, err := b.executor.render(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
-	workers := r.objects.Where(contract.IsWorker)
+	workers := out.objects.Where(contract.IsWorker)
 	chosen := b.choose(s, workerNames(workers))
 	if chosen < 0 {
 		return nil, nil, nil
 	}
-	prototype, name := workers[chosen], Fit(b.record.Name+"-"+s.pool.Name, longestName)
-	checks := healthChecksOf(prototype, r.objects)
+	prototype, name := workers[chosen], Fit(b.record.Name+"-"+s.pool.Name, maxNameLength)
+	checks := healthChecksOf(prototype, out.objects)
 	names := map[contract.Object]string{}
-	for _, part := range r.objects.Reach(append(contract.Set{prototype}, checks...)...) {
+	for _, part := range out.objects.Reach(append(contract.Set{prototype}, checks...)...) {
 		link := contract.LinkTo(part)
-		direct := part == prototype || part == r.objects.Find(contract.Infrastructure(prototype)) || part == r.objects.Find(contract.Bootstrap(prototype))
+		direct := part == prototype || part == out.objects.Find(contract.Infrastructure(prototype)) ||
+			part == out.objects.Find(contract.Bootstrap(prototype))
 		if !direct && !slices.Contains(checks, part) && equal(base.objects.Find(link), part) {
 			shared = append(shared, link)
 			continue
@@ -107,10 +108,10 @@ func (b *builder) copyWorker(ctx context.Context, s scope, base *run) (copies co
 		copies, names[copied] = append(copies, copied), name
 		if !direct {
 			suffix := strings.TrimPrefix(strings.TrimPrefix(link.Name, prototype.GetName()+"-"), b.record.Name+"-")
-			names[copied] = Fit(name+"-"+suffix, longestName)
+			names[copied] = Fit(name+"-"+suffix, maxNameLength)
 		}
 	}
-	b.need(r, copies)
+	b.executor.markUsed(out, copies)
 	copies.Rename(names)
 	for _, o := range copies {
 		b.renameWithin(o, prototype, name, s.pool.Name)
@@ -118,7 +119,7 @@ func (b *builder) copyWorker(ctx context.Context, s scope, base *run) (copies co
 	worker := copies[0]
 	section(worker.Object, "metadata.labels")[PoolLabel] = s.pool.Name
 	setSize(worker.Object, section(worker.Object, "spec"), s.pool)
-	b.markNodes(s, section(worker.Object, "spec.template"), section(worker.Object, "spec.template.spec"),
+	b.setLabelsAndTaints(s, section(worker.Object, "spec.template"), section(worker.Object, "spec.template.spec"),
 		copies.Find(contract.Bootstrap(worker)), copies.Find(contract.Infrastructure(worker)))
 	return copies, shared, nil
 }
@@ -131,8 +132,8 @@ func workerNames(workers contract.Set) []string {
 	return names
 }
 
-// renameWithin replaces the prototype's name where it is not a reference: in labels and selectors, and in the name that
-// a provider gives the pool in its cloud. Two pools would otherwise claim the same machines.
+// renameWithin replaces the prototype's name where it is not a reference: in labels, in selectors, and in the name that a
+// provider gives the pool in its cloud. Two pools would otherwise select the same machines.
 func (b *builder) renameWithin(o, prototype contract.Object, name, pool string) {
 	var visit func(field string, value any)
 	visit = func(field string, value any) {
@@ -170,8 +171,8 @@ func replicasOf(pool *v1.NodePool) int64 {
 	return 1
 }
 
-// setSize sizes a worker or a topology entry, whose metadata is in holder and whose replicas are in spec. Cluster API
-// keeps the current count when replicas goes in the same write that brings the autoscaler's annotations.
+// setSize sizes a worker or a topology entry, whose metadata is in holder and whose replicas are in spec. Cluster API keeps
+// the current count if one write both removes replicas and adds the autoscaler's annotations.
 func setSize(holder, spec map[string]any, pool *v1.NodePool) {
 	if pool.Autoscaling == nil {
 		annotations, _ := contract.At(holder, "metadata.annotations").(map[string]any)
@@ -183,7 +184,7 @@ func setSize(holder, spec map[string]any, pool *v1.NodePool) {
 	delete(spec, "replicas")
 	annotate(holder, contract.MinSizeAnnotation, strconv.Itoa(int(pool.Autoscaling.Min)))
 	annotate(holder, contract.MaxSizeAnnotation, strconv.Itoa(int(pool.Autoscaling.Max)))
-	// With no Node to look at, the autoscaler learns from these whether a pod would fit the pool.
+	// When the pool has no Nodes, the autoscaler reads these annotations to decide whether a pod would fit.
 	if len(pool.Labels) > 0 {
 		annotate(holder, "capacity.cluster-autoscaler.kubernetes.io/labels", labelFlag(pool.Labels))
 	}
@@ -192,17 +193,18 @@ func setSize(holder, spec map[string]any, pool *v1.NodePool) {
 	}
 }
 
-// settleWorkers leaves the count to the autoscaler where the template asks for one, and shortens names that Cluster API
-// would refuse because it puts them in labels.
-func settleWorkers(objects contract.Set) {
+// normalizeWorkers removes replicas from workers that the template autoscales. It also shortens names that are too long for
+// the labels in which Cluster API puts them.
+func normalizeWorkers(objects contract.Set) {
 	names := map[contract.Object]string{}
 	for _, worker := range objects.Where(contract.IsWorker) {
-		if annotations := worker.GetAnnotations(); annotations[contract.MinSizeAnnotation] != "" && annotations[contract.MaxSizeAnnotation] != "" {
+		annotations := worker.GetAnnotations()
+		if annotations[contract.MinSizeAnnotation] != "" && annotations[contract.MaxSizeAnnotation] != "" {
 			delete(section(worker.Object, "spec"), "replicas")
 		}
-		if len(worker.GetName()) > longestName {
-			section(worker.Object, "metadata.labels")[PoolLabel] = Fit(WorkerName(worker), longestName)
-			names[worker] = Fit(worker.GetName(), longestName)
+		if len(worker.GetName()) > maxNameLength {
+			section(worker.Object, "metadata.labels")[PoolLabel] = Fit(WorkerName(worker), maxNameLength)
+			names[worker] = Fit(worker.GetName(), maxNameLength)
 		}
 	}
 	objects.Rename(names)
@@ -210,8 +212,8 @@ func settleWorkers(objects contract.Set) {
 		for _, path := range []string{"metadata.labels", "spec.selector.matchLabels", "spec.template.metadata.labels"} {
 			labels, _ := contract.Field(o, path).(map[string]any)
 			for key, value := range labels {
-				if text, _ := value.(string); len(text) > longestName {
-					labels[key] = Fit(text, longestName)
+				if text, _ := value.(string); len(text) > maxNameLength {
+					labels[key] = Fit(text, maxNameLength)
 				}
 			}
 		}

@@ -1,8 +1,14 @@
 // Package render turns a record and a ClusterTemplate into the objects for the admin cluster. It reads no cluster, and the
-// same input always gives the same objects.
+// same input always gives the same objects. Start with Render, in render.go.
 //
-// A template describes one cluster with one of each kind of worker. It is run once for the cluster, and again for each
-// node pool and for a control plane that has variables of its own; each part is then taken from its own run.
+// A template describes one cluster with one worker of each kind. A render has these phases:
+//
+//  1. compile (template.go, patch.go) parses the template and finds its variables.
+//  2. An executor (execute.go) fills in the template through pkg/templates, once for each scope: the cluster, each node
+//     pool, and a control plane that has variables of its own. shell.go refuses a value that would change a shell script.
+//  3. A builder (pools.go, controlplane.go, topology.go) takes each part of the cluster from its own scope's output.
+//  4. nameByContent (names.go) names machine templates after their content, and secrets.go annotates the fields that came
+//     from a Secret.
 package render
 
 import (
@@ -25,14 +31,14 @@ import (
 
 const timeLimit = 10 * time.Second
 
-// Input is what a cluster's objects are made from.
+// Input is the input of Render.
 type Input struct {
-	// Record has its effective versions.
+	// Record must have its effective versions.
 	Record   *v1.WorkloadCluster
 	Template *v1.ClusterTemplate
 	// SecretVariables are the record's variablesFrom, merged.
 	SecretVariables map[string]string
-	// Offline says that variablesFrom was not read, so that stand-ins take the place of what it might hold.
+	// Offline is true if variablesFrom was not read. Stand-ins then replace the variables that it might hold.
 	Offline bool
 }
 
@@ -44,31 +50,32 @@ type Desired struct {
 	Cluster object.Ref
 	// Warnings are about input that was accepted and may not do what its author meant.
 	Warnings []string
-	// HasPlatform says that something will install a network, so that Nodes can be expected to become Ready.
+	// HasPlatform is true if the record has a platform, which can install the network that Nodes need to become Ready.
 	HasPlatform bool
-	// Words are those of the template and the record. They are nil if no Secret was read.
+	// Words are the words of the template and the record, which an error may show. It is nil if no Secret was read.
 	Words *redact.Words
-	// Unmatched are the objects of which it is not known which fields came from a Secret.
+	// Unmatched are the objects for which it is not known which fields came from a Secret.
 	Unmatched contract.Set
 }
 
 // Render makes a record's objects. It reports every missing variable at once.
 func Render(ctx context.Context, in Input) (*Desired, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, problem.New("rendering takes longer than the limit of %s; use fewer pools or a smaller template", timeLimit))
+	tooSlow := problem.New("rendering takes longer than the limit of %s; use fewer pools or a smaller template", timeLimit)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, tooSlow)
 	defer cancel()
 	if in.Record.Namespace == "" {
 		in.Record = in.Record.DeepCopy()
 		in.Record.Namespace = "default"
 	}
 	if allowed := in.Template.Spec.Namespaces; len(allowed) > 0 && !slices.Contains(allowed, in.Record.Namespace) {
-		return nil, problem.Field("spec.template", "%s is not offered to namespace %s, only to %s", in.Template.Spec.VersionedRef, in.Record.Namespace, strings.Join(allowed, ", "))
+		return nil, problem.Field("spec.template", "%s is not offered to namespace %s, only to %s",
+			in.Template.Spec.VersionedRef, in.Record.Namespace, strings.Join(allowed, ", "))
 	}
 	t, err := compile(&in.Template.Spec)
 	if err != nil {
 		return nil, err
 	}
-	actual := newBuilder(t, in.Record, in.SecretVariables, in.Offline && len(in.Record.Spec.VariablesFrom) > 0)
-	objects, err := actual.build(ctx)
+	objects, warnings, err := build(ctx, newExecutor(t, in.Record, in.SecretVariables, in.Offline && len(in.Record.Spec.VariablesFrom) > 0))
 	public, publicErr := withoutSecrets(ctx, t, in)
 	words := in.words()
 	if err != nil {
@@ -81,10 +88,12 @@ func Render(ctx context.Context, in Input) (*Desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(objects, func(a, b contract.Object) int { return cmp.Compare(rank(a), rank(b)) })
-	desired := &Desired{Objects: objects, Cluster: object.RefOf(objects.Cluster()), Warnings: actual.warnings, HasPlatform: in.Record.Spec.Platform != nil, Words: words}
-	desired.Unmatched = objects.Where(func(o contract.Object) bool { return words != nil && public.Find(contract.LinkTo(o)) == nil })
-	return desired, nil
+	slices.SortStableFunc(objects, func(a, b contract.Object) int { return cmp.Compare(applyOrder(a), applyOrder(b)) })
+	return &Desired{
+		Objects: objects, Cluster: object.RefOf(objects.Cluster()), Warnings: warnings,
+		HasPlatform: in.Record.Spec.Platform != nil, Words: words,
+		Unmatched: objects.Where(func(o contract.Object) bool { return words != nil && public.Find(contract.LinkTo(o)) == nil }),
+	}, nil
 }
 
 func (in Input) words() *redact.Words {
@@ -92,27 +101,27 @@ func (in Input) words() *redact.Words {
 		return nil
 	}
 	return redact.NewWords(slices.Collect(maps.Keys(in.SecretVariables))...).With(func() []string {
-		// Unlike JSON, this leaves line breaks as they are, so that none runs into a word.
 		record, _ := json.Marshal(in.Record.Spec) // It came from JSON.
+		// The template is not printed as JSON, where the n of an escaped line break would join the next word.
 		return []string{fmt.Sprintf("%+v", in.Template.Spec), string(record), in.Record.Name, in.Record.Namespace}
 	})
 }
 
-// withoutSecrets renders as if no Secret had been read. It returns nothing if there are none, or if the template
-// cannot do without their real values.
+// withoutSecrets renders as if no Secret had been read. If that fails, it tries again with a stand-in for every variable
+// from a Secret. It returns no objects if the record has no such variables, or if the template needs their real values.
 func withoutSecrets(ctx context.Context, t *template, in Input) (contract.Set, error) {
 	if len(in.SecretVariables) == 0 {
 		return nil, nil
 	}
-	public, first := newBuilder(t, in.Record, nil, true).build(ctx)
+	public, _, first := build(ctx, newExecutor(t, in.Record, nil, true))
+	if first == nil {
+		return public, nil
+	}
 	standIns := map[string]string{}
 	for name := range in.SecretVariables {
 		standIns[name] = standIn(name)
 	}
-	if first == nil {
-		return public, nil
-	}
-	public, err := newBuilder(t, in.Record, standIns, true).build(ctx)
+	public, _, err := build(ctx, newExecutor(t, in.Record, standIns, true))
 	return public, errors.Join(first, err)
 }
 
@@ -120,8 +129,9 @@ func standIn(variable string) string {
 	return "from-secret-" + strings.ToLower(strings.ReplaceAll(variable, "_", "-"))
 }
 
-// rank puts an object after those that it refers to. A controller that misses one waits 30 s before it looks again.
-func rank(o contract.Object) int {
+// applyOrder sorts an object after those that it refers to. A controller that finds a reference missing waits 30 s before
+// it tries again.
+func applyOrder(o contract.Object) int {
 	switch gk := o.GroupVersionKind().GroupKind(); {
 	case gk.Kind == "Namespace":
 		return 0
@@ -137,47 +147,38 @@ func rank(o contract.Object) int {
 	return 3
 }
 
-// builder assembles one record's objects from runs of its template.
+// builder assembles one record's objects from an executor's outputs, and collects the problems and warnings.
 type builder struct {
-	*template
-	record  *v1.WorkloadCluster
-	secrets map[string]string
-	// standIns says that a missing variable is no fault, because it may come from a Secret.
-	standIns bool
-
-	runs map[string]*run
-	// held is the weight of the runs.
-	held int
-	// missing holds, for each variable that is not set, the scopes that need it.
-	missing  map[string][]scope
+	template *template
+	record   *v1.WorkloadCluster
+	executor *executor
 	problems []error
 	warnings []string
 }
 
-func newBuilder(t *template, record *v1.WorkloadCluster, secrets map[string]string, standIns bool) *builder {
-	return &builder{template: t, record: record, secrets: secrets, standIns: standIns, runs: map[string]*run{}, missing: map[string][]scope{}}
-}
-
-func (b *builder) build(ctx context.Context) (contract.Set, error) {
+// build returns the objects of the executor's record, or all of its problems.
+func build(ctx context.Context, e *executor) (objects contract.Set, warnings []string, err error) {
+	b := &builder{template: e.template, record: e.record, executor: e}
 	b.checkVariables()
-	objects, err := b.assemble(ctx)
-	if errors.Is(err, errIncomplete) {
+	objects, err = b.assemble(ctx)
+	if errors.Is(err, errMissingVariables) {
 		err = nil
 	}
-	if all := errors.Join(slices.Concat(b.problems, b.missingProblems(), []error{err})...); all != nil {
-		return nil, all
+	if err := errors.Join(slices.Concat(b.problems, e.missingProblems(), []error{err})...); err != nil {
+		return nil, nil, err
 	}
-	return objects, nil
+	return objects, b.warnings, nil
 }
 
 func (b *builder) assemble(ctx context.Context) (contract.Set, error) {
-	base, err := b.run(ctx, b.clusterScope())
+	base, err := b.executor.render(ctx, clusterScope(b.record))
 	if err != nil {
 		return nil, err
 	}
 	objects := base.objects.Copy()
 	if clusters := objects.Where(func(o contract.Object) bool { return contract.Is(o, contract.Cluster) }); len(clusters) != 1 {
-		return nil, problem.Field("spec.template", "%s makes %d Clusters and must make one; publish a ClusterClass together with a Cluster that uses it", b.spec.VersionedRef, len(clusters))
+		return nil, problem.Field("spec.template", "%s makes %d Clusters and must make one; "+
+			"publish a ClusterClass together with a Cluster that uses it", b.template.ref, len(clusters))
 	}
 	var own contract.Set
 	if contract.HasTopology(objects.Cluster()) {
@@ -188,11 +189,11 @@ func (b *builder) assemble(ctx context.Context) (contract.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.need(base, objects)
+	b.executor.markUsed(base, objects)
 	objects = append(objects, own...)
-	b.checkPatchesMatched()
-	b.settleControlPlane(objects)
-	settleWorkers(objects)
+	b.problems = append(b.problems, b.template.unmatchedPatches()...)
+	b.setControlPlaneVersionAndSize(objects)
+	normalizeWorkers(objects)
 	return objects, nil
 }
 

@@ -78,7 +78,7 @@ func TestNamesNeverChange(t *testing.T) {
 	assert.Equal(t, "nnnnnnnnn-9dff7366c5", render.Fit(strings.Repeat("n", 64), 20))
 }
 
-func TestWorkersStandAsWrittenWithoutPools(t *testing.T) {
+func TestWorkersAreUnchangedWithoutPools(t *testing.T) {
 	objects := rendered(t, input(t, "", complete+"controlPlane: {replicas: 3}"))
 	assert.EqualValues(t, 1, contract.Field(named(objects, "MachineDeployment", "shop-md-0"), "spec.replicas"))
 	assert.EqualValues(t, 3, contract.Field(named(objects, "KubeadmControlPlane", "shop"), "spec.replicas"))
@@ -148,7 +148,7 @@ nodePools:
 	}
 }
 
-func TestVariablesThatGoWithAVersion(t *testing.T) {
+func TestPerVersionVariablesFollowTheKubernetesVersion(t *testing.T) {
 	const settings = `perVersion: {v1.34: {IMAGE: "k8s-${KUBERNETES_VERSION}", SIZE: s}, v1.34.1: {IMAGE: special}}`
 	for version, want := range map[string]string{"v1.34.3": "k8s-v1.34.3", "1.34.1": "special", "v1.34.1+rke2r1": "special"} {
 		in := input(t, settings, complete)
@@ -227,7 +227,7 @@ func TestAChangedSecretReplacesNoMachines(t *testing.T) {
 	assert.Equal(t, "two", contract.Text(kept, "spec.kubeadmConfigSpec.token"))
 }
 
-func TestASecretThatATemplateInsistsOnChangesNoName(t *testing.T) {
+func TestASecretThatATemplateRequiresChangesNoName(t *testing.T) {
 	builtin, err := catalog.Builtin(t.Context())
 	require.NoError(t, err)
 	with := func(secret string) []string {

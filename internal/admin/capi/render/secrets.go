@@ -2,22 +2,25 @@ package render
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"slipway.dev/slipway/internal/admin/capi/contract"
 )
 
-// An object says which of its fields came from a Secret, so that plans can hide them. One whose change replaces machines
-// also has a digest of the others. While that digest stays the same, those fields keep their live values.
+// Annotations list the fields of an object that came from a Secret, so that plans can hide them. An object whose change
+// replaces machines also has a digest of its other fields. While that digest is unchanged, the fields from a Secret keep
+// their live values, so that a changed Secret alone replaces no machines.
 const (
 	digestAnnotation       = "slipway.dev/machines-digest"
 	secretFieldsAnnotation = "slipway.dev/from-secrets"
-	// hiddenFieldsAnnotation lists the fields from a Secret that replace no machines, and so follow it at once.
+	// hiddenFieldsAnnotation lists the fields from a Secret that replace no machines, and so are updated at once.
 	hiddenFieldsAnnotation = "slipway.dev/also-from-secrets"
 	revisionAnnotation     = "slipway.dev/machine-revision"
 )
@@ -69,25 +72,25 @@ func without(value any, keys ...string) map[string]any {
 	return fields
 }
 
-func markSecretFields(objects contract.Set, twins map[contract.Object]contract.Object) {
+func annotateSecretFields(objects contract.Set, counterparts map[contract.Object]contract.Object) {
 	all := map[contract.Object][][]string{}
 	for _, o := range objects {
-		twin := twins[o]
-		if twin != o && o.GetKind() != "Secret" {
-			all[o] = differences(nil, without(o.Object, "metadata"), without(twin.Object, "metadata"))
+		counterpart := counterparts[o]
+		if counterpart != o && o.GetKind() != "Secret" {
+			all[o] = differences(nil, without(o.Object, "metadata"), without(counterpart.Object, "metadata"))
 		}
 		content := all[o]
 		for _, field := range []string{"labels", "annotations"} {
 			path := "metadata." + field
-			all[o] = append(all[o], differences([]string{"metadata", field}, contract.Field(o, path), contract.Field(twin, path))...)
+			all[o] = append(all[o], differences([]string{"metadata", field}, contract.Field(o, path), contract.Field(counterpart, path))...)
 		}
 		setSecretFields(o, content)
 	}
 	for _, part := range machineParts(objects) {
-		o, twin := part.object, twins[part.object]
-		annotate(o.Object, digestAnnotation, contentDigest(twin, part.in(twin)))
-		setSecretFields(o, differences(strings.Split(part.path, "."), part.in(o), part.in(twin)))
-		markOverrides(o, twin)
+		o, counterpart := part.object, counterparts[part.object]
+		annotate(o.Object, digestAnnotation, contentDigest(counterpart, part.in(counterpart)))
+		setSecretFields(o, differences(strings.Split(part.path, "."), part.in(o), part.in(counterpart)))
+		annotateOverrides(o, counterpart)
 	}
 	for o, paths := range all {
 		marked := secretFields(o)
@@ -140,8 +143,8 @@ func setPaths(o contract.Object, annotation string, paths [][]string) {
 // MakesMachines reports whether a change to a rendered object can replace machines.
 func MakesMachines(o contract.Object) bool { return o.GetAnnotations()[digestAnnotation] != "" }
 
-// KeepSecretFields returns what to write over a live object so that no changed Secret replaces machines by itself, and
-// the fields whose new values it held back.
+// KeepSecretFields returns the object to apply over a live one so that a changed Secret alone replaces no machines. held
+// lists the fields that keep their live values.
 func KeepSecretFields(desired, live contract.Object) (kept contract.Object, held []string) {
 	if sum := desired.GetAnnotations()[digestAnnotation]; sum == "" || sum != live.GetAnnotations()[digestAnnotation] {
 		return desired, nil
@@ -167,8 +170,8 @@ func KeepSecretFields(desired, live contract.Object) (kept contract.Object, held
 // HasSecretFields reports whether an object, which may be nil, holds values from a Secret.
 func HasSecretFields(o contract.Object) bool { return o != nil && len(fieldsToHide(o)) > 0 }
 
-// HideSecretFields returns copies of two states of an object that are fit for a diff. The first may be nil. Nothing else
-// can hide the value that a Secret used to have.
+// HideSecretFields returns copies of two versions of an object for a diff, with the fields from Secrets masked. before may
+// be nil. Its annotations are the only way to find values that a Secret used to have.
 func HideSecretFields(before, after contract.Object) (contract.Object, contract.Object) {
 	before, after = before.DeepCopy(), after.DeepCopy()
 	paths, old := fieldsToHide(after), map[string]any{}
@@ -193,7 +196,7 @@ func HideSecretFields(before, after contract.Object) (contract.Object, contract.
 	return before, after
 }
 
-// covers reports whether a live value is the wanted one, but for fields and items that the server added as defaults.
+// covers reports whether a live value equals the wanted one, apart from fields and items that the server added as defaults.
 func covers(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case map[string]any:
@@ -209,4 +212,53 @@ func covers(live, wanted any) bool {
 		})
 	}
 	return live == wanted
+}
+
+// overridesAnnotation is on a Cluster whose topology has entries that override variables with values from a Secret. For
+// each such entry it holds a digest of the other variables. While that is unchanged, the entry keeps its live variables.
+const overridesAnnotation = "slipway.dev/overrides-digests"
+
+// topologyEntries returns the control plane and the pools of a Cluster's topology, by their paths.
+func topologyEntries(cluster contract.Object) map[string]map[string]any {
+	entries := map[string]map[string]any{}
+	if controlPlane, set := contract.Field(cluster, "spec.topology.controlPlane").(map[string]any); set {
+		entries["spec.topology.controlPlane"] = controlPlane
+	}
+	for _, list := range []string{"spec.topology.workers.machineDeployments", "spec.topology.workers.machinePools"} {
+		for _, entry := range contract.Maps(contract.Field(cluster, list)) {
+			entries[fmt.Sprintf("%s[%v]", list, entry["name"])] = entry
+		}
+	}
+	return entries
+}
+
+func annotateOverrides(o, counterpart contract.Object) {
+	public, digests := topologyEntries(counterpart), map[string]string{}
+	for path, entry := range topologyEntries(o) {
+		if !reflect.DeepEqual(entry["variables"], public[path]["variables"]) {
+			digests[path] = digest([]any{public[path]["class"], public[path]["variables"]})
+		}
+	}
+	if text, _ := json.Marshal(digests); len(digests) > 0 {
+		annotate(o.Object, overridesAnnotation, string(text))
+	}
+}
+
+func overridesDigests(cluster contract.Object) (digests map[string]string) {
+	_ = json.Unmarshal([]byte(cluster.GetAnnotations()[overridesAnnotation]), &digests) // Absent means none.
+	return digests
+}
+
+// keepOverrides copies into kept the live variables of each entry in which only a Secret has changed, and returns their paths.
+func keepOverrides(kept, live contract.Object) (held []string) {
+	wanted, had := overridesDigests(kept), overridesDigests(live)
+	entries, current := topologyEntries(kept), topologyEntries(live)
+	for _, path := range slices.Sorted(maps.Keys(wanted)) {
+		variables := current[path]["variables"]
+		if wanted[path] == had[path] && variables != nil && !covers(variables, entries[path]["variables"]) {
+			entries[path]["variables"] = runtime.DeepCopyJSONValue(variables)
+			held = append(held, path+".variables")
+		}
+	}
+	return held
 }

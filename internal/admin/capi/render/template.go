@@ -15,27 +15,25 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/format/envsubst"
-	"slipway.dev/slipway/internal/format/gotemplate"
 	"slipway.dev/slipway/internal/format/yamlfile"
+	"slipway.dev/slipway/pkg/templates"
 )
 
 // template is a parsed ClusterTemplate.
 type template struct {
 	spec *v1.ClusterTemplateSpec
+	ref  v1.VersionedRef
+	isGo bool
 	// file names the template in errors.
 	file, text string
-	// clusterctl is nil for a Go template.
-	clusterctl *envsubst.Template
 	patches    []*patch
-	// mentioned holds the variables of the text, and known those of the patches and of the declarations as well.
-	mentioned []envsubst.Variable
-	known     map[string]envsubst.Variable
-	// versionAlias is the variable that holds the control plane's version, where that is not KUBERNETES_VERSION.
+	// known holds the variables of the text, of the patches and of spec.variables, by name.
+	known map[string]templates.Variable
+	// versionAlias is the variable that holds the control plane's version, if that is not KUBERNETES_VERSION.
 	versionAlias string
 }
 
-// Text returns a template's text, however it is stored.
+// Text returns a template's text, and decompresses it if necessary.
 func Text(spec *v1.ClusterTemplateSpec) (string, error) {
 	if len(spec.Compressed) == 0 {
 		return spec.Text, nil
@@ -46,44 +44,49 @@ func Text(spec *v1.ClusterTemplateSpec) (string, error) {
 		data, err = yamlfile.ReadAll(spec.ObjectName(), reader)
 	}
 	if err != nil {
-		return "", problem.New("template %s: spec.compressed cannot be read as gzip: %v; publish it again with slipway template add", spec.VersionedRef, err)
+		return "", problem.New("template %s: spec.compressed cannot be read as gzip: %v; publish it again with slipway template add",
+			spec.VersionedRef, err)
 	}
 	return string(data), nil
 }
 
 func compile(spec *v1.ClusterTemplateSpec) (t *template, err error) {
-	t = &template{spec: spec, file: "template " + spec.Name, known: map[string]envsubst.Variable{}}
+	t = &template{
+		spec: spec, ref: spec.VersionedRef, isGo: spec.Format == v1.FormatGo,
+		file: "template " + spec.Name, known: map[string]templates.Variable{},
+	}
 	t.text, err = Text(spec)
 	if err != nil {
 		return nil, err
 	}
-	if spec.Format == v1.FormatGo {
-		t.mentioned = goVariables(t.text, spec.Variables)
+	if t.isGo {
+		t.addVariables(goVariables(t.text, spec.Variables), true)
 	} else {
-		t.clusterctl, err = envsubst.Parse(t.file, t.text)
+		parsed, err := templates.ParseClusterctl(t.file, t.text)
 		if err != nil {
 			return nil, err
 		}
-		t.mentioned, t.versionAlias = t.clusterctl.Variables(), versionAlias(t.text)
+		t.addVariables(parsed.Variables(), true)
+		t.versionAlias = versionAlias(t.text)
 	}
-	t.learn(t.mentioned, true)
 	var problems []error
 	for i, source := range spec.Patches {
 		p, err := compilePatch(fmt.Sprintf("%s, spec.patches[%d]", t.file, i), source)
 		problems = append(problems, err)
 		if err == nil {
 			t.patches = append(t.patches, p)
-			t.learn(p.variables, source.When == "")
-			t.learn([]envsubst.Variable{{Name: source.When}}, false)
+			t.addVariables(p.variables, source.When == "")
+			t.addVariables([]templates.Variable{{Name: source.When}}, false)
 		}
 	}
 	for _, v := range spec.Variables {
-		t.learn([]envsubst.Variable{{Name: v.Name, Required: v.Required && v.Default == nil}}, true)
+		t.addVariables([]templates.Variable{{Name: v.Name, Required: v.Required && v.Default == nil}}, true)
 	}
 	return t, errors.Join(problems...)
 }
 
-func (t *template) learn(variables []envsubst.Variable, always bool) {
+// addVariables adds to t.known. always is false for the variables of a patch that can be off, which are not always required.
+func (t *template) addVariables(variables []templates.Variable, always bool) {
 	for _, v := range variables {
 		if v.Name == "" {
 			continue
@@ -97,7 +100,7 @@ func (t *template) learn(variables []envsubst.Variable, always bool) {
 	}
 }
 
-func (t *template) takes(variable string) bool { return t.known[variable].Name != "" }
+func (t *template) hasVariable(variable string) bool { return t.known[variable].Name != "" }
 
 var (
 	goAction   = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
@@ -105,8 +108,9 @@ var (
 	goFallback = regexp.MustCompile(`\b(default|if|with|coalesce|empty)\b`)
 )
 
-// goVariables finds the variables of a Go template. One that it never tests or gives a default is required, unless declared.
-func goVariables(text string, declared []v1.Variable) []envsubst.Variable {
+// goVariables finds the variables of a Go template. A variable is required if the text never tests it or gives it a
+// default, unless spec.variables declares it.
+func goVariables(text string, declared []v1.Variable) []templates.Variable {
 	optional := map[string]bool{}
 	for _, action := range goAction.FindAllString(text, -1) {
 		for _, match := range goVariable.FindAllStringSubmatch(action, -1) {
@@ -114,10 +118,10 @@ func goVariables(text string, declared []v1.Variable) []envsubst.Variable {
 			optional[name] = optional[name] || goFallback.MatchString(action)
 		}
 	}
-	var found []envsubst.Variable
+	var found []templates.Variable
 	for _, name := range slices.Sorted(maps.Keys(optional)) {
 		isDeclared := slices.ContainsFunc(declared, func(v v1.Variable) bool { return v.Name == name })
-		found = append(found, envsubst.Variable{Name: name, Required: !optional[name] && !isDeclared})
+		found = append(found, templates.Variable{Name: name, Required: !optional[name] && !isDeclared})
 	}
 	return found
 }
@@ -136,10 +140,11 @@ func versionAlias(text string) string {
 	return ""
 }
 
-// execute runs the text alone.
-func (t *template) execute(ctx context.Context, record *v1.WorkloadCluster, pool *v1.NodePool, values map[string]string) (contract.Set, error) {
-	if t.clusterctl != nil {
-		return t.clusterctl.Objects(values)
+// execute fills in the template's text, without its patches.
+func (e *executor) execute(ctx context.Context, pool *v1.NodePool, values map[string]string) (contract.Set, error) {
+	t, record := e.template, e.record
+	if !t.isGo {
+		return templates.Substitute(t.file, t.text, values)
 	}
 	variables := map[string]any{}
 	for name := range t.known {
@@ -152,26 +157,23 @@ func (t *template) execute(ctx context.Context, record *v1.WorkloadCluster, pool
 	if err := refuseChosenKinds(t.file, t.text); err != nil {
 		return nil, err
 	}
-	documents, err := gotemplate.Render(ctx, gotemplate.Input{
+	return templates.GoTemplate{
 		Name: t.file, Files: map[string]string{t.file: t.text}, Data: data, Strict: true,
 		Untrusted: []any{record.Name, record.Namespace, slices.Collect(maps.Values(values)), poolStrings(pool)},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return yamlfile.Objects(documents)
+	}.Objects(ctx)
 }
 
 var chosenKind = regexp.MustCompile(`(?m)^(kind|apiVersion): .*\{\{[^}]*\.Variables`)
 
 func refuseChosenKinds(file, text string) error {
 	if at := chosenKind.FindStringIndex(text); at != nil {
-		return problem.At(file, 1+strings.Count(text[:at[0]], "\n"), "a variable would let a record choose an object's kind; write the kinds out, and choose among them with if")
+		return problem.At(file, 1+strings.Count(text[:at[0]], "\n"),
+			"a variable would let a record choose an object's kind; write the kinds out, and choose among them with if")
 	}
 	return nil
 }
 
-// poolData is .Pool, which is nil in the run for the cluster as a whole.
+// poolData returns .Pool, which is nil outside a pool's scope.
 func poolData(pool *v1.NodePool) any {
 	if pool == nil {
 		return nil
@@ -183,6 +185,7 @@ func poolData(pool *v1.NodePool) any {
 	return map[string]any{"Name": pool.Name, "Replicas": replicasOf(pool), "Labels": labels, "Taints": taintFields(pool.Taints, asWritten)}
 }
 
+// poolStrings returns the parts of .Pool that the record's author chose.
 func poolStrings(pool *v1.NodePool) []any {
 	if pool == nil {
 		return nil

@@ -16,7 +16,7 @@ type entry struct {
 	fields map[string]any
 }
 
-// entriesOf returns the kinds of worker in a Cluster's topology, and then the further classes that its ClusterClass has.
+// entriesOf returns the workers in a Cluster's topology, followed by the other worker classes of its ClusterClass.
 func entriesOf(objects contract.Set) (entries []entry, names []string) {
 	add := func(list string, fields map[string]any, key string) {
 		if name, _ := fields[key].(string); !slices.Contains(names, name) {
@@ -42,29 +42,29 @@ func entriesOf(objects contract.Set) (entries []entry, names []string) {
 }
 
 // fillTopology turns pools into entries of a Cluster's topology. Their variables become overrides.
-func (b *builder) fillTopology(ctx context.Context, base *run, cluster contract.Object) error {
-	if s := b.controlPlaneScope(); len(s.variables) > 0 {
-		r, err := b.run(ctx, s)
+func (b *builder) fillTopology(ctx context.Context, base *output, cluster contract.Object) error {
+	if s := controlPlaneScope(b.record); len(s.variables) > 0 {
+		out, err := b.executor.render(ctx, s)
 		if err != nil {
 			return err
 		}
-		if own, ok := contract.Field(r.objects.Cluster().DeepCopy(), "spec.topology.controlPlane").(map[string]any); ok {
+		if own, ok := contract.Field(out.objects.Cluster().DeepCopy(), "spec.topology.controlPlane").(map[string]any); ok {
 			section(cluster.Object, "spec.topology")["controlPlane"] = own
 		}
-		b.override(section(cluster.Object, "spec.topology.controlPlane"), r, base)
+		b.override(section(cluster.Object, "spec.topology.controlPlane"), out, base)
 	}
 	if len(b.record.Spec.NodePools) == 0 {
 		return nil
 	}
 	workers := map[string]any{}
-	for _, s := range b.poolScopes() {
-		r, err := b.run(ctx, s)
+	for _, s := range poolScopes(b.record) {
+		out, err := b.executor.render(ctx, s)
 		if err != nil {
 			return err
 		}
-		entries, names := entriesOf(r.objects)
+		entries, names := entriesOf(out.objects)
 		// The ClusterClass may be in the admin cluster, and have classes that this template does not use.
-		if from := s.pool.From; from != "" && !slices.Contains(names, from) && len(r.objects.Reach(r.objects.Cluster())) == 1 {
+		if from := s.pool.From; from != "" && !slices.Contains(names, from) && len(out.objects.Reach(out.objects.Cluster())) == 1 {
 			entries, names = append(entries, entry{"machineDeployments", map[string]any{"class": from}}), append(names, from)
 		}
 		chosen := b.choose(s, names)
@@ -73,10 +73,10 @@ func (b *builder) fillTopology(ctx context.Context, base *run, cluster contract.
 		}
 		fields := runtime.DeepCopyJSON(entries[chosen].fields)
 		fields["name"] = s.pool.Name
-		b.override(fields, r, base)
+		b.override(fields, out, base)
 		setSize(fields, fields, s.pool)
-		b.markNodes(s, fields, fields, nil, nil)
-		b.need(r, contract.Set{{Object: fields}})
+		b.setLabelsAndTaints(s, fields, fields, nil, nil)
+		b.executor.markUsed(out, contract.Set{{Object: fields}})
 		list, _ := workers[entries[chosen].list].([]any)
 		workers[entries[chosen].list] = append(list, fields)
 	}
@@ -84,11 +84,11 @@ func (b *builder) fillTopology(ctx context.Context, base *run, cluster contract.
 	return nil
 }
 
-// override gives a part of the topology the ClusterClass variables whose values differ in its run.
-func (b *builder) override(part map[string]any, r, base *run) {
+// override adds to a part of the topology the ClusterClass variables whose values in out differ from those in base.
+func (b *builder) override(part map[string]any, out, base *output) {
 	overrides, _ := contract.At(part, "variables.overrides").([]any)
 	general := contract.Maps(contract.Field(base.objects.Cluster(), "spec.topology.variables"))
-	for _, variable := range contract.Maps(contract.Field(r.objects.Cluster(), "spec.topology.variables")) {
+	for _, variable := range contract.Maps(contract.Field(out.objects.Cluster(), "spec.topology.variables")) {
 		same := slices.ContainsFunc(general, func(other map[string]any) bool { return reflect.DeepEqual(variable, other) })
 		written := slices.ContainsFunc(contract.Maps(overrides), func(other map[string]any) bool { return other["name"] == variable["name"] })
 		if !same && !written {
@@ -98,9 +98,11 @@ func (b *builder) override(part map[string]any, r, base *run) {
 	if len(overrides) > 0 {
 		section(part, "variables")["overrides"] = overrides
 	}
-	for _, o := range r.objects.Without(r.objects.Cluster()) {
-		if len(r.scope.variables) > 0 && !equal(o, base.objects.Find(contract.LinkTo(o))) {
-			b.refuse(r.scope.field+".variables", "these change %s, which the whole cluster shares; set them under spec.variables, or make them variables of the ClusterClass", contract.LinkTo(o))
+	for _, o := range out.objects.Without(out.objects.Cluster()) {
+		if len(out.scope.variables) > 0 && !equal(o, base.objects.Find(contract.LinkTo(o))) {
+			b.refuse(out.scope.field+".variables", "these change %s, which the whole cluster shares; "+
+				"set them under spec.variables, or make them variables of the ClusterClass",
+				contract.LinkTo(o))
 			return
 		}
 	}

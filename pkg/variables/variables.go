@@ -1,7 +1,9 @@
+// Package variables reads, edits and validates records (WorkloadClusters). It needs no cluster.
 package variables
 
 import (
 	"encoding/json"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,7 +13,33 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/format/kinds"
+	"slipway.dev/slipway/internal/format/yamlfile"
 )
+
+// Read returns the validated records in a YAML or JSON file, or every problem with its line and field. The output of
+// "kubectl get" gives the same record as the file that created it, and a version may have a leading "v" or not. A record
+// that names no namespace is left without one.
+func Read(name string, data []byte) ([]*v1.WorkloadCluster, error) {
+	docs, err := yamlfile.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if len(docs) == 0 {
+		return nil, problem.At(name, 0, `the file has no record; "slipway new" prints one to start from`)
+	}
+	records, problems := make([]*v1.WorkloadCluster, len(docs)), make([]error, len(docs))
+	for i, doc := range docs {
+		records[i], problems[i] = kinds.Record(doc)
+		if problems[i] == nil {
+			problems[i] = doc.Locate(Check(records[i]))
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	return records, nil
+}
 
 var listIndex = regexp.MustCompile(`\[[0-9]*\]$`)
 
