@@ -42,8 +42,8 @@ func (c content) pack() ([]byte, error) {
 		return nil, err
 	}
 	if len(plain) > maxUnpacked || packed.Len() > maxPacked {
-		return nil, problem.New("the platform takes %d KiB, and %d KiB compressed, but the limits are 32 MiB and 1 MiB; move large manifests into a chart",
-			len(plain)>>10, packed.Len()>>10)
+		return nil, problem.New("the platform takes %d KiB, and %d KiB compressed, but the limits are 32 MiB and 1 MiB; "+
+			"move large manifests into a chart", len(plain)>>10, packed.Len()>>10)
 	}
 	return packed.Bytes(), nil
 }
@@ -66,7 +66,7 @@ func unpack(archive []byte) (content, error) {
 	if len(plain) > maxUnpacked {
 		return content{}, errors.New("spec.archive unpacks to more than the limit of 32 MiB")
 	}
-	// A newer format may have changed a field's type, so its number counts before any error does.
+	// A newer format may have changed a field's type, so the format number is checked before the error.
 	var c content
 	err = json.Unmarshal(plain, &c)
 	switch {

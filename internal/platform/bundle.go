@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +17,7 @@ const DefaultTimeout = 5 * time.Minute
 // depends on it.
 const SetupStep = "platform:setup"
 
-// Bundle is one flavour of a platform, rendered for one cluster. The record's enable, disable and overrides have been
+// Bundle is one of a platform's bundles, rendered for one cluster. The record's enable, disable and overrides have been
 // applied, and the graph has been checked.
 type Bundle struct {
 	// Name is the bundle that was chosen.
@@ -27,11 +28,11 @@ type Bundle struct {
 	Namespaces []Namespace
 	// Migrations holds all of the platform's migrations, applied or not, in order.
 	Migrations []Migration
-	// Warnings are for the user, such as a lookup that had no cluster to ask.
+	// Warnings are for the user, such as a lookup in an offline render.
 	Warnings []string
-	// Sensitive says that a secret went into the render, so that any part of the result may hold it.
+	// Sensitive is true if the render had access to a secret, so that any part of the result may hold it.
 	Sensitive bool
-	// StandIns are the same bundle with stand-ins for its secrets, in each style in which it renders.
+	// StandIns holds the same bundle with stand-ins for its secrets, for each style of stand-in with which it renders.
 	StandIns map[secretdiff.Style]*Bundle
 }
 
@@ -96,9 +97,9 @@ type Secret struct {
 	// Name and Namespace are the Kubernetes Secret's.
 	Name, Namespace string
 	Type            SecretType
-	// Key holds the random string, or the private key as PEM.
+	// Key is the key that holds the random string, or the private key as PEM.
 	Key string
-	// PublicKey holds the public key as PEM. It is empty for SecretRandom. What it holds is no secret.
+	// PublicKey is the key that holds the public key as PEM, which is not secret. It is empty for SecretRandom.
 	PublicKey string
 	// Size counts characters for SecretRandom, and bits for SecretRSA.
 	Size int
@@ -112,7 +113,7 @@ type Wait struct {
 	Ready string
 }
 
-// Kind names the list that the step came from, in the singular.
+// Kind returns the kind of step: release, objects, job, secret or wait.
 func (s Step) Kind() string {
 	switch {
 	case s.Release != nil:
@@ -126,4 +127,13 @@ func (s Step) Kind() string {
 	default:
 		return "wait"
 	}
+}
+
+// Step returns the step with this name, or nil.
+func (b *Bundle) Step(name string) *Step {
+	i := slices.IndexFunc(b.Steps, func(s Step) bool { return s.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &b.Steps[i]
 }

@@ -102,24 +102,24 @@ type ignoredDependency struct {
 	DependsOn string `json:"dependsOn" required:"true"`
 }
 
-// versionPattern is the one that the API holds a VersionedRef to.
+// versionPattern is the CRD's pattern for the version of a VersionedRef.
 var versionPattern = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`)
 
-func checkVersion(at place, version string) error {
+func checkVersion(at location, version string) error {
 	if _, err := semver.StrictNewVersion(version); err != nil || !versionPattern.MatchString(version) || len(version) > 63 {
 		return at.problem("%q is not a version such as 1.2.0 or 1.2.0-rc.1, in lower case", version)
 	}
 	return nil
 }
 
-func checkRange(at place, versions string) error {
+func checkRange(at location, versions string) error {
 	if _, err := semver.NewConstraint(versions); versions != "" && err != nil {
 		return at.problem(`%q is not a range of versions such as ">= 1.2, < 2"`, versions)
 	}
 	return nil
 }
 
-func checkLabel(at place, name string) error {
+func checkLabel(at location, name string) error {
 	if name == "" {
 		return at.problem("is required")
 	}
@@ -129,14 +129,14 @@ func checkLabel(at place, name string) error {
 	return nil
 }
 
-func (c *config) check(at place, bundles []string) error {
+func (c *config) check(at location, bundles []string) error {
 	problems := []error{
 		checkLabel(at.field("name"), c.Name),
 		checkVersion(at.field("version"), c.Version),
 		checkRange(at.field("kubernetes"), c.Kubernetes),
 		checkRange(at.field("upgradeFrom"), c.UpgradeFrom),
 	}
-	checkBundle := func(at place, name string) {
+	checkBundle := func(at location, name string) {
 		if name != "" && !slices.Contains(bundles, name) {
 			problems = append(problems, at.problem("there is no bundles/%s.yaml%s", name, problem.Suggest(name, bundles)))
 		}
@@ -165,7 +165,7 @@ func (c *config) check(at place, bundles []string) error {
 	return errors.Join(problems...)
 }
 
-func (s source) check(at place) error {
+func (s source) check(at location) error {
 	problems := []error{checkLabel(at.field("name"), s.Name)}
 	if err := checkSourceURL(s.Name, s.URL); err != nil {
 		problems = append(problems, at.field("url").problem("%v", err))
@@ -176,7 +176,7 @@ func (s source) check(at place) error {
 	return errors.Join(problems...)
 }
 
-// checkSourceURL never repeats the URL, which may hold a password.
+// checkSourceURL checks a chart source's URL. Its error never quotes the URL, which may hold a password.
 func checkSourceURL(name, address string) error {
 	u, err := url.Parse(address)
 	switch {

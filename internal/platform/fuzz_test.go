@@ -41,23 +41,23 @@ func seedContent() content {
 	return content{Files: map[string]string{configFile: seedConfig, "bundles/a.yaml": seedBundle, "migrations/1-a.yaml": seedMigration}}
 }
 
-func readAndRehearse(t *testing.T, c content) error {
+func parseAndRender(t *testing.T, c content) error {
 	p, err := parse(c)
 	if err == nil {
-		_, err = p.rehearse(t.Context())
+		_, _, err = p.renderSamples(t.Context())
 	}
 	assert.True(t, err == nil || problem.Is(err), "%v", err)
 	return err
 }
 
-// fuzzFile varies one file of a sound platform. Whatever it holds must render, or be refused as bad input.
+// fuzzFile varies one file of a valid platform. Whatever it holds must render, or be refused as bad input.
 func fuzzFile(f *testing.F, name string) {
 	seed := seedContent().Files[name]
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, text string) {
 		c := seedContent()
 		c.Files[name] = text
-		if err := readAndRehearse(t, c); text == seed {
+		if err := parseAndRender(t, c); text == seed {
 			require.NoError(t, err)
 		}
 	})
@@ -81,7 +81,7 @@ func FuzzArchive(f *testing.F) {
 		require.NoError(t, writer.Close())
 		for _, archive := range [][]byte{data, compressed.Bytes()} {
 			if c, err := unpack(archive); err == nil {
-				_ = readAndRehearse(t, c)
+				_ = parseAndRender(t, c)
 			}
 		}
 	})

@@ -3,49 +3,46 @@ package platform
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/bounded"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/format/kinds"
+	"slipway.dev/slipway/internal/helm/chart"
+	"slipway.dev/slipway/internal/helm/release"
 )
 
 const sampleKubernetes = "v1.34.0"
 
-// rehearsal is what a platform's bundles give for its samples, with every optional step on.
-type rehearsal struct {
-	bundles  []*Bundle
-	warnings []string
-}
-
-// Lint renders every bundle for every sample, and the folder's charts with the values that they would get. It asks no
+// Lint renders every bundle for every sample, and the folder's charts with the values that they would get. It contacts no
 // cluster and no repository.
 func (p *Platform) Lint(ctx context.Context) (warnings []string, err error) {
-	rehearsed, err := p.rehearse(ctx)
+	bundles, warnings, err := p.renderSamples(ctx)
 	_, fluxErr := p.fluxText()
-	warnings = rehearsed.warnings
 	if err == nil {
-		warnings = append(warnings, p.unusedNames(rehearsed.bundles)...)
+		warnings = append(warnings, p.unusedNames(bundles)...)
 	}
-	return warnings, errors.Join(err, fluxErr, p.lintCharts(ctx, rehearsed.bundles))
+	return warnings, errors.Join(err, fluxErr, p.lintCharts(ctx, bundles))
 }
 
-// Sample renders a bundle for the first sample that goes with it. Of the selection, it takes the bundle, enable and disable.
+// Sample renders a bundle for its first sample. It uses the selection's bundle, enable and disable.
 func (p *Platform) Sample(ctx context.Context, selection v1.PlatformSelection) (*Bundle, error) {
-	chooser := p.newRenderer(Input{Selection: selection})
-	if err := chooser.chooseBundle(); err != nil {
+	name, err := p.chooseBundle(selection.Bundle)
+	if err != nil {
 		return nil, err
 	}
-	return p.renderSample(ctx, selection, p.samplesOf(chooser.bundle)[0], false)
+	return p.renderSample(ctx, selection, p.samplesOf(name)[0], false)
 }
 
-// samplesOf gives the indexes of a bundle's samples or, if it has none, -1 for the platform's own values.
+// samplesOf returns the indexes of a bundle's samples. If it has none, the index is -1, which means the default values.
 func (p *Platform) samplesOf(bundle string) []int {
 	var indexes []int
 	for i, s := range p.config.Samples {
@@ -59,34 +56,34 @@ func (p *Platform) samplesOf(bundle string) []int {
 	return indexes
 }
 
-func (p *Platform) rehearse(ctx context.Context) (rehearsal, error) {
-	var result rehearsal
+// renderSamples renders each bundle for each of its samples, with and without the optional steps. It returns the bundles
+// that have them.
+func (p *Platform) renderSamples(ctx context.Context) (bundles []*Bundle, warnings []string, err error) {
 	var problems []error
 	for _, name := range p.bundles {
 		for _, sample := range p.samplesOf(name) {
 			selection := v1.PlatformSelection{Bundle: name}
 			bundle, err := p.renderSample(ctx, selection, sample, true)
 			if err == nil {
-				result.bundles = append(result.bundles, bundle)
-				result.warnings = append(result.warnings, bundle.Warnings...)
+				bundles = append(bundles, bundle)
+				warnings = append(warnings, bundle.Warnings...)
 				if !slices.ContainsFunc(bundle.Steps, func(s Step) bool { return s.Name != SetupStep }) {
-					result.warnings = append(result.warnings, "bundles/"+name+".yaml: has no steps, so only a record that allows EmptyBundle can use it")
+					warnings = append(warnings, "bundles/"+name+".yaml: has no steps, so only a record that allows EmptyBundle can use it")
 				}
 				_, err = p.renderSample(ctx, selection, sample, false)
 			}
 			// Each further bundle and sample would take as long to fail.
 			if errors.As(err, new(*bounded.LimitError)) {
-				return result, err
+				return bundles, warnings, err
 			}
 			problems = append(problems, err)
 		}
 	}
-	slices.Sort(result.warnings)
-	result.warnings = slices.Compact(result.warnings)
-	return result, errors.Join(distinct(errors.Join(problems...), map[string]bool{})...)
+	slices.Sort(warnings)
+	return bundles, slices.Compact(warnings), errors.Join(distinct(errors.Join(problems...), map[string]bool{})...)
 }
 
-// distinct flattens joined errors, and drops those that another bundle or sample has given already.
+// distinct flattens joined errors, and drops each one whose text is in seen or has come before.
 func distinct(err error, seen map[string]bool) []error {
 	var joined interface{ Unwrap() []error }
 	if errors.As(err, &joined) && errors.Join(joined.Unwrap()...).Error() == err.Error() {
@@ -103,7 +100,7 @@ func distinct(err error, seen map[string]bool) []error {
 	return []error{err}
 }
 
-func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelection, index int, everything bool) (*Bundle, error) {
+func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelection, index int, allOptional bool) (*Bundle, error) {
 	s, valuesAt := sample{}, p.configAt.field("values")
 	if index >= 0 {
 		s, valuesAt = p.config.Samples[index], p.configAt.item("samples", index).field("values")
@@ -120,11 +117,12 @@ func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelect
 		served = append(served, o.GetAPIVersion(), o.GetAPIVersion()+"/"+o.GetKind())
 	}
 	foundNothing := false
-	r := p.newRenderer(Input{
+	in := Input{
 		Selection: selection,
 		Cluster: Cluster{
-			Name: "sample", Namespace: "default", Labels: s.Labels, KubernetesVersion: cmp.Or(kinds.KubernetesVersion(s.KubernetesVersion), sampleKubernetes),
-			APIEndpoint: "https://192.0.2.1:6443", APIHost: "192.0.2.1", APIPort: "6443",
+			Name: "sample", Namespace: "default", Labels: s.Labels,
+			KubernetesVersion: cmp.Or(kinds.KubernetesVersion(s.KubernetesVersion), sampleKubernetes),
+			APIEndpoint:       "https://192.0.2.1:6443", APIHost: "192.0.2.1", APIPort: "6443",
 			PodCIDRs: []string{"192.168.0.0/16"}, ServiceCIDRs: []string{"10.96.0.0/12"},
 		},
 		APIVersions: func(context.Context) ([]string, error) { return served, nil },
@@ -133,10 +131,9 @@ func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelect
 			foundNothing = foundNothing || len(found) == 0
 			return found, nil
 		},
-	})
-	r.rehearsal, r.everything = true, everything
-	bundle, err := r.render(ctx, valuesAt)
-	if executed := r.secrets != nil; err != nil && !executed && (foundNothing || index < 0 && p.config.Schema != nil) {
+	}
+	bundle, report, err := p.render(ctx, in, renderOptions{valuesAt: valuesAt, unlocked: true, allOptional: allOptional})
+	if err != nil && !report.executed && (foundNothing || index < 0 && p.config.Schema != nil) {
 		err = errors.Join(err, problem.At(configFile, 0, "if a bundle needs values, or objects for lookup to find, give them under samples"))
 	}
 	return bundle, err
@@ -163,4 +160,59 @@ func (p *Platform) unusedNames(bundles []*Bundle) []string {
 	check("bootstrap", p.config.Bootstrap)
 	check("removeFirst", p.config.RemoveFirst)
 	return warnings
+}
+
+// lintCharts renders each of the folder's charts for each release of it.
+func (p *Platform) lintCharts(ctx context.Context, bundles []*Bundle) error {
+	var problems []error
+	overLimit := map[string]bool{}
+	for _, bundle := range bundles {
+		for _, step := range bundle.Steps {
+			if step.Release == nil || p.packed == nil || !p.isLocal(step.Release.Chart) || overLimit[step.Release.Chart.Name] {
+				continue
+			}
+			err := lintRelease(ctx, p.packed[step.Release.Chart.Name], step.Release)
+			if ctx.Err() != nil || errors.Is(err, bounded.ErrSubprocess) {
+				return cmp.Or(ctx.Err(), err)
+			}
+			if errors.As(err, new(*bounded.LimitError)) {
+				// Each further bundle and sample would take as long to fail.
+				overLimit[step.Release.Chart.Name] = true
+			}
+			if err != nil {
+				problems = append(problems, problem.New("chart %s, as release %q: %v", step.Release.Chart.Name, step.Name, err))
+			}
+		}
+	}
+	return errors.Join(distinct(errors.Join(problems...), map[string]bool{})...)
+}
+
+func lintRelease(ctx context.Context, archive []byte, r *release.Release) error {
+	c, err := chart.Parse(ctx, archive)
+	if err != nil {
+		return err
+	}
+	if len(r.Chart.ValuesFiles) > 0 {
+		c.Values, err = chart.MergeValuesFiles(c, r.Chart.ValuesFiles)
+		if err != nil {
+			return err
+		}
+	}
+	if len(r.Spec.ValuesFrom) > 0 {
+		// The rest of the release's values are in a cluster, so it cannot be rendered here.
+		return nil
+	}
+	values := map[string]any{}
+	if r.Spec.Values != nil {
+		if err := json.Unmarshal(r.Spec.Values.Raw, &values); err != nil {
+			return err
+		}
+	}
+	_, err = chart.Render(ctx, c, chart.RenderOptions{
+		Values: values, Lint: true,
+		Release: common.ReleaseOptions{Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: true},
+		// A chart's schema may refer to URLs, and lint must not use the network.
+		SkipSchema: true,
+	})
+	return err
 }

@@ -35,7 +35,7 @@ func Load(dir string) (*Platform, error) {
 	return p, nil
 }
 
-// whyNoPlatform helps someone who named a platform.yaml itself, or the folder that holds several versions.
+// whyNoPlatform returns a hint for a path that has no platform.yaml, such as that file itself or a folder of versions.
 func whyNoPlatform(dir string) string {
 	if _, err := os.Stat(dir); err != nil {
 		return ": it does not exist"
@@ -53,7 +53,7 @@ func whyNoPlatform(dir string) string {
 	for i, file := range found {
 		found[i] = filepath.Join(dir, path.Dir(file))
 	}
-	return "; try " + list(found)
+	return "; try " + summarize(found)
 }
 
 // readFiles reads what goes into the archive. Anything else in the folder, such as a README, may change freely.
@@ -87,14 +87,14 @@ func readFiles(folder fs.FS) (map[string]string, error) {
 	return files, errors.Join(problems...)
 }
 
-// isIgnored picks out hidden files, editors' backups and notes beside the bundles or migrations.
+// isIgnored reports whether a file is hidden, an editor's backup, or Markdown outside files/.
 func isIgnored(name string) bool {
 	return strings.HasPrefix(path.Base(name), ".") || strings.HasSuffix(name, "~") ||
 		path.Ext(name) == ".md" && !strings.HasPrefix(name, "files/")
 }
 
-// readText gives UTF-8 with LF line ends, so that the editor and the system make no difference to what is published, or to
-// a migration's checksum. Only what is under files/ may lack a last line end, since .Files.Get may need it so.
+// readText returns a file as UTF-8 with LF line ends, so that the editor and the OS change neither what is published nor a
+// migration's checksum. It adds a final newline except under files/, where .Files.Get may need the text without one.
 func readText(folder fs.FS, name string) (string, error) {
 	if info, err := fs.Stat(folder, name); err == nil && !info.Mode().IsRegular() {
 		return "", problem.At(name, 0, "is not a regular file")

@@ -57,7 +57,7 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	assert.NotContains(t, err.Error(), "MARKER")
 }
 
-func TestRanges(t *testing.T) {
+func TestKubernetesAndUpgradeRanges(t *testing.T) {
 	p := load(t, fixture.Files{"platform.yaml": "kubernetes: '>= 1.31, < 1.35'\nupgradeFrom: '>= 1.5, < 2'"})
 	for version, ok := range map[string]bool{"v1.31.0": true, "1.34.3": true, "v1.31.0-eks-1a2b": true, "v1.33.1+rke2r1": true, "v1.30.9": false, "v1.35.0": false, "": false} {
 		assert.Equal(t, ok, p.Supports(version) == nil, version)
@@ -68,7 +68,7 @@ func TestRanges(t *testing.T) {
 	requireProblem(t, p.CheckUpgrade(v1.VersionedRef{Name: "other", Version: "1.5.0"}), "cannot move to test")
 }
 
-func TestLintFindsWhatOnlySomeClustersWouldMeet(t *testing.T) {
+func TestLintFindsErrorsThatOnlySomeClustersWouldGet(t *testing.T) {
 	lint := func(files fixture.Files) ([]string, error) { return load(t, files).Lint(t.Context()) }
 	const needy = `waits: [{name: w, crd: {{ required "set it" .Values.crd }}, dependsOn: [{{ (lookup "v1" "ConfigMap" "ns" "x").data.after }}]}]`
 	const object = "objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: x, namespace: ns}, data: {after: gone}}]"

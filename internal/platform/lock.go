@@ -22,12 +22,12 @@ import (
 	"slipway.dev/slipway/internal/helm/chart"
 )
 
-// draftRegistry stands for the registry of the folder's charts until one is known.
+// draftRegistry is a placeholder for the registry of the folder's charts, until one is given.
 const draftRegistry = "oci://unpublished.invalid/charts"
 
-// lock is what publishing settled, so that every cluster gets the same charts.
+// lock holds the sources, versions and digests that Publish resolved, so that every cluster gets the same charts.
 type lock struct {
-	// Draft says that no repository was asked, and no chart pushed.
+	// Draft is true if no repository was contacted, and no chart was pushed.
 	Draft bool `json:"draft,omitempty"`
 	// Sources replaces platform.yaml's, with mirrors and the registry applied.
 	Sources []source              `json:"sources,omitempty"`
@@ -47,12 +47,12 @@ type lockedChart struct {
 	Digest  string `json:"digest,omitempty"`
 }
 
-// lockKey names a chart as a bundle asks for it.
+// lockKey identifies a chart as a bundle refers to it, before its version is resolved.
 func lockKey(ref chart.Ref) string {
 	return strings.TrimSpace(strings.Join([]string{ref.Source.Name + "/" + ref.Name, ref.Version, ref.Digest}, " "))
 }
 
-// chartChecksum sums a chart's tar, which unlike its gzip does not depend on the release of Go.
+// chartChecksum hashes a chart's tar, because its gzip can differ between releases of Go.
 func chartChecksum(archive []byte) string {
 	if reader, err := gzip.NewReader(bytes.NewReader(archive)); err == nil {
 		if plain, err := io.ReadAll(reader); err == nil {
@@ -97,8 +97,8 @@ func (s source) chartSource() chart.Source {
 	return chart.Source{Name: s.Name, URL: s.URL, PlainHTTP: s.PlainHTTP, CA: s.CA}
 }
 
-// request finds the source of a release's chart: the one it names, or the folder, or the only one that there is.
-func (p *Platform) request(at place, spec releaseSpec) (chart.Ref, error) {
+// chartRef resolves the source of a release's chart: the one that it names, or else the folder, or else the only source.
+func (p *Platform) chartRef(at location, spec releaseSpec) (chart.Ref, error) {
 	ref := chart.Ref{Name: spec.Chart, Version: spec.Version, Digest: spec.Digest, ValuesFiles: spec.ValuesFiles}
 	sources, name := p.sources(), spec.Source
 	remote := slices.DeleteFunc(sourceNames(sources), func(name string) bool { return name == localSource })
@@ -121,7 +121,8 @@ func (p *Platform) request(at place, spec releaseSpec) (chart.Ref, error) {
 	ref.Source = sources[i].chartSource()
 	if name == localSource && inFolder && ref.Digest == "" && !isExact(ref.Version) {
 		if version, err := semver.NewVersion(local.Version); err == nil && ref.Version != "" && !inRange(ref.Version, version) {
-			return ref, at.field("version").problem("the folder holds %s %s, which is not in %q; drop the version", ref.Name, local.Version, ref.Version)
+			return ref, at.field("version").problem("the folder holds %s %s, which is not in %q; drop the version",
+				ref.Name, local.Version, ref.Version)
 		}
 		ref.Version = local.Version
 	}
@@ -129,16 +130,16 @@ func (p *Platform) request(at place, spec releaseSpec) (chart.Ref, error) {
 }
 
 // pin gives a chart the version and digest that it had at publish.
-func (p *Platform) pin(at place, ref chart.Ref) (chart.Ref, error) {
+func (p *Platform) pin(at location, ref chart.Ref) (chart.Ref, error) {
 	if locked, ok := p.Lock.Charts[lockKey(ref)]; ok {
 		ref.Version, ref.Digest = locked.Version, locked.Digest
 		return ref, nil
 	}
-	floats := ref.Digest == "" && !isExact(ref.Version)
+	isRange := ref.Digest == "" && !isExact(ref.Version)
 	switch {
-	case p.Lock.Draft && (floats || ref.Source.URL == draftRegistry):
+	case p.Lock.Draft && (isRange || ref.Source.URL == draftRegistry):
 		return ref, at.problem("chart %s is not locked, because the platform is not published; run `slipway platform publish`", ref.Name)
-	case floats:
+	case isRange:
 		return ref, at.field("version").problem("the range %q of chart %s was not met at publish, so clusters could get different versions; "+
 			"give an exact version, or add a sample to platform.yaml that reaches this release", ref.Version, ref.Name)
 	}
@@ -195,7 +196,7 @@ func readLogin(data map[string][]byte, into *chart.Source) error {
 	return fmt.Errorf(".dockerconfigjson has no entry for %s", hostOf(into.URL))
 }
 
-// hostOf takes an address with or without a scheme.
+// hostOf returns the host of an address that may lack a scheme.
 func hostOf(address string) string {
 	if u, err := url.Parse(address); err == nil && u.Host != "" {
 		return u.Host

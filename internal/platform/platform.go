@@ -1,3 +1,17 @@
+// Package platform loads, lints, publishes and renders platforms: versioned sets of software for workload clusters.
+// It writes to no cluster; internal/workload runs the steps. docs/platforms.md describes a platform's files.
+//
+// Load (load.go) reads an author's folder. Publish (publish.go) locks its charts and packs it into a Platform object, and
+// Open unpacks one. Render turns one of its bundles, for one cluster, into a checked graph of steps. Read bundle.go first
+// for that result, and then render.go for the phases. Lint (lint.go) is Render for each sample in platform.yaml.
+//
+// To add a kind of step:
+//
+//  1. Declare its YAML in spec.go, as a list in bundleSpec. The editors' schemas are generated from that type.
+//  2. Declare its result in bundle.go, as a field of Step and a case of Step.Kind.
+//  3. Load it in steps.go, with a loop in parseSteps and a fill method. Lint reports whatever that method refuses.
+//  4. In dependencies.go, list what it writes in the methods writes and usedNamespaces.
+//  5. Apply and prune it in internal/workload.
 package platform
 
 import (
@@ -23,7 +37,7 @@ import (
 type Platform struct {
 	content
 	config     config
-	configAt   place
+	configAt   location
 	bundles    []string
 	migrations []migrationFile
 	// packed holds the archives of the folder's charts by chart name. Only Load fills it.
@@ -59,7 +73,7 @@ func parse(c content) (*Platform, error) {
 			problems = append(problems, problem.At(file, 0, "name a bundle NAME.yaml, and a file of helpers _NAME.tpl"))
 			continue
 		}
-		problems = append(problems, checkLabel(place{file: file}, name))
+		problems = append(problems, checkLabel(location{file: file}, name))
 		p.bundles = append(p.bundles, name)
 	}
 	if len(p.bundles) == 0 {
@@ -123,8 +137,8 @@ func (p *Platform) Supports(kubernetesVersion string) error {
 	return nil
 }
 
-// CheckUpgrade refuses a move from another platform, or up from a version outside upgradeFrom. Whether a move down is
-// allowed is the caller's to decide.
+// CheckUpgrade refuses a change from another platform, or an upgrade from a version outside upgradeFrom. The caller decides
+// whether a downgrade is allowed.
 func (p *Platform) CheckUpgrade(from v1.VersionedRef) error {
 	if from.Name != p.config.Name {
 		return problem.New("the cluster runs platform %s, and cannot move to %s; publish the change as a version of %s",
@@ -134,25 +148,25 @@ func (p *Platform) CheckUpgrade(from v1.VersionedRef) error {
 	if err != nil {
 		return problem.New("%q is not a platform version such as 1.2.0", from.Version)
 	}
-	rises := released(running).LessThan(released(semver.MustParse(p.config.Version)))
-	if rises && p.config.UpgradeFrom != "" && !inRange(p.config.UpgradeFrom, running) {
+	isUpgrade := withoutPrerelease(running).LessThan(withoutPrerelease(semver.MustParse(p.config.Version)))
+	if isUpgrade && p.config.UpgradeFrom != "" && !inRange(p.config.UpgradeFrom, running) {
 		return problem.New("platform %s upgrades from %s, and the cluster runs %s; upgrade to a version in that range first",
 			p.Ref(), p.config.UpgradeFrom, from.Version)
 	}
 	return nil
 }
 
-// inRange counts a pre-release as its release, since a plain range would match none.
+// inRange reports whether a version is in a range. It treats a pre-release as its release, which a plain range would not.
 func inRange(versions string, version *semver.Version) bool {
 	constraint, err := semver.NewConstraint(versions)
-	return err == nil && constraint.Check(released(version))
+	return err == nil && constraint.Check(withoutPrerelease(version))
 }
 
-func released(version *semver.Version) *semver.Version {
+func withoutPrerelease(version *semver.Version) *semver.Version {
 	return semver.New(version.Major(), version.Minor(), version.Patch(), "", "")
 }
 
-// FluxManifests returns Flux as it was when the platform was published.
+// FluxManifests returns the manifests of Flux that were stored when the platform was published.
 func (p *Platform) FluxManifests() ([]*unstructured.Unstructured, error) {
 	text, err := p.fluxText()
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
@@ -19,7 +20,7 @@ import (
 
 // PublishOptions says where a platform's charts go and come from.
 type PublishOptions struct {
-	// Charts resolves versions. With nil, nothing is asked or pushed, and the result is a draft for offline renders.
+	// Charts resolves versions. If it is nil, no registry is contacted, and the result is a draft for offline renders.
 	Charts *chart.Fetcher
 	// Registry, as oci://host/path, receives the charts that are kept in the folder. It overrides the source "local".
 	Registry string
@@ -29,8 +30,8 @@ type PublishOptions struct {
 	PlainHTTP bool
 	// Login gives the publisher's credentials for a source, which are not stored. It may be nil.
 	Login func(source string) (username, password string)
-	// Published is the stored object of this name and version, if there is one. A changed folder is then refused before
-	// any push. An unchanged one gives Published back, even if newer charts have since come into its ranges.
+	// Published is the stored object of this name and version, if any. Publish then refuses a changed folder before any push,
+	// and returns Published for an unchanged one, even if newer charts now match its ranges.
 	Published *v1.Platform
 	// SkipLint goes on when a bundle does not render for a sample. That bundle's charts are then not locked.
 	SkipLint bool
@@ -59,7 +60,7 @@ func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform,
 	if err != nil || stored.Lock.Draft {
 		return draft, err
 	}
-	rehearsed, err := p.rehearse(ctx)
+	bundles, _, err := p.renderSamples(ctx)
 	if err != nil && !o.SkipLint {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform,
 		}
 		return o.Published, p.pushCharts(ctx, o, stored.Lock.Sources, map[string]lockedChart{})
 	}
-	stored.Lock.Charts, err = p.resolveCharts(ctx, o, stored.Lock.Sources, rehearsed.bundles)
+	stored.Lock.Charts, err = p.resolveCharts(ctx, o, stored.Lock.Sources, bundles)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (p *Platform) object(stored content) (*v1.Platform, error) {
 	}, nil
 }
 
-// redirect applies the registry and the mirrors. A source's CA and login are not carried to another host.
+// redirect applies the registry and the mirrors to the sources. It drops a source's CA and login if the host changes.
 func (p *Platform) redirect(o PublishOptions) ([]source, error) {
 	sources, urls := p.sources(), map[string]string{}
 	maps.Copy(urls, o.Mirrors)
@@ -114,11 +115,12 @@ func (p *Platform) redirect(o PublishOptions) ([]source, error) {
 			sources[i] = source{Name: name}
 		}
 		sources[i].URL = urls[name]
-		sources[i].PlainHTTP = sources[i].chartSource().IsOCI() && (sources[i].PlainHTTP || o.PlainHTTP || isLoopback(urls[name]) && sources[i].CA == "")
+		plainHTTP := sources[i].PlainHTTP || o.PlainHTTP || isLoopback(urls[name]) && sources[i].CA == ""
+		sources[i].PlainHTTP = plainHTTP && sources[i].chartSource().IsOCI()
 	}
 	if i := indexOfSource(sources, localSource); o.Charts != nil && i >= 0 && sources[i].URL == draftRegistry {
-		return nil, problem.New("the folder holds charts, which need a registry; pass --registry oci://host/path, or add a source named %q to platform.yaml; "+
-			"the sandbox's host is $(slipway sandbox status -o registry)", localSource)
+		return nil, problem.New("the folder holds charts, which need a registry; pass --registry oci://host/path, "+
+			"or add a source named %q to platform.yaml; the sandbox's host is $(slipway sandbox status -o registry)", localSource)
 	}
 	return sources, nil
 }
@@ -132,7 +134,7 @@ func isLoopback(address string) bool {
 	return u.Hostname() == "localhost" || err == nil && ip.IsLoopback()
 }
 
-// refuseChange compares what the author controls, and leaves out what publishing looks up.
+// refuseChange refuses content that differs from the published version. It ignores the chart versions that Publish resolves.
 func refuseChange(published *v1.Platform, next content) error {
 	before, err := unpack(published.Spec.Archive)
 	if err != nil {
@@ -147,27 +149,21 @@ func refuseChange(published *v1.Platform, next content) error {
 	}
 	if len(changed) > 0 {
 		return problem.New("platform %s is already published, and cannot change (%s); raise the version in platform.yaml",
-			published.Spec.VersionedRef, list(changed))
+			published.Spec.VersionedRef, summarize(changed))
 	}
 	return nil
 }
 
+// differing returns the sorted keys that are in only one of two maps, or whose values differ.
 func differing[V comparable](a, b map[string]V) []string {
-	var keys []string
-	for _, side := range []map[string]V{a, b} {
-		for key := range side {
-			_, inA := a[key]
-			_, inB := b[key]
-			if inA != inB || a[key] != b[key] {
-				keys = append(keys, key)
-			}
-		}
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return slices.DeleteFunc(sets.List(sets.KeySet(a).Union(sets.KeySet(b))), func(key string) bool {
+		_, inA := a[key]
+		_, inB := b[key]
+		return inA == inB && a[key] == b[key]
+	})
 }
 
-func (o PublishOptions) reach(sources []source, name string) chart.Source {
+func (o PublishOptions) withLogin(sources []source, name string) chart.Source {
 	reached := sources[indexOfSource(sources, name)].chartSource()
 	if o.Login != nil {
 		reached.Username, reached.Password = o.Login(name)
@@ -175,7 +171,7 @@ func (o PublishOptions) reach(sources []source, name string) chart.Source {
 	return reached
 }
 
-// resolveCharts locks every chart that the bundles asked for, but for the folder's own.
+// resolveCharts resolves the version and digest of every chart that the bundles use, except for the folder's own.
 func (p *Platform) resolveCharts(ctx context.Context, o PublishOptions, sources []source, bundles []*Bundle) (map[string]lockedChart, error) {
 	locked, failedSources := map[string]lockedChart{}, map[string]bool{}
 	var failures []error
@@ -188,7 +184,7 @@ func (p *Platform) resolveCharts(ctx context.Context, o PublishOptions, sources 
 			if _, done := locked[key]; done || failedSources[ref.Source.Name] || p.isLocal(ref) {
 				continue
 			}
-			ref.Source = o.reach(sources, ref.Source.Name)
+			ref.Source = o.withLogin(sources, ref.Source.Name)
 			resolved, err := o.Charts.Resolve(ctx, ref)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("bundles/%s.yaml: release %q: %w", bundle.Name, step.Name, err))
@@ -207,9 +203,13 @@ func (p *Platform) isLocal(ref chart.Ref) bool {
 }
 
 func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []source, locked map[string]lockedChart) error {
+	push := chart.Push
+	if o.DryRun {
+		push = chart.RefOf // It computes the same reference, and contacts no registry.
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.packed)) {
-		registry := o.reach(sources, localSource)
-		pushed, err := o.push(ctx, registry, p.packed[name])
+		registry := o.withLogin(sources, localSource)
+		pushed, err := push(ctx, registry, p.packed[name])
 		if err != nil {
 			return fmt.Errorf("push chart %s: %w", name, err)
 		}
@@ -217,14 +217,6 @@ func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []s
 		locked[lockKey(chart.Ref{Source: registry, Name: name, Version: version})] = lockedChart{Version: version, Digest: pushed.Digest}
 	}
 	return nil
-}
-
-// push returns the chart's reference, and in a dry run contacts no registry.
-func (o PublishOptions) push(ctx context.Context, registry chart.Source, archive []byte) (chart.Ref, error) {
-	if o.DryRun {
-		return chart.RefOf(ctx, registry, archive)
-	}
-	return chart.Push(ctx, registry, archive)
 }
 
 // ChartArchive returns one of the folder's own charts, packed, or nil. A plan loads it before it is pushed.

@@ -24,12 +24,12 @@ var (
 	chartPattern  = regexp.MustCompile(`^[A-Za-z0-9][-\w.]*(/[A-Za-z0-9][-\w.]*)*$`)
 )
 
-func (r *renderer) fillRelease(d *draft, s releaseSpec, defaults releaseBody) error {
+func (s releaseSpec) fill(step *parsedStep, p *Platform, defaults releaseBody) error {
 	spec := helmv2.HelmReleaseSpec{
 		ReleaseName:        cmp.Or(s.ReleaseName, s.Name),
 		TargetNamespace:    s.Namespace,
 		StorageNamespace:   cmp.Or(s.StorageNamespace, defaults.StorageNamespace, s.Namespace),
-		Timeout:            &metav1.Duration{Duration: d.Timeout},
+		Timeout:            &metav1.Duration{Duration: step.Timeout},
 		Interval:           *cmp.Or(s.Interval, defaults.Interval, &metav1.Duration{}),
 		MaxHistory:         cmp.Or(s.MaxHistory, defaults.MaxHistory),
 		Install:            cmp.Or(s.Install, defaults.Install),
@@ -45,33 +45,35 @@ func (r *renderer) fillRelease(d *draft, s releaseSpec, defaults releaseBody) er
 		PostRenderers:      slices.Concat(defaults.PostRenderers, s.PostRenderers),
 		HealthCheckExprs:   slices.Concat(defaults.HealthCheckExprs, s.HealthCheckExprs),
 	}
-	d.Release = &release.Release{Name: s.Name, Spec: *spec.DeepCopy()}
-	d.Timeout = releaseDeadline(spec)
-	d.values = merge(defaults.Values, s.Values)
+	step.Release = &release.Release{Name: s.Name, Spec: *spec.DeepCopy()}
+	step.Timeout = releaseDeadline(spec)
+	step.values = merge(defaults.Values, s.Values)
 
-	problems := []error{checkNumbers(d.at.field("values"), d.values), checkRange(d.at.field("version"), s.Version)}
+	problems := []error{checkNumbers(step.at.field("values"), step.values), checkRange(step.at.field("version"), s.Version)}
 	if len(spec.ReleaseName) > maxReleaseName || s.ReleaseName != "" && len(validation.IsDNS1123Subdomain(s.ReleaseName)) > 0 {
-		problems = append(problems, d.at.field("releaseName").problem("Helm takes a lower-case name of at most 53 characters, not %q; set another", spec.ReleaseName))
+		problems = append(problems, step.at.field("releaseName").problem(
+			"Helm takes a lower-case name of at most 53 characters, not %q; set another", spec.ReleaseName))
 	}
 	if spec.StorageNamespace != s.Namespace {
-		problems = append(problems, checkLabel(d.at.field("storageNamespace"), spec.StorageNamespace))
+		problems = append(problems, checkLabel(step.at.field("storageNamespace"), spec.StorageNamespace))
 	}
 	if s.Digest != "" && !digestPattern.MatchString(s.Digest) {
-		problems = append(problems, d.at.field("digest").problem("must be sha256: and 64 hexadecimal digits"))
+		problems = append(problems, step.at.field("digest").problem("must be sha256: and 64 hexadecimal digits"))
 	}
-	// The name has been checked above, and one fault should give one error.
+	// The name was checked above. Clearing it keeps Validate from reporting it again.
 	spec.ReleaseName = ""
-	problems = append(problems, d.at.within(release.Validate(spec)))
+	problems = append(problems, step.at.within(release.Validate(spec)))
 	if !chartPattern.MatchString(s.Chart) {
-		return errors.Join(append(problems, d.at.field("chart").problem("must be a chart's name, not %q; its repository goes under sources in platform.yaml", s.Chart))...)
+		return errors.Join(append(problems, step.at.field("chart").problem(
+			"must be a chart's name, not %q; its repository goes under sources in platform.yaml", s.Chart))...)
 	}
 	var err error
-	d.Release.Chart, err = r.platform.request(d.at, s)
+	step.Release.Chart, err = p.chartRef(step.at, s)
 	return errors.Join(append(problems, err)...)
 }
 
-// releaseDeadline bounds a release's step. The timeout is for each of Helm's actions, as in a HelmRelease, so the step
-// must leave time for the tests and the remedy that follow an action that used all of it.
+// releaseDeadline returns the timeout of a release's step. As in a HelmRelease, spec.timeout applies to each Helm action,
+// so the step must leave time for the tests and the remediation that follow an action that used all of it.
 func releaseDeadline(spec helmv2.HelmReleaseSpec) time.Duration {
 	hr := helmv2.HelmRelease{Spec: spec}
 	each, install, upgrade := hr.GetTimeout(), hr.GetInstall(), hr.GetUpgrade()
@@ -86,63 +88,66 @@ func releaseDeadline(spec helmv2.HelmReleaseSpec) time.Duration {
 	return 2*attempt + max(hr.GetRollback().GetTimeout(each).Duration, hr.GetUninstall().GetTimeout(each).Duration)
 }
 
-// override applies the record's changes to single releases.
-func (r *renderer) override(drafts []*draft) error {
+// applyOverrides applies the record's spec.platform.overrides to the releases.
+func (r *renderer) applyOverrides(steps []*parsedStep) error {
 	overrides, at := r.in.Selection.Overrides, selectionAt.field("overrides")
 	if len(overrides) > 0 && !r.platform.config.AllowOverrides {
 		return at.problem("platform %s allows none; remove them, or publish a version with allowOverrides: true", r.platform.Ref())
 	}
-	releases := map[string]*draft{}
-	for _, d := range drafts {
-		if d.Release != nil {
-			releases[d.Name] = d
+	releases := map[string]*parsedStep{}
+	for _, step := range steps {
+		if step.Release != nil {
+			releases[step.Name] = step
 		}
 	}
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		d, override := releases[name], overrides[name]
-		if d == nil {
-			problems = append(problems, at.field(name).problem("bundle %q has no release %q%s", r.bundle, name, problem.Suggest(name, slices.Collect(maps.Keys(releases)))))
+		step, override := releases[name], overrides[name]
+		if step == nil {
+			problems = append(problems, at.field(name).problem("bundle %q has no release %q%s",
+				r.bundle, name, problem.Suggest(name, slices.Collect(maps.Keys(releases)))))
 			continue
 		}
 		values, err := parseValues(at.field(name).field("values").path, override.Values)
-		d.values, problems = merge(d.values, values), append(problems, err)
+		step.values, problems = merge(step.values, values), append(problems, err)
 		if override.Version == "" {
 			continue
 		}
 		if !isExact(override.Version) {
-			problems = append(problems, at.field(name).field("version").problem("must be an exact version such as 4.15.2, not %q", override.Version))
+			problems = append(problems, at.field(name).field("version").problem(
+				"must be an exact version such as 4.15.2, not %q", override.Version))
 		}
-		d.Release.Chart.Version, d.Release.Chart.Digest = override.Version, ""
+		step.Release.Chart.Version, step.Release.Chart.Digest = override.Version, ""
 	}
 	return errors.Join(problems...)
 }
 
-// finishReleases gives the wanted releases their values, locked charts, logins and Flux's dependsOn.
-func (r *renderer) finishReleases(ctx context.Context, drafts []*draft) error {
-	byName := index(drafts)
+// finishReleases sets each enabled release's values, locked chart, login and HelmRelease dependsOn.
+func (r *renderer) finishReleases(ctx context.Context, steps []*parsedStep) error {
+	byName := stepsByName(steps)
 	var problems []error
-	for _, d := range drafts {
-		if d.Release == nil {
+	for _, step := range steps {
+		if step.Release == nil {
 			continue
 		}
 		var err error
-		d.Release.Spec.Values, err = toJSON(d.values)
+		step.Release.Spec.Values, err = toJSON(step.values)
 		if err != nil {
-			problems = append(problems, d.at.field("values").problem("%v", err))
+			problems = append(problems, step.at.field("values").problem("%v", err))
 		}
-		d.Release.Sensitive = r.sensitive
-		for _, name := range d.DependsOn {
+		step.Release.Sensitive = r.report.sensitive
+		for _, name := range step.DependsOn {
 			if other := byName[name].Release; other != nil {
-				d.Release.Spec.DependsOn = append(d.Release.Spec.DependsOn, helmv2.DependencyReference{Name: name, Namespace: other.Spec.StorageNamespace})
+				dependency := helmv2.DependencyReference{Name: name, Namespace: other.Spec.StorageNamespace}
+				step.Release.Spec.DependsOn = append(step.Release.Spec.DependsOn, dependency)
 			}
 		}
-		if r.rehearsal || r.platform.Lock.Draft && r.in.Lookup == nil {
+		if r.options.unlocked || r.platform.Lock.Draft && r.in.Lookup == nil {
 			continue
 		}
-		d.Release.Chart, err = r.platform.pin(d.at, d.Release.Chart)
+		step.Release.Chart, err = r.platform.pin(step.at, step.Release.Chart)
 		problems = append(problems, err)
-		if err := r.login(ctx, &d.Release.Chart.Source); err != nil {
+		if err := r.login(ctx, &step.Release.Chart.Source); err != nil {
 			return err
 		}
 	}

@@ -5,206 +5,193 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// renderer is the state of one render.
-type renderer struct {
-	platform *Platform
-	in       Input
-	bundle   string
-	values   map[string]any
-	// rehearsal leaves charts as the bundle asks for them, and everything turns on all optional steps.
-	rehearsal, everything bool
+// ErrNeedsCluster is joined to the error of an offline render that asked for something that only a cluster has. The same
+// render may succeed with a cluster.
+var ErrNeedsCluster = errors.New("there was no cluster to ask, and the bundle may render once there is one")
 
-	// setup is what lookup finds before the cluster has it.
-	setup []*unstructured.Unstructured
-	// lookups and apiVersions keep the cluster's answers, so that both passes see one state.
-	lookups     map[lookupKey]map[string]any
-	apiVersions []string
-	// secrets is nil until the first pass has shown which secret steps there are.
-	secrets   map[string]*draft
-	generated map[string]map[string][]byte
-	// askedEarly says that the first pass was given a placeholder for a secret.
-	askedEarly bool
-	// failure is an error from the cluster, which the template engine would take for the author's mistake.
-	failure error
+// selectionAt is where a record holds Input.Selection.
+var selectionAt = location{path: "spec.platform"}
 
-	// standIns says that the secrets are stand-ins, which need not meet the schema.
+// Input is everything that a render depends on, apart from the platform. Its functions are nil in an offline render.
+type Input struct {
+	Selection v1.PlatformSelection
+	// SecretValues is Selection.ValuesFrom, read and merged. Offline it may be nil, and placeholders are used instead.
+	SecretValues map[string]any
+	Cluster      Cluster
+
+	// Lookup reads an object of the workload cluster or, with no name, a list. It returns an empty map if there is none.
+	Lookup func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error)
+	// APIVersions lists what the cluster serves, as "apps/v1" and "apps/v1/Deployment". It is called only if needed.
+	APIVersions func(ctx context.Context) ([]string, error)
+	// Generated returns a secret step's stored data, or the new data that is about to be stored.
+	Generated func(ctx context.Context, secret Secret) (map[string][]byte, error)
+	// SourceSecret reads a chart source's login from the record's namespace.
+	SourceSecret func(ctx context.Context, name string) (map[string][]byte, error)
+}
+
+// Cluster is what a bundle sees as .Cluster.
+type Cluster struct {
+	// Name, Namespace and Labels are the record's.
+	Name, Namespace string
+	Labels          map[string]string
+
+	KubernetesVersion string
+	// APIEndpoint is the API server's address, of which APIHost and APIPort are parts.
+	APIEndpoint, APIHost, APIPort string
+	PodCIDRs, ServiceCIDRs        []string
+	// ImagePullSecrets names the pull secrets that are copied to the bundle's namespaces.
+	ImagePullSecrets []string
+}
+
+// renderOptions holds what differs between a render for a cluster, for a sample, and with stand-ins.
+type renderOptions struct {
+	// valuesAt is where to report problems with the values.
+	valuesAt location
+	// unlocked leaves each chart's version as the bundle gives it, instead of applying the lock.
+	unlocked bool
+	// allOptional enables every optional step.
+	allOptional bool
+	// standIns is true if the secrets are stand-ins, which need not meet the schema.
 	standIns bool
-	// valuesChecked says that the render got as far as its templates.
-	valuesChecked bool
-
-	sensitive, lackedCluster bool
-	warnings                 []string
 }
 
-// Render turns the selected bundle into steps for one cluster. Its error quotes nothing that derives from a secret.
-func (p *Platform) Render(ctx context.Context, in Input) (*Bundle, error) {
-	in = in.generatingOnce()
-	r := p.newRenderer(in)
-	bundle, err := r.render(ctx, selectionAt.field("values"))
-	if r.sensitive && r.valuesChecked {
-		bundle, err = p.withStandIns(ctx, in, bundle, err)
-	}
-	if err != nil && r.lackedCluster {
-		return nil, errors.Join(err, ErrNeedsCluster)
-	}
-	return bundle, err
+// renderReport is what the phases of a render find besides the Bundle. It is valid even if the render fails.
+type renderReport struct {
+	warnings []string
+	// sensitive is true if a template had access to a secret.
+	sensitive bool
+	// lackedCluster is true if an offline render asked for something that only a cluster has.
+	lackedCluster bool
+	// executed is true if the bundle's template ran, and its secret steps are valid.
+	executed bool
 }
 
-func (p *Platform) newRenderer(in Input) *renderer {
-	return &renderer{
-		platform: p, in: in, sensitive: len(in.SecretValues) > 0,
-		lookups: map[lookupKey]map[string]any{}, generated: map[string]map[string][]byte{},
-	}
-}
-
-func (r *renderer) warn(format string, a ...any) {
+func (r *renderReport) warn(format string, a ...any) {
 	if warning := fmt.Sprintf(format, a...); !slices.Contains(r.warnings, warning) {
 		r.warnings = append(r.warnings, warning)
 	}
 }
 
-func (r *renderer) render(ctx context.Context, valuesAt place) (*Bundle, error) {
-	problems := []error{r.chooseBundle(), r.mergeValues(ctx, valuesAt)}
-	if adopted := r.in.Selection.AdoptedVersion; adopted != "" {
+func (r *renderReport) lackCluster(format string, a ...any) {
+	r.lackedCluster = true
+	r.warn(format, a...)
+}
+
+// renderer holds the inputs that the phases of one render share. Only its report changes.
+type renderer struct {
+	platform *Platform
+	in       Input
+	options  renderOptions
+	bundle   string
+	report   *renderReport
+}
+
+// Render turns the selected bundle into steps for one cluster. Its error quotes nothing that derives from a secret.
+func (p *Platform) Render(ctx context.Context, in Input) (*Bundle, error) {
+	in = in.generatingOnce()
+	bundle, report, err := p.render(ctx, in, renderOptions{valuesAt: selectionAt.field("values")})
+	if report.sensitive {
+		bundle, err = p.withStandIns(ctx, in, bundle, err)
+	}
+	if err != nil && report.lackedCluster {
+		return nil, errors.Join(err, ErrNeedsCluster)
+	}
+	return bundle, err
+}
+
+// render checks the record's selection, and renders the bundle once.
+func (p *Platform) render(ctx context.Context, in Input, options renderOptions) (*Bundle, *renderReport, error) {
+	name, nameErr := p.chooseBundle(in.Selection.Bundle)
+	values, valuesErr := p.mergeValues(ctx, in, options)
+	problems := []error{nameErr, valuesErr}
+	if adopted := in.Selection.AdoptedVersion; adopted != "" {
 		problems = append(problems, checkVersion(selectionAt.field("adoptedVersion"), adopted))
 	}
 	if err := errors.Join(problems...); err != nil {
-		// No cluster would mend these.
-		r.lackedCluster = false
-		return nil, err
+		return nil, &renderReport{}, err
 	}
-	r.valuesChecked = true
-	spec, drafts, err := r.passes(ctx)
+	report := &renderReport{sensitive: len(in.SecretValues) > 0}
+	if in.secretsUnread() {
+		report.lackCluster("the Secrets under valuesFrom were not read, so their values are missing or stand-ins")
+	}
+	r := &renderer{platform: p, in: in, options: options, bundle: name, report: report}
+	bundle, err := r.build(ctx, values)
+	return bundle, report, err
+}
+
+// build executes the templates, parses the steps, selects the enabled ones, and checks and completes their graph.
+func (r *renderer) build(ctx context.Context, values map[string]any) (*Bundle, error) {
+	e := &executor{renderer: r, values: values, lookups: map[lookupKey]map[string]any{}}
+	file, err := e.executeBundle(ctx)
 	if err != nil {
 		return nil, err
 	}
-	bundle := &Bundle{Name: r.bundle}
-	problems = []error{r.link(drafts), r.override(drafts)}
-	for _, file := range r.platform.migrations {
-		migration, err := r.migration(ctx, file)
-		bundle.Migrations, problems = append(bundle.Migrations, migration), append(problems, err)
-	}
-	chosen, err := r.choose(drafts)
-	if err := errors.Join(append(problems, err)...); err != nil {
+	all, err := r.platform.parseSteps(file)
+	if err != nil {
 		return nil, err
 	}
-	if len(r.setup) > 0 {
-		chosen = r.withSetup(chosen)
+	linkErr, overrideErr := r.linkDependencies(all), r.applyOverrides(all)
+	migrations, migrationsErr := e.executeMigrations(ctx)
+	steps, selectErr := r.selectSteps(all)
+	if err := errors.Join(linkErr, overrideErr, migrationsErr, selectErr); err != nil {
+		return nil, err
 	}
-	bundle.Namespaces, err = planNamespaces(chosen, append(spec.Namespaces, r.keptNamespaces(drafts)...))
-	problems = []error{err, checkOrder(r.file(), chosen), r.finishReleases(ctx, chosen)}
-	// Optional steps may be alternatives to each other.
-	if !r.everything {
-		problems = append(problems, checkClaims(chosen))
+	steps = r.platform.withSetup(steps, file.setup)
+	namespaces, err := planNamespaces(steps, append(file.spec.Namespaces, r.platform.keptNamespaces(all)...))
+	problems := []error{err, checkOrder(file.at.file, steps), r.finishReleases(ctx, steps)}
+	if !r.options.allOptional { // Optional steps may be alternatives that write the same object.
+		problems = append(problems, checkConflicts(steps))
 	}
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	for _, d := range chosen {
-		bundle.Steps = append(bundle.Steps, d.Step)
+	bundle := &Bundle{
+		Name: r.bundle, Namespaces: namespaces, Migrations: migrations, Warnings: r.report.warnings, Sensitive: r.report.sensitive,
 	}
-	bundle.Warnings, bundle.Sensitive = r.warnings, r.sensitive
+	for _, step := range steps {
+		bundle.Steps = append(bundle.Steps, step.Step)
+	}
 	return bundle, nil
 }
 
-func (r *renderer) file() string { return "bundles/" + r.bundle + ".yaml" }
-
-func (r *renderer) chooseBundle() error {
-	p := r.platform
-	r.bundle = cmp.Or(r.in.Selection.Bundle, p.config.DefaultBundle)
-	switch at := selectionAt.field("bundle"); {
-	case r.bundle == "" && len(p.bundles) == 1:
-		r.bundle = p.bundles[0]
-	case r.bundle == "":
-		return at.problem("platform %s has no default bundle; choose one of %s", p.Ref(), strings.Join(p.bundles, ", "))
-	case !slices.Contains(p.bundles, r.bundle):
-		return at.problem("platform %s has no bundle %q, only %s%s", p.Ref(), r.bundle, strings.Join(p.bundles, ", "), problem.Suggest(r.bundle, p.bundles))
+// chooseBundle returns the name of the selected bundle, or else of the default one or the only one.
+func (p *Platform) chooseBundle(selected string) (string, error) {
+	name, at, names := cmp.Or(selected, p.config.DefaultBundle), selectionAt.field("bundle"), strings.Join(p.bundles, ", ")
+	switch {
+	case name == "" && len(p.bundles) == 1:
+		return p.bundles[0], nil
+	case name == "":
+		return "", at.problem("platform %s has no default bundle; choose one of %s", p.Ref(), names)
+	case !slices.Contains(p.bundles, name):
+		return "", at.problem("platform %s has no bundle %q, only %s%s", p.Ref(), name, names, problem.Suggest(name, p.bundles))
 	}
-	return nil
+	return name, nil
 }
 
-// mergeValues lays the record's values over those from its Secrets, and both over the platform's.
-func (r *renderer) mergeValues(ctx context.Context, at place) error {
-	given, err := parseValues(at.path, r.in.Selection.Values)
-	secret := r.in.SecretValues
-	unread := r.in.Lookup == nil && len(secret) == 0 && len(r.in.Selection.ValuesFrom) > 0
-	if unread {
-		r.lackCluster("the Secrets under valuesFrom were not read, so their values are missing or stand-ins")
-		for _, source := range r.in.Selection.ValuesFrom {
-			if source.TargetPath != "" {
-				secret = merge(secret, nest(source.TargetPath, placeholder))
-			}
+// secretsUnread reports whether the record has valuesFrom that an offline render could not read.
+func (in Input) secretsUnread() bool {
+	return in.Lookup == nil && len(in.SecretValues) == 0 && len(in.Selection.ValuesFrom) > 0
+}
+
+// mergeValues returns .Values. The record's values override those from its Secrets, which override the platform's.
+func (p *Platform) mergeValues(ctx context.Context, in Input, options renderOptions) (map[string]any, error) {
+	at, secret := options.valuesAt, in.SecretValues
+	given, err := parseValues(at.path, in.Selection.Values)
+	for _, source := range in.Selection.ValuesFrom {
+		if in.secretsUnread() && source.TargetPath != "" {
+			secret = merge(secret, nest(source.TargetPath, placeholder))
 		}
 	}
-	r.values = merge(r.platform.config.Values, secret, given)
-	if r.standIns {
-		return err
+	values := merge(p.config.Values, secret, given)
+	if options.standIns {
+		return values, err
 	}
-	return errors.Join(err, checkNumbers(at, secret), r.platform.checkValues(ctx, at, r.values, secret, unread))
-}
-
-// passes renders the bundle, and again if it reads a secret that it declares itself.
-func (r *renderer) passes(ctx context.Context) (bundleSpec, []*draft, error) {
-	spec, at, defaults, err := r.pass(ctx)
-	if err != nil {
-		return spec, nil, err
-	}
-	secrets, err := r.drafts(at, bundleSpec{Secrets: spec.Secrets}, defaults)
-	if err == nil {
-		r.secrets = index(secrets)
-	}
-	if first := spec.Secrets; err == nil && r.askedEarly {
-		spec, at, defaults, err = r.pass(ctx)
-		if err != nil {
-			return spec, nil, err
-		}
-		if !reflect.DeepEqual(first, spec.Secrets) {
-			return spec, nil, at.field("secrets").problem("must not depend on secretValue or publicKey")
-		}
-	}
-	drafts, err := r.drafts(at, spec, defaults)
-	return spec, drafts, err
-}
-
-func (r *renderer) pass(ctx context.Context) (spec bundleSpec, at place, defaults releaseBody, err error) {
-	r.setup = nil
-	documents, err := r.execute(ctx, configFile, r.platform.embedded("setup", r.platform.config.Setup))
-	if err == nil {
-		r.setup, err = readManifests(documents)
-	}
-	if err == nil {
-		_, err = r.document(ctx, configFile, r.platform.embedded("releaseDefaults", r.platform.config.ReleaseDefaults), &defaults)
-	}
-	if err == nil {
-		at, err = r.document(ctx, r.file(), r.platform.Files[r.file()], &spec)
-	}
-	return spec, at, defaults, err
-}
-
-// embedded pads a template that is a block in platform.yaml, so that its lines have their numbers in that file.
-func (p *Platform) embedded(field, text string) string {
-	if text == "" {
-		return ""
-	}
-	return strings.Repeat("\n", p.configAt.line(field)) + text
-}
-
-func (r *renderer) withSetup(drafts []*draft) []*draft {
-	for _, d := range drafts {
-		d.dependOn(SetupStep)
-	}
-	setup := &draft{
-		Step: Step{Name: SetupStep, Bootstrap: true, Timeout: DefaultTimeout, Objects: &Objects{Manifests: r.setup}},
-		at:   r.platform.configAt.field("setup"),
-	}
-	return append([]*draft{setup}, drafts...)
+	return values, errors.Join(err, checkNumbers(at, secret), p.checkValues(ctx, at, values, secret, in.secretsUnread()))
 }

@@ -254,7 +254,7 @@ releaseDefaults: |
 	requireProblem(t, err, fmt.Sprintf("platform.yaml:%d: maxHistry", 3+7))
 }
 
-func TestAReleasesStepLeavesTimeForItsRemedy(t *testing.T) {
+func TestAReleasesStepLeavesTimeForRemediation(t *testing.T) {
 	for policy, want := range map[string]time.Duration{
 		"":                                     time.Minute,
 		"install: {timeout: 9m}":               9 * time.Minute,

@@ -48,7 +48,7 @@ type placed struct {
 	Whole                                        struct{ V json.RawMessage }
 }
 
-func place(t *testing.T, bundle *platform.Bundle, wantJSON, wantText string) {
+func assertPlacements(t *testing.T, bundle *platform.Bundle, wantJSON, wantText string) {
 	t.Helper()
 	require.Len(t, bundle.Steps, 2)
 	var got placed
@@ -83,14 +83,14 @@ spec:
 		t.Run("the string "+text, func(t *testing.T) {
 			bundle, err := fromFile(t, `"`+text+`"`)
 			require.NoError(t, err)
-			place(t, bundle, `"`+text+`"`, text)
+			assertPlacements(t, bundle, `"`+text+`"`, text)
 		})
 	}
 	for text, want := range map[string]string{"yes": `"yes"`, "on": `"on"`, "n": `"n"`, "123456789012": "123456789012", "1.5": "1.5", "true": "true"} {
 		t.Run("a bare "+text, func(t *testing.T) {
 			bundle, err := fromFile(t, text)
 			require.NoError(t, err)
-			place(t, bundle, want, text)
+			assertPlacements(t, bundle, want, text)
 		})
 	}
 	for _, text := range []string{"1.30", "0123", "1e3", "9007199254740993", "99999999999999999999"} {
@@ -104,7 +104,7 @@ spec:
 			for _, typed := range []string{text, printed} {
 				bundle, err := fromFile(t, typed)
 				require.NoError(t, err)
-				place(t, bundle, text, printed)
+				assertPlacements(t, bundle, text, printed)
 			}
 		})
 	}
@@ -115,7 +115,7 @@ spec:
 	})
 }
 
-func TestAPasswordArrivesWholeAsOneValue(t *testing.T) {
+func TestAPasswordStaysOneUnchangedValue(t *testing.T) {
 	p := load(t, placements)
 	for _, password := range []string{
 		"a\"b'c$d\\e #f {{ fail \"ran\" }}\n---\nreleases: []",
@@ -130,7 +130,7 @@ func TestAPasswordArrivesWholeAsOneValue(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				bundle, err := p.Render(t.Context(), in)
 				require.NoError(t, err)
-				place(t, bundle, marshal(t, password), password)
+				assertPlacements(t, bundle, marshal(t, password), password)
 				assert.Len(t, step(t, bundle, platform.SetupStep).Objects.Manifests, 1)
 				assert.Equal(t, name == "valuesFrom", step(t, bundle, "app").Release.Sensitive)
 			})
@@ -219,7 +219,7 @@ func TestOfflineRenderGoesOnWithoutTheRecordsSecrets(t *testing.T) {
 	assert.NotErrorIs(t, err, platform.ErrNeedsCluster)
 }
 
-func TestARenderLeavesNothingForTheNext(t *testing.T) {
+func TestARenderDoesNotAffectTheNext(t *testing.T) {
 	p := load(t, fixture.Files{"platform.yaml": "values: {deep: {count: 0}}", "bundles/full.yaml": `
 {{- $_ := set .Values.deep "count" (add1 .Values.deep.count) }}
 releases: [{name: app, chart: c, namespace: ns, values: {{ toJson .Values.deep }} }]`})

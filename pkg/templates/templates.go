@@ -32,7 +32,8 @@ func Objects(name, text string) ([]*unstructured.Unstructured, error) {
 
 // Render executes a Go template with values as its dot. It is a strict GoTemplate of one file that trusts no value.
 func Render(ctx context.Context, name, text string, values map[string]any) ([]*unstructured.Unstructured, error) {
-	return GoTemplate{Name: name, Files: map[string]string{name: text}, Data: values, Untrusted: []any{values}, Strict: true}.Objects(ctx)
+	t := GoTemplate{Name: name, Files: map[string]string{name: text}, Data: values, Untrusted: []any{values}, Strict: true}
+	return t.Objects(ctx)
 }
 
 // GoTemplate is a Go template and its data. The template has sprig's functions and Helm's include, tpl, required, toYaml
@@ -88,11 +89,11 @@ func Substitute(name, text string, values map[string]string) ([]*unstructured.Un
 	if err != nil {
 		return nil, err
 	}
-	t, err := ParseClusterctl(name, text)
+	t, variables, err := ParseClusterctl(name, text)
 	if err != nil {
 		return nil, err
 	}
-	if missing := Missing(t.Variables(), values); len(missing) > 0 {
+	if missing := Missing(variables, values); len(missing) > 0 {
 		return nil, problem.At(name, 0, "%s is not set, and has no default; give it a value", missing[0])
 	}
 	return t.Objects(values)
@@ -100,31 +101,25 @@ func Substitute(name, text string, values map[string]string) ([]*unstructured.Un
 
 // Clusterctl is a parsed template in clusterctl's syntax. Its methods treat a variable with no value as empty, so call
 // Missing first. It is safe for concurrent use.
-type Clusterctl struct{ parsed *envsubst.Template }
+type Clusterctl interface {
+	// Objects fills a template of Kubernetes objects.
+	Objects(values map[string]string) ([]*unstructured.Unstructured, error)
+	// Value fills a template that is one YAML document of any shape, such as a patch.
+	Value(values map[string]string) (any, error)
+	// Text fills a template that is plain text, such as a name. Nothing is escaped.
+	Text(values map[string]string) (string, error)
+}
 
-// ParseClusterctl parses a template in clusterctl's syntax.
-func ParseClusterctl(name, text string) (Clusterctl, error) {
+// ParseClusterctl parses a template in clusterctl's syntax, and returns the variables that it uses, sorted by name.
+func ParseClusterctl(name, text string) (t Clusterctl, variables []Variable, err error) {
 	parsed, err := envsubst.Parse(name, text)
-	return Clusterctl{parsed}, err
-}
-
-// Objects fills a template of Kubernetes objects.
-func (t Clusterctl) Objects(values map[string]string) ([]*unstructured.Unstructured, error) {
-	return t.parsed.Objects(values)
-}
-
-// Fragment fills a template that is one YAML document of any shape, such as a patch.
-func (t Clusterctl) Fragment(values map[string]string) (any, error) { return t.parsed.Value(values) }
-
-// Text fills a template that is plain text, such as a name. Nothing is escaped.
-func (t Clusterctl) Text(values map[string]string) (string, error) { return t.parsed.Text(values) }
-
-// Variables returns the variables that the template uses, sorted by name.
-func (t Clusterctl) Variables() (variables []Variable) {
-	for _, v := range t.parsed.Variables() {
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, v := range parsed.Variables() {
 		variables = append(variables, Variable(v))
 	}
-	return variables
+	return parsed, variables, nil
 }
 
 // Variable is a variable that a template uses.

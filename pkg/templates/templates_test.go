@@ -28,3 +28,24 @@ func TestEachSyntaxGivesTheSameObjects(t *testing.T) {
 	_, err = templates.Substitute("t", head+"${A}", nil)
 	assert.ErrorContains(t, err, "t: A is not set")
 }
+
+func TestDocumentsDecodeStrictlyWithTheTemplatesLines(t *testing.T) {
+	documents, err := templates.GoTemplate{
+		Name: "t", Files: map[string]string{"t": "{{/* note */}}\nname: {{ include \"name\" . }}\nsize: 1", "_p": `{{ define "name" }}{{ . }}{{ end }}`},
+		Data: "a: b", Untrusted: []any{"a: b"},
+	}.Documents(t.Context())
+	require.NoError(t, err)
+	require.Len(t, documents, 1)
+	value, err := documents[0].Fragment()
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"name": "a: b", "size": int64(1)}, value)
+	assert.ErrorContains(t, documents[0].Decode(&struct {
+		Name string `json:"name"`
+	}{}), "t:3: size: unknown field")
+}
+
+func TestMissingNamesEachRequiredVariableOnce(t *testing.T) {
+	_, variables, err := templates.ParseClusterctl("t", "${D} ${C} ${B:=x} ${A}")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"A", "D"}, templates.Missing(append(variables, variables...), map[string]string{"C": ""}))
+}

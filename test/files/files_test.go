@@ -1,4 +1,4 @@
-// Package files_test gives the commands every kind of input as people save it, with their usual mistakes, and past each limit.
+// Package files_test runs the commands on each kind of input: in other encodings and styles, with mistakes, and past limits.
 package files_test
 
 import (
@@ -61,7 +61,7 @@ func rewrite(t *testing.T, file string, change func(string) string) (changed boo
 	return after != before
 }
 
-// A result is something that must not depend on how a file was saved.
+// A result returns output that must not depend on how a file was saved.
 type result func(t *testing.T) string
 
 func output(line string) result {
@@ -73,7 +73,7 @@ func output(line string) result {
 	}
 }
 
-// The commands that read rollouts and show migrations need a cluster, so these two call what they call.
+// The commands that read rollouts and show migrations need a cluster, so rollout and migration call the same functions directly.
 func rollout(t *testing.T) string {
 	docs, err := yamlfile.Parse("rollout.yaml", []byte(read(t, "rollout.yaml")))
 	require.NoError(t, err)
@@ -89,7 +89,7 @@ func migration(t *testing.T) string {
 	bundle, err := p.Sample(t.Context(), v1.PlatformSelection{})
 	require.NoError(t, err)
 	found := bundle.Migrations[0]
-	found.Checksum = "" // It is the text's, and is part of what is published.
+	found.Checksum = "" // It covers the text, so an edit changes it.
 	return asJSON(found, "")
 }
 
@@ -112,7 +112,7 @@ const (
 // An edit changes a file's text and not its meaning.
 type edit func(string) string
 
-// encodings must not even change what is published, or a checkout on Windows could not publish a version again.
+// encodings must not change what is published, or a checkout on Windows could not publish the same version again.
 var encodings = map[string]edit{
 	"byte order mark":  func(text string) string { return "\ufeff" + text },
 	"CRLF":             crlf,
@@ -200,7 +200,7 @@ func TestEverySavedFormGivesTheSameResult(t *testing.T) {
 	for _, c := range []struct {
 		file  string
 		edits []string
-		// results hold for every form. published holds for the encodings.
+		// results must be the same after every edit, and published after every change of encoding.
 		results   []result
 		published result
 	}{
@@ -235,7 +235,7 @@ func TestEverySavedFormGivesTheSameResult(t *testing.T) {
 			})
 		}
 		for name, change := range encodings {
-			if !strings.Contains(c.file, "charts/") || name != "no last line end" { // Helm would see that one.
+			if !strings.Contains(c.file, "charts/") || name != "no last line end" { // That would change what Helm renders.
 				try(name, change, all)
 			}
 		}
@@ -251,7 +251,7 @@ func TestEveryMistakeGetsItsLineAndAFix(t *testing.T) {
 		file, command string
 		// line is an indented line with a known field.
 		line string
-		// shown is the file's name in errors, and above how many of its lines come before what those count.
+		// shown is the file's name in errors. above counts the file's lines before the text that those errors refer to.
 		shown string
 		above int
 	}{
@@ -309,5 +309,26 @@ func TestAWronglyCasedKindIsNamed(t *testing.T) {
 			assert.Equal(t, 2, code)
 			assert.Contains(t, stderr, `:2: Kind: unknown field; did you mean "kind"?`)
 		})
+	}
+}
+
+func TestInvalidBytesAreRefusedWithTheFileAndTheCause(t *testing.T) {
+	workspace(t)
+	for file, command := range map[string]string{
+		"records/shop.yaml": renderRecord, "clusterctl.yaml": renderClusterctl, "go.yaml": renderGo, "settings.yaml": addClusterctl,
+		"platform/platform.yaml": lint, "platform/bundles/full.yaml": lint, "platform/files/settings.yaml": lint,
+		"platform/charts/app/values.yaml": lint,
+	} {
+		for cause, change := range map[string]edit{
+			"not valid UTF-8":                func(text string) string { return "# Caf\xe9\n" + text },
+			"UTF-16 with no byte order mark": func(text string) string { return utf16(unicode.LittleEndian)(text)[2:] },
+		} {
+			t.Run(file+" "+cause, func(t *testing.T) {
+				rewrite(t, file, change)
+				code, _, stderr := slipway(t, command)
+				assert.Equal(t, 2, code)
+				assert.Regexp(t, filepath.Base(file)+":1: .*"+cause, stderr)
+			})
+		}
 	}
 }

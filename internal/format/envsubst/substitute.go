@@ -1,6 +1,7 @@
 package envsubst
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -299,16 +300,11 @@ func indentOf(line string) string { return line[:len(line)-len(strings.TrimLeft(
 
 // typed converts text to a number or a boolean only if that loses nothing: 3 and true, but not 1.30, 0123 or on.
 func typed(text string) any {
-	if text == "true" || text == "false" {
-		return text == "true"
-	}
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
-		return n
-	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && f != math.Trunc(f) && !math.IsNaN(f) && strconv.FormatFloat(f, 'f', -1, 64) == text {
+	f, err := strconv.ParseFloat(text, 64)
+	if err == nil && f != math.Trunc(f) && !math.IsNaN(f) && strconv.FormatFloat(f, 'f', -1, 64) == text {
 		return f
 	}
-	return text
+	return cmp.Or(yamlfile.FlagValue(text), any(text)) // The text null stays a string.
 }
 
 var simplyQuoted = regexp.MustCompile(`^(?:"[^"\\\n]*"|'[^'\n]*')$`)

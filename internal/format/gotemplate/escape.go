@@ -180,7 +180,7 @@ func (e *escaper) propagate(name string, call invoker, args []any, result any) (
 	}
 	var safe any
 	var err error
-	last := len(args) - 1
+	safeText := func(arg any) any { return e.print(arg) }
 	switch text, _ := result.(string); name {
 	case "merge", "mergeOverwrite", "deepCopy", "concat", "uniq", "without", "chunk", "keys":
 		return result, nil
@@ -205,21 +205,22 @@ func (e *escaper) propagate(name string, call invoker, args []any, result any) (
 		safe = strings.Join(quoted, " ")
 	case "printf":
 		if format := args[0].(string); !e.isTainted(format) {
-			safe = e.ifSafeTextOf(text, fmt.Sprintf(format, e.operands(args[1:])...))
+			operands := e.mapTainted(args[1:], func(arg any) any { return operand{e, arg} })
+			safe = e.ifSafeTextOf(text, fmt.Sprintf(format, operands...))
 		}
 	case "print", "println", "cat", "squote", "toString":
-		safe, err = call(e.safeArgs(args))
+		safe, err = call(e.mapTainted(args, safeText))
 		safe = e.ifSafeTextOf(text, safe)
 	case "join":
 		if list, plainErr := jsonValue(args[1]); plainErr == nil {
 			if list, ok := list.([]any); ok {
-				safe, err = call([]any{args[0], e.safeArgs(list)})
+				safe, err = call([]any{args[0], e.mapTainted(list, safeText)})
 				safe = e.ifSafeTextOf(text, safe)
 			}
 		}
 	case "trim", "trimAll", "trimPrefix", "trimSuffix", "replace":
-		if !e.untrusted[args[last].(string)] {
-			safe, err = call(e.safeArgs(args))
+		if !e.untrusted[args[len(args)-1].(string)] {
+			safe, err = call(e.mapTainted(args, safeText))
 			safe = e.ifSafeTextOf(text, safe)
 		}
 	}
@@ -239,11 +240,12 @@ func (e *escaper) ifSafeTextOf(text string, safe any) any {
 	return nil
 }
 
-func (e *escaper) safeArgs(args []any) []any {
+// mapTainted returns a copy of args in which convert has replaced each argument that holds untrusted text.
+func (e *escaper) mapTainted(args []any, convert func(any) any) []any {
 	out := slices.Clone(args)
 	for i, arg := range args {
 		if e.isTainted(arg) {
-			out[i] = e.print(arg)
+			out[i] = convert(arg)
 		}
 	}
 	return out
@@ -274,16 +276,6 @@ func (o operand) Format(to fmt.State, verb rune) {
 		text = o.escaper.safeText(text)
 	}
 	_, _ = io.WriteString(to, text)
-}
-
-func (e *escaper) operands(args []any) []any {
-	out := slices.Clone(args)
-	for i, arg := range args {
-		if e.isTainted(arg) {
-			out[i] = operand{e, arg}
-		}
-	}
-	return out
 }
 
 // encode runs toYaml or toJson with a double-quoted placeholder for each untrusted string. That is correct both when the

@@ -43,10 +43,6 @@ type budget struct {
 	depth     int
 }
 
-func newBudget(ctx context.Context) *budget {
-	return &budget{ctx: ctx, deadline: time.Now().Add(maxTime)}
-}
-
 func (b *budget) step() error {
 	b.steps++
 	if b.steps > maxSteps {
@@ -74,8 +70,7 @@ func (b *budget) spend(size int) error {
 	return nil
 }
 
-func (b *budget) writer(to io.Writer) io.Writer { return &limitedWriter{budget: b, to: to} }
-
+// limitedWriter charges what it writes to the budget, and refuses more than maxSize.
 type limitedWriter struct {
 	budget  *budget
 	to      io.Writer

@@ -26,6 +26,7 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+	"time"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/format/yamlfile"
@@ -47,7 +48,7 @@ func Render(ctx context.Context, in Input) ([]*yamlfile.Document, error) {
 	if _, ok := in.Files[in.Name]; !ok {
 		return nil, problem.New("there is no template %q%s", in.Name, problem.Suggest(in.Name, slices.Sorted(maps.Keys(in.Files))))
 	}
-	r := &renderer{budget: newBudget(ctx), escaper: newEscaper(), out: newRecorder(), name: in.Name}
+	r := &renderer{budget: &budget{ctx: ctx, deadline: time.Now().Add(maxTime)}, escaper: newEscaper(), out: newRecorder(), name: in.Name}
 	r.escaper.taint(in.Untrusted)
 	r.set = template.New("").Option("missingkey=zero")
 	if in.Strict {
@@ -62,7 +63,7 @@ func Render(ctx context.Context, in Input) ([]*yamlfile.Document, error) {
 			return nil, r.explain(err)
 		}
 	}
-	if err := r.set.ExecuteTemplate(r.budget.writer(r.out), in.Name, in.Data); err != nil {
+	if err := r.set.ExecuteTemplate(&limitedWriter{budget: r.budget, to: r.out}, in.Name, in.Data); err != nil {
 		return nil, r.explain(err)
 	}
 	if r.escaper.realSize(r.out.text.String()) > maxSize {
@@ -116,7 +117,7 @@ func (r *renderer) tpl(text string, data any) (string, error) {
 // capture executes a template for include or tpl. It returns the real text, and records which parts of it are untrusted.
 func (r *renderer) capture(set *template.Template, name string, data any) (string, error) {
 	var safe strings.Builder
-	if err := set.ExecuteTemplate(r.budget.writer(&safe), name, data); err != nil {
+	if err := set.ExecuteTemplate(&limitedWriter{budget: r.budget, to: &safe}, name, data); err != nil {
 		return "", err
 	}
 	if r.escaper.realSize(safe.String()) > maxSize {

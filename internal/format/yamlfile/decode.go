@@ -28,7 +28,7 @@ import (
 // printed differently from how it was written. An Unstructured or a RawExtension is read as Object reads it.
 func (d *Document) Decode(into any) error {
 	r := &reader{file: d.File}
-	value := r.typed(d.root, reflect.TypeOf(into), d.path)
+	value := r.typed(d.root, reflect.TypeOf(into), "")
 	if len(r.problems) > 0 {
 		return errors.Join(r.problems...)
 	}
@@ -37,7 +37,7 @@ func (d *Document) Decode(into any) error {
 		err = kjson.Unmarshal(data, into)
 	}
 	if err != nil {
-		r.refuse(d.root, d.path, "%v", err)
+		r.refuse(d.root, "", "%v", err)
 	}
 	return errors.Join(r.problems...)
 }
@@ -45,7 +45,7 @@ func (d *Document) Decode(into any) error {
 // Object reads the document as a Kubernetes manifest, as kubectl would: yes is true, and 0644 is octal.
 func (d *Document) Object() (*unstructured.Unstructured, error) {
 	r := &reader{file: d.File}
-	content := r.object(d.root, d.path)
+	content := r.object(d.root, "")
 	if len(r.problems) > 0 {
 		return nil, errors.Join(r.problems...)
 	}
@@ -72,7 +72,7 @@ func Objects(docs []*Document) ([]*unstructured.Unstructured, error) {
 // Fragment is Object for a document of any shape, such as a patch.
 func (d *Document) Fragment() (any, error) {
 	r := &reader{file: d.File}
-	value := r.tree(d.root, d.path, r.manifestScalar)
+	value := r.tree(d.root, "", r.manifestScalar)
 	return value, errors.Join(r.problems...)
 }
 

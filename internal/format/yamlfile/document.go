@@ -12,14 +12,13 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// Document is one YAML document, or a part of one. Its methods name a field by a path such as spec.nodePools[1].name.
+// Document is one YAML document. Its methods name a field by a path such as spec.nodePools[1].name.
 // A key that contains dots may be written as it is, or in brackets.
 type Document struct {
 	// File is the name that errors give.
 	File string
 
 	root *yaml.Node
-	path string // of root within the whole document
 }
 
 // Kind returns the document's Kubernetes kind, or "".
@@ -27,16 +26,19 @@ func (d *Document) Kind() string { return d.Scalar("kind") }
 
 // Scalar returns a field's text as it was written, or "" if the field is absent or not a scalar.
 func (d *Document) Scalar(field string) string {
-	if at := d.At(field); at != nil {
-		return at.root.Value
+	if found := find(d.root, field); found.exact {
+		return found.value.Value
 	}
 	return ""
 }
 
-// Has reports whether a field is present, and not null.
-func (d *Document) Has(field string) bool {
-	at := d.At(field)
-	return at != nil && !isNull(at.root)
+// Has reports whether a field is present and not null.
+func (d *Document) Has(field string) bool { return find(d.root, field).exact && !d.IsNull(field) }
+
+// IsNull reports whether a field is present and null.
+func (d *Document) IsNull(field string) bool {
+	found := find(d.root, field)
+	return found.exact && isNull(found.value)
 }
 
 // Expect returns an error unless a top-level key has the wanted value.
@@ -51,15 +53,6 @@ func (d *Document) Expect(key, want string) error {
 		return d.Locate(problem.Field(near.Value, "unknown field; did you mean %q?", key))
 	}
 	return d.Locate(problem.Field(key, `is missing; add "%s: %s"`, key, want))
-}
-
-// At returns the part of the document under a field, or nil. Its errors give paths from the top of the document.
-func (d *Document) At(field string) *Document {
-	found := find(d.root, field)
-	if !found.exact {
-		return nil
-	}
-	return &Document{File: d.File, root: found.value, path: join(d.path, field)}
 }
 
 // Line returns the line of a field or, if the field is absent, of its nearest ancestor.
@@ -175,23 +168,19 @@ func similarKey(n *yaml.Node, name string) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
-// child is join for a path that appears only in errors. It truncates the path, because otherwise every value under a very
-// long key would hold a copy of that key.
+// child returns the path of a field, for errors. It truncates the path, because otherwise every value under a very long
+// key would hold a copy of that key.
 func child(path, field string) string {
 	const longest = 300
 	if len(path) > longest {
 		return path
 	}
-	path = join(path, field)
+	if path != "" && field != "" && field[0] != '[' {
+		path += "."
+	}
+	path += field
 	if len(path) > longest {
 		return strings.ToValidUTF8(path[:longest], "") + "……"
 	}
 	return path
-}
-
-func join(path, field string) string {
-	if path == "" || field == "" || field[0] == '[' {
-		return path + field
-	}
-	return path + "." + field
 }

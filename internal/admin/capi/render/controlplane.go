@@ -78,8 +78,8 @@ func (b *builder) setControlPlaneVersionAndSize(objects contract.Set) {
 	}
 	for _, worker := range objects.Where(contract.IsWorker) {
 		if written != "" && contract.Text(worker, "spec.template.spec.version") == "" {
-			b.warn("spec.kubernetesVersion is not passed on to %s, which upgrades will leave behind; a patch can set its spec.template.spec.version",
-				contract.LinkTo(worker))
+			b.warn("spec.kubernetesVersion is not passed on to %s, which upgrades will leave behind; "+
+				"a patch can set its spec.template.spec.version", contract.LinkTo(worker))
 		}
 	}
 }

@@ -24,8 +24,9 @@ type patch struct {
 	tried, matched bool
 }
 
-func compilePatch(file string, source v1.TemplatePatch) (p *patch, err error) {
-	actions := slices.DeleteFunc([]string{source.Merge, source.JSON, source.Rename, source.Add}, func(text string) bool { return text == "" })
+func compilePatch(file string, source v1.TemplatePatch) (*patch, error) {
+	actions := []string{source.Merge, source.JSON, source.Rename, source.Add}
+	actions = slices.DeleteFunc(actions, func(text string) bool { return text == "" })
 	if source.Drop && len(actions) != 0 || !source.Drop && len(actions) != 1 {
 		return nil, problem.At(file, 0, "set exactly one of merge, json, rename, drop and add")
 	}
@@ -33,17 +34,10 @@ func compilePatch(file string, source v1.TemplatePatch) (p *patch, err error) {
 	if (target.Kind == "") != (source.Add != "") {
 		return nil, problem.At(file, 0, "every patch but add needs a target with a kind")
 	}
-	p = &patch{TemplatePatch: source, file: file}
-	p.name, err = templates.ParseClusterctl(file, target.Name)
-	if err != nil {
-		return nil, err
-	}
-	p.body, err = templates.ParseClusterctl(file, cmp.Or(actions...))
-	if err != nil {
-		return nil, err
-	}
-	p.variables = slices.Concat(p.name.Variables(), p.body.Variables())
-	return p, nil
+	name, inName, nameErr := templates.ParseClusterctl(file, target.Name)
+	body, inBody, bodyErr := templates.ParseClusterctl(file, cmp.Or(actions...))
+	p := &patch{TemplatePatch: source, file: file, name: name, body: body, variables: slices.Concat(inName, inBody)}
+	return p, cmp.Or(nameErr, bodyErr)
 }
 
 func (p *patch) isOn(values map[string]string) bool {
@@ -77,7 +71,7 @@ func (p *patch) apply(objects contract.Set, values map[string]string) (contract.
 		}
 		return objects, err
 	}
-	body, err := p.body.Fragment(values)
+	body, err := p.body.Value(values)
 	if err != nil {
 		return nil, err
 	}

@@ -77,7 +77,8 @@ func (b *builder) choose(s scope, kinds []string) int {
 	case s.pool.From == "":
 		return max(0, slices.Index(kinds, s.pool.Name))
 	case !slices.Contains(kinds, s.pool.From):
-		b.refuse(s.field+".from", "template %s has no worker %q, only %s%s", b.template.ref, s.pool.From, strings.Join(kinds, ", "), problem.Suggest(s.pool.From, kinds))
+		b.refuse(s.field+".from", "template %s has no worker %q, only %s%s",
+			b.template.ref, s.pool.From, strings.Join(kinds, ", "), problem.Suggest(s.pool.From, kinds))
 	}
 	return slices.Index(kinds, s.pool.From)
 }

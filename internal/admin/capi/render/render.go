@@ -75,7 +75,8 @@ func Render(ctx context.Context, in Input) (*Desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, warnings, err := build(ctx, newExecutor(t, in.Record, in.SecretVariables, in.Offline && len(in.Record.Spec.VariablesFrom) > 0))
+	standIns := in.Offline && len(in.Record.Spec.VariablesFrom) > 0
+	objects, warnings, err := build(ctx, newExecutor(t, in.Record, in.SecretVariables, standIns))
 	public, publicErr := withoutSecrets(ctx, t, in)
 	words := in.words()
 	if err != nil {

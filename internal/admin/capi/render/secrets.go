@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"slipway.dev/slipway/internal/admin/capi/contract"
 )
@@ -110,10 +111,8 @@ func differences(path []string, a, b any) [][]string {
 	if !isMap || !alsoMap {
 		return [][]string{slices.Clone(path)}
 	}
-	keys := slices.Concat(slices.Collect(maps.Keys(x)), slices.Collect(maps.Keys(y)))
-	slices.Sort(keys)
 	var found [][]string
-	for _, key := range slices.Compact(keys) {
+	for _, key := range sets.List(sets.KeySet(x).Union(sets.KeySet(y))) {
 		found = append(found, differences(append(path, key), x[key], y[key])...)
 	}
 	return found

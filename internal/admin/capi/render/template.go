@@ -62,11 +62,11 @@ func compile(spec *v1.ClusterTemplateSpec) (t *template, err error) {
 	if t.isGo {
 		t.addVariables(goVariables(t.text, spec.Variables), true)
 	} else {
-		parsed, err := templates.ParseClusterctl(t.file, t.text)
+		_, variables, err := templates.ParseClusterctl(t.file, t.text)
 		if err != nil {
 			return nil, err
 		}
-		t.addVariables(parsed.Variables(), true)
+		t.addVariables(variables, true)
 		t.versionAlias = versionAlias(t.text)
 	}
 	var problems []error
@@ -133,7 +133,8 @@ var (
 
 func versionAlias(text string) string {
 	for document := range strings.SplitSeq(text, "\n---") {
-		if match := versionField.FindStringSubmatch(document); match != nil && match[1] != kubernetesVersion && controlPlaneKind.MatchString(document) {
+		match := versionField.FindStringSubmatch(document)
+		if match != nil && match[1] != kubernetesVersion && controlPlaneKind.MatchString(document) {
 			return match[1]
 		}
 	}

@@ -166,7 +166,7 @@ func (t *template) versionsWith(variable string) []string {
 func (t *template) expand(variables, filled map[string]string) (map[string]string, error) {
 	expanded := map[string]string{}
 	for name, text := range variables {
-		parsed, err := templates.ParseClusterctl(t.file+", variable "+name, text)
+		parsed, _, err := templates.ParseClusterctl(t.file+", variable "+name, text)
 		if err == nil {
 			expanded[name], err = parsed.Text(filled)
 		}
