@@ -7,8 +7,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +23,7 @@ func chartKey(hr *helmv2.HelmRelease) client.ObjectKey {
 	return client.ObjectKey{Namespace: hr.Spec.Chart.GetNamespace(hr.Namespace), Name: hr.GetHelmChartName()}
 }
 
+// releasesOf maps a HelmChart to the HelmReleases that refer to it.
 func (s *standIn) releasesOf(ctx context.Context, helmChart client.Object) (requests []ctrl.Request) {
 	var releases helmv2.HelmReleaseList
 	if err := s.List(ctx, &releases); err != nil {
@@ -36,7 +37,7 @@ func (s *standIn) releasesOf(ctx context.Context, helmChart client.Object) (requ
 	return requests
 }
 
-// syncChartTemplate keeps a HelmChart for a release that has spec.chart, and deletes one that is no longer wanted.
+// syncChartTemplate creates or updates the HelmChart that spec.chart describes, and deletes the one that it described before.
 func (s *standIn) syncChartTemplate(ctx context.Context, hr *helmv2.HelmRelease) error {
 	key := chartKey(hr)
 	wanted := hr.Spec.Chart != nil && hr.DeletionTimestamp.IsZero()
@@ -69,7 +70,7 @@ func (s *standIn) checkDependencies(ctx context.Context, hr *helmv2.HelmRelease)
 		if err := s.Get(ctx, key, dependency); err != nil {
 			return fmt.Errorf("unable to get '%s' dependency: %w", key, err)
 		}
-		if dependency.Status.ObservedGeneration != dependency.Generation || !ready(dependency, dependency.Status.Conditions) {
+		if dependency.Status.ObservedGeneration != dependency.Generation || !ready(dependency) {
 			return fmt.Errorf("dependency '%s' is not ready", key)
 		}
 	}
@@ -79,18 +80,18 @@ func (s *standIn) checkDependencies(ctx context.Context, hr *helmv2.HelmRelease)
 // readyChart returns a release's HelmChart once it has an artifact for its present spec.
 func (s *standIn) readyChart(ctx context.Context, hr *helmv2.HelmRelease) (*sourcev1.HelmChart, error) {
 	if ref := hr.Spec.ChartRef; ref != nil && ref.Kind != sourcev1.HelmChartKind {
-		return nil, fmt.Errorf("the sandbox's stand-in for Flux cannot read a %s; use a HelmChart, or Flux's own controllers", ref.Kind)
+		return nil, unsupportedSource(ref.Kind, sourcev1.HelmChartKind)
 	}
 	helmChart := &sourcev1.HelmChart{}
 	if err := s.Get(ctx, chartKey(hr), helmChart); err != nil {
 		return nil, fmt.Errorf("could not get Source object: %w", err)
 	}
-	if ready(helmChart, helmChart.Status.Conditions) && helmChart.Status.Artifact != nil {
+	if ready(helmChart) && helmChart.Status.Artifact != nil {
 		return helmChart, nil
 	}
 	why := "latest generation of object has not been reconciled"
-	if c := meta.FindStatusCondition(helmChart.Status.Conditions, fluxmeta.ReadyCondition); c != nil && c.Status == metav1.ConditionFalse {
-		why = c.Message
+	if conditions.IsFalse(helmChart, fluxmeta.ReadyCondition) {
+		why = conditions.GetMessage(helmChart, fluxmeta.ReadyCondition)
 	}
 	return nil, fmt.Errorf("HelmChart '%s' is not ready: %s", chartKey(hr), why)
 }

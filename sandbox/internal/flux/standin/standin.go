@@ -1,5 +1,9 @@
-// Package standin reconciles HelmRepositories, HelmCharts and HelmReleases when Flux's own controllers are not to
-// be had. It releases with Slipway's engine, and is no quicker to notice anything than Flux is.
+// Package standin reconciles HelmRepositories, HelmCharts and HelmReleases when Flux's own controllers are not on PATH.
+//
+// It calls Helm's SDK directly and must not use Slipway's release engine, which it helps to test. It reacts only to the
+// events that Flux reacts to, so that a test cannot pass because the stand-in noticed something sooner.
+//
+// Read helmrelease.go first, then release.go, which chooses Helm's actions.
 package standin
 
 import (
@@ -11,12 +15,11 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/runtime/conditions"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -31,8 +34,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"slipway.dev/slipway/internal/helm/chart"
-	"slipway.dev/slipway/internal/helm/release"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // dependencyInterval is the default of Flux's --requeue-dependency.
@@ -42,15 +43,15 @@ type standIn struct {
 	// Client has no cache, so a reconciler always sees its own last write.
 	client.Client
 	charts *chart.Fetcher
-	engine *release.Engine
-	// actions maps the key of each HelmRelease that is being acted on to its *action.
-	actions sync.Map
+	config *rest.Config
+	// inFlight maps the key of each HelmRelease for which Helm is running to an inFlight.
+	inFlight sync.Map
 }
 
-// Run serves one cluster until the context ends. It fails if Flux's CRDs are not there.
+// Run runs the three controllers for one cluster until the context ends. It fails if Flux's CRDs are not installed.
 func Run(ctx context.Context, cfg *rest.Config, log *slog.Logger) error {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), sourcev1.AddToScheme(scheme), helmv2.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), sourcev1.AddToScheme(scheme), helmv2.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{
@@ -62,33 +63,28 @@ func Run(ctx context.Context, cfg *rest.Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	objects, err := object.NewClient(cfg)
-	if err != nil {
-		return err
-	}
-	defer objects.Close()
-	s := &standIn{charts: chart.NewFetcher()}
-	s.engine = release.New(objects, release.Options{Charts: s.charts, AsFlux: true})
+	s := &standIn{config: cfg, charts: chart.NewFetcher()}
 	s.Client, err = client.New(cfg, client.Options{Scheme: scheme, HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err
 	}
 
-	control := func(kind client.Object, asked func(event.UpdateEvent) bool) *ctrl.Builder {
-		return ctrl.NewControllerManagedBy(mgr).For(kind, builder.WithPredicates(predicate.Funcs{UpdateFunc: asked})).WithOptions(controller.Options{
+	controllerFor := func(kind client.Object, onUpdate func(event.UpdateEvent) bool) *ctrl.Builder {
+		updates := builder.WithPredicates(predicate.Funcs{UpdateFunc: onUpdate})
+		return ctrl.NewControllerManagedBy(mgr).For(kind, updates).WithOptions(controller.Options{
 			MaxConcurrentReconciles: 20,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](750*time.Millisecond, 15*time.Minute),
 		})
 	}
 	newArtifact := builder.WithPredicates(predicate.Funcs{UpdateFunc: artifactChanged})
 	err = errors.Join(
-		control(&sourcev1.HelmRepository{}, requested).Complete(reconcile.Func(s.reconcileRepository)),
-		control(&sourcev1.HelmChart{}, requested).
+		controllerFor(&sourcev1.HelmRepository{}, changedOrRequested).Complete(reconcile.Func(s.reconcileHelmRepository)),
+		controllerFor(&sourcev1.HelmChart{}, changedOrRequested).
 			Watches(&sourcev1.HelmRepository{}, handler.EnqueueRequestsFromMapFunc(s.chartsOf), newArtifact).
-			Complete(reconcile.Func(s.reconcileChart)),
-		control(&helmv2.HelmRelease{}, s.interruptIfRequested).
+			Complete(reconcile.Func(s.reconcileHelmChart)),
+		controllerFor(&helmv2.HelmRelease{}, s.onHelmReleaseUpdate).
 			Watches(&sourcev1.HelmChart{}, handler.EnqueueRequestsFromMapFunc(s.releasesOf), newArtifact).
-			Complete(reconcile.Func(s.reconcileRelease)),
+			Complete(reconcile.Func(s.reconcileHelmRelease)),
 	)
 	if err != nil {
 		return err
@@ -96,52 +92,45 @@ func Run(ctx context.Context, cfg *rest.Config, log *slog.Logger) error {
 	return mgr.Start(ctx)
 }
 
-func requested(e event.UpdateEvent) bool {
-	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || requestOf(e.ObjectOld) != requestOf(e.ObjectNew)
+// changedOrRequested passes a new generation or a new requestedAt annotation.
+func changedOrRequested(e event.UpdateEvent) bool {
+	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || requestedAt(e.ObjectOld) != requestedAt(e.ObjectNew)
 }
 
-func requestOf(o client.Object) string {
+func requestedAt(o client.Object) string {
 	return o.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]
 }
 
-func (s *standIn) interruptIfRequested(e event.UpdateEvent) bool {
-	if !requested(e) {
-		return false
+// onHelmReleaseUpdate is changedOrRequested, but also cancels the wait for an older generation's objects.
+func (s *standIn) onHelmReleaseUpdate(e event.UpdateEvent) bool {
+	// A reconcile reads without a cache, so it may already have the generation that this event brings.
+	stored, _ := s.inFlight.Load(client.ObjectKeyFromObject(e.ObjectNew))
+	if current, ok := stored.(inFlight); ok && current.generation < e.ObjectNew.GetGeneration() {
+		current.cancelWait()
 	}
-	// The action may have begun on this very change, which it reads sooner than the watch delivers it.
-	if running, ok := s.actions.Load(client.ObjectKeyFromObject(e.ObjectNew)); ok && running.(*action).generation < e.ObjectNew.GetGeneration() {
-		running.(*action).cancel()
-	}
-	return true
+	return changedOrRequested(e)
 }
 
+// artifactChanged passes a source that has a new artifact, or has become ready.
 func artifactChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(sourcev1.Source).GetArtifact(), e.ObjectNew.(sourcev1.Source).GetArtifact()
-	conditions := func(o client.Object) []metav1.Condition { return o.(fluxmeta.ObjectWithConditions).GetConditions() }
-	becameReady := !ready(e.ObjectOld, conditions(e.ObjectOld)) && ready(e.ObjectNew, conditions(e.ObjectNew))
+	becameReady := !ready(e.ObjectOld.(conditions.Getter)) && ready(e.ObjectNew.(conditions.Getter))
 	return after != nil && (before == nil || before.Revision != after.Revision || becameReady)
 }
 
-func ready(o client.Object, conditions []metav1.Condition) bool {
-	c := meta.FindStatusCondition(conditions, fluxmeta.ReadyCondition)
-	return c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == o.GetGeneration()
+// ready reports whether Ready is True for the object's current generation.
+func ready(o conditions.Getter) bool {
+	return conditions.IsTrue(o, fluxmeta.ReadyCondition) &&
+		conditions.GetObservedGeneration(o, fluxmeta.ReadyCondition) == o.GetGeneration()
 }
 
-// mark sets Ready, and Reconciling or Stalled if one is named, clearing the others as kstatus expects.
-func mark(o client.Object, conditions *[]metav1.Condition, status metav1.ConditionStatus, reason, message string, also ...metav1.Condition) {
-	const longest = 20000
-	meta.RemoveStatusCondition(conditions, fluxmeta.ReconcilingCondition)
-	meta.RemoveStatusCondition(conditions, fluxmeta.StalledCondition)
-	for _, c := range append(also, metav1.Condition{Type: fluxmeta.ReadyCondition, Status: status, Reason: reason}) {
-		c.Message, c.ObservedGeneration = message[:min(len(message), longest)], o.GetGeneration()
-		meta.SetStatusCondition(conditions, c)
-	}
+// markFetched and markFetchFailed set the conditions of a HelmRepository or a HelmChart.
+func markFetched(source conditions.Setter, reason, message string) {
+	conditions.Delete(source, fluxmeta.ReconcilingCondition)
+	conditions.MarkTrue(source, fluxmeta.ReadyCondition, reason, "%s", message)
 }
 
-func reconciling(reason string) metav1.Condition {
-	return metav1.Condition{Type: fluxmeta.ReconcilingCondition, Status: metav1.ConditionTrue, Reason: reason}
-}
-
-func stalled(reason string) metav1.Condition {
-	return metav1.Condition{Type: fluxmeta.StalledCondition, Status: metav1.ConditionTrue, Reason: reason}
+func markFetchFailed(source conditions.Setter, reason, message string) {
+	conditions.MarkReconciling(source, fluxmeta.ProgressingWithRetryReason, "%s", message)
+	conditions.MarkFalse(source, fluxmeta.ReadyCondition, reason, "%s", message)
 }

@@ -4,37 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"slipway.dev/slipway/internal/helm/chart"
 )
 
-func (s *standIn) reconcileChart(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (s *standIn) reconcileHelmChart(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	helmChart := &sourcev1.HelmChart{}
 	if live, err := s.getSource(ctx, req, helmChart); !live || helmChart.Spec.Suspend {
 		return ctrl.Result{}, err
 	}
 	before, status := helmChart.DeepCopy(), &helmChart.Status
-	status.LastHandledReconcileAt = requestOf(helmChart)
+	status.LastHandledReconcileAt = requestedAt(helmChart)
 	ref, err := s.pull(ctx, helmChart)
 	if err != nil {
-		mark(helmChart, &status.Conditions, metav1.ConditionFalse, "ChartPullError", err.Error(), reconciling(fluxmeta.ProgressingWithRetryReason))
+		markFetchFailed(helmChart, "ChartPullError", err.Error())
 		return ctrl.Result{}, errors.Join(err, s.Status().Patch(ctx, helmChart, client.MergeFrom(before)))
 	}
 	file := ref.Name + "-" + ref.Version + ".tgz"
 	status.ObservedGeneration, status.ObservedChartName = helmChart.Generation, ref.Name
 	status.Artifact = artifact(status.Artifact, file, ref.Version, ref.Digest)
-	mark(helmChart, &status.Conditions, metav1.ConditionTrue, sourcev1.ChartPullSucceededReason,
-		fmt.Sprintf("pulled '%s' chart with version '%s'", ref.Name, ref.Version))
+	markFetched(helmChart, sourcev1.ChartPullSucceededReason, fmt.Sprintf("pulled '%s' chart with version '%s'", ref.Name, ref.Version))
 	return ctrl.Result{RequeueAfter: helmChart.GetRequeueAfter()}, s.Status().Patch(ctx, helmChart, client.MergeFrom(before))
 }
 
-// pull resolves a chart's version and loads it, which leaves it in the cache for the releases.
+// pull resolves a chart's version and downloads it into the Fetcher's cache, where loadArtifact finds it.
 func (s *standIn) pull(ctx context.Context, helmChart *sourcev1.HelmChart) (chart.Ref, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -45,10 +44,26 @@ func (s *standIn) pull(ctx context.Context, helmChart *sourcev1.HelmChart) (char
 	return s.charts.Resolve(ctx, ref)
 }
 
+// loadArtifact returns the chart that a ready HelmChart's status.artifact describes.
+func (s *standIn) loadArtifact(ctx context.Context, helmChart *sourcev1.HelmChart) (*helmchart.Chart, error) {
+	ref, err := s.chartRef(ctx, helmChart, helmChart.Status.Artifact.Revision)
+	if err != nil {
+		return nil, err
+	}
+	ref.Digest = helmChart.Status.Artifact.Digest
+	loaded, err := s.charts.Load(ctx, ref)
+	if err == nil && len(ref.ValuesFiles) > 0 {
+		// source-controller repacks a chart that has valuesFiles, with the HelmChart's generation as build metadata.
+		version, _, _ := strings.Cut(loaded.Metadata.Version, "+")
+		loaded.Metadata.Version = fmt.Sprintf("%s+%d", version, helmChart.Generation)
+	}
+	return loaded, err
+}
+
 func (s *standIn) chartRef(ctx context.Context, helmChart *sourcev1.HelmChart, version string) (chart.Ref, error) {
 	spec, repository := helmChart.Spec, &sourcev1.HelmRepository{}
 	if spec.SourceRef.Kind != sourcev1.HelmRepositoryKind {
-		return chart.Ref{}, fmt.Errorf("the sandbox's stand-in for Flux cannot read a %s; use a HelmRepository, or Flux's own controllers", spec.SourceRef.Kind)
+		return chart.Ref{}, unsupportedSource(spec.SourceRef.Kind, sourcev1.HelmRepositoryKind)
 	}
 	if err := s.Get(ctx, client.ObjectKey{Namespace: helmChart.Namespace, Name: spec.SourceRef.Name}, repository); err != nil {
 		return chart.Ref{}, fmt.Errorf("failed to get source: %w", err)
@@ -57,6 +72,11 @@ func (s *standIn) chartRef(ctx context.Context, helmChart *sourcev1.HelmChart, v
 	return chart.Ref{Source: source, Name: spec.Chart, Version: version, ValuesFiles: spec.ValuesFiles}, err
 }
 
+func unsupportedSource(kind, supported string) error {
+	return fmt.Errorf("the sandbox's stand-in for Flux cannot read a %s; use a %s, or Flux's own controllers", kind, supported)
+}
+
+// chartsOf maps a HelmRepository to the HelmCharts that refer to it.
 func (s *standIn) chartsOf(ctx context.Context, repository client.Object) (requests []ctrl.Request) {
 	var charts sourcev1.HelmChartList
 	if err := s.List(ctx, &charts, client.InNamespace(repository.GetNamespace())); err != nil {

@@ -25,7 +25,7 @@ import (
 
 const fetchTimeout = time.Minute
 
-// getSource reads a source. It lets go of one that is being deleted, whoever wrote Flux's finalizer on it.
+// getSource reads a HelmRepository or a HelmChart. If that is being deleted, it removes Flux's finalizer and returns false.
 func (s *standIn) getSource(ctx context.Context, req ctrl.Request, source client.Object) (live bool, err error) {
 	if err := s.Get(ctx, req.NamespacedName, source); err != nil {
 		return false, client.IgnoreNotFound(err)
@@ -39,23 +39,23 @@ func (s *standIn) getSource(ctx context.Context, req ctrl.Request, source client
 	return false, client.IgnoreNotFound(err)
 }
 
-func (s *standIn) reconcileRepository(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (s *standIn) reconcileHelmRepository(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	repository := &sourcev1.HelmRepository{}
-	// Flux gives an OCI repository no status: it is only an address.
-	if live, err := s.getSource(ctx, req, repository); !live || repository.Spec.Suspend || repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+	live, err := s.getSource(ctx, req, repository)
+	// Flux does not reconcile a HelmRepository of type oci, so that has no status.
+	if !live || repository.Spec.Suspend || repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
 		return ctrl.Result{}, err
 	}
 	before, status := repository.DeepCopy(), &repository.Status
-	status.LastHandledReconcileAt = requestOf(repository)
+	status.LastHandledReconcileAt = requestedAt(repository)
 	digest, err := s.fetchIndex(ctx, repository)
 	if err != nil {
-		mark(repository, &status.Conditions, metav1.ConditionFalse, fluxmeta.FailedReason,
-			"failed to fetch Helm repository index: "+err.Error(), reconciling(fluxmeta.ProgressingWithRetryReason))
+		markFetchFailed(repository, fluxmeta.FailedReason, "failed to fetch Helm repository index: "+err.Error())
 		return ctrl.Result{}, errors.Join(err, s.Status().Patch(ctx, repository, client.MergeFrom(before)))
 	}
 	status.ObservedGeneration = repository.Generation
 	status.Artifact = artifact(status.Artifact, "index.yaml", digest, digest)
-	mark(repository, &status.Conditions, metav1.ConditionTrue, fluxmeta.SucceededReason, "stored artifact: revision '"+digest+"'")
+	markFetched(repository, fluxmeta.SucceededReason, "stored artifact: revision '"+digest+"'")
 	return ctrl.Result{RequeueAfter: repository.GetRequeueAfter()}, s.Status().Patch(ctx, repository, client.MergeFrom(before))
 }
 
@@ -114,10 +114,12 @@ func (s *standIn) source(ctx context.Context, repository *sourcev1.HelmRepositor
 	return source, err
 }
 
-// artifact describes what Flux would have stored. Nothing is served at its URL.
+// artifact returns the status.artifact that source-controller would write. Nothing is served at its URL.
 func artifact(old *fluxmeta.Artifact, path, revision, digest string) *fluxmeta.Artifact {
 	if old != nil && old.Revision == revision && old.Digest == digest {
 		return old
 	}
-	return &fluxmeta.Artifact{Path: path, URL: "http://stand-in.invalid/" + path, Revision: revision, Digest: digest, LastUpdateTime: metav1.Now()}
+	return &fluxmeta.Artifact{
+		Path: path, URL: "http://stand-in.invalid/" + path, Revision: revision, Digest: digest, LastUpdateTime: metav1.Now(),
+	}
 }
