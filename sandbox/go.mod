@@ -9,7 +9,7 @@ replace slipway.dev/slipway => ../
 require (
 	github.com/fluxcd/helm-controller/api v1.6.5
 	github.com/fluxcd/pkg/apis/meta v1.30.2
-	github.com/fluxcd/pkg/chartutil v1.27.1
+	github.com/fluxcd/pkg/chartutil v1.27.2
 	github.com/fluxcd/pkg/runtime v0.110.0
 	github.com/fluxcd/pkg/ssa v0.76.0
 	github.com/fluxcd/source-controller/api v1.9.6
