@@ -10,15 +10,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/base/redact"
 	"slipway.dev/slipway/internal/helm/chart/charttest"
-	"slipway.dev/slipway/internal/helm/release"
 	"slipway.dev/slipway/internal/helm/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/harness"
 )
 
@@ -26,15 +25,12 @@ func TestInstallUpgradeAndRemove(t *testing.T) {
 	b := newBench(t)
 	first := b.Release(values{"startup": "1s", "extra": []string{releasetest.ConfigMap("old")}}, "maxHistory: 2")
 	assert.Equal(t, []string{"Create Release app", "Create ConfigMap app", "Create ConfigMap old", "Create Deployment app"}, releasetest.Summary(b.plan(first)))
-	outcomes, err := b.engine().Reconcile(t.Context(), first)
+	reasons, err := b.reconcile(first)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, b.Field(gvr.Deployment, "app", "status.availableReplicas"), "Apply returned before the pod was ready")
-	require.Len(t, outcomes, 1)
-	assert.Equal(t, "1.0.0", outcomes[0].Snapshot.ChartVersion)
-	assert.Equal(t, metav1.Condition{
-		Type: "Released", Status: "True", Reason: "InstallSucceeded", Message: "Helm install succeeded: revision 1, chart app 1.0.0",
-	}, outcomes[0].Condition())
-	assert.Contains(t, b.events(), "InstallSucceeded")
+	assert.Equal(t, []string{"InstallSucceeded"}, reasons)
+	assert.Contains(t, b.events(), `"message":"Helm install succeeded: revision 1, chart app 1.0.0"`)
+	assert.Contains(t, b.events(), `"type":"Normal"`)
 
 	second := b.Release(values{"startup": "1s", "data": values{"message": "two"}}, "maxHistory: 2")
 	changes := b.plan(second)
@@ -144,7 +140,7 @@ func TestNumbersArriveAsTypedOrAreRefused(t *testing.T) {
 	assert.ErrorContains(t, b.engine().Apply(t.Context(), b.Release(message(1<<53+1))), "values.data.message: Helm would round")
 }
 
-func TestASecretIsInNoErrorOutcomeOrEvent(t *testing.T) {
+func TestASecretIsInNoErrorReportOrEvent(t *testing.T) {
 	b := newBench(t)
 	const marker = "marker password!"
 	b.Create(`{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {values.yaml: "startup: ` + marker + `"}}`)
@@ -153,15 +149,16 @@ func TestASecretIsInNoErrorOutcomeOrEvent(t *testing.T) {
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: bad, labels: {a: {{ .Values.startup }}}}}",
 	} {
 		b.Chart = b.Repo.Add(t, "app", "1.0.0", map[string]string{"templates/a.yaml": template})
-		var outcomes []release.Outcome
-		err := redact.Guard(t.Context(), redact.NewWords(b.Namespace), false, func(ctx context.Context) (err error) {
-			outcomes, err = b.engine().Reconcile(ctx, b.Release(nil, "valuesFrom: [{kind: Secret, name: values}]"))
-			return err
+		var reports []string
+		ctx := object.WithReporter(t.Context(), func(_ context.Context, report string) { reports = append(reports, report) })
+		err := redact.Guard(ctx, redact.NewWords(b.Namespace), false, func(ctx context.Context) error {
+			return b.engine().Apply(ctx, b.Release(nil, "valuesFrom: [{kind: Secret, name: values}]"))
 		})
+		require.Contains(t, fmt.Sprint(reports), "Helm install failed")
 		require.Contains(t, redact.Details(err), marker)
 		require.Regexp(t, `install failed: .*(templates/a.yaml:1|ConfigMap \S+/bad)`, err)
 		require.Contains(t, b.events(), "--show-sensitive")
-		assert.NotContains(t, fmt.Sprint(err, outcomes, b.events()), marker)
+		assert.NotContains(t, fmt.Sprint(err, reports, b.events()), marker)
 	}
 }
 

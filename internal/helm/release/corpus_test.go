@@ -16,7 +16,7 @@ import (
 )
 
 // Real charts have defaulted, normalised and empty fields, none of which is drift.
-func TestARealChartSettlesWithNoDryRun(t *testing.T) {
+func TestASecondApplyOfARealChartNeedsNoDryRun(t *testing.T) {
 	corpus, b := harness.Corpus(t), newBench(t)
 	archive, _, _, err := chart.Pack(os.DirFS(filepath.Join(corpus, "charts", "cert-manager")))
 	require.NoError(t, err)

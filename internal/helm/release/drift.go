@@ -2,140 +2,252 @@ package release
 
 import (
 	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/ssa/jsondiff"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/kube/volumes"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// ReplicasPath is not repaired in a StatefulSet that deletes the claims of the pods that it is scaled down by.
+// ReplicasPath is never corrected in a StatefulSet that deletes its pods' claims when it is scaled down.
 const ReplicasPath = "/spec/replicas"
 
-// member is one of a release's objects, as stored and as found.
-type member struct {
+// objectDiff compares one object of a release's manifest with the live object.
+type objectDiff struct {
 	desired *unstructured.Unstructured
-	live    *unstructured.Unstructured // nil when absent
+	live    *unstructured.Unstructured // nil if it is absent.
 	drifted bool
-	// repaired is what the server would make of desired, if it was asked.
-	repaired *unstructured.Unstructured
+	// dryRun is the result of applying desired, or nil if no dry run was needed.
+	dryRun *unstructured.Unstructured
 }
 
-type members []*member
+type objectDiffs []*objectDiff
 
-func (all members) drifted() members {
-	return slices.DeleteFunc(slices.Clone(all), func(m *member) bool { return !m.drifted })
+func (all objectDiffs) drifted() objectDiffs {
+	return slices.DeleteFunc(slices.Clone(all), func(diff *objectDiff) bool { return !diff.drifted })
 }
 
-func (r *run) repairs() bool {
-	return r.policy.GetDriftDetection().GetMode() == helmv2.DriftDetectionEnabled
-}
-
-// survey reads each object of the newest revision once. The server is asked
-// for a dry run only of those that do not plainly match.
-func (r *run) survey(ctx context.Context) (members, error) {
-	last, err := r.history.last()
+// detectDrift reads each object of the newest revision once, and returns a diff for each. It makes a dry run only of
+// those that fail matchesLocally. The request's values serve only to choose the subcharts for outdatedCRDs.
+func detectDrift(ctx context.Context, req request) (objectDiffs, error) {
+	last, err := req.history.last()
 	if err != nil {
 		return nil, err
 	}
-	objects, err := r.objectsOf(last)
+	objects, err := req.cluster.objectsOf(last)
 	if err != nil {
 		return nil, err
 	}
-	detection := r.policy.GetDriftDetection()
-	ignores, err := compileIgnores(detection.Ignore)
+	rules, err := compileIgnoreRules(req.Spec.DriftDetection.Ignore)
 	if err != nil {
 		return nil, err
 	}
-	_, kube := r.helm(ctx, true)
-	kube.lenient = true // The manifest was accepted once; its unknown fields are not drift.
-	all := make(members, len(objects))
-	heldBack, err := r.heldBackCRDs(ctx)
+	crds, err := outdatedCRDs(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	err = each(objects, func(i int, desired *unstructured.Unstructured) (err error) {
-		m := &member{desired: desired}
-		all[i] = m
-		m.live, err = r.find(ctx, desired)
-		if err != nil {
-			return err
-		}
-		paths := ignores.of(desired)
-		switch {
-		case !detection.MustDetectChanges() || desired.GetName() == "" || exempt(desired) || slices.Contains(paths, ""):
-		case m.live == nil:
-			m.drifted = !cleansItself(desired)
-		case exempt(m.live):
+	diffs := make(objectDiffs, len(objects))
+	err = forEach(objects, func(i int, desired *unstructured.Unstructured) error {
+		live, err := req.cluster.find(ctx, desired)
+		diffs[i] = &objectDiff{desired: desired, live: live}
+		switch ignored := rules.pathsFor(desired); {
+		case err != nil:
+		case !req.Spec.DriftDetection.MustDetectChanges(), desired.GetName() == "", optsOut(desired), slices.Contains(ignored, ""):
+		case live == nil:
+			diffs[i].drifted = !hasJobTTL(desired)
+		case optsOut(live):
 		case isCRD(desired):
-			return r.compareCRD(ctx, m)
-		case elsewhere(m.live, last.Name, last.Namespace):
-		default:
-			if volumes.DeletedByScaling(desired) && !r.options.DeleteVolumes {
-				paths = append(paths, ReplicasPath)
-			}
-			for _, path := range paths {
-				copyPath(desired.Object, m.live.Object, path)
-			}
-			if plainlyMatches(desired, m.live) {
-				return nil
-			}
-			// If the server refuses, as for an immutable field, so will the repair, with the reason.
-			m.repaired, err = kube.apply(desired, true)
-			if err != nil && !object.IsRefusal(err) {
-				return err
-			}
-			m.drifted = err != nil || !sameContent(m.repaired, m.live)
+			err = compareCRD(ctx, req.target, diffs[i])
+		case !inOtherRelease(live, last.Name, last.Namespace):
+			err = compareObject(ctx, req.target, diffs[i], ignored)
 		}
-		return nil
+		return err
 	})
-	all = slices.Concat(heldBack, all)
-	if err != nil || len(all.drifted()) > 0 {
-		r.markIfSubchartsLookUpSecrets(ctx)
+	diffs = slices.Concat(crds, diffs)
+	if err != nil || len(diffs.drifted()) > 0 {
+		markSensitiveIfSubchartsReadSecrets(ctx, req.target, last)
 	}
-	return all, err
+	return diffs, err
 }
 
-func exempt(o *unstructured.Unstructured) bool {
+// optsOut reports whether an object has Flux's label or annotation that turns drift detection off.
+func optsOut(o *unstructured.Unstructured) bool {
 	key, off := helmv2.DriftDetectionMetadataKey, helmv2.DriftDetectionDisabledValue
 	return o.GetAnnotations()[key] == off || o.GetLabels()[key] == off
 }
 
-// repair applies drifted objects again, in Helm's order, and makes no revision.
-func (r *run) repair(ctx context.Context, drifted members) error {
-	_, kube := r.helm(ctx, true)
-	kube.lenient = true
-	for _, m := range drifted {
-		r.stampCRD(m.desired)
-		live, err := kube.apply(m.desired, false)
-		if err == nil && isCRD(live) {
-			err = r.awaitReady(ctx, []*unstructured.Unstructured{live}, false, r.policy.GetTimeout().Duration)
-		}
-		if err != nil {
-			return err
-		}
-		m.live = live
+// compareObject completes the diff of an object that exists. It gives diff.desired the live values at the ignored paths.
+func compareObject(ctx context.Context, t target, diff *objectDiff, ignored []string) (err error) {
+	if volumes.DeletedByScaling(diff.desired) && !t.options.DeleteVolumes {
+		ignored = append(ignored, ReplicasPath)
 	}
+	for _, path := range ignored {
+		copyPath(diff.desired.Object, diff.live.Object, path)
+	}
+	if matchesLocally(diff.desired, diff.live) {
+		return nil
+	}
+	// The server has accepted this manifest before, so its unknown fields are not drift.
+	diff.dryRun, err = applyObject(ctx, t, diff.desired, applyOptions{dryRun: true, ignoreUnknownFields: true})
+	if err != nil && !object.IsRefusal(err) {
+		return err
+	}
+	// A refusal, such as of a change to an immutable field, counts as drift. The correction then fails with the reason.
+	diff.drifted = err != nil || !sameContent(diff.dryRun, diff.live)
 	return nil
 }
 
-// awaitHealth holds a release that needs no change to the same standard as a
-// new one, so that the health it had once does not count.
-func (r *run) awaitHealth(ctx context.Context, all members) error {
-	install, upgrade := r.policy.GetInstall(), r.policy.GetUpgrade()
-	if install.DisableWait || upgrade.DisableWait {
-		return nil
+// matchesLocally reports whether live has every field that desired sets. False means only that a dry run must decide.
+func matchesLocally(desired, live *unstructured.Unstructured) bool {
+	want := content(desired)
+	if texts, ok := want["stringData"].(map[string]any); ok && desired.GroupVersionKind() == gvr.Secret {
+		data, _ := want["data"].(map[string]any)
+		encoded := map[string]any{}
+		maps.Copy(encoded, data)
+		for key, text := range texts {
+			encoded[key] = base64.StdEncoding.EncodeToString(fmt.Append(nil, text))
+		}
+		want["data"] = encoded
+		delete(want, "stringData")
 	}
-	var awaited []*unstructured.Unstructured
-	for _, m := range all {
-		if m.live != nil {
-			awaited = append(awaited, m.live)
-		} else if m.drifted && r.repairs() { // Flux has yet to put it back.
-			awaited = append(awaited, m.desired)
+	return covers(content(live), want, "")
+}
+
+func sameContent(a, b *unstructured.Unstructured) bool {
+	return reflect.DeepEqual(content(a), content(b))
+}
+
+// content returns an object's fields without its status, and with only the labels and annotations of its metadata.
+func content(o *unstructured.Unstructured) map[string]any {
+	fields := maps.Clone(o.Object)
+	metadata, _ := fields["metadata"].(map[string]any)
+	fields["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
+	delete(fields, "status")
+	return fields
+}
+
+// covers reports whether have contains want. An empty value in want matches anything, because charts leave such fields
+// for controllers to fill, as with a CA bundle or an aggregated role's rules.
+func covers(have, want any, field string) bool {
+	switch want := want.(type) {
+	case nil:
+		return true
+	case map[string]any:
+		have, _ := have.(map[string]any)
+		if whole := field == "selector" || field == "nodeSelector"; whole && len(want) > 0 && len(have) > len(want) {
+			return false
+		}
+		for key, value := range want {
+			inner := key
+			if field == "limits" || field == "requests" {
+				inner = "quantity"
+			}
+			if !covers(have[key], value, inner) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		have, _ := have.([]any)
+		if len(want) > 0 && len(have) != len(want) {
+			return false
+		}
+		for i := range want {
+			if !covers(have[i], want[i], "") {
+				return false
+			}
+		}
+		return true
+	default:
+		omitted := have == nil && reflect.ValueOf(want).IsZero()
+		return want == "" || omitted || reflect.DeepEqual(have, want) || field == "quantity" && sameQuantity(have, want)
+	}
+}
+
+func sameQuantity(a, b any) bool {
+	x, errX := resource.ParseQuantity(fmt.Sprint(a))
+	y, errY := resource.ParseQuantity(fmt.Sprint(b))
+	return errX == nil && errY == nil && x.Cmp(y) == 0
+}
+
+// ignoreRules are a spec's driftDetection.ignore.
+type ignoreRules []ignoreRule
+
+type ignoreRule struct {
+	target *jsondiff.SelectorRegex // nil for every object
+	paths  []string
+}
+
+func compileIgnoreRules(rules []helmv2.IgnoreRule) (compiled ignoreRules, err error) {
+	for _, rule := range rules {
+		next := ignoreRule{paths: rule.Paths}
+		for _, path := range rule.Paths {
+			if path != "" && path[0] != '/' {
+				return nil, fmt.Errorf("%q is not a JSON pointer such as /spec/replicas", path)
+			}
+		}
+		if t := rule.Target; t != nil {
+			next.target, err = jsondiff.NewSelectorRegex(&jsondiff.Selector{
+				Group: t.Group, Version: t.Version, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name,
+				LabelSelector: t.LabelSelector, AnnotationSelector: t.AnnotationSelector,
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		compiled = append(compiled, next)
+	}
+	return compiled, nil
+}
+
+// pathsFor returns the JSON pointers to ignore in o. The empty pointer stands for the whole object.
+func (rules ignoreRules) pathsFor(o *unstructured.Unstructured) (paths []string) {
+	for _, rule := range rules {
+		if rule.target == nil || rule.target.MatchUnstructured(o) {
+			paths = append(paths, rule.paths...)
 		}
 	}
-	jobs := !install.DisableWaitForJobs && !upgrade.DisableWaitForJobs
-	return r.awaitReady(ctx, awaited, jobs, upgrade.GetTimeout(r.policy.GetTimeout()).Duration)
+	return paths
+}
+
+// copyPath gives desired the live value at a JSON pointer. Leaving the field out instead would make the next apply
+// remove it.
+func copyPath(desired, live any, pointer string) {
+	token, rest, deeper := strings.Cut(pointer[1:], "/")
+	token = strings.NewReplacer("~1", "/", "~0", "~").Replace(token)
+	switch desired := desired.(type) {
+	case map[string]any:
+		live, _ := live.(map[string]any)
+		value, present := live[token]
+		switch _, wanted := desired[token]; {
+		case !wanted:
+		case deeper:
+			copyPath(desired[token], value, "/"+rest)
+		case present:
+			desired[token] = value
+		default:
+			delete(desired, token)
+		}
+	case []any:
+		live, _ := live.([]any)
+		i, err := strconv.Atoi(token)
+		switch {
+		case err != nil || i < 0 || i >= min(len(desired), len(live)):
+		case deeper:
+			copyPath(desired[i], live[i], "/"+rest)
+		default:
+			desired[i] = live[i]
+		}
+	}
 }

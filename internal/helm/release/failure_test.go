@@ -67,18 +67,17 @@ func TestLivePendingReleaseIsRespected(t *testing.T) {
 	require.Eventually(t, func() bool { return b.Field(gvr.Deployment, "app", "metadata.generation") == int64(2) }, releasetest.Patience, 50*time.Millisecond)
 
 	// The broken image holds Helm's upgrade until the engine says that it waits for it.
-	mend := sync.OnceFunc(func() {
+	fixImage := sync.OnceFunc(func() {
 		b.Edit(gvr.Deployment, "app", "spec: {template: {spec: {containers: [{name: app, image: 'app:good'}]}}}")
 	})
-	outcomes, err := b.engine().Reconcile(object.WithReporter(t.Context(), func(_ context.Context, state string) {
+	err := b.engine().Apply(object.WithReporter(t.Context(), func(_ context.Context, state string) {
 		if strings.Contains(state, "another Helm operation is in progress") {
-			mend()
+			fixImage()
 		}
 	}), b.Release(message("ours")))
 	require.NoError(t, err)
 	require.NoError(t, helm.Wait())
-	require.Len(t, outcomes, 1)
-	assert.Equal(t, "UpgradeSucceeded", outcomes[0].Reason)
+	assert.Equal(t, []string{"InstallSucceeded", "UpgradeSucceeded"}, b.reasons())
 	assert.Equal(t, []string{"1 superseded", "2 superseded", "3 deployed"}, b.History())
 }
 
@@ -181,7 +180,7 @@ func TestHealthExpressions(t *testing.T) {
 	b.apply(b.Release(message("well"), rule))
 }
 
-func TestOldHealthDoesNotCount(t *testing.T) {
+func TestAnUnchangedReleaseMustStillBeHealthy(t *testing.T) {
 	b := newBench(t)
 	b.apply(b.Release(nil))
 	b.Edit(gvr.Deployment, "app", "spec: {template: {spec: {containers: [{name: app, image: 'app:broken'}]}}}")
@@ -204,7 +203,7 @@ func TestATimeoutSaysWhyThePodsDoNotRun(t *testing.T) {
 	assert.True(t, shown.Load(), "it was not shown during the wait")
 }
 
-func TestARemedyKeepsWhatTheReleaseOnlyTookOver(t *testing.T) {
+func TestARemediationKeepsWhatTheReleaseOnlyTookOver(t *testing.T) {
 	b := newBench(t)
 	b.Create(releasetest.ConfigMap("theirs"))
 	b.Create(releasetest.ConfigMap("later"))
@@ -231,7 +230,7 @@ func TestAReleaseIsNotReplacedByOneThatCannotBeInstalled(t *testing.T) {
 	b := newBench(t)
 	b.apply(b.Release(nil))
 	b.Chart = b.Repo.Add(t, "other", "1.0.0", releasetest.App(map[string]string{"templates/bad.yaml": `{{ fail "no lookup helps" }}`}))
-	require.NoError(t, b.engine().Check(t.Context(), b.Release(nil)), "a chart that looks at the cluster gets the benefit of the doubt")
+	require.NoError(t, b.engine().Check(t.Context(), b.Release(nil)), "a chart that looks at the cluster may render once earlier steps have run")
 	assert.ErrorContains(t, b.engine().Apply(t.Context(), b.Release(nil)), "no lookup helps")
 
 	b.Chart = b.Repo.Add(t, "third", "1.0.0", releasetest.App(nil))
@@ -239,7 +238,7 @@ func TestAReleaseIsNotReplacedByOneThatCannotBeInstalled(t *testing.T) {
 	assert.Equal(t, []string{"1 deployed"}, b.History())
 }
 
-func TestARemedyThatKeepsHistoryKeepsWhatWasTakenOver(t *testing.T) {
+func TestARemediationThatKeepsHistoryKeepsWhatWasTakenOver(t *testing.T) {
 	b := newBench(t)
 	b.Create(releasetest.ConfigMap("theirs"))
 	b.Age()

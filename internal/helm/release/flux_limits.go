@@ -16,7 +16,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// FluxLimits is what Flux must not do to a release, because Helm alone cannot spare single objects.
+// FluxLimits says what Flux must not do to a release. Unlike kubeClient, Flux's Helm cannot skip single objects.
 type FluxLimits struct {
 	// KeptCRDs names the CRDs among the chart's templates that must stay as they are.
 	KeptCRDs []string
@@ -24,206 +24,211 @@ type FluxLimits struct {
 	KeptReplicas []string
 	// NoUninstall says that an uninstall would delete a volume, or an object that the release only took over.
 	NoUninstall bool
-	// NoRemediation says that the release's policy for a failure of its next revision would delete such an object, or
-	// take a CRD back.
+	// NoRemediation says that remediating a failure of the next revision would delete such an object, or downgrade a CRD.
 	NoRemediation bool
 }
 
-// vetForFlux refuses what Flux would delete whatever its HelmRelease says.
-func (r *run) vetForFlux(ctx context.Context, next change) error {
-	problems := []error{r.vetHooksForFlux(ctx, next.revision)}
+// checkForFlux refuses a change in which Flux would delete a protected object, whatever its HelmRelease says.
+func checkForFlux(ctx context.Context, t target, next change) error {
+	problems := []error{checkHooksForFlux(ctx, t, next.revision)}
 	for _, o := range next.dropped() {
-		live, err := r.find(ctx, o)
+		live, err := t.cluster.find(ctx, o)
 		if err != nil {
 			return err
 		}
-		if live == nil || r.options.DeleteVolumes || r.precious(live) || marksKeep(live) {
+		if live == nil || t.options.DeleteVolumes || t.options.protects(live) || hasKeepPolicy(live) {
 			continue
 		}
-		claims, err := volumes.Owned(ctx, r.client, live)
+		claims, err := volumes.Owned(ctx, t.cluster.client, live)
 		if err != nil {
 			return err
 		}
 		if len(claims) > 0 {
-			problems = append(problems, problem.New("Flux would delete %s, and with it %s; use Direct delivery, which keeps the claim, or add DeleteVolumes to spec.allow",
+			problems = append(problems, problem.New("Flux would delete %s, and with it %s; "+
+				"use Direct delivery, which keeps the claim, or add DeleteVolumes to spec.allow",
 				object.RefOf(live), object.RefOf(claims[0])))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// vetHooksForFlux goes by the kind alone. Helm gives every hook a delete policy, and ignores `keep` on a hook.
-func (r *run) vetHooksForFlux(ctx context.Context, revision *helmrelease.Release) error {
+// checkHooksForFlux looks at no annotations, because Helm gives every hook a delete policy and ignores its keep policy.
+func checkHooksForFlux(ctx context.Context, t target, revision *helmrelease.Release) error {
 	var problems []error
 	for _, hook := range revision.Hooks {
 		runs := slices.ContainsFunc(hook.Events, func(event helmrelease.HookEvent) bool { return event != helmrelease.HookTest })
-		if !runs || r.policy.GetInstall().DisableHooks && r.policy.GetUpgrade().DisableHooks {
+		if !runs || t.Spec.Install.DisableHooks && t.Spec.Upgrade.DisableHooks {
 			continue
 		}
-		objects, err := r.objectsOf(&helmrelease.Release{Name: revision.Name, Namespace: revision.Namespace, Manifest: hook.Manifest})
+		objects, err := t.cluster.objectsOfHook(revision, hook)
 		if err != nil {
 			return err
 		}
 		for _, o := range objects {
-			problems = append(problems, r.vetHookForFlux(ctx, o))
+			problems = append(problems, checkHookForFlux(ctx, t, o))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-func (r *run) vetHookForFlux(ctx context.Context, hook *unstructured.Unstructured) error {
+func checkHookForFlux(ctx context.Context, t target, hook *unstructured.Unstructured) error {
 	const deletes = "%s is a Helm hook, which Flux deletes whenever it runs again; use Direct delivery, which keeps it"
 	switch {
 	case hook.GroupVersionKind() == gvr.Namespace:
 		return problem.New(deletes, object.RefOf(hook))
-	case (volumes.Is(hook) || volumes.DeletedWith(hook)) && !r.options.DeleteVolumes:
+	case (volumes.Is(hook) || volumes.DeletedWith(hook)) && !t.options.DeleteVolumes:
 		return problem.New(deletes+", or add DeleteVolumes to spec.allow", object.RefOf(hook))
 	case !isCRD(hook):
 		return nil
 	}
-	live, err := r.find(ctx, hook)
+	live, err := t.cluster.find(ctx, hook)
 	if err != nil {
 		return err
 	}
-	why, err := r.keepsCRD(ctx, hook, live)
+	why, err := reasonToKeepCRD(ctx, t, hook, live)
 	if why != "" && !sameSchema(hook, live) {
 		return problem.New("%s is a Helm hook, which Flux would apply, but %s", object.RefOf(hook), problem.Text(why))
 	}
 	return err
 }
 
-// PrepareForFlux is for the moment before Flux installs or upgrades a release. It refuses what Check would, marks the
-// objects that the release takes over, and applies the chart's crds folder, which Flux is told to skip.
+// PrepareForFlux must be called just before Flux installs or upgrades a release. It refuses what Check would, annotates
+// the objects that the release takes over or must keep, and applies the chart's crds folder, which Flux is told to skip.
 func (e *Engine) PrepareForFlux(ctx context.Context, want Release) (limits FluxLimits, err error) {
-	err = e.with(ctx, want, func(r *run) error {
-		if err := r.resolve(ctx); err != nil {
+	err = e.with(ctx, e.live, want, func(t target) error {
+		req, err := resolve(ctx, t)
+		if err != nil {
 			return err
 		}
 		var next change
-		err := r.withOwnCRDs(ctx, r.crdPolicy(), func(ctx context.Context) (err error) {
-			next, err = r.render(ctx)
+		err = retryWithChartCRDs(ctx, req, req.crdPolicy(), func() (err error) {
+			next, err = renderChange(ctx, req)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if err := r.vet(ctx, next); err != nil {
+		if err := checkChange(ctx, req.target, next); err != nil {
 			return err
 		}
-		limits, err = r.limitsOfChange(ctx, next)
+		limits, err = limitsOfChange(ctx, req.target, next)
 		if err != nil {
 			return err
 		}
-		err = each(next.added(), func(_ int, o *unstructured.Unstructured) error {
-			live, err := r.find(ctx, o)
-			return errors.Join(err, r.markTakenOver(ctx, live))
+		err = forEach(next.added(), func(_ int, o *unstructured.Unstructured) error {
+			live, err := t.cluster.find(ctx, o)
+			return errors.Join(err, markTakenOver(ctx, t, live))
 		})
 		if err != nil {
 			return err
 		}
-		if err := r.applyCRDs(ctx, r.crdPolicy()); err != nil {
+		if err := applyChartCRDs(ctx, req, req.crdPolicy()); err != nil {
 			return err
 		}
 		omitted := slices.DeleteFunc(slices.Clone(next.wanted), func(o *unstructured.Unstructured) bool {
 			return !isCRD(o) || !slices.Contains(limits.KeptCRDs, o.GetName())
 		})
-		return r.keepFromFlux(ctx, slices.Concat(omitted, next.dropped()))
+		return keepFromFlux(ctx, t, slices.Concat(omitted, next.dropped()))
 	})
 	return limits, err
 }
 
-// keepFromFlux marks the precious objects that Flux's next manifest lacks. Helm reads the mark from the live object,
-// which may never have had it, or may have lost it to an apply of the crds folder.
-func (r *run) keepFromFlux(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return each(objects, func(_ int, o *unstructured.Unstructured) error {
-		if !r.precious(o) {
+// keepFromFlux sets the keep policy on the protected objects that Flux's next manifest lacks. Helm reads the policy from
+// the live object, which may never have had it, or may have lost it to an apply of the crds folder.
+func keepFromFlux(ctx context.Context, t target, objects []*unstructured.Unstructured) error {
+	return forEach(objects, func(_ int, o *unstructured.Unstructured) error {
+		if !t.options.protects(o) {
 			return nil
 		}
-		live, err := r.find(ctx, o)
-		if err != nil || live == nil || marksKeep(live) {
+		live, err := t.cluster.find(ctx, o)
+		if err != nil || live == nil {
 			return err
 		}
-		return markKeep(ctx, r.client, live)
+		return setKeepPolicy(ctx, t.cluster.client, live)
 	})
 }
 
-// PlanFluxLimits returns what PrepareForFlux would, and writes nothing. A chart that cannot be rendered yet has none.
+// PlanFluxLimits returns what PrepareForFlux would, and writes nothing. A chart that cannot be rendered yet has no limits.
 func (e *Engine) PlanFluxLimits(ctx context.Context, want Release) (limits FluxLimits, err error) {
-	err = e.looking().with(ctx, want, func(r *run) error {
-		if err := r.resolve(ctx); err != nil {
+	err = e.with(ctx, e.cached, want, func(t target) error {
+		req, err := resolve(ctx, t)
+		if err != nil {
 			return err
 		}
-		next, err := r.render(ctx)
+		next, err := renderChange(ctx, req)
 		if err == nil {
-			limits, err = r.limitsOfChange(ctx, next)
+			limits, err = limitsOfChange(ctx, req.target, next)
 		}
 		return err
 	})
-	if errors.As(err, new(*tooEarlyError)) || errors.Is(err, errNoValues) {
+	if isTooEarly(err) || errors.Is(err, errNoValues) {
 		return limits, nil
 	}
 	return limits, err
 }
 
-// DeployedFluxLimits returns the limits that last for as long as the newest revision does. It fetches no chart.
+// DeployedFluxLimits returns the limits that apply for as long as the newest revision is deployed. It loads no chart.
 func (e *Engine) DeployedFluxLimits(ctx context.Context, want Release) (limits FluxLimits, err error) {
-	err = e.with(ctx, want, func(r *run) error {
-		last, err := r.history.last()
+	err = e.with(ctx, e.live, want, func(t target) error {
+		last, err := t.history.last()
 		if err != nil || last == nil {
 			return err
 		}
-		objects, err := r.objectsOf(last)
+		objects, err := t.cluster.objectsOf(last)
 		if err == nil {
-			limits, err = r.lastingLimits(ctx, objects)
+			limits, err = limitsOfObjects(ctx, t, objects)
 		}
 		return err
 	})
 	return limits, err
 }
 
-func (r *run) lastingLimits(ctx context.Context, objects []*unstructured.Unstructured) (limits FluxLimits, err error) {
+// limitsOfObjects returns the limits that apply for as long as a release has these objects.
+func limitsOfObjects(ctx context.Context, t target, objects []*unstructured.Unstructured) (limits FluxLimits, err error) {
 	for _, o := range objects {
-		if volumes.DeletedByScaling(o) && !r.options.DeleteVolumes {
+		if volumes.DeletedByScaling(o) && !t.options.DeleteVolumes {
 			limits.KeptReplicas = append(limits.KeptReplicas, o.GetName())
 		}
 	}
-	if retryPolicyOf(&r.policy, Upgrade).remediation() != Uninstall {
+	if retryPolicyOf(t.Release, actionUpgrade).remediation != actionUninstall {
 		return limits, nil
 	}
-	last, err := r.history.last()
+	last, err := t.history.last()
 	if err != nil || last == nil {
 		return limits, err
 	}
-	limits.NoUninstall, err = r.losesByDeleting(ctx, objects, firstDeployed(last))
+	limits.NoUninstall, err = unsafeToDelete(ctx, t, objects, firstDeployed(last))
 	return limits, err
 }
 
-// losesByDeleting reports whether deleting these objects would take a volume, or one that the release did not make
-// since the given time.
-func (r *run) losesByDeleting(ctx context.Context, objects []*unstructured.Unstructured, since time.Time) (bool, error) {
-	var loses atomic.Bool
-	err := each(objects, func(_ int, o *unstructured.Unstructured) error {
-		if r.precious(o) {
+// unsafeToDelete reports whether deleting these objects would delete a volume, or an object that the release has not
+// created since the given time.
+func unsafeToDelete(ctx context.Context, t target, objects []*unstructured.Unstructured, since time.Time) (bool, error) {
+	var unsafe atomic.Bool
+	err := forEach(objects, func(_ int, o *unstructured.Unstructured) error {
+		if t.options.protects(o) {
 			return nil
 		}
-		live, err := r.find(ctx, o)
+		live, err := t.cluster.find(ctx, o)
 		if err != nil {
 			return err
 		}
 		var claims []*unstructured.Unstructured
 		if live != nil {
-			claims, err = volumes.Owned(ctx, r.client, live)
+			claims, err = volumes.Owned(ctx, t.cluster.client, live)
 		}
-		if volumes.Is(o) || volumes.DeletedWith(o) || len(claims) > 0 || live != nil && (r.takesOver(live) || inherited(live, since)) {
-			loses.Store(true)
+		if volumes.Is(o) || volumes.DeletedWith(o) || len(claims) > 0 ||
+			live != nil && (t.takesOver(live) || wasTakenOver(live, since)) {
+			unsafe.Store(true)
 		}
 		return err
 	})
-	return loses.Load(), err
+	return unsafe.Load(), err
 }
 
-func (r *run) limitsOfChange(ctx context.Context, next change) (FluxLimits, error) {
-	limits, err := r.lastingLimits(ctx, next.wanted)
+// limitsOfChange adds to limitsOfObjects the limits that apply only to the next install or upgrade.
+func limitsOfChange(ctx context.Context, t target, next change) (FluxLimits, error) {
+	limits, err := limitsOfObjects(ctx, t, next.wanted)
 	if err != nil {
 		return limits, err
 	}
@@ -232,53 +237,49 @@ func (r *run) limitsOfChange(ctx context.Context, next change) (FluxLimits, erro
 		if !isCRD(o) {
 			continue
 		}
-		live, err := r.find(ctx, o)
+		live, err := t.cluster.find(ctx, o)
 		if err != nil {
 			return limits, err
 		}
-		stays, err := r.leavesCRD(ctx, o, live)
+		keep, err := keepCRDAndReport(ctx, t, o, live)
 		if err != nil {
 			return limits, err
 		}
-		if stays {
+		if keep {
 			limits.KeptCRDs = append(limits.KeptCRDs, o.GetName())
 		}
-		upgradesCRD = upgradesCRD || !stays && live != nil && !sameSchema(o, live)
+		upgradesCRD = upgradesCRD || !keep && live != nil && !sameSchema(o, live)
 	}
-	limits.NoRemediation, err = r.remediationLoses(ctx, next, upgradesCRD)
+	limits.NoRemediation, err = unsafeToRemediate(ctx, t, next, upgradesCRD)
 	limits.NoRemediation = limits.NoRemediation || limits.NoUninstall
 	return limits, err
 }
 
-// remediationLoses reports whether Helm, left to the release's policy, would lose something if the change failed.
-func (r *run) remediationLoses(ctx context.Context, next change, upgradesCRD bool) (bool, error) {
-	kind, undone := Upgrade, next.added()
-	if !slices.ContainsFunc(r.history.secrets, wasDeployed) || !r.history.installed() {
-		kind, undone = Install, next.wanted
+// unsafeToRemediate computes FluxLimits.NoRemediation, for both the spec's remediation and its cleanupOnFail.
+func unsafeToRemediate(ctx context.Context, t target, next change, upgradesCRD bool) (bool, error) {
+	kind, undone := actionUpgrade, next.added()
+	if !slices.ContainsFunc(t.history.secrets, wasDeployed) || !t.history.installed() {
+		kind, undone = actionInstall, next.wanted
 	}
-	remediation := retryPolicyOf(&r.policy, kind).remediation()
-	cleansUp := kind == Upgrade && r.policy.GetUpgrade().CleanupOnFail
+	remediate := retryPolicyOf(t.Release, kind).remediation
+	cleansUp := kind == actionUpgrade && t.Spec.Upgrade.CleanupOnFail
 	switch {
-	case remediation == Rollback && (upgradesCRD || slices.ContainsFunc(next.wanted, volumes.DeletedByScaling)),
-		cleansUp && slices.ContainsFunc(undone, r.precious):
+	case remediate == actionRollback && (upgradesCRD || slices.ContainsFunc(next.wanted, volumes.DeletedByScaling)),
+		cleansUp && slices.ContainsFunc(undone, t.options.protects):
 		return true, nil
-	case remediation == None:
+	case remediate == actionNone:
 		return false, nil
-	case kind == Upgrade:
+	case kind == actionUpgrade:
 		// A failed revision may have taken objects over that a rollback to the one before it deletes.
-		deployed, err := r.deployedObjects()
+		revisions, err := t.history.liveRevisions()
+		if err != nil {
+			return false, err
+		}
+		deployed, err := t.cluster.objectsOf(revisions[len(revisions)-1]) // An installed release has a live revision.
 		if err != nil {
 			return false, err
 		}
 		undone = without(next.wanted, deployed)
 	}
-	return r.losesByDeleting(ctx, undone, r.history.attemptsBegan())
-}
-
-func (r *run) deployedObjects() ([]*unstructured.Unstructured, error) {
-	standing, err := r.history.standing()
-	if err != nil || len(standing) == 0 {
-		return nil, err
-	}
-	return r.objectsOf(standing[len(standing)-1])
+	return unsafeToDelete(ctx, t, undone, t.history.failuresBegan())
 }

@@ -4,11 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -24,47 +31,43 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// history is one release's revisions: the Secrets that Helm keeps, read once
-// and then kept current by our own writes.
+// history holds one release's revisions, which are the Secrets of Helm's storage. They are listed once, and each write
+// through the history keeps the list current.
 type history struct {
-	client  *object.Client
-	api     corev1client.SecretInterface
-	ref     Ref
-	manager string
+	client *object.Client
+	api    corev1client.SecretInterface
+	ref    Ref
 
 	secrets []corev1.Secret // Oldest first.
-	decoded map[string]*helmrelease.Release
-	// decodeMu lets the objects of one action be judged side by side.
-	decodeMu sync.Mutex
-	// created counts the revisions that this run has added.
+	// created counts the revisions that were added through this history.
 	created int
-	// crdFields holds the schema fields of each revision's CRDs, by their names.
-	crdFields   map[*helmrelease.Release]map[string]sets.Set[string]
+
+	// These two caches have locks, because an action checks its objects concurrently.
+	decodedMu   sync.Mutex
+	decoded     map[string]*helmrelease.Release // By the Secret's name.
 	crdFieldsMu sync.Mutex
+	crdFields   map[*helmrelease.Release]map[string]sets.Set[string] // The schemaFields of each revision's CRDs, by name.
 }
 
-func (e *Engine) readHistory(ctx context.Context, ref Ref) (*history, error) {
-	core, err := e.core()
+func readHistory(ctx context.Context, c *cluster, ref Ref) (*history, error) {
+	core, err := c.core()
 	if err != nil {
 		return nil, err
 	}
-	h := &history{client: e.client, api: core.Secrets(ref.Namespace), ref: ref, manager: object.FieldManager}
+	h := &history{client: c.client, api: core.Secrets(ref.Namespace), ref: ref}
 	h.crdFields = map[*helmrelease.Release]map[string]sets.Set[string]{}
-	if e.options.AsFlux {
-		h.manager = fluxManager
-	}
-	if e.census.lacks(ctx, histories, ref.Namespace, ref.ReleaseName) {
+	if c.existence.isAbsent(ctx, helmSecrets, ref.Namespace, ref.ReleaseName) {
 		return h, nil
 	}
 	err = h.read(ctx)
 	if err == nil && len(h.secrets) == 0 {
-		e.census.missed(histories)
+		c.existence.recordMiss(helmSecrets)
 	}
 	return h, err
 }
 
 func (h *history) read(ctx context.Context) error {
-	err := h.do(ctx, func(ctx context.Context) error {
+	err := h.retry(ctx, func(ctx context.Context) error {
 		list, err := h.api.List(ctx, metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", "name": h.ref.ReleaseName}.String()})
 		if err == nil {
 			h.secrets, h.decoded = list.Items, map[string]*helmrelease.Release{}
@@ -78,15 +81,15 @@ func (h *history) read(ctx context.Context) error {
 	return nil
 }
 
-// do repeats a request after failures that may pass.
-func (h *history) do(ctx context.Context, request func(context.Context) error) error {
-	return h.client.Do(ctx, h.secretRef(""), func(ctx context.Context, _ dynamic.ResourceInterface) error { return request(ctx) })
+// retry calls send again after a transient failure, such as a dropped connection.
+func (h *history) retry(ctx context.Context, send func(context.Context) error) error {
+	return h.client.Do(ctx, h.secretRef(""), func(ctx context.Context, _ dynamic.ResourceInterface) error { return send(ctx) })
 }
 
-// write is do that also repeats after a conflict. These writes name no resource version, and Helm only logs the
+// write is like retry, but also retries a conflict. These writes carry no resourceVersion, and Helm only logs the
 // failure of some, which would leave two revisions deployed.
-func (h *history) write(ctx context.Context, request func(context.Context) error) error {
-	return object.OnConflict(func() error { return h.do(ctx, request) })
+func (h *history) write(ctx context.Context, send func(context.Context) error) error {
+	return object.OnConflict(func() error { return h.retry(ctx, send) })
 }
 
 func (h *history) delete(ctx context.Context, name string) error {
@@ -138,8 +141,8 @@ func (h *history) installed() bool {
 	return h.newest() != nil && statusOf(h.newest()) != rcommon.StatusUninstalled
 }
 
-// label returns a label's newest value: `helm rollback` may go back to a
-// revision from before we had the release.
+// label returns a label's value from the newest revision that has it, because `helm rollback` may restore a revision
+// from before Slipway owned the release.
 func (h *history) label(key string) string {
 	for _, s := range slices.Backward(h.secrets) {
 		if value := s.Labels[key]; value != "" {
@@ -149,8 +152,8 @@ func (h *history) label(key string) string {
 	return ""
 }
 
-// fallback returns the revision to roll back to, or 0.
-func (h *history) fallback() int {
+// rollbackTarget returns the revision to roll back to, or 0.
+func (h *history) rollbackTarget() int {
 	for _, wanted := range []rcommon.Status{rcommon.StatusDeployed, rcommon.StatusSuperseded} {
 		for i := len(h.secrets) - 2; i >= 0; i-- {
 			if statusOf(&h.secrets[i]) == wanted {
@@ -161,9 +164,8 @@ func (h *history) fallback() int {
 	return 0
 }
 
-// standing returns the revisions whose objects may exist: the last that was
-// deployed, and the failed ones after it.
-func (h *history) standing() (revisions []*helmrelease.Release, err error) {
+// liveRevisions returns, newest first, the revisions whose objects may exist: the last deployed one and those after it.
+func (h *history) liveRevisions() (revisions []*helmrelease.Release, err error) {
 	for i := len(h.secrets) - 1; i >= 0 && statusOf(&h.secrets[i]) != rcommon.StatusUninstalled; i-- {
 		revision, err := h.decode(&h.secrets[i])
 		if err != nil {
@@ -177,15 +179,27 @@ func (h *history) standing() (revisions []*helmrelease.Release, err error) {
 	return revisions, nil
 }
 
+// failuresBegan returns when the server created the first revision after the rollbackTarget, or zero if there is none.
+func (h *history) failuresBegan() time.Time {
+	good := h.rollbackTarget()
+	for _, s := range h.secrets {
+		if revisionOf(&s) > good {
+			return s.CreationTimestamp.Time
+		}
+	}
+	return time.Time{}
+}
+
 func (h *history) decode(s *corev1.Secret) (*helmrelease.Release, error) {
-	h.decodeMu.Lock()
-	defer h.decodeMu.Unlock()
+	h.decodedMu.Lock()
+	defer h.decodedMu.Unlock()
 	if known := h.decoded[s.Name]; known != nil {
 		return known, nil
 	}
-	revision, ok := decode(s)
+	revision, ok := decodeRevision(s)
 	if !ok {
-		return nil, fmt.Errorf("%s is not a Helm revision that can be read; restore it, or delete it to go on from the one before", h.secretRef(s.Name))
+		return nil, fmt.Errorf("%s is not a Helm revision that can be read; restore it, or delete it to go on from the one before",
+			h.secretRef(s.Name))
 	}
 	h.decoded[s.Name] = revision
 	return revision, nil
@@ -202,7 +216,12 @@ func wasDeployed(s corev1.Secret) bool {
 
 func statusOf(s *corev1.Secret) rcommon.Status { return rcommon.Status(s.Labels["status"]) }
 
-// writerOf names the program that last wrote a revision, or "" if the server does not know.
+// firstDeployed is rounded down to a second, as an object's creationTimestamp is.
+func firstDeployed(revision *helmrelease.Release) time.Time {
+	return revision.Info.FirstDeployed.Truncate(time.Second)
+}
+
+// writerOf returns the field manager that last wrote a revision, or "" if the server does not know.
 func writerOf(s *corev1.Secret) string {
 	for _, entry := range s.ManagedFields {
 		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:release"`)) {
@@ -210,4 +229,113 @@ func writerOf(s *corev1.Secret) string {
 		}
 	}
 	return ""
+}
+
+// Slipway's labels on revisions. Helm copies a revision's labels to the next, so they survive upgrades by Flux and by
+// the helm CLI.
+const (
+	// OwnerLabel holds the ID of the record that owns the release.
+	OwnerLabel = "slipway.dev/owner"
+	// stepLabel tells a renamed step's release from one that was removed from the bundle.
+	stepLabel = "slipway.dev/step"
+	// inputLabel holds the inputDigest.
+	inputLabel = "slipway.dev/input"
+	// uninstallLabel holds spec.uninstall, because Remove has no spec.
+	uninstallLabel = "slipway.dev/uninstall"
+)
+
+func ownerLabels(t target) map[string]string {
+	return map[string]string{
+		OwnerLabel: t.options.Owner.ID, stepLabel: stepLabelValue(t.Name), uninstallLabel: uninstallLabelValue(t.Release),
+	}
+}
+
+// revisionLabels are the labels of a revision that was made from t.
+func revisionLabels(t target) map[string]string {
+	all := ownerLabels(t)
+	all[inputLabel] = t.inputDigest()
+	return all
+}
+
+// inputDigest covers what affects a release's manifest and is not stored in a revision. Changing it upgrades every release.
+func (r Release) inputDigest() string {
+	return digestOf(map[string]any{
+		"chart": r.Chart.Name, "digest": r.Chart.Digest, "valuesFiles": strings.Join(r.Chart.ValuesFiles, "\n"),
+		"shape": helmv2.HelmReleaseSpec{
+			PostRenderers: r.Spec.PostRenderers, CommonMetadata: r.Spec.CommonMetadata, PostRenderStrategy: r.Spec.PostRenderStrategy,
+		},
+	})[:32]
+}
+
+// hasLabels reports whether the newest revision has all of these labels.
+func (h *history) hasLabels(wanted map[string]string) bool {
+	for key, value := range wanted {
+		if h.newest().Labels[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// addLabels labels the newest revision, if there is one. Flux ignores labels when it checks that it made a revision.
+func (h *history) addLabels(ctx context.Context, wanted map[string]string) error {
+	if h.newest() == nil || h.hasLabels(wanted) {
+		return nil
+	}
+	patched, err := h.client.Merge(ctx, h.secretRef(h.newest().Name), map[string]any{"metadata": map[string]any{"labels": wanted}})
+	if err != nil {
+		return err
+	}
+	var secret corev1.Secret
+	if err := object.Into(patched, &secret); err != nil {
+		return err
+	}
+	h.put(&secret)
+	return nil
+}
+
+func stepLabelValue(name string) string {
+	if len(validation.IsValidLabelValue(name)) == 0 {
+		return name
+	}
+	return digestOf(name)[:32]
+}
+
+// uninstallLabelValue returns a value such as "300.background.nohooks".
+func uninstallLabelValue(r Release) string {
+	u := r.policy().GetUninstall()
+	words := []string{strconv.Itoa(max(1, int(r.timeout(u.Timeout).Seconds()))), u.GetDeletionPropagation()}
+	for i, set := range []bool{u.DisableHooks, u.DisableWait, u.KeepHistory} {
+		if set {
+			words = append(words, []string{"nohooks", "nowait", "history"}[i])
+		}
+	}
+	return strings.Join(words, ".")
+}
+
+func parseUninstallLabel(value string) *helmv2.Uninstall {
+	u := &helmv2.Uninstall{}
+	for word := range strings.SplitSeq(value, ".") {
+		switch word {
+		case "nohooks":
+			u.DisableHooks = true
+		case "nowait":
+			u.DisableWait = true
+		case "history":
+			u.KeepHistory = true
+		case "background", "foreground", "orphan":
+			u.DeletionPropagation = &word
+		default:
+			if seconds, err := strconv.Atoi(word); err == nil {
+				u.Timeout = &metav1.Duration{Duration: time.Duration(seconds) * time.Second}
+			}
+		}
+	}
+	return u
+}
+
+func digestOf(value any) string {
+	encoded, _ := json.Marshal(value) // Only values that came from JSON are passed.
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])
 }

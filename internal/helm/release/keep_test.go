@@ -83,7 +83,7 @@ func TestHelmNeverDeletesNamespacesOrVolumes(t *testing.T) {
 	assert.NotNil(t, b.Find(gvr.Namespace, inner))
 }
 
-func TestDriftIsRepairedWithoutARevision(t *testing.T) {
+func TestDriftIsCorrectedWithoutARevision(t *testing.T) {
 	b := newBench(t)
 	r := b.Release(nil, "driftDetection: {ignore: [{paths: [/spec/replicas], target: {kind: Deployment}}]}")
 	b.apply(r)
@@ -113,9 +113,9 @@ func TestDriftIsRepairedWithoutARevision(t *testing.T) {
 
 func TestRemoveFollowsThePolicyThatWasApplied(t *testing.T) {
 	b := newBench(t)
-	extra := values{"extra": []string{releasetest.Hook("farewell", "pre-delete", "broken")}}
+	extra := values{"extra": []string{releasetest.Hook("cleanup", "pre-delete", "broken")}}
 	b.apply(b.Release(extra))
-	assert.ErrorContains(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()), "farewell")
+	assert.ErrorContains(t, b.engine().Remove(t.Context(), b.Release(nil).Ref()), "cleanup")
 	pods := b.Pods()
 
 	b.apply(b.Release(extra, "uninstall: {disableHooks: true, keepHistory: true}"))
@@ -126,7 +126,7 @@ func TestRemoveFollowsThePolicyThatWasApplied(t *testing.T) {
 	assert.Equal(t, []string{"1 failed", "2 superseded", "3 deployed"}, b.History())
 }
 
-func TestAnUninstallThatTimesOutIsTakenUpAgain(t *testing.T) {
+func TestAnUninstallThatTimesOutIsResumed(t *testing.T) {
 	b := newBench(t)
 	hook := func(event string) string {
 		return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + event + ", annotations: {helm.sh/hook: " + event + "}}\n"

@@ -3,38 +3,37 @@ package release
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"helm.sh/helm/v4/pkg/kube"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Create makes objects that Helm has found to be absent, and hooks.
+// Create creates hooks, and objects that Helm has found to be absent.
 func (k *kubeClient) Create(list kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
 	for _, info := range list {
-		k.run.stampCRD(objectOf(info))
+		annotateCRD(objectOf(info), k.target.Chart)
 	}
 	if !k.serverSide {
 		result, err := k.Client.Create(list, options...)
 		k.logClientSide(list, err)
 		return result, err
 	}
-	for _, batch := range byKind(list) {
-		err := each(batch, func(_ int, info *resource.Info) error {
+	for _, batch := range batchesByKind(list) {
+		err := forEach(batch, func(_ int, info *resource.Info) error {
 			if !isCRD(objectOf(info)) || !isHook(objectOf(info)) {
-				return k.applyInfo(info)
+				return k.apply(info)
 			}
-			// Helm does not delete a CRD before it runs it as a hook again.
-			live, err := k.run.find(k.ctx, objectOf(info))
+			// Helm deletes other hooks before it runs them again, but not a CRD, so this one may exist.
+			live, err := k.target.cluster.find(k.ctx, objectOf(info))
 			if err != nil {
 				return err
 			}
@@ -47,64 +46,72 @@ func (k *kubeClient) Create(list kube.ResourceList, options ...kube.ClientCreate
 	return &kube.Result{Created: list}, nil
 }
 
-// Update brings targets into being, and then deletes the originals that are not among them.
+// Update creates or updates the targets, and then prunes the originals that are not among them.
 func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
 	result := &kube.Result{}
 	dropped := without(objectsIn(originals), objectsIn(targets))
-	for _, batch := range byKind(targets) {
+	for _, batch := range batchesByKind(targets) {
 		created := make([]bool, len(batch))
-		err := each(batch, func(i int, target *resource.Info) error {
-			live, err := k.run.find(k.ctx, objectOf(target))
+		err := forEach(batch, func(i int, info *resource.Info) error {
+			live, err := k.target.cluster.find(k.ctx, objectOf(info))
 			if err != nil {
 				return err
 			}
 			created[i] = live == nil
-			return k.update(originals.Get(target), target, live, options)
+			return k.update(originals.Get(info), info, live, options)
 		})
-		for i, target := range batch {
+		for i, info := range batch {
 			if created[i] {
-				result.Created = append(result.Created, target)
+				result.Created = append(result.Created, info)
 			}
 		}
 		if err != nil {
 			return result, err
 		}
 	}
-	return result, k.prune(dropped)
+	return result, k.prune(dropped, hasKeepPolicy)
 }
 
-func (k *kubeClient) update(original, target *resource.Info, live *unstructured.Unstructured, options []kube.ClientUpdateOption) error {
+// update writes one object. live is nil if the object is absent, and original if the last revision lacks it.
+func (k *kubeClient) update(original, info *resource.Info, live *unstructured.Unstructured, options []kube.ClientUpdateOption) error {
+	t, desired := k.target, objectOf(info)
 	if k.keepCRDs && live != nil && isCRD(live) {
-		target.Object = live
+		info.Object = live
 		return nil
 	}
-	stays, err := k.run.leavesCRD(k.ctx, objectOf(target), live)
-	if stays || err != nil {
-		target.Object = live
+	keep, err := keepCRDAndReport(k.ctx, t, desired, live)
+	if keep || err != nil {
+		info.Object = live
 		return err
 	}
-	if err := k.run.markTakenOver(k.ctx, live); err != nil {
+	if err := markTakenOver(k.ctx, t, live); err != nil {
 		return err
 	}
-	k.run.stampCRD(objectOf(target))
-	// A rollback leaves the replicas that a failed upgrade added, if their claims would go with them.
-	if !k.run.undoing.IsZero() && volumes.CheckScale(k.ctx, live, objectOf(target), false) != nil {
-		copyPath(objectOf(target).Object, live.Object, ReplicasPath)
+	annotateCRD(desired, t.Chart)
+	// A rollback keeps the replicas that a failed upgrade added, if their claims would be deleted with them.
+	if k.remediation != nil && volumes.CheckScale(k.ctx, live, desired, false) != nil {
+		copyPath(desired.Object, live.Object, ReplicasPath)
 	}
-	switch {
-	case !k.serverSide:
-		if original == nil {
-			original = new(*target) // Nothing of ours to remove from it.
-		}
-		_, err := k.Client.Update(kube.ResourceList{original}, kube.ResourceList{target}, options...)
-		k.logClientSide(kube.ResourceList{target}, err)
-		return err
-	case live != nil && !k.run.options.AsFlux:
-		if err := k.run.gatherFields(k.ctx, live, k.run.manager()); err != nil {
+	if k.serverSide {
+		if err := t.cluster.transferHelmFields(k.ctx, live, t.fieldManager()); err != nil {
 			return err
 		}
+		return k.apply(info)
 	}
-	return k.applyInfo(target)
+	if original == nil {
+		original = new(*info) // Then Helm's three-way patch removes no field.
+	}
+	_, err = k.Client.Update(kube.ResourceList{original}, kube.ResourceList{info}, options...)
+	k.logClientSide(kube.ResourceList{info}, err)
+	return err
+}
+
+func (k *kubeClient) apply(info *resource.Info) error {
+	live, err := applyObject(k.ctx, k.target, objectOf(info), k.applyOptions())
+	if err == nil {
+		info.Object, info.Name = live, live.GetName()
+	}
+	return err
 }
 
 // logClientSide logs the writes that Helm's own client has made. All other writes are logged by pkg/object.
@@ -117,45 +124,99 @@ func (k *kubeClient) logClientSide(list kube.ResourceList, err error) {
 	}
 }
 
-func (k *kubeClient) applyInfo(info *resource.Info) error {
-	live, err := k.apply(objectOf(info), false)
-	if err == nil {
-		info.Object, info.Name = live, live.GetName()
+// Delete is called by Helm for uninstalls, hooks and cleanupOnFail.
+func (k *kubeClient) Delete(list kube.ResourceList, propagation metav1.DeletionPropagation) (*kube.Result, []error) {
+	// Helm's uninstall looks for the keep policy only in the manifest. KeepFromHelm sets it on the live object.
+	keep := func(live *unstructured.Unstructured) bool {
+		return hasKeepPolicy(live) && !isHook(live) && !volumes.Is(live)
 	}
-	return err
+	for _, batch := range batchesByKind(list) {
+		k.deleteErr = forEach(batch, func(_ int, info *resource.Info) error { return k.delete(objectOf(info), propagation, keep) })
+		if k.deleteErr != nil {
+			return nil, []error{k.deleteErr}
+		}
+	}
+	if k.afterDelete != nil {
+		k.deleteErr = k.afterDelete(list)
+		if k.deleteErr != nil {
+			return nil, []error{k.deleteErr}
+		}
+	}
+	return &kube.Result{Deleted: list}, nil
 }
 
-// apply sends an object by server-side apply, and like Flux wins every conflict.
-func (k *kubeClient) apply(o *unstructured.Unstructured, dryRun bool) (live *unstructured.Unstructured, err error) {
-	ref := object.RefOf(o)
-	body, err := o.MarshalJSON()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
-	}
-	options := metav1.PatchOptions{FieldManager: k.run.manager(), Force: new(true), FieldValidation: k.validation()}
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
-	k.whileCatchingUp(func() bool {
-		// With force, a conflict can only be a lost race, such as for a quota.
-		err = object.OnConflict(func() error {
-			return k.run.client.Do(k.ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
-				if ref.Name == "" { // It has generateName, which apply does not take.
-					live, err = r.Create(ctx, o, metav1.CreateOptions{FieldManager: options.FieldManager, FieldValidation: options.FieldValidation, DryRun: options.DryRun})
-				} else {
-					live, err = r.Patch(ctx, ref.Name, types.ApplyPatchType, body, options)
-				}
-				return err
-			})
-		})
-		return !dryRun && unknownField(err) && !scheme.Scheme.Recognizes(o.GroupVersionKind())
+func (k *kubeClient) prune(dropped []*unstructured.Unstructured, keep func(live *unstructured.Unstructured) bool) error {
+	return forEach(dropped, func(_ int, o *unstructured.Unstructured) error {
+		return k.delete(o, metav1.DeletePropagationBackground, keep)
 	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
-	}
-	return live, nil
 }
 
-func unknownField(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "field not declared in schema") || strings.Contains(err.Error(), "unknown field"))
+// pruneRevisions deletes the objects of earlier revisions that the current one lacks. Helm compares only two
+// revisions, and so misses the objects that only a failed revision had.
+func (k *kubeClient) pruneRevisions(earlier []*helmrelease.Release, current *helmrelease.Release) error {
+	if len(earlier) == 0 {
+		return nil
+	}
+	wanted, err := k.target.cluster.objectsOf(current)
+	if err != nil {
+		return err
+	}
+	had, err := k.target.cluster.objectsOf(earlier...)
+	if err != nil {
+		return err
+	}
+	return k.prune(without(had, wanted), func(live *unstructured.Unstructured) bool {
+		_, annotated := releaseOf(live) // A revision that failed early may never have applied the object.
+		return !annotated || hasKeepPolicy(live)
+	})
+}
+
+// delete is the only function that deletes a release's objects. Besides those for which keep is true, it keeps the
+// objects that are protected, that another release has now, or that a remediation must not delete.
+func (k *kubeClient) delete(o *unstructured.Unstructured, propagation metav1.DeletionPropagation,
+	keep func(live *unstructured.Unstructured) bool,
+) error {
+	t := k.target
+	live, err := t.cluster.find(k.ctx, o)
+	if err != nil || live == nil {
+		return err
+	}
+	ref := object.RefOf(live)
+	kept := keep(live) || t.options.protects(live) && !k.forTests || inOtherRelease(live, t.Spec.ReleaseName, k.namespace) ||
+		k.remediation != nil && k.remediation.keeps(live)
+
+	k.mu.Lock()
+	k.deleted[identityOf(live)] = live.GetUID()
+	if kept {
+		delete(k.deleted, identityOf(live))
+		k.kept = append(k.kept, ref.String())
+	}
+	k.mu.Unlock()
+	if kept {
+		return nil
+	}
+	if !k.forTests {
+		if err := volumes.BeforeDelete(k.ctx, t.cluster.client, live, t.options.DeleteVolumes && k.remediation == nil); err != nil {
+			return err
+		}
+	}
+	err = t.cluster.client.Do(k.ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
+		return r.Delete(ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: &propagation})
+	})
+	if err != nil && !object.IsAbsent(err) {
+		return fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	return nil
+}
+
+// batchesByKind splits a list, which Helm has sorted by kind, into batches whose objects may be written concurrently.
+func batchesByKind(list kube.ResourceList) (batches []kube.ResourceList) {
+	for len(list) > 0 {
+		end := slices.IndexFunc(list, func(info *resource.Info) bool { return objectOf(info).GetKind() != objectOf(list[0]).GetKind() })
+		if end < 0 {
+			end = len(list)
+		}
+		batches, list = append(batches, list[:end]), list[end:]
+	}
+	return batches
 }

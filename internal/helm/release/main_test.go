@@ -3,10 +3,13 @@ package release_test
 import (
 	"encoding/json"
 	"flag"
+	"slices"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"slipway.dev/slipway/internal/helm/chart/charttest"
 	"slipway.dev/slipway/internal/helm/release"
@@ -43,7 +46,7 @@ func newBench(t *testing.T) bench {
 	return bench{releasetest.New(t, cluster, charttest.Options{OCI: true})}
 }
 
-// engine returns a new one, as each run of Slipway has.
+// engine returns a new Engine, as each run of Slipway does.
 func (b bench) engine(changes ...func(*release.Options)) *release.Engine {
 	options := release.Options{Owner: owner}
 	for _, change := range changes {
@@ -60,13 +63,28 @@ func (b bench) apply(r release.Release, changes ...func(*release.Options)) {
 	require.NoError(b.T, b.engine(changes...).Apply(b.T.Context(), r))
 }
 
-// reconcile returns the outcomes' reasons.
+// reconcile applies a release, and returns the reasons of the Events that this recorded, oldest first.
 func (b bench) reconcile(r release.Release, changes ...func(*release.Options)) (reasons []string, err error) {
-	outcomes, err := b.engine(changes...).Reconcile(b.T.Context(), r)
-	for _, o := range outcomes {
-		reasons = append(reasons, o.Reason)
+	before := b.reasons()
+	err = b.engine(changes...).Apply(b.T.Context(), r)
+	return b.reasons()[len(before):], err
+}
+
+// reasons returns those of all the Events that an Engine has recorded in the namespace, oldest first.
+func (b bench) reasons() (reasons []string) {
+	events, err := b.Client.List(b.T.Context(), gvr.Event, b.Namespace, "")
+	require.NoError(b.T, err)
+	slices.SortFunc(events, func(x, y *unstructured.Unstructured) int {
+		order, err := resourceversion.CompareResourceVersion(x.GetResourceVersion(), y.GetResourceVersion())
+		require.NoError(b.T, err)
+		return order
+	})
+	for _, event := range events {
+		if component, _, _ := unstructured.NestedString(event.Object, "source", "component"); component == object.FieldManager {
+			reasons = append(reasons, event.Object["reason"].(string))
+		}
 	}
-	return reasons, err
+	return reasons
 }
 
 func (b bench) plan(r release.Release, changes ...func(*release.Options)) []object.Change {
@@ -78,7 +96,7 @@ func (b bench) plan(r release.Release, changes ...func(*release.Options)) []obje
 	return planned
 }
 
-// events returns the namespace's, as JSON.
+// events returns the namespace's Events as JSON.
 func (b bench) events() string {
 	events, err := b.Client.List(b.T.Context(), gvr.Event, b.Namespace, "")
 	require.NoError(b.T, err)

@@ -23,13 +23,13 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Helm's marks on a release's objects.
+// The annotations by which Helm assigns an object to a release.
 const (
 	nameAnnotation      = "meta.helm.sh/release-name"
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
 )
 
-// parseManifest reads a stream of objects, passing over empty documents and flattening lists.
+// parseManifest reads a stream of objects, skipping empty documents and flattening lists.
 func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, err error) {
 	for decoder := yaml.NewYAMLToJSONDecoder(manifest); ; {
 		var raw runtime.RawExtension
@@ -60,9 +60,9 @@ func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, er
 	}
 }
 
-// place gives an object the namespace that its kind calls for.
-func (e *Engine) place(o *unstructured.Unstructured, namespace string) (*meta.RESTMapping, error) {
-	mapping, err := e.client.Mapper().Find(o.GroupVersionKind())
+// setNamespace clears a cluster-scoped object's namespace, and defaults that of any other object.
+func (c *cluster) setNamespace(o *unstructured.Unstructured, namespace string) (*meta.RESTMapping, error) {
+	mapping, err := c.client.Mapper().Find(o.GroupVersionKind())
 	if err == nil && mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		o.SetNamespace("")
 	} else if o.GetNamespace() == "" {
@@ -71,23 +71,30 @@ func (e *Engine) place(o *unstructured.Unstructured, namespace string) (*meta.RE
 	return mapping, err
 }
 
-// objectsOf returns a revision's objects as Helm applies them.
-func (e *Engine) objectsOf(revision *helmrelease.Release) ([]*unstructured.Unstructured, error) {
-	objects, err := parseManifest(strings.NewReader(revision.Manifest))
-	if err != nil {
-		return nil, problem.New("reading the manifest: %v", err)
-	}
-	for _, o := range objects {
-		if _, err := e.place(o, revision.Namespace); err != nil && !meta.IsNoMatchError(err) {
-			return nil, fmt.Errorf("%s: %w", object.RefOf(o), err)
+// objectsOf returns the objects of the revisions' manifests, as Helm applies them.
+func (c *cluster) objectsOf(revisions ...*helmrelease.Release) (all []*unstructured.Unstructured, err error) {
+	for _, revision := range revisions {
+		objects, err := parseManifest(strings.NewReader(revision.Manifest))
+		if err != nil {
+			return nil, problem.New("reading the manifest: %v", err)
 		}
-		addMetadata(o, "labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"})
-		addMetadata(o, "annotations", map[string]string{nameAnnotation: revision.Name, namespaceAnnotation: revision.Namespace})
+		for _, o := range objects {
+			if _, err := c.setNamespace(o, revision.Namespace); err != nil && !meta.IsNoMatchError(err) {
+				return nil, fmt.Errorf("%s: %w", object.RefOf(o), err)
+			}
+			addMetadata(o, "labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"})
+			addMetadata(o, "annotations", map[string]string{nameAnnotation: revision.Name, namespaceAnnotation: revision.Namespace})
+		}
+		all = append(all, objects...)
 	}
-	return objects, nil
+	return all, nil
 }
 
-// addMetadata adds labels or annotations, and keeps the ones there even if they are not strings.
+func (c *cluster) objectsOfHook(revision *helmrelease.Release, hook *helmrelease.Hook) ([]*unstructured.Unstructured, error) {
+	return c.objectsOf(&helmrelease.Release{Name: revision.Name, Namespace: revision.Namespace, Manifest: hook.Manifest})
+}
+
+// addMetadata adds labels or annotations, and keeps the existing ones even if they are not strings.
 func addMetadata(o *unstructured.Unstructured, field string, extra map[string]string) {
 	all := map[string]any{}
 	if have, _, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", field); have != nil {
@@ -97,10 +104,11 @@ func addMetadata(o *unstructured.Unstructured, field string, extra map[string]st
 	for key, value := range extra {
 		all[key] = value
 	}
-	_ = unstructured.SetNestedMap(o.Object, all, "metadata", field) // With no metadata map it has no name, and is refused for that.
+	// This fails only if metadata is not a map. Then the object has no name, and is refused for that.
+	_ = unstructured.SetNestedMap(o.Object, all, "metadata", field)
 }
 
-// identity is an object's name under every version of its API.
+// identity names an object regardless of its API version.
 type identity struct {
 	kind            schema.GroupKind
 	namespace, name string
@@ -110,7 +118,7 @@ func identityOf(o *unstructured.Unstructured) identity {
 	return identity{o.GroupVersionKind().GroupKind(), o.GetNamespace(), o.GetName()}
 }
 
-// without returns the objects of all that are not among others.
+// without returns the objects of all that are not among others, each once.
 func without(all, others []*unstructured.Unstructured) (rest []*unstructured.Unstructured) {
 	seen := map[identity]bool{}
 	for _, o := range others {
@@ -133,38 +141,35 @@ func isHook(o *unstructured.Unstructured) bool {
 	return o.GetAnnotations()[helmrelease.HookAnnotation] != ""
 }
 
-// precious reports whether Helm must never delete an object of this kind.
-func (e *Engine) precious(o *unstructured.Unstructured) bool {
-	if e.options.AsFlux {
-		return false
-	}
-	return isCRD(o) || o.GroupVersionKind() == gvr.Namespace || volumes.Is(o) && !e.options.DeleteVolumes
+// protects reports whether Helm must never delete an object of this kind.
+func (opts Options) protects(o *unstructured.Unstructured) bool {
+	return isCRD(o) || o.GroupVersionKind() == gvr.Namespace || volumes.Is(o) && !opts.DeleteVolumes
 }
 
-func marksKeep(o *unstructured.Unstructured) bool {
+func hasKeepPolicy(o *unstructured.Unstructured) bool {
 	return o.GetAnnotations()[kube.ResourcePolicyAnno] == kube.KeepPolicy
 }
 
-// holderOf returns the release that Helm's annotations give an object to.
-func holderOf(o *unstructured.Unstructured) (ref Ref, marked bool) {
+// releaseOf returns the release that Helm's annotations assign an object to. Its Namespace is the target namespace.
+func releaseOf(o *unstructured.Unstructured) (ref Ref, annotated bool) {
 	annotations := o.GetAnnotations()
 	return Ref{ReleaseName: annotations[nameAnnotation], Namespace: annotations[namespaceAnnotation]}, annotations[nameAnnotation] != ""
 }
 
-// elsewhere reports whether a live object has moved to another release.
-func elsewhere(live *unstructured.Unstructured, name, namespace string) bool {
-	holder, marked := holderOf(live)
-	return marked && holder != Ref{ReleaseName: name, Namespace: namespace}
+// inOtherRelease reports whether a live object is assigned to a release other than the named one.
+func inOtherRelease(live *unstructured.Unstructured, name, targetNamespace string) bool {
+	ref, annotated := releaseOf(live)
+	return annotated && ref != Ref{ReleaseName: name, Namespace: targetNamespace}
 }
 
-// each runs work on several items at a time, and joins the errors in the items' order.
-func each[T any](items []T, work func(int, T) error) error {
+// forEach calls do for several items at a time, and joins the errors in the items' order.
+func forEach[T any](items []T, do func(int, T) error) error {
 	var group errgroup.Group
 	group.SetLimit(16)
 	errs := make([]error, len(items))
 	for i, item := range items {
 		group.Go(func() error {
-			errs[i] = work(i, item)
+			errs[i] = do(i, item)
 			return nil
 		})
 	}

@@ -5,10 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/helm/release/releasetest"
 	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
 
 func TestTheHelmCLIReadsChangesAndRollsBackOurReleases(t *testing.T) {
@@ -71,8 +73,8 @@ func TestAnObjectThatIsSomeoneElsesIsRefusedByName(t *testing.T) {
 	assert.Empty(t, b.History())
 	b.apply(r, adopt)
 
-	rival := b.Release(values{"extra": []string{releasetest.ConfigMap("theirs")}}, "releaseName: rival")
-	assert.ErrorContains(t, b.engine(otherRecord).Apply(t.Context(), rival), "belongs to release "+b.Namespace+"/app")
+	second := b.Release(values{"extra": []string{releasetest.ConfigMap("theirs")}}, "releaseName: second")
+	assert.ErrorContains(t, b.engine(otherRecord).Apply(t.Context(), second), "belongs to release "+b.Namespace+"/app")
 }
 
 func TestAnObjectMovesBetweenOurReleases(t *testing.T) {
@@ -88,7 +90,7 @@ func TestAnObjectMovesBetweenOurReleases(t *testing.T) {
 
 func TestForgetKeepsWhatWasMadeForTheNextRelease(t *testing.T) {
 	b := newBench(t)
-	holding := values{"extra": []string{releasetest.ConfigMap("heirloom")}}
+	holding := values{"extra": []string{releasetest.ConfigMap("kept")}}
 	b.apply(b.Release(holding))
 	pods := b.Pods()
 	for range 2 {
@@ -96,7 +98,7 @@ func TestForgetKeepsWhatWasMadeForTheNextRelease(t *testing.T) {
 	}
 	assert.Empty(t, b.History())
 	assert.Equal(t, pods, b.Pods())
-	b.apply(b.Release(holding, "releaseName: heir"))
+	b.apply(b.Release(holding, "releaseName: next"))
 }
 
 func TestARenamedStepKeepsItsRelease(t *testing.T) {
@@ -108,4 +110,17 @@ func TestARenamedStepKeepsItsRelease(t *testing.T) {
 	b.apply(renamed)
 	require.NoError(t, b.engine().Remove(t.Context(), old.Ref()))
 	assert.Equal(t, []string{"1 deployed"}, b.History())
+}
+
+func TestAdoptTakesNoObjectOfAnotherRecord(t *testing.T) {
+	b := newBench(t)
+	theirs := &unstructured.Unstructured{}
+	theirs.SetGroupVersionKind(gvr.ConfigMap)
+	theirs.SetNamespace(b.Namespace)
+	theirs.SetName("app")
+	_, err := b.Client.Apply(t.Context(), theirs, object.Owner{ID: "other"})
+	require.NoError(t, err)
+	assert.ErrorContains(t, b.engine(adopt).Check(t.Context(), b.Release(nil)), "belongs to another cluster's record")
+	assert.ErrorContains(t, b.engine(adopt).Apply(t.Context(), b.Release(nil)), "belongs to another cluster's record")
+	assert.Empty(t, b.History())
 }

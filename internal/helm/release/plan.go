@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	rcommon "helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -16,191 +15,204 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Plan says what Apply would change, against the live objects, and writes
-// nothing. The release itself comes first, with the kind Release.
+// Plan says what Apply would change in the live objects, and writes nothing. A change to the release itself comes
+// first, with the kind Release.
 func (e *Engine) Plan(ctx context.Context, want Release) (changes []object.Change, err error) {
 	if err := Validate(want.Spec); err != nil {
 		return nil, err
 	}
-	err = e.looking().with(ctx, want, func(r *run) error {
-		rivals, err := r.admit(ctx)
+	err = e.with(ctx, e.cached, want, func(t target) error {
+		conflicting, err := checkOwnership(ctx, t)
 		if err != nil {
 			return err
 		}
-		changes, err = r.plan(ctx)
-		for _, rival := range rivals {
-			changes = append(changes, object.Change{Ref: object.RefOf(rival), Action: object.Delete, Note: "its release is taken over, not uninstalled"})
+		changes, err = planRelease(ctx, t)
+		for _, hr := range conflicting {
+			const note = "its release is taken over, not uninstalled"
+			changes = append(changes, object.Change{Ref: object.RefOf(hr), Action: object.Delete, Note: note})
 		}
 		return err
 	})
 	return changes, err
 }
 
-func (r *run) plan(ctx context.Context) ([]object.Change, error) {
-	ref := r.want.Ref()
-	head := object.Change{Ref: object.Ref{APIVersion: "helm.sh/v1", Kind: "Release", Namespace: ref.Namespace, Name: ref.ReleaseName}, Action: object.Update}
+// InstalledChart returns the name and version of the newest revision's chart, or empty strings if there is none.
+func (e *Engine) InstalledChart(ctx context.Context, want Release) (name, version string, err error) {
+	err = e.with(ctx, e.cached, want, func(t target) error {
+		last, err := t.history.last()
+		if last != nil {
+			name, version = last.Chart.Name(), last.Chart.Metadata.Version
+		}
+		return err
+	})
+	return name, version, err
+}
+
+func planRelease(ctx context.Context, t target) ([]object.Change, error) {
+	ref := object.Ref{APIVersion: "helm.sh/v1", Kind: "Release", Namespace: t.Spec.StorageNamespace, Name: t.Spec.ReleaseName}
+	head := object.Change{Ref: ref, Action: object.Update}
 	unchecked := func(why error) ([]object.Change, error) {
 		head.Action, head.Note = object.Unchecked, redact.Sprintf(ctx, "it cannot be rendered yet: %v", why)
 		return []object.Change{head}, nil
 	}
-	if err := r.resolve(ctx); errors.Is(err, errNoValues) {
+	req, err := resolve(ctx, t)
+	if errors.Is(err, errNoValues) {
 		return unchecked(err)
 	} else if err != nil {
 		return nil, err
 	}
-	s, err := r.observe(ctx)
+	seen, err := observe(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	if s.Status == rcommon.StatusDeployed && s.Matches && !s.Moved {
-		changes, err := r.planRepair(ctx)
+	req.Chart = seen.chart
+	if seen.upToDate() {
+		changes, err := planDriftCorrection(ctx, req)
 		switch {
-		case r.history.label(OwnerLabel) != r.options.Owner.ID:
+		case !t.hasOwnerLabel():
 			head.Note = "taken over as it is"
-		case s.Untested:
+		case seen.untested:
 			head.Note = "its tests run"
-		case !s.Labelled:
+		case !seen.labelled:
 			head.Note = "only its labels change"
 		default:
 			return changes, err
 		}
 		return append([]object.Change{head}, changes...), err
 	}
-	head.Action, head.Note, err = r.describe(s)
+	head.Action, head.Note, err = describeChange(req.target, seen)
 	if err != nil {
 		return nil, err
 	}
-	changes, err := r.planRelease(ctx)
-	if early := (*tooEarlyError)(nil); errors.As(err, &early) {
+	changes, err := planObjects(ctx, req)
+	if early, ok := errors.AsType[*tooEarlyError](err); ok {
 		return unchecked(early)
 	}
 	return append([]object.Change{head}, changes...), err
 }
 
-func (r *run) describe(s state) (object.Action, string, error) {
-	to := r.want.Chart.Name + " " + r.want.Chart.Version
-	last, err := r.history.last()
-	if err != nil || !r.history.installed() {
+func describeChange(t target, seen observation) (object.Action, string, error) {
+	to := t.Chart.Name + " " + t.Chart.Version
+	last, err := t.history.last()
+	if err != nil || !t.history.installed() {
 		return object.Create, "install " + to, err
 	}
 	from := last.Chart.Name() + " " + last.Chart.Metadata.Version
 	note := fmt.Sprintf("upgrade %s to %s", from, to)
 	switch {
-	case s.Moved:
-		note = fmt.Sprintf("uninstall %s from namespace %s, then install %s in %s", from, last.Namespace, to, r.want.Spec.TargetNamespace)
-	case s.Matches:
-		note = fmt.Sprintf("try %s again: revision %d is %s", to, last.Version, s.Status)
+	case seen.moved:
+		note = fmt.Sprintf("uninstall %s from namespace %s, then install %s in %s", from, last.Namespace, to, t.Spec.TargetNamespace)
+	case seen.matches:
+		note = fmt.Sprintf("try %s again: revision %d is %s", to, last.Version, seen.status)
 	case from == to:
 		note = "upgrade " + to + " with new values or content"
 	}
-	if r.history.label(OwnerLabel) != r.options.Owner.ID && r.options.Owner.Adopt {
+	if !t.hasOwnerLabel() && t.options.Owner.Adopt {
 		note = "taken over; " + note
 	}
 	return object.Update, note, nil
 }
 
-func (r *run) planRepair(ctx context.Context) (changes []object.Change, err error) {
-	if !r.repairs() {
+func planDriftCorrection(ctx context.Context, req request) (changes []object.Change, err error) {
+	if !req.correctsDrift() {
 		return nil, nil
 	}
-	all, err := r.survey(ctx)
+	diffs, err := detectDrift(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range all.drifted() {
-		change := object.Change{Ref: object.RefOf(m.desired), Action: object.Update, Note: "drifted", Object: m.live}
+	for _, diff := range diffs.drifted() {
+		c := object.Change{Ref: object.RefOf(diff.desired), Action: object.Update, Note: "drifted", Object: diff.live}
 		switch {
-		case m.live == nil:
-			change.Action = object.Create
-			change = change.WithDiff(nil, m.desired)
-		case m.repaired != nil:
-			change = change.WithDiff(m.live, m.repaired)
+		case diff.live == nil:
+			c.Action = object.Create
+			c = c.WithDiff(nil, diff.desired)
+		case diff.dryRun != nil:
+			c = c.WithDiff(diff.live, diff.dryRun)
 		}
-		changes = append(changes, change)
+		changes = append(changes, c)
 	}
 	return changes, nil
 }
 
-func (r *run) planRelease(ctx context.Context) ([]object.Change, error) {
-	next, err := r.render(ctx)
+// planObjects plans an install or an upgrade: the crds folder, then the rendered objects, then those that are pruned.
+func planObjects(ctx context.Context, req request) ([]object.Change, error) {
+	next, err := renderChange(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.vet(ctx, next); err != nil {
+	if err := checkChange(ctx, req.target, next); err != nil {
 		return nil, err
 	}
-	policy, lenient := r.crdPolicy(), r.policy.GetInstall().DisableOpenAPIValidation
-	if r.history.installed() {
-		lenient = r.policy.GetUpgrade().DisableOpenAPIValidation
-	}
-	crds, err := r.chartCRDs(ctx, policy)
+	policy := req.crdPolicy()
+	crds, err := chartCRDs(ctx, req, policy)
 	if err != nil {
 		return nil, err
 	}
-	_, kube := r.helm(ctx, true)
-	kube.lenient = lenient
-	objects, dropped := slices.Concat(crds, next.wanted), next.dropped()
-	changes := make([]object.Change, len(objects)+len(dropped))
-	err = each(slices.Concat(objects, dropped), func(i int, o *unstructured.Unstructured) error {
-		live, err := r.find(ctx, o)
+	options := applyOptions{dryRun: true, ignoreUnknownFields: req.Spec.Install.DisableOpenAPIValidation}
+	if req.history.installed() {
+		options.ignoreUnknownFields = req.Spec.Upgrade.DisableOpenAPIValidation
+	}
+	objects := slices.Concat(crds, next.wanted, next.dropped())
+	changes := make([]object.Change, len(objects))
+	err = forEach(objects, func(i int, o *unstructured.Unstructured) error {
+		live, err := req.cluster.find(ctx, o)
 		changes[i] = object.Change{Ref: object.RefOf(o), Action: object.Unchanged, Object: live}
-		switch change := &changes[i]; {
+		switch {
 		case err != nil:
-		case i >= len(objects):
-			err = r.planDrop(ctx, change)
-		case live != nil && i < len(crds) && policy != helmv2.CreateReplace:
-		default:
-			err = kube.planApply(change, o)
+		case i >= len(crds)+len(next.wanted):
+			err = planPrune(ctx, req.target, &changes[i])
+		case i >= len(crds) || live == nil || policy == helmv2.CreateReplace:
+			err = planApply(ctx, req.target, &changes[i], o, options)
 		}
 		return err
 	})
 	return slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged }), err
 }
 
-func (r *run) planDrop(ctx context.Context, change *object.Change) error {
-	switch live := change.Object; {
+func planPrune(ctx context.Context, t target, c *object.Change) error {
+	switch live := c.Object; {
 	case live == nil:
-	case r.precious(live) || marksKeep(live) || elsewhere(live, r.want.Spec.ReleaseName, r.want.Spec.TargetNamespace):
-		change.Action, change.Note = object.Keep, "no longer in the chart"
+	case t.options.protects(live) || hasKeepPolicy(live) || inOtherRelease(live, t.Spec.ReleaseName, t.Spec.TargetNamespace):
+		c.Action, c.Note = object.Keep, "no longer in the chart"
 	default:
-		change.Action = object.Delete
-		if r.options.DeleteVolumes {
-			return volumes.NoteDelete(ctx, r.client, live)
+		c.Action = object.Delete
+		if t.options.DeleteVolumes {
+			return volumes.NoteDelete(ctx, t.cluster.client, live)
 		}
 	}
 	return nil
 }
 
-func (k *kubeClient) planApply(change *object.Change, o *unstructured.Unstructured) error {
-	live := change.Object
-	why, err := k.run.keepsCRD(k.ctx, o, live)
+func planApply(ctx context.Context, t target, c *object.Change, o *unstructured.Unstructured, options applyOptions) error {
+	live := c.Object
+	why, err := reasonToKeepCRD(ctx, t, o, live)
 	if why != "" && !sameSchema(o, live) {
-		change.Action, change.Note = object.Keep, why
+		c.Action, c.Note = object.Keep, why
 	}
 	if why != "" || err != nil {
 		return err
 	}
-	copyStamp(o, live)
-	result, err := k.apply(o, true)
-	custom := !scheme.Scheme.Recognizes(o.GroupVersionKind())
+	copyChartAnnotation(o, live)
+	result, err := applyObject(ctx, t, o, options)
 	switch {
 	case err == nil && live == nil:
-		change.Action = object.Create
-		*change = change.WithDiff(nil, o)
+		c.Action = object.Create
+		*c = c.WithDiff(nil, o)
 	case err == nil && !sameContent(live, result):
-		change.Action = object.Update
-		*change = change.WithDiff(live, result)
+		c.Action = object.Update
+		*c = c.WithDiff(live, result)
 	case err == nil:
 	case object.IsAbsent(err):
-		change.Action, change.Note = object.Unchecked, "its namespace or CRD is yet to come"
-		*change = change.WithDiff(nil, o)
-	case k.ctx.Err() != nil:
+		c.Action, c.Note = object.Unchecked, "its namespace or CRD is yet to come"
+		*c = c.WithDiff(nil, o)
+	case ctx.Err() != nil:
 		return err
-	case object.IsRefusal(err) && !custom:
+	case object.IsRefusal(err) && scheme.Scheme.Recognizes(o.GroupVersionKind()):
 		return object.Refusal(err)
 	default:
-		// A CRD that is about to be upgraded, a webhook that is not up yet, a role that binds one yet to come.
-		change.Action, change.Note = object.Unchecked, redact.Sprintf(k.ctx, "the server does not take it yet: %v", err)
+		// The apply may yet succeed: its CRD may be upgraded first, or a webhook or a Role that it needs may come first.
+		c.Action, c.Note = object.Unchecked, redact.Sprintf(ctx, "the server does not take it yet: %v", err)
 	}
 	return nil
 }

@@ -4,191 +4,207 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
-	"slipway.dev/slipway/internal/base/backoff"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Reconcile is Apply with its outcomes as data, oldest first. Each is also
-// reported, and recorded as an Event. With no error, the last describes the
-// release as it now is.
-func (e *Engine) Reconcile(ctx context.Context, want Release) (outcomes []Outcome, err error) {
+// Apply returns when the release is deployed as wanted and its objects are ready. It writes nothing if that is so
+// already. It reports the result of each action, and records it as an Event.
+func (e *Engine) Apply(ctx context.Context, want Release) error {
 	if err := Validate(want.Spec); err != nil {
-		return nil, err
+		return err
 	}
-	err = e.with(ctx, want, func(r *run) error {
-		if err := r.resolve(ctx); err != nil {
+	return e.with(ctx, e.live, want, func(t target) error {
+		req, err := resolve(ctx, t)
+		if err != nil {
 			return err
 		}
-		if err := r.take(ctx); err != nil {
+		if err := takeOwnership(ctx, req.target); err != nil {
 			return err
 		}
-		c := &convergence{run: r, start: time.Now(), done: map[Action]int{}, pace: backoff.Backoff{First: time.Second, Most: 30 * time.Second}}
-		defer func() { outcomes = c.outcomes }()
-		return c.converge(ctx)
+		return reconcile(ctx, req)
 	})
-	return outcomes, err
 }
 
-// convergence is the memory of one Reconcile.
-type convergence struct {
-	*run
-	start    time.Time
-	tried    attempts
-	failure  error // The last failure of an install, upgrade or test.
-	pace     backoff.Backoff
-	done     map[Action]int // Since the last failure.
-	outcomes []Outcome
-}
-
-func (c *convergence) converge(ctx context.Context) error {
+// reconcile runs one action at a time, until the release is in sync or its retries are used up.
+func reconcile(ctx context.Context, req request) error {
+	tried := attempts{start: time.Now(), done: map[action]int{}}
+	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 30 * time.Second}
 	for {
-		s, err := c.observe(ctx)
+		seen, err := observe(ctx, req)
 		if err != nil {
-			return errors.Join(c.failure, err)
+			return errors.Join(tried.failure, err)
 		}
-		s.Busy = s.Busy && c.done[await] < 2
-		s.Untested = s.Untested && c.done[Test] == 0
-		policy := retryPolicyOf(&c.policy, c.tried.Kind)
-		next := decide(s, c.tried, policy)
-		logging.From(ctx).Debug("chose Helm action", "release", c.want.Ref(), "status", s.Status, "action", next, "failures", c.tried.Failures)
+		req.Chart = seen.chart
+		seen.busy = seen.busy && tried.done[actionWait] < 2
+		seen.untested = seen.untested && tried.done[actionTest] == 0
+		policy := retryPolicyOf(req.Release, tried.kind)
+		next := nextAction(seen, tried, policy)
+		// Drift detection reads every object, so it comes last, and not after Helm has just applied and awaited them.
+		if next == actionNone && tried.done[actionInstall]+tried.done[actionUpgrade] == 0 {
+			seen.objects, err = detectDrift(ctx, req)
+			if err != nil {
+				return err
+			}
+			next = nextAction(seen, tried, policy)
+		}
+		logging.From(ctx).Debug("chose Helm action", "release", req.Ref(),
+			"status", seen.status, "action", next, "failures", tried.failures)
+
 		switch {
-		case next == None:
-			return c.settle(ctx)
-		case next == giveUp:
-			return c.failure
-		case c.done[next] > 2:
+		case next == actionNone, next == actionCorrectDrift:
+			if err := correctDrift(ctx, req.target, seen.objects.drifted()); err != nil {
+				return err
+			}
+			return waitHealthy(ctx, req.target, seen.objects)
+		case next == actionGiveUp:
+			return tried.failure
+		case tried.done[next] > 2:
 			return fmt.Errorf("still needs %s after three; is something else changing it?", next)
-		}
-		if c.tried.Failures > 0 && (next == Install || next == Upgrade || next == Test && len(c.done) == 0) {
-			if policy.Interval > 0 {
-				c.pace = backoff.Backoff{First: policy.Interval, Most: policy.Interval}
+		case tried.isRetry(next):
+			pause := backoff.Step()
+			if policy.interval > 0 {
+				pause = wait.Jitter(policy.interval, 0.2)
 			}
-			if !c.pace.Pause(ctx) {
-				return errors.Join(c.failure, ctx.Err())
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return errors.Join(tried.failure, ctx.Err())
 			}
 		}
-		if err := c.step(ctx, next); err != nil {
-			return err
-		}
-	}
-}
-
-// step runs one action. It returns only the errors that end the run.
-func (c *convergence) step(ctx context.Context, action Action) error {
-	if action == await {
-		c.done[action]++
-		return c.await(ctx)
-	}
-	if err := c.guard(ctx, action); err != nil {
-		return err
-	}
-	if action != Claim {
-		object.Report(ctx, "running Helm %s", action)
-	}
-	created := c.history.created
-	err := c.act(ctx, action)
-	if ctx.Err() != nil && err != nil {
-		c.abandon(ctx, created)
-		return errors.Join(c.failure, fmt.Errorf("%s was interrupted: %w", action, errors.Join(err, unseen(ctx.Err(), err))))
-	}
-	c.announce(ctx, c.outcome(ctx, action, err))
-
-	releasing := action == Install || action == Upgrade
-	if releasing {
-		c.tried.Kind = action
-	}
-	if action == Test && err != nil && c.ignoresTestFailures(revisionOf(c.history.newest())) {
-		err = nil
-	}
-	switch {
-	case err == nil:
-		c.done[action]++
-		if c.tried.Unremedied && (action == Rollback || action == Uninstall) {
-			c.failure = fmt.Errorf("%w; %s", c.failure, c.outcomes[len(c.outcomes)-1].Message)
-		}
-		c.tried.Unremedied = c.tried.Unremedied && action == Unlock
-		return nil
-	case action == Test && c.tried.Kind == "":
-		// The revision is from an earlier run, and may have served for long: report it, and undo nothing.
-		return fmt.Errorf("test failed: %w", err)
-	case action == Test || releasing && c.history.created > created:
-		c.failure = fmt.Errorf("%s failed: %w", action, err)
-		c.tried.Failures++
-		c.tried.Unremedied, c.tried.Elapsed = true, time.Since(c.start)
-		clear(c.done)
-		return nil
-	default:
-		// Either Helm changed nothing, as with a chart that does not render, or the remedy itself failed.
-		return errors.Join(c.failure, fmt.Errorf("%s failed: %w", action, err))
-	}
-}
-
-// guard keeps the actions that delete from taking more than they must.
-func (c *convergence) guard(ctx context.Context, action Action) error {
-	c.undoing = time.Time{}
-	switch {
-	case c.options.AsFlux || action != Uninstall && action != Rollback:
-	case !c.tried.Unremedied:
-		// The release is being replaced, which must not begin unless it can end.
-		return c.withOwnCRDs(ctx, c.policy.GetInstall().CRDs, c.vetRendered)
-	case action == Rollback || c.tried.Kind == Install || c.history.fallback() == 0:
-		c.undoing = c.history.attemptsBegan()
-	default:
-		// A failed upgrade is uninstalled. What the release made goes, however long ago that was.
-		last, err := c.history.last()
+		result, err := runAction(ctx, req, next, tried)
 		if err != nil {
 			return err
 		}
-		c.undoing = firstDeployed(last)
-	}
-	return nil
-}
-
-// unseen returns cause unless err already wraps it.
-func unseen(cause, err error) error {
-	if errors.Is(err, cause) {
-		return nil
-	}
-	return cause
-}
-
-// abandon marks the revision of an interrupted action as failed, so that the
-// helm CLI can work on the release at once. If it cannot, the next run does.
-func (c *convergence) abandon(ctx context.Context, createdBefore int) {
-	if c.history.created > createdBefore && statusOf(c.history.newest()).IsPending() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-		defer cancel()
-		_ = c.unlock(ctx)
+		if err := tried.record(result); err != nil {
+			return err
+		}
 	}
 }
 
-// settle ends a run: objects that Helm has not just applied and awaited are
-// checked for drift and health.
-func (c *convergence) settle(ctx context.Context) error {
-	if c.done[Install]+c.done[Upgrade] > 0 {
-		return nil
+// actionResult is what came of an action that ran to its end.
+type actionResult struct {
+	action action
+	// failure is nil if the action succeeded, or if the spec says to ignore its failure.
+	failure error
+	// newRevision says that the action stored a revision, even if it then failed.
+	newRevision bool
+	message     string
+}
+
+// runAction runs one action and records an Event for it. The action's own failure is in the result. An error means
+// that the action was refused or interrupted, which ends the Apply.
+func runAction(ctx context.Context, req request, next action, tried attempts) (result actionResult, err error) {
+	result.action = next
+	var undo *remediation
+	switch {
+	case next == actionWait:
+		return result, waitForPending(ctx, req.target)
+	case tried.unremediated && (next == actionRollback || next == actionUninstall):
+		undo, err = newRemediation(req.history, next, tried.kind)
+	case next == actionUninstall:
+		// The release is being replaced. Do not uninstall it unless its replacement can be installed.
+		err = retryWithChartCRDs(ctx, req, req.Spec.Install.CRDs, func() error { return renderAndCheck(ctx, req) })
 	}
-	found, err := c.survey(ctx)
 	if err != nil {
+		return result, err
+	}
+	if next != actionLabel {
+		object.Report(ctx, "running Helm %s", next)
+	}
+
+	revisionsBefore := req.history.created
+	switch next {
+	case actionInstall:
+		err = install(ctx, req)
+	case actionUpgrade:
+		err = upgrade(ctx, req)
+	case actionTest:
+		err = runTests(ctx, req.target)
+	case actionRollback:
+		err = rollback(ctx, req.target, undo)
+	case actionUninstall:
+		err = uninstall(ctx, req.target, undo)
+	case actionUnlock:
+		err = unlock(ctx, req.history)
+	case actionLabel:
+		err = req.history.addLabels(ctx, revisionLabels(req.target))
+	}
+	result.newRevision = req.history.created > revisionsBefore
+
+	if err != nil && ctx.Err() != nil {
+		if result.newRevision {
+			unlockInterrupted(ctx, req.history)
+		}
+		return result, errors.Join(tried.failure, fmt.Errorf("%s was interrupted: %w", next, joinOnce(err, ctx.Err())))
+	}
+	e := actionEvent(ctx, req.history, next, err)
+	recordEvent(ctx, req.target, e)
+	result.message = e.message
+	if next != actionTest || !req.ignoresTestFailures(revisionOf(req.history.newest())) {
+		result.failure = err
+	}
+	return result, nil
+}
+
+// attempts is what one Apply has tried so far. It is not stored, so each Apply has all of the spec's retries.
+type attempts struct {
+	start time.Time
+	// kind is actionInstall or actionUpgrade, whichever ran last. Its policy governs the failures.
+	kind     action
+	failures int
+	// failure is the last failure of an install, upgrade or test, and elapsed is the time from start until then.
+	failure error
+	elapsed time.Duration
+	// unremediated says that the last failure has been neither remediated nor retried.
+	unremediated bool
+	// done counts the actions that have succeeded since the last failure.
+	done map[action]int
+}
+
+// isRetry reports whether next repeats an action that has failed, and so must follow a pause.
+func (a attempts) isRetry(next action) bool {
+	return a.failures > 0 && (next == actionInstall || next == actionUpgrade || next == actionTest && len(a.done) == 0)
+}
+
+// record adds an action's result. It returns an error for a failure that is neither retried nor remediated.
+func (a *attempts) record(r actionResult) error {
+	deploys := r.action == actionInstall || r.action == actionUpgrade
+	if deploys {
+		a.kind = r.action
+	}
+	switch {
+	case r.failure == nil:
+		a.done[r.action]++
+		if a.unremediated && (r.action == actionRollback || r.action == actionUninstall) {
+			a.failure = fmt.Errorf("%w; %s", a.failure, r.message)
+		}
+		a.unremediated = a.unremediated && (r.action == actionUnlock || r.action == actionWait)
+		return nil
+	case r.action == actionTest && a.kind == "":
+		// An earlier Apply deployed this revision, which may have been in use for long, so it is not remediated.
+		return fmt.Errorf("test failed: %w", r.failure)
+	case r.action == actionTest || deploys && r.newRevision:
+		a.failures++
+		a.failure = fmt.Errorf("%s failed: %w", r.action, r.failure)
+		a.unremediated, a.elapsed = true, time.Since(a.start)
+		clear(a.done)
+		return nil
+	default:
+		// Either Helm changed nothing, as with a chart that does not render, or the remediation itself failed.
+		return errors.Join(a.failure, fmt.Errorf("%s failed: %w", r.action, r.failure))
+	}
+}
+
+// joinOnce joins cause to err, unless err wraps it already.
+func joinOnce(err, cause error) error {
+	if errors.Is(err, cause) {
 		return err
 	}
-	if drifted := found.drifted(); len(drifted) > 0 {
-		if c.repairs() {
-			err = c.repair(ctx, drifted)
-		}
-		c.announce(ctx, c.driftOutcome(ctx, drifted, err))
-		if err != nil {
-			return fmt.Errorf("repairing drift: %w", err)
-		}
-	}
-	if len(c.outcomes) == 0 {
-		c.outcomes = append(c.outcomes, c.outcome(ctx, None, nil))
-	}
-	if c.options.AsFlux {
-		return nil
-	}
-	return c.awaitHealth(ctx, found)
+	return errors.Join(err, cause)
 }

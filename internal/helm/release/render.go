@@ -3,13 +3,18 @@ package release
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"helm.sh/helm/v4/pkg/action"
+	helmaction "helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
@@ -19,33 +24,31 @@ import (
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
+	"k8s.io/client-go/discovery"
 
 	"slipway.dev/slipway/internal/helm/chart"
 )
 
-// Helm's actions render in the process that runs them, where nothing can stop a template. So a chart is rendered
-// beforehand in a subprocess, and the action gets a placeholder. The real content takes its place where Helm hands it
-// back to us: when it builds the objects, and when it stores the revision.
-
-// renderChart returns the parts of a revision that come from the chart and the values. Lookups go through the run's client.
-func (r *run) renderChart(ctx context.Context, c *helmchart.Chart, values map[string]any, as common.ReleaseOptions) (*helmrelease.Release, error) {
-	capabilities, err := r.capabilitiesFor(ctx, c)
+// renderChart returns the parts of a revision that come from the chart and the values.
+func renderChart(ctx context.Context, req request, c *helmchart.Chart, values map[string]any,
+	as common.ReleaseOptions,
+) (*helmrelease.Release, error) {
+	capabilities, err := capabilitiesFor(ctx, req, c)
 	if err != nil {
 		return nil, err
 	}
-	_, client := r.helm(ctx, true)
-	config, err := lookupAccess{client}.ToRESTConfig()
+	config, err := restClientGetter{newKubeClient(ctx, req.target)}.ToRESTConfig()
 	if err != nil {
 		return nil, err
 	}
 	options := chart.RenderOptions{
-		Values: values, Release: as, Capabilities: capabilities, Lookup: r.lookup(ctx, engine.NewLookupFunction(config)),
-		SkipSchema: r.policy.GetInstall().DisableSchemaValidation, PostRenderer: r.postRenderer(),
+		Values: values, Release: as, Capabilities: capabilities, Lookup: guardLookup(ctx, req.standIn, engine.NewLookupFunction(config)),
+		SkipSchema: req.Spec.Install.DisableSchemaValidation, PostRenderer: postRenderer(req.target),
 	}
 	if as.IsUpgrade {
-		options.SkipSchema = r.policy.GetUpgrade().DisableSchemaValidation
+		options.SkipSchema = req.Spec.Upgrade.DisableSchemaValidation
 	}
-	options.SkipSchema = options.SkipSchema || r.standIn != nil
+	options.SkipSchema = options.SkipSchema || req.standIn != nil
 	rendered, err := chart.Render(ctx, c, options)
 	if err != nil {
 		return nil, err
@@ -58,15 +61,16 @@ func (r *run) renderChart(ctx context.Context, c *helmchart.Chart, values map[st
 	}, nil
 }
 
-func (r *run) postRenderer() *chart.PostRenderer {
-	spec := r.want.Spec
-	p := &chart.PostRenderer{Steps: spec.PostRenderers, Labels: map[string]string{}, Strategy: action.PostRenderStrategy(spec.PostRenderStrategy)}
+func postRenderer(t target) *chart.PostRenderer {
+	spec := t.Spec
+	strategy := helmaction.PostRenderStrategy(spec.PostRenderStrategy)
+	p := &chart.PostRenderer{Steps: spec.PostRenderers, Labels: map[string]string{}, Strategy: strategy}
 	if spec.CommonMetadata != nil {
 		maps.Copy(p.Labels, spec.CommonMetadata.Labels)
 		p.Annotations = spec.CommonMetadata.Annotations
 	}
-	if r.withFlux {
-		maps.Copy(p.Labels, r.originLabels())
+	if t.forFlux {
+		maps.Copy(p.Labels, t.originLabels())
 	}
 	if len(p.Steps)+len(p.Labels)+len(p.Annotations) == 0 {
 		return nil
@@ -74,32 +78,32 @@ func (r *run) postRenderer() *chart.PostRenderer {
 	return p
 }
 
-// originLabels are what Flux puts on each object of a HelmRelease.
-func (r *run) originLabels() map[string]string {
+// originLabels are the labels that Flux puts on each object of a HelmRelease.
+func (r Release) originLabels() map[string]string {
 	return map[string]string{
-		helmv2.GroupVersion.Group + "/name":      r.want.Name,
-		helmv2.GroupVersion.Group + "/namespace": r.want.Spec.StorageNamespace,
+		helmv2.GroupVersion.Group + "/name":      r.Name,
+		helmv2.GroupVersion.Group + "/namespace": r.Spec.StorageNamespace,
 	}
 }
 
-// firstRevision is .Release as Helm's install gives it, whatever the history holds.
-func (r *run) firstRevision(isUpgrade bool) common.ReleaseOptions {
+// firstRevision returns the templates' .Release with revision 1, which Helm's install uses whatever the history holds.
+func (r Release) firstRevision(isUpgrade bool) common.ReleaseOptions {
 	return common.ReleaseOptions{
-		Name: r.want.Spec.ReleaseName, Namespace: r.want.Spec.TargetNamespace, Revision: 1, IsInstall: !isUpgrade, IsUpgrade: isUpgrade,
+		Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: !isUpgrade, IsUpgrade: isUpgrade,
 	}
 }
 
 // renderUpgrade renders the revision after last, as Helm's upgrade would.
-func (r *run) renderUpgrade(ctx context.Context, c *helmchart.Chart, last *helmrelease.Release) (*helmrelease.Release, error) {
-	standing, err := r.history.standing()
+func renderUpgrade(ctx context.Context, req request, c *helmchart.Chart, last *helmrelease.Release) (*helmrelease.Release, error) {
+	revisions, err := req.history.liveRevisions()
 	if err != nil {
 		return nil, err
 	}
 	current := last
-	if len(standing) > 0 && standing[len(standing)-1].Info.Status == rcommon.StatusDeployed {
-		current = standing[len(standing)-1]
+	if len(revisions) > 0 && revisions[len(revisions)-1].Info.Status == rcommon.StatusDeployed {
+		current = revisions[len(revisions)-1]
 	}
-	if r.policy.GetUpgrade().PreserveValues {
+	if req.Spec.Upgrade.PreserveValues {
 		// Helm keeps the old chart's defaults too.
 		old := *current.Chart
 		old.Values = withoutConflicts(old.Values, current.Config)
@@ -108,23 +112,28 @@ func (r *run) renderUpgrade(ctx context.Context, c *helmchart.Chart, last *helmr
 			return nil, err
 		}
 	}
-	return r.renderChart(ctx, c, r.valuesOver(current), common.ReleaseOptions{
+	return renderChart(ctx, req, c, upgradeValues(req, current), common.ReleaseOptions{
 		Name: last.Name, Namespace: current.Namespace, Revision: last.Version + 1, IsUpgrade: true,
 	})
 }
 
-// placeholderManifest is in no real manifest's place: the file's name is outside any chart's templates folder.
+// No real chart can render to placeholderManifest, because its source is not in a templates folder.
 const (
 	placeholderText     = "# rendered beforehand"
 	placeholderManifest = "---\n# Source: slipway/placeholder\n" + placeholderText + "\n"
 )
 
-// useRendered makes an action apply and store a rendered revision. It returns the chart to run the action with.
-func useRendered(config *action.Configuration, client *kubeClient, rendered *helmrelease.Release) *helmchart.Chart {
+// configForRendered returns the configuration and the chart with which a Helm action deploys a rendered revision.
+//
+// Helm's actions render in their own process, where nothing can stop a template. So renderChart uses a subprocess, and
+// the action gets a placeholder chart. The rendered content replaces the placeholder in the two places where Helm hands
+// it back: when it builds the objects, and when it stores the revision.
+func configForRendered(client *kubeClient, rendered *helmrelease.Release) (*helmaction.Configuration, *helmchart.Chart) {
+	config := client.helmConfig()
 	config.KubeClient = renderedClient{client, rendered}
 	config.Releases.Driver = renderedStore{config.Releases.Driver, rendered}
 	config.Capabilities = common.DefaultCapabilities
-	return &helmchart.Chart{
+	return config, &helmchart.Chart{
 		Metadata:  &helmchart.Metadata{Name: "slipway"},
 		Templates: []*common.File{{Name: "placeholder", Data: []byte(placeholderText)}},
 	}
@@ -160,4 +169,87 @@ func (s renderedStore) Create(name string, revision release.Releaser) error {
 		return s.Driver.Create(name, revision)
 	}
 	return errors.New("the new revision is not the placeholder that Helm was given")
+}
+
+// kubeVersionTTL is how long the Kubernetes version is cached, so that a long-lived Engine notices an upgrade.
+const kubeVersionTTL = time.Minute
+
+var errNoCapabilities = errors.New("asking what the cluster offers")
+
+// capabilitiesCache holds the templates' .Capabilities for one cluster.
+type capabilitiesCache struct {
+	mu                sync.Mutex
+	version           common.KubeVersion
+	apis              common.VersionSet
+	versionAt, apisAt time.Time // When the requests began.
+}
+
+// capabilitiesFor runs API discovery only for a chart that mentions APIVersions. It then runs it anew, because the step
+// before may have added APIs. Callers that wait for the lock together share one discovery.
+func capabilitiesFor(ctx context.Context, req request, c *helmchart.Chart) (*common.Capabilities, error) {
+	asked, needsAPIs := time.Now(), mentions(c, req.values, "APIVersions")
+	known := req.cluster.capabilities
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	err := req.history.retry(ctx, func(context.Context) error {
+		began := time.Now()
+		if began.Sub(known.versionAt) > kubeVersionTTL {
+			info, err := req.cluster.client.Discovery().ServerVersion()
+			if err != nil {
+				return err
+			}
+			known.version, known.versionAt = common.KubeVersion{Version: info.GitVersion, Major: info.Major, Minor: info.Minor}, began
+		}
+		if needsAPIs && known.apisAt.Before(asked) {
+			apis, _, err := APIVersions(req.cluster.client.Discovery())
+			if err != nil {
+				return err
+			}
+			known.apis, known.apisAt = apis, began
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoCapabilities, err)
+	}
+	helmVersion := common.DefaultCapabilities.HelmVersion
+	return &common.Capabilities{KubeVersion: known.version, APIVersions: known.apis, HelmVersion: helmVersion}, nil
+}
+
+// APIVersions lists each group/version and group/version/Kind, as Helm does, and also the aggregated APIs that do not
+// answer. One is often down because of what a run is about to repair, and a chart that missed it would drop objects.
+func APIVersions(client discovery.DiscoveryInterface) (all, unanswered []string, err error) {
+	groups, lists, err := client.ServerGroupsAndResources()
+	if partial, isPartial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); isPartial {
+		for version := range partial.Groups {
+			unanswered = append(unanswered, version.String())
+		}
+		slices.Sort(unanswered)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	all = slices.Clone(unanswered)
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			all = append(all, version.GroupVersion)
+		}
+	}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			all = append(all, list.GroupVersion+"/"+resource.Kind)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all), unanswered, nil
+}
+
+// mentions reports whether a word is in anything that a chart can run as a template: its files and, through tpl, its values.
+func mentions(c *helmchart.Chart, values map[string]any, word string) bool {
+	encoded, _ := json.Marshal(values) // They came from JSON.
+	return bytes.Contains(encoded, []byte(word)) || chartMentions(c, []byte(word))
+}
+
+func chartMentions(c *helmchart.Chart, word []byte) bool {
+	return slices.ContainsFunc(c.Raw, func(file *common.File) bool { return bytes.Contains(file.Data, word) }) ||
+		slices.ContainsFunc(c.Dependencies(), func(sub *helmchart.Chart) bool { return chartMentions(sub, word) })
 }

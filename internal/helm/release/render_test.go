@@ -18,7 +18,7 @@ import (
 	"slipway.dev/slipway/internal/helm/release/releasetest"
 )
 
-// umbrella has each thing that Helm changes in a chart, or sets apart, on the way to a revision.
+// umbrella is a chart with each feature that Helm treats specially when it makes a revision.
 var umbrella = map[string]string{
 	"Chart.yaml": `{apiVersion: v2, name: app, version: 1.0.0, kubeVersion: ">=1.20.0-0", dependencies: [
   {name: sub, version: 1.0.0, alias: one, import-values: [{child: shared, parent: imported}]},

@@ -18,32 +18,34 @@ import (
 )
 
 // RenderWithStandIns returns a release's objects, with stand-ins for the Secrets that it reads by valuesFrom or lookup.
-// The caller has put stand-ins in its spec.
-func (e *Engine) RenderWithStandIns(ctx context.Context, want Release, style secretdiff.Style) (objects []*unstructured.Unstructured, err error) {
-	err = e.looking().with(ctx, want, func(r *run) error {
-		r.standIn, r.policy.Spec.Upgrade.PreserveValues = &style, false
-		if err := r.resolve(ctx); err != nil {
-			return err
-		}
-		next, err := r.render(ctx)
+// The caller must already have replaced the secrets in want.Spec.
+func (e *Engine) RenderWithStandIns(ctx context.Context, want Release, style secretdiff.Style) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	err := e.with(ctx, e.cached, want, func(t target) error {
+		t.standIn, t.Spec.Upgrade.PreserveValues = &style, false
+		req, err := resolve(ctx, t)
 		if err != nil {
 			return err
 		}
-		crds, err := r.chartCRDs(object.WithReporter(ctx, nil), helmv2.CreateReplace)
+		next, err := renderChange(ctx, req)
+		if err != nil {
+			return err
+		}
+		crds, err := chartCRDs(object.WithReporter(ctx, nil), req, helmv2.CreateReplace)
 		objects = slices.Concat(crds, next.wanted)
 		return err
 	})
 	return objects, err
 }
 
-// lookup notes that a chart has read a Secret or, in a render with stand-ins, gives it a stand-in.
-func (r *run) lookup(ctx context.Context, find chart.LookupFunc) chart.LookupFunc {
+// guardLookup marks the step as sensitive when its chart looks up a Secret. If standIn is set, it replaces the Secret's data.
+func guardLookup(ctx context.Context, standIn *secretdiff.Style, find chart.LookupFunc) chart.LookupFunc {
 	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		answer, err := find(apiVersion, kind, namespace, name)
 		if apiVersion == "v1" && kind == "Secret" && len(answer) > 0 {
 			redact.MarkSensitive(ctx)
-			if r.standIn != nil {
-				r.standIn.Lookup(answer)
+			if standIn != nil {
+				standIn.Lookup(answer)
 			}
 		}
 		return answer, err
@@ -52,32 +54,31 @@ func (r *run) lookup(ctx context.Context, find chart.LookupFunc) chart.LookupFun
 
 var secretLookup = regexp.MustCompile(`lookup\s+"v1"\s+"Secret"`)
 
-// markIfLooksUpSecrets covers the objects of a revision that was rendered in an earlier run.
-func markIfLooksUpSecrets(ctx context.Context, revision *helmrelease.Release) {
+// markSensitiveIfChartReadsSecrets does guardLookup's job for a revision that an earlier run rendered.
+func markSensitiveIfChartReadsSecrets(ctx context.Context, revision *helmrelease.Release) {
 	if slices.ContainsFunc(revision.Chart.Templates, func(file *common.File) bool { return secretLookup.Match(file.Data) }) {
 		redact.MarkSensitive(ctx)
 	}
 }
 
-// markIfSubchartsLookUpSecrets is for a repair, which quotes the stored manifest and renders nothing. Helm stores no
-// subcharts, so one that cannot be loaded is taken to read a Secret.
-func (r *run) markIfSubchartsLookUpSecrets(ctx context.Context) {
+// markSensitiveIfSubchartsReadSecrets is for reports of drift, which quote the stored manifest and render nothing. Helm
+// stores no subcharts, so if the chart cannot be loaded, its subcharts are assumed to read a Secret.
+func markSensitiveIfSubchartsReadSecrets(ctx context.Context, t target, last *helmrelease.Release) {
 	var texts []string
-	if r.want.Chart.Name != "" {
-		texts = r.chartTexts(ctx, r.want.Chart)
+	if t.Chart.Name != "" {
+		texts = chartTexts(ctx, t.options.Charts, t.Chart)
 	}
-	last, _ := r.history.last() // The caller has read it.
-	if slices.ContainsFunc(texts, secretLookup.MatchString) || texts == nil && last != nil && len(last.Chart.Metadata.Dependencies) > 0 {
+	if slices.ContainsFunc(texts, secretLookup.MatchString) || texts == nil && len(last.Chart.Metadata.Dependencies) > 0 {
 		redact.MarkSensitive(ctx)
 	}
 }
 
 // chartTexts returns the names and contents of a chart's files, or nothing if it cannot be loaded.
-func (e *Engine) chartTexts(ctx context.Context, ref chart.Ref) []string {
-	// The words may be asked for when the work has already timed out.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
+func chartTexts(ctx context.Context, charts *chart.Fetcher, ref chart.Ref) []string {
+	// Package redact may call this to build an error message after ctx has ended.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bestEffortTimeout)
 	defer cancel()
-	c, err := e.options.Charts.Load(ctx, ref)
+	c, err := charts.Load(ctx, ref)
 	if err != nil {
 		return nil
 	}

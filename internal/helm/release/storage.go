@@ -2,8 +2,17 @@ package release
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"strconv"
+	"sync"
+	"time"
 
 	"helm.sh/helm/v4/pkg/release"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
@@ -16,16 +25,17 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/pkg/object"
 )
 
-// storage returns Helm's Secret storage, over the history. It writes under ctx, where Helm would use no context.
+// storage returns Helm's Secret storage, backed by the history. It writes under ctx, because Helm passes no context.
 func (h *history) storage(ctx context.Context) *storage.Storage {
-	secrets := driver.NewSecrets(&secretsForHelm{ctx: ctx, history: h})
+	secrets := driver.NewSecrets(&cachedSecrets{ctx: ctx, history: h})
 	secrets.SetLogger(logging.ForHelm(ctx))
 	return storage.Init(&revisionStore{Secrets: secrets, ctx: ctx, history: h})
 }
 
-// revisionStore is Helm's driver with writes of our own.
+// revisionStore is Helm's Secret driver, with writes that are retried and that keep the history current.
 type revisionStore struct {
 	*driver.Secrets
 	ctx     context.Context
@@ -35,11 +45,11 @@ type revisionStore struct {
 func (s *revisionStore) Create(name string, revision release.Releaser) error {
 	h := s.history
 	err := s.store(name, revision, "createdAt", func(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
-		made, err := h.api.Create(ctx, secret, metav1.CreateOptions{FieldManager: h.manager})
+		made, err := h.api.Create(ctx, secret, metav1.CreateOptions{FieldManager: object.FieldManager})
 		if !apierrors.IsAlreadyExists(err) {
 			return made, err
 		}
-		// Perhaps only the answer to an earlier try was lost.
+		// An earlier try may have created the Secret, and only its response was lost.
 		found, err := h.api.Get(ctx, name, metav1.GetOptions{})
 		if err == nil && !bytes.Equal(found.Data["release"], secret.Data["release"]) {
 			err = driver.ErrReleaseExists
@@ -54,16 +64,18 @@ func (s *revisionStore) Create(name string, revision release.Releaser) error {
 
 func (s *revisionStore) Update(name string, revision release.Releaser) error {
 	return s.store(name, revision, "modifiedAt", func(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
-		return s.history.api.Update(ctx, secret, metav1.UpdateOptions{FieldManager: s.history.manager})
+		return s.history.api.Update(ctx, secret, metav1.UpdateOptions{FieldManager: object.FieldManager})
 	})
 }
 
-func (s *revisionStore) store(name string, revision release.Releaser, timeLabel string, send func(context.Context, *corev1.Secret) (*corev1.Secret, error)) error {
+func (s *revisionStore) store(name string, revision release.Releaser, timeLabel string,
+	send func(context.Context, *corev1.Secret) (*corev1.Secret, error),
+) error {
 	known, ok := revision.(*helmrelease.Release)
 	if !ok {
 		return fmt.Errorf("storing %s: Helm gave a revision of type %T", name, revision)
 	}
-	secret, err := encode(name, known, timeLabel)
+	secret, err := encodeRevision(name, known, timeLabel)
 	if err != nil {
 		return err
 	}
@@ -81,14 +93,15 @@ func (s *revisionStore) store(name string, revision release.Releaser, timeLabel 
 	return nil
 }
 
-// secretsForHelm answers Helm's many reads from the history. It has only the methods that revisionStore leaves to Helm's driver.
-type secretsForHelm struct {
+// cachedSecrets answers Helm's reads from the history, which saves three requests in each install. It implements only
+// the methods that revisionStore leaves to Helm's driver.
+type cachedSecrets struct {
 	corev1client.SecretInterface
 	ctx     context.Context
 	history *history
 }
 
-func (s *secretsForHelm) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
+func (s *cachedSecrets) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
 	selector, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		return nil, err
@@ -102,7 +115,7 @@ func (s *secretsForHelm) List(_ context.Context, options metav1.ListOptions) (*c
 	return list, nil
 }
 
-func (s *secretsForHelm) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.Secret, error) {
+func (s *cachedSecrets) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.Secret, error) {
 	for _, secret := range s.history.secrets {
 		if secret.Name == name {
 			return &secret, nil
@@ -111,6 +124,54 @@ func (s *secretsForHelm) Get(_ context.Context, name string, _ metav1.GetOptions
 	return nil, apierrors.NewNotFound(corev1.Resource("secrets"), name)
 }
 
-func (s *secretsForHelm) Delete(_ context.Context, name string, _ metav1.DeleteOptions) error {
+func (s *cachedSecrets) Delete(_ context.Context, name string, _ metav1.DeleteOptions) error {
 	return s.history.delete(s.ctx, name)
+}
+
+// maxRevisionSize bounds a revision once it is decompressed. A Secret of 1 MiB could otherwise take a thousand times that.
+const maxRevisionSize = 64 << 20
+
+// gzipWriters are reused because each holds about a megabyte.
+var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+// encodeRevision returns the Secret in which Helm stores a revision. Helm's encoder makes a new gzip.Writer at the best
+// compression for every write, which triples the memory that an install of small charts allocates.
+func encodeRevision(name string, revision *helmrelease.Release, timeLabel string) (*corev1.Secret, error) {
+	plain, err := json.Marshal(revision)
+	if err != nil {
+		return nil, fmt.Errorf("encoding revision %d: %w", revision.Version, err)
+	}
+	writer := gzipWriters.Get().(*gzip.Writer)
+	defer gzipWriters.Put(writer)
+	data, err := compress(writer, plain)
+	if len(data) > corev1.MaxSecretSize { // A revision that fits with Helm's compression must fit here too.
+		best, _ := gzip.NewWriterLevel(nil, gzip.BestCompression) // The level is valid.
+		data, err = compress(best, plain)
+	}
+	all := map[string]string{timeLabel: strconv.FormatInt(time.Now().Unix(), 10)}
+	maps.Copy(all, revision.Labels)
+	maps.Copy(all, map[string]string{
+		"name": revision.Name, "owner": "helm", "status": revision.Info.Status.String(), "version": strconv.Itoa(revision.Version),
+	})
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all}, Type: "helm.sh/release.v1", Data: map[string][]byte{"release": data},
+	}, err
+}
+
+func compress(writer *gzip.Writer, plain []byte) ([]byte, error) {
+	var zipped bytes.Buffer
+	writer.Reset(&zipped)
+	_, err := writer.Write(plain)
+	err = errors.Join(err, writer.Close())
+	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes()), err
+}
+
+// decodeRevision decodes one revision. Helm's driver decodes a whole history at a time, and each revision holds a chart.
+func decodeRevision(s *corev1.Secret) (revision *helmrelease.Release, ok bool) {
+	revision = &helmrelease.Release{Labels: s.Labels}
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.Data["release"])))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(unzipped, maxRevisionSize)).Decode(revision)
+	}
+	return revision, err == nil && revision.Info != nil && revision.Chart != nil && revision.Chart.Metadata != nil
 }

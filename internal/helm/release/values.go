@@ -12,8 +12,9 @@ import (
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/strvals"
+	"github.com/fluxcd/pkg/chartutil"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -24,44 +25,43 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// errNoValues marks a valuesFrom that an earlier step may yet make.
+// errNoValues marks a missing valuesFrom source, which an earlier step may still create.
 var errNoValues = errors.New("make it in an earlier step, or mark it optional")
 
-// resolve settles the chart's version and gathers the values.
-func (r *run) resolve(ctx context.Context) error {
-	if err := r.resolveChart(ctx); err != nil {
-		return err
-	}
-	values, err := r.gatherValues(ctx)
+// resolve pins the chart's version and digest, and merges the values. With errNoValues, the request still has its chart.
+func resolve(ctx context.Context, t target) (request, error) {
+	t, err := resolveChart(ctx, t)
 	if err != nil {
-		return err
+		return request{}, err
 	}
-	if !r.withFlux {
+	values, err := mergeValues(ctx, t)
+	if !t.forFlux { // Flux passes every number as a float.
 		keepIntegers(values)
 	}
-	r.values = values
-	return nil
+	return request{target: t, values: values}, err
 }
 
-func (r *run) resolveChart(ctx context.Context) (err error) {
-	if r.want.Chart.Digest == "" || r.want.Chart.Version == "" {
-		r.want.Chart, err = r.options.Charts.Resolve(ctx, r.want.Chart)
+func resolveChart(ctx context.Context, t target) (_ target, err error) {
+	if t.Chart.Digest == "" || t.Chart.Version == "" {
+		t.Chart, err = t.options.Charts.Resolve(ctx, t.Chart)
 	}
-	return err
+	return t, err
 }
 
-// gatherValues merges in Flux's order: whole documents, then inline values,
-// then single values with a targetPath.
-func (r *run) gatherValues(ctx context.Context) (map[string]any, error) {
+// mergeValues merges in the order that Flux documents: whole documents, then inline values, then single values with a
+// targetPath. It does not call chartutil.ChartValuesFromReferences, which parses documents with no limit on aliases,
+// rounds large integers, and lets inline values and later documents override a targetPath.
+func mergeValues(ctx context.Context, t target) (map[string]any, error) {
 	values := map[string]any{}
 	singles := map[int]string{}
-	for i, from := range r.want.Spec.ValuesFrom {
-		text, found, err := r.readValues(ctx, from)
+	for i, from := range t.Spec.ValuesFrom {
+		text, found, err := readValues(ctx, t, from)
 		switch {
 		case err != nil:
 			return nil, err
 		case !found && !from.Optional:
-			return nil, fmt.Errorf("valuesFrom: no key %s in %s %s/%s; %w", from.GetValuesKey(), from.Kind, r.want.Spec.StorageNamespace, from.Name, errNoValues)
+			return nil, fmt.Errorf("valuesFrom: no key %s in %s %s/%s; %w",
+				from.GetValuesKey(), from.Kind, t.Spec.StorageNamespace, from.Name, errNoValues)
 		case !found:
 		case from.TargetPath != "":
 			singles[i] = text
@@ -74,42 +74,46 @@ func (r *run) gatherValues(ctx context.Context) (map[string]any, error) {
 			if err != nil {
 				return nil, err
 			}
-			if from.Kind == "Secret" && r.standIn != nil {
-				document = r.standIn.Values(document)
+			if from.Kind == "Secret" && t.standIn != nil {
+				document = t.standIn.Values(document)
 			}
-			values = loader.MergeMaps(values, document)
+			values = chartutil.MergeMaps(values, document)
 		}
 	}
-	if r.want.Spec.Values != nil {
-		inline, err := parseValues(r.want.Spec.Values.Raw, "values")
+	if t.Spec.Values != nil {
+		inline, err := parseValues(t.Spec.Values.Raw, "values")
 		if err != nil {
 			return nil, err
 		}
-		values = loader.MergeMaps(values, inline)
+		values = chartutil.MergeMaps(values, inline)
 	}
 	for _, i := range slices.Sorted(maps.Keys(singles)) {
-		from := r.want.Spec.ValuesFrom[i]
-		if from.Kind == "Secret" && r.standIn != nil {
-			singles[i] = r.standIn.Text(from.TargetPath, singles[i])
+		from := t.Spec.ValuesFrom[i]
+		if from.Kind == "Secret" && t.standIn != nil {
+			singles[i] = t.standIn.Text(from.TargetPath, singles[i])
 		}
-		// The parser's error would quote a part of the value.
-		if setValue(values, from, singles[i]) != nil {
-			return nil, problem.Field(fmt.Sprintf("valuesFrom[%d]", i), "the value cannot be set at %s as `helm --set` would; set literal: true to take it as it is", from.TargetPath)
+		set := chartutil.ReplacePathValue
+		if from.Literal {
+			set = chartutil.ReplacePathLiteralValue
+		}
+		if set(values, from.TargetPath, singles[i]) != nil { // The error is dropped, because it quotes a part of the value.
+			return nil, problem.Field(fmt.Sprintf("valuesFrom[%d]", i),
+				"the value cannot be set at %s as `helm --set` would; set literal: true to take it as it is", from.TargetPath)
 		}
 	}
 	return values, nil
 }
 
-func (r *run) readValues(ctx context.Context, from helmv2.ValuesReference) (text string, found bool, err error) {
+func readValues(ctx context.Context, t target, from helmv2.ValuesReference) (text string, found bool, err error) {
 	if from.Kind == "Secret" {
 		redact.MarkSensitive(ctx)
 		var secret corev1.Secret
-		err = r.client.GetInto(ctx, object.NewRef(gvr.Secret, r.want.Spec.StorageNamespace, from.Name), &secret)
+		err = t.cluster.client.GetInto(ctx, object.NewRef(gvr.Secret, t.Spec.StorageNamespace, from.Name), &secret)
 		data, has := secret.Data[from.GetValuesKey()]
 		text, found = string(data), has
 	} else {
 		var config corev1.ConfigMap
-		err = r.client.GetInto(ctx, object.NewRef(gvr.ConfigMap, r.want.Spec.StorageNamespace, from.Name), &config)
+		err = t.cluster.client.GetInto(ctx, object.NewRef(gvr.ConfigMap, t.Spec.StorageNamespace, from.Name), &config)
 		text, found = config.Data[from.GetValuesKey()]
 	}
 	if object.IsAbsent(err) {
@@ -118,24 +122,7 @@ func (r *run) readValues(ctx context.Context, from helmv2.ValuesReference) (text
 	return text, found, err
 }
 
-func setValue(values map[string]any, from helmv2.ValuesReference, text string) error {
-	switch {
-	case from.Literal:
-		// The --set parser reads escaped dots in the path, and the literal one does not.
-		var escaped strings.Builder
-		for _, c := range text {
-			escaped.WriteString(`\` + string(c))
-		}
-		return strvals.ParseIntoString(from.TargetPath+"="+escaped.String(), values)
-	case len(text) > 1 && text[0] == text[len(text)-1] && strings.ContainsAny(text[:1], `'"`):
-		return strvals.ParseIntoString(from.TargetPath+"="+strings.Trim(text, `'"`), values)
-	default:
-		return strvals.ParseInto(from.TargetPath+"="+text, values)
-	}
-}
-
-// parseValues reads values as Helm does, with numbers as float64, and refuses
-// an integer that would not survive that.
+// parseValues reads values as Helm does, with numbers as float64, and refuses an integer that float64 would round.
 func parseValues(text []byte, field string) (map[string]any, error) {
 	var values map[string]any
 	if !json.Valid(text) {
@@ -151,7 +138,7 @@ func parseValues(text []byte, field string) (map[string]any, error) {
 		return nil, problem.Field(field, "must be a map")
 	}
 	var problems []error
-	rewrite(values, field, func(path string, value any) any {
+	replaceScalars(values, field, func(path string, value any) any {
 		number, isNumber := value.(json.Number)
 		if !isNumber {
 			return value
@@ -168,7 +155,7 @@ func parseValues(text []byte, field string) (map[string]any, error) {
 
 // keepIntegers stops templates from printing 1000000 as 1e+06.
 func keepIntegers(values map[string]any) {
-	rewrite(values, "", func(_ string, value any) any {
+	replaceScalars(values, "", func(_ string, value any) any {
 		if f, ok := value.(float64); ok && f == math.Trunc(f) && math.Abs(f) >= 1e6 && math.Abs(f) <= 1<<53 {
 			return int64(f)
 		}
@@ -176,16 +163,16 @@ func keepIntegers(values map[string]any) {
 	})
 }
 
-// rewrite replaces each scalar in place, in a fixed order.
-func rewrite(value any, path string, replace func(path string, scalar any) any) any {
+// replaceScalars replaces each scalar in place, in a fixed order.
+func replaceScalars(value any, path string, replace func(path string, scalar any) any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			v[key] = rewrite(v[key], path+"."+key, replace)
+			v[key] = replaceScalars(v[key], path+"."+key, replace)
 		}
 	case []any:
 		for i := range v {
-			v[i] = rewrite(v[i], fmt.Sprintf("%s[%d]", path, i), replace)
+			v[i] = replaceScalars(v[i], fmt.Sprintf("%s[%d]", path, i), replace)
 		}
 	default:
 		return replace(path, value)
@@ -193,8 +180,13 @@ func rewrite(value any, path string, replace func(path string, scalar any) any) 
 	return value
 }
 
-func sameValues(a, b map[string]any) bool {
-	return len(a)+len(b) == 0 || digestOf(a) == digestOf(b)
+// upgradeValues returns a copy of the values that an upgrade from last, which may be nil, would store.
+func upgradeValues(req request, last *helmrelease.Release) map[string]any {
+	values := chart.CopyValues(req.values)
+	if last != nil && req.Spec.Upgrade.PreserveValues {
+		return util.CoalesceTables(values, withoutConflicts(last.Config, values))
+	}
+	return values
 }
 
 // withoutConflicts returns a copy of defaults that lacks each key where only one of defaults and values has a map. Helm

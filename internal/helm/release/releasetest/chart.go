@@ -75,27 +75,27 @@ spec:
 `, group, properties)
 }
 
-// Widget is an object of CRD's kind.
+// Widget returns the manifest of an object of the kind that CRD defines.
 func Widget(group, spec string) string {
 	return fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: widget}\nspec: %s\n", group, spec)
 }
 
-// ConfigMap is an empty one.
+// ConfigMap returns the manifest of an empty ConfigMap.
 func ConfigMap(name string) string {
 	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n"
 }
 
-// Claim is a PersistentVolumeClaim.
+// Claim returns the manifest of a PersistentVolumeClaim.
 func Claim(name string) string {
 	return "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: " + name + "}\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n"
 }
 
-// Namespace is one.
+// Namespace returns the manifest of a Namespace.
 func Namespace(name string) string {
 	return "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + name + "}\n"
 }
 
-// Hook is a Job that Helm runs on these events. With the tag "broken" it fails.
+// Hook returns the manifest of a Job that Helm runs on these events. With the tag "broken" it fails.
 func Hook(name, events, tag string) string {
 	return fmt.Sprintf(`apiVersion: batch/v1
 kind: Job

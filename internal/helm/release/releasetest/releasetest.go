@@ -1,5 +1,5 @@
 // Package releasetest holds what the tests of both deliveries share: a chart,
-// and a namespace in a real cluster with ways to look into it.
+// and a namespace in a real cluster with helpers that read and edit its objects.
 package releasetest
 
 import (
@@ -32,10 +32,10 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-// Patience is how long a test waits for what should come in a moment.
+// Patience is the timeout for a wait that normally ends within seconds.
 const Patience = 2 * time.Minute
 
-// Values are a release's.
+// Values are a release's Helm values.
 type Values = map[string]any
 
 // Bench is one test's namespace and repository. Its release is called app.
@@ -91,7 +91,7 @@ func (b *Bench) Connect() *object.Client {
 	return b.connect(config)
 }
 
-// Requests returns those made since the last call, such as "GET /api". A dry run's method is TRY.
+// Requests returns the recorded requests since the last call, such as "GET /api". A dry run's method is TRY.
 func (b *Bench) Requests() (requests []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -118,7 +118,7 @@ func (b *Bench) Release(values Values, policies ...string) release.Release {
 	return r
 }
 
-// Message is values that set one key of the chart's ConfigMap.
+// Message returns values that set the key message in the chart's ConfigMap.
 func Message(text any) Values { return Values{"data": Values{"message": text}} }
 
 // Find returns an object in the namespace, or nil if it is absent or being deleted.
@@ -147,7 +147,7 @@ func (b *Bench) Said() any {
 	return b.Field(gvr.ConfigMap, "app", "data.message")
 }
 
-// Create makes an object as a person would.
+// Create creates an object under a field manager that is neither Slipway's nor Helm's.
 func (b *Bench) Create(manifest string) {
 	b.T.Helper()
 	o := &unstructured.Unstructured{}

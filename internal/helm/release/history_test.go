@@ -14,7 +14,7 @@ import (
 )
 
 // With another input label, a new Slipway would upgrade every release in a fleet.
-func TestFormat1_TheLabelsOnHelmsRevisionsStayAsTheyWere(t *testing.T) {
+func TestTheLabelsOnHelmsRevisionsStayAsTheyWere(t *testing.T) {
 	text, err := os.ReadFile("testdata/format-1.yaml")
 	require.NoError(t, err)
 	var stored []struct {
@@ -26,11 +26,9 @@ func TestFormat1_TheLabelsOnHelmsRevisionsStayAsTheyWere(t *testing.T) {
 	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
 	require.NotEmpty(t, stored)
 	for _, s := range stored {
-		r := &run{
-			Engine: &Engine{options: Options{Owner: object.Owner{ID: "record"}}},
-			want:   Release{Name: s.Step, Chart: s.Chart, Spec: s.Spec}, policy: helmv2.HelmRelease{Spec: s.Spec},
-		}
-		assert.Equal(t, s.Labels, r.labels())
-		assert.Equal(t, s.Labels[uninstallLabel], uninstallValue(helmv2.HelmRelease{Spec: helmv2.HelmReleaseSpec{Uninstall: uninstallPolicy(s.Labels)}}))
+		want := Release{Name: s.Step, Chart: s.Chart, Spec: s.Spec}
+		assert.Equal(t, s.Labels, revisionLabels(target{Release: want, options: Options{Owner: object.Owner{ID: "record"}}}))
+		reread := Release{Spec: helmv2.HelmReleaseSpec{Uninstall: parseUninstallLabel(s.Labels[uninstallLabel])}}
+		assert.Equal(t, s.Labels[uninstallLabel], uninstallLabelValue(reread))
 	}
 }

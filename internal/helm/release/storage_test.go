@@ -44,7 +44,7 @@ func TestARevisionIsStoredAsHelmStoresIt(t *testing.T) {
 	want, err := helm.Get("key")
 	require.NoError(t, err)
 
-	kept.secret, err = encode("key", revision, "createdAt")
+	kept.secret, err = encodeRevision("key", revision, "createdAt")
 	require.NoError(t, err)
 	got, err := helm.Get("key")
 	require.NoError(t, err)

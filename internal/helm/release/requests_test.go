@@ -8,12 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/helm/release"
 	"slipway.dev/slipway/internal/helm/release/releasetest"
-	"slipway.dev/slipway/pkg/gvr"
-	"slipway.dev/slipway/pkg/object"
 )
 
 func reads(requests []string, of string) int {
@@ -51,17 +48,4 @@ func TestAnInstallReadsEachObjectOnce(t *testing.T) {
 	requests := b.Requests()
 	assert.Equal(t, 1, reads(requests, "/configmaps/app"))
 	assert.Equal(t, 1, reads(requests, "/deployments/app"))
-}
-
-func TestAdoptTakesNoObjectOfAnotherRecord(t *testing.T) {
-	b := newBench(t)
-	theirs := &unstructured.Unstructured{}
-	theirs.SetGroupVersionKind(gvr.ConfigMap)
-	theirs.SetNamespace(b.Namespace)
-	theirs.SetName("app")
-	_, err := b.Client.Apply(t.Context(), theirs, object.Owner{ID: "other"})
-	require.NoError(t, err)
-	assert.ErrorContains(t, b.engine(adopt).Check(t.Context(), b.Release(nil)), "belongs to another cluster's record")
-	assert.ErrorContains(t, b.engine(adopt).Apply(t.Context(), b.Release(nil)), "belongs to another cluster's record")
-	assert.Empty(t, b.History())
 }
