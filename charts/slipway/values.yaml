@@ -12,8 +12,10 @@ replicas: 1
 # The first operator serves those without the label.
 shards: []
 
+# The longest times between two drift repairs, and two probes, of a cluster.
 driftInterval: 15m
 probeInterval: 50s
+# How many clusters may begin a reconcile at once.
 concurrency: 16
 
 metrics:
@@ -32,7 +34,7 @@ rbac:
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
-# Such as HTTPS_PROXY.
+# Environment variables for the operator, such as HTTPS_PROXY.
 env: []
 nodeSelector: {}
 tolerations: []

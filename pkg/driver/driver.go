@@ -1,7 +1,8 @@
-// Package driver is Slipway as a Go API. The command line, the Rancher driver and the operator are all built on it.
+// Package driver is Slipway's Go API. The command line, the Rancher driver and the operator are all built on it.
 //
-// A Driver stores a WorkloadCluster record in the admin cluster and then works until the cluster matches it. Any call
-// may be cancelled or killed: the next one, from any process, goes on from there.
+// A record is a WorkloadCluster object in the admin cluster, which is Cluster API's management cluster. [Driver.Apply]
+// stores a record, and then works until the cluster that it describes matches it. Any call may be cancelled or killed:
+// the next one, from any process, continues from there.
 package driver
 
 import (
@@ -20,6 +21,7 @@ import (
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/base/redact"
 	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/kube/lease"
 	"slipway.dev/slipway/internal/kube/remote"
@@ -31,34 +33,33 @@ import (
 // Key is a record's namespace and name.
 type Key = types.NamespacedName
 
-// ErrBusy is returned, under RunOptions.Yield, when another process is at work on the cluster.
+// ErrBusy is returned if RunOptions.Yield is set and another process holds the cluster's Lease.
 var ErrBusy = lease.ErrBusy
 
-// IsInvalid reports whether err comes only from bad input, so that trying again cannot help.
+// IsInvalid reports whether err comes only from invalid input, so that trying again cannot help.
 func IsInvalid(err error) bool { return problem.Terminal(err) }
 
 // Options configure a Driver. The zero value works.
 type Options struct {
-	// Holder tells other processes who is at work on a cluster. The default is the host's name and the process ID.
+	// Holder names this process in the Leases that it holds. The default is the host's name and the process ID.
 	Holder string
-	// FieldManager owns the fields of the records that this Driver stores. The default, "slipway-cli", is the command
-	// line's, so that either can remove a field that the other set.
+	// FieldManager is the server-side apply manager of the records that this Driver stores. The default, "slipway-cli", is
+	// also the command line's, so that either can remove a field that the other set.
 	FieldManager string
-	// LeaseDuration is how long others wait for a process that died at work. The default is 15 seconds, and the
-	// least is one.
+	// LeaseDuration is how long a Lease outlasts this process if it dies. The default is 15 s, and the minimum 1 s.
 	LeaseDuration time.Duration
 	// Logger gets a line for each write at the info level, for each decision at the debug level, and Helm's own lines
 	// one level below that. No line holds a secret. By default nothing is logged.
 	Logger *slog.Logger
 }
 
-// RunOptions shape one call. The zero value does everything and waits for it.
+// RunOptions configure one call. With the zero value, a call does all of its work and waits for it.
 type RunOptions struct {
 	// Only limits the work to these steps of the bundle. The machines are left alone and nothing is pruned.
 	Only []string
 	// NoWait returns once the record and the machines' objects are stored, or once their deletion is under way.
 	NoWait bool
-	// Yield returns ErrBusy if another process is at work on the cluster, rather than wait for it.
+	// Yield returns ErrBusy, and does not wait, if another process holds the cluster's Lease.
 	Yield bool
 	// CleanupTimeout is how long a removal waits for the clean-up inside the cluster. The call then fails, and the
 	// cluster and its record stay, unless the record allows SkipCleanup. The default is 5 minutes.
@@ -66,14 +67,14 @@ type RunOptions struct {
 	// Allow lists consents that Remove and Orphan add to the record's spec.allow, even if its deletion has begun.
 	// Other calls ignore it.
 	Allow []v1.Consent
-	// CorrectDrift repairs what the cluster already runs even if the work fails, or the stored record is refused.
+	// CorrectDrift repairs drift in what the cluster already runs, even if the stored record is invalid or fails to apply.
 	CorrectDrift bool
 	// Progress is called for each change of a step, one call at a time. It must not block.
 	Progress func(Event)
 	// ConsentUsed is called, when the work ends, for each action that needed an entry of spec.allow.
 	ConsentUsed func(ConsentUse)
-	// Peers returns the current records of a namespace. If it is set, Converge takes a change to a Secret that they
-	// share only in its turn. Until then it returns the record with the condition SecretsUpToDate false.
+	// Peers returns the current records of a namespace. If it is set, records that share a Secret apply a change to it in
+	// batches. Until its batch comes, Converge returns the record with the condition SecretsUpToDate false.
 	Peers func(namespace string) []*v1.WorkloadCluster
 }
 
@@ -91,7 +92,7 @@ type Event struct {
 	Step string `json:"step"`
 	// State is its new state.
 	State v1.StepState `json:"state"`
-	// Message says what it waits for, or why it failed.
+	// Message says what the step waits for, or why it failed.
 	Message string `json:"message,omitempty"`
 	// Time is when the change happened.
 	Time time.Time `json:"time"`
@@ -99,9 +100,9 @@ type Event struct {
 
 // Sources are a template and a platform to use in place of published ones. Any field may be nil.
 type Sources struct {
-	// Template is the version that the record's spec.template names.
+	// Template must be the version that the record's spec.template names.
 	Template *v1.ClusterTemplate
-	// Platform is the version that its spec.platform names, as "slipway platform publish -o yaml" prints it.
+	// Platform must be the version that spec.platform names. "slipway platform publish -o yaml" prints one.
 	Platform *v1.Platform
 	// Charts lets Plan load the platform's own charts before they are pushed. Other calls ignore it.
 	Charts ChartArchives
@@ -141,7 +142,7 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // It only helps people tell holders apart.
+	host, _ := os.Hostname() // The name is only for people to read.
 	return &Driver{
 		admin:        client,
 		fieldManager: cmp.Or(options.FieldManager, "slipway-cli"),
@@ -156,7 +157,7 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 	}, nil
 }
 
-// Close frees the Driver's connections. Calls still under way fail.
+// Close closes the Driver's connections. Calls that are still under way fail.
 func (d *Driver) Close() { d.admin.Close() }
 
 // withLog returns a context whose log lines go to the Driver's logger, and name a cluster or a rollout.
@@ -165,7 +166,9 @@ func (d *Driver) withLog(ctx context.Context, kind string, key Key) context.Cont
 }
 
 func (o RunOptions) forEngine() cluster.Options {
-	options := cluster.Options{Only: o.Only, NoWait: o.NoWait, Yield: o.Yield, CorrectDrift: o.CorrectDrift, CleanupTimeout: o.CleanupTimeout, Peers: o.Peers}
+	options := cluster.Options{
+		Only: o.Only, NoWait: o.NoWait, Yield: o.Yield, CorrectDrift: o.CorrectDrift, CleanupTimeout: o.CleanupTimeout, Peers: o.Peers,
+	}
 	if o.ConsentUsed != nil {
 		options.Consent = func(use consent.Use) { o.ConsentUsed(ConsentUse(use)) }
 	}
@@ -177,22 +180,27 @@ func (o RunOptions) forEngine() cluster.Options {
 	return options
 }
 
-// reach fails fast, where a request would be retried for a while, if the admin cluster does not answer.
-func (d *Driver) reach(ctx context.Context) error {
+// pingAdmin fails at once if the admin cluster does not answer. Other requests would be retried for a while.
+func (d *Driver) pingAdmin(ctx context.Context) error {
 	if err := remote.Ping(ctx, d.engine.Config); err != nil {
 		return fmt.Errorf("cannot reach the admin cluster: %w; check the kubeconfig and its context, and that the cluster is running", err)
 	}
 	return nil
 }
 
-// ready checks that the admin cluster answers and has Slipway's kinds.
-func (d *Driver) ready(ctx context.Context) error {
-	if err := d.reach(ctx); err != nil {
+// checkAdmin checks that the admin cluster answers and has Slipway's CRDs.
+func (d *Driver) checkAdmin(ctx context.Context) error {
+	if err := d.pingAdmin(ctx); err != nil {
 		return err
 	}
 	_, err := d.admin.Mapper().Find(gvr.WorkloadCluster)
 	if object.IsAbsent(err) {
-		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init", or check that it is the admin cluster`, d.engine.Config.Host)
+		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init", or check that it is the admin cluster`,
+			d.engine.Config.Host)
 	}
 	return err
 }
+
+// Details returns the whole text of an error, which may contain secrets. For a step with secret input, err.Error leaves out
+// what Helm, a template or the API server said, since that may quote a Secret.
+func Details(err error) string { return redact.Details(err) }

@@ -22,38 +22,37 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// A server-side apply leaves a field that it does not name, if another field manager holds it too. For a consent that
-// would be unsafe, so Slipway removes it. For any other field it would be a surprise, so Slipway refuses.
-
-// checkDropped makes merged, the result of the dry run, lack the consents that the manifest lacks. It refuses any other
-// part of the spec that only another field manager keeps there.
-func (d *Driver) checkDropped(ctx context.Context, p *proposal, merged *unstructured.Unstructured) error {
-	if p.live == nil {
+// checkDropped handles the fields that the manifest lacks but a server-side apply would keep, because another field manager
+// owns them too. A consent that stayed would be unsafe, so it is removed from merged, the result of the dry run. Any other
+// field that stayed would be a surprise, so it is refused.
+func (d *Driver) checkDropped(ctx context.Context, change *recordChange, merged *unstructured.Unstructured) error {
+	if change.live == nil {
 		return nil
 	}
-	spec, wanted := mapAt(merged.Object, "spec"), maps.Clone(mapAt(p.manifest.Object, "spec"))
-	p.revokes = len(extras("", spec["allow"], wanted["allow"])) > 0
-	if p.revokes {
+	spec, wanted := mapAt(merged.Object, "spec"), maps.Clone(mapAt(change.manifest.Object, "spec"))
+	change.revokes = len(extraFields("", spec["allow"], wanted["allow"])) > 0
+	if change.revokes {
 		delete(spec, "allow")
 		copyField(spec, wanted, "allow")
 	}
-	// Rollouts and holds write these, whatever the author's file says.
+	// Rollouts and holds write these two fields, so no manifest has them.
 	copyField(wanted, spec, "assigned")
 	copyField(wanted, spec, "holds")
-	dropped := droppedLabels(p, merged)
-	if len(heldByOthers(p.live, d.fieldManager, extras("spec", spec, wanted))) > 0 {
-		// Some of those may be the CRD's defaults, which a dry run of the manifest alone tells.
-		alone, err := d.patch(ctx, object.RefOf(p.live), []string{metav1.DryRunAll}, operation{"replace", "/spec", wanted})
+	dropped := droppedLabels(change, merged)
+	if len(otherManagers(change.live, d.fieldManager, extraFields("spec", spec, wanted))) > 0 {
+		// Some of those fields may be the CRD's defaults. A dry run that replaces the whole spec shows which.
+		alone, err := d.patch(ctx, object.RefOf(change.live), []string{metav1.DryRunAll}, operation{"replace", "/spec", wanted})
 		if err != nil {
 			return err
 		}
-		dropped = append(dropped, extras("spec", spec, alone.Object["spec"])...)
+		dropped = append(dropped, extraFields("spec", spec, alone.Object["spec"])...)
 	}
 	var problems []error
-	held := heldByOthers(p.live, d.fieldManager, dropped)
+	held := otherManagers(change.live, d.fieldManager, dropped)
 	for _, path := range slices.Sorted(maps.Keys(held)) {
-		problems = append(problems, problem.Field(path, `is not in this record, but %s has set it, so it would stay; add it to the record, or remove it with "kubectl edit workloadcluster %s -n %s"`,
-			strings.Join(held[path], " and "), p.live.GetName(), p.live.GetNamespace()))
+		problems = append(problems, problem.Field(path, `is not in this record, but %s has set it, so it would stay; `+
+			`add it to the record, or remove it with "kubectl edit workloadcluster %s -n %s"`,
+			strings.Join(held[path], " and "), change.live.GetName(), change.live.GetNamespace()))
 	}
 	return errors.Join(problems...)
 }
@@ -64,11 +63,12 @@ func copyField(to, from map[string]any, key string) {
 	}
 }
 
-// field is a path for people, and the key by which managedFields names its last part.
+// field holds a field's path for messages, and the key of its last part in managedFields.
 type field struct{ path, key string }
 
-// extras lists what merged has and wanted lacks, or has with another value. The items of a list are told apart by name, or else by value.
-func extras(path string, merged, wanted any) (found []field) {
+// extraFields lists the fields of merged that wanted lacks, or has with another value. It matches the items of a list by
+// name, or else by value.
+func extraFields(path string, merged, wanted any) (found []field) {
 	switch merged := merged.(type) {
 	case map[string]any:
 		others, _ := wanted.(map[string]any)
@@ -78,7 +78,7 @@ func extras(path string, merged, wanted any) (found []field) {
 			_, isList := value.([]any)
 			switch inner := path + "." + key; {
 			case set && (isMap || isList):
-				found = append(found, extras(inner, value, other)...)
+				found = append(found, extraFields(inner, value, other)...)
 			case set && value == other, !set && meansAbsent(inner, value):
 			default:
 				found = append(found, field{inner, "f:" + key})
@@ -95,29 +95,30 @@ func extras(path string, merged, wanted any) (found []field) {
 			if i < 0 {
 				found = append(found, field{fmt.Sprintf("%s[%s]", path, name), key})
 			} else {
-				found = append(found, extras(fmt.Sprintf("%s[%s]", path, name), item, others[i])...)
+				found = append(found, extraFields(fmt.Sprintf("%s[%s]", path, name), item, others[i])...)
 			}
 		}
 	}
 	return found
 }
 
-// meansAbsent reports whether a record means the same without a field. A typed record leaves out false and empty fields,
-// except among values and variables, and one that drops its delivery keeps it anyway.
+// meansAbsent reports whether a record means the same without a field. That holds for false and empty fields, except among
+// values and variables, and for spec.platform.delivery, which a cluster keeps when the field is dropped.
 func meansAbsent(path string, value any) bool {
 	if strings.Contains(path, ".values.") || strings.Contains(path, ".variables.") {
 		return false
 	}
 	switch value := value.(type) {
 	case map[string]any:
-		return !slices.ContainsFunc(slices.Collect(maps.Keys(value)), func(key string) bool { return !meansAbsent(path+"."+key, value[key]) })
+		matters := func(key string) bool { return !meansAbsent(path+"."+key, value[key]) }
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(value)), matters)
 	case []any:
 		return len(value) == 0
 	}
 	return value == false || value == "" || path == "spec.platform.delivery"
 }
 
-// identify returns what people call an item of a list, and its key in managedFields.
+// identify returns a list item's name for messages, and its key in managedFields.
 func identify(item any) (name, key string) {
 	fields, _ := item.(map[string]any)
 	if name, named := fields["name"].(string); named {
@@ -127,22 +128,22 @@ func identify(item any) (name, key string) {
 	return fmt.Sprint(item), "v:" + string(encoded)
 }
 
-// droppedLabels lists the labels that stay although the file had them when kubectl last applied it. Other labels, such
-// as a GitOps tool's or those of "kubectl label", were never the file's.
-func droppedLabels(p *proposal, merged *unstructured.Unstructured) (found []field) {
+// droppedLabels lists the labels that kubectl last applied from a file, that the manifest lacks, and that would stay. Other
+// labels, such as a GitOps tool's or those of "kubectl label", never came from the file.
+func droppedLabels(change *recordChange, merged *unstructured.Unstructured) (found []field) {
 	var last metav1.PartialObjectMetadata
-	_ = json.Unmarshal([]byte(p.live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last) // Absent means none.
+	_ = json.Unmarshal([]byte(change.live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last) // It may be absent.
 	for key := range last.Labels {
 		_, stays := merged.GetLabels()[key]
-		if _, wanted := p.manifest.GetLabels()[key]; stays && !wanted {
+		if _, wanted := change.manifest.GetLabels()[key]; stays && !wanted {
 			found = append(found, field{"metadata.labels." + key, "f:" + key})
 		}
 	}
 	return found
 }
 
-// heldByOthers returns the other managers of each field that has any.
-func heldByOthers(live *unstructured.Unstructured, self string, fields []field) map[string][]string {
+// otherManagers maps the path of each field to its managers other than self, if it has any.
+func otherManagers(live *unstructured.Unstructured, self string, fields []field) map[string][]string {
 	held := map[string][]string{}
 	for _, entry := range live.GetManagedFields() {
 		if entry.Manager == self || entry.Subresource != "" || entry.FieldsV1 == nil {
@@ -158,31 +159,32 @@ func heldByOthers(live *unstructured.Unstructured, self string, fields []field) 
 	return held
 }
 
-// revokeConsents comes before the rest of a change, so that no run sees the new spec with an old consent.
-func (d *Driver) revokeConsents(ctx context.Context, p *proposal) (err error) {
-	if !p.revokes {
+// revokeConsents removes the dropped entries of spec.allow. It comes before the rest of a change, so that no reconcile sees
+// the new spec with an old consent.
+func (d *Driver) revokeConsents(ctx context.Context, change *recordChange) error {
+	if !change.revokes {
 		return nil
 	}
-	operations := []operation{{"add", "/spec/allow", append([]v1.Consent{}, p.record.Spec.Allow...)}}
-	if len(p.record.Spec.Allow) == 0 {
+	operations := []operation{{"add", "/spec/allow", append([]v1.Consent{}, change.record.Spec.Allow...)}}
+	if len(change.record.Spec.Allow) == 0 {
 		operations = append(operations, operation{"remove", "/spec/allow", nil})
 	}
-	if p.exclusive {
-		operations = slices.Insert(operations, 0, operation{"test", "/metadata/generation", p.live.GetGeneration()})
+	if change.conditional {
+		operations = slices.Insert(operations, 0, operation{"test", "/metadata/generation", change.live.GetGeneration()})
 	}
-	revoked, err := d.patch(ctx, object.RefOf(p.live), nil, operations...)
+	revoked, err := d.patch(ctx, object.RefOf(change.live), nil, operations...)
 	if err == nil {
-		p.live = revoked
+		change.live = revoked
 		return nil
 	}
-	if now, readErr := d.admin.Get(ctx, object.RefOf(p.live)); p.exclusive && readErr == nil {
-		return cmp.Or(uneditedSince(p.live)(now), err)
+	if now, readErr := d.admin.Get(ctx, object.RefOf(change.live)); change.conditional && readErr == nil {
+		return cmp.Or(mustBeUneditedSince(change.live)(now), err)
 	}
 	return err
 }
 
-// disownConsents takes spec.allow out of the fields that this manager holds, and leaves its value. Otherwise a GitOps
-// tool that later applies a file without a consent could not remove it.
+// disownConsents removes spec.allow from this manager's managedFields, and leaves its value. Otherwise a GitOps tool that
+// later applies a file without a consent could not remove it.
 func (d *Driver) disownConsents(ctx context.Context, ref object.Ref) error {
 	return object.OnConflict(func() error {
 		live, err := d.admin.Get(ctx, ref)
@@ -199,7 +201,8 @@ func (d *Driver) disownConsents(ctx context.Context, ref object.Ref) error {
 			encoded, _ := json.Marshal(fields) // It came from JSON.
 			entry.FieldsV1.SetRawBytes(encoded)
 		}
-		_, err = d.admin.Merge(ctx, ref, map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": entries}})
+		metadata := map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": entries}
+		_, err = d.admin.Merge(ctx, ref, map[string]any{"metadata": metadata})
 		return err
 	})
 }
@@ -211,7 +214,9 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
-func (d *Driver) patch(ctx context.Context, ref object.Ref, dryRun []string, operations ...operation) (result *unstructured.Unstructured, err error) {
+func (d *Driver) patch(
+	ctx context.Context, ref object.Ref, dryRun []string, operations ...operation,
+) (result *unstructured.Unstructured, err error) {
 	body, err := json.Marshal(operations)
 	if err != nil {
 		return nil, err
@@ -221,7 +226,7 @@ func (d *Driver) patch(ctx context.Context, ref object.Ref, dryRun []string, ope
 		return err
 	})
 	if object.IsRefusal(err) {
-		return nil, refusal(err)
+		return nil, fieldProblems(err)
 	}
 	return result, err
 }

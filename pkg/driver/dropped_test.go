@@ -36,7 +36,7 @@ func (r *race) allowing(consents ...v1.Consent) *v1.WorkloadCluster {
 }
 
 func (r *race) allowed() []v1.Consent {
-	stored, err := r.rival.Get(r.t.Context(), r.key)
+	stored, err := r.other.Get(r.t.Context(), r.key)
 	require.NoError(r.t, err)
 	return stored.Spec.Allow
 }
@@ -44,7 +44,7 @@ func (r *race) allowed() []v1.Consent {
 func TestAConsentThatLeavesTheFileIsGoneWhoeverAppliedIt(t *testing.T) {
 	r := newRace(t)
 	apply := func(consents ...v1.Consent) {
-		_, err := r.rival.Apply(t.Context(), r.allowing(consents...), driver.Sources{}, driver.RunOptions{})
+		_, err := r.other.Apply(t.Context(), r.allowing(consents...), driver.Sources{}, driver.RunOptions{})
 		require.NoError(t, err)
 	}
 	r.applyAs("kubectl", r.allowing(v1.AllowAdopt, v1.AllowDeleteVolumes))
@@ -59,10 +59,10 @@ func TestAConsentThatLeavesTheFileIsGoneWhoeverAppliedIt(t *testing.T) {
 	assert.Empty(t, r.allowed())
 
 	apply(v1.AllowDowngrade)
-	read, err := r.rival.Get(t.Context(), r.key)
+	read, err := r.other.Get(t.Context(), r.key)
 	require.NoError(t, err)
 	read.Spec.Allow = nil
-	_, err = r.rival.Update(t.Context(), read, driver.RunOptions{})
+	_, err = r.other.Update(t.Context(), read, driver.RunOptions{})
 	require.NoError(t, err)
 	assert.Empty(t, r.allowed())
 }
@@ -74,13 +74,13 @@ func TestAFieldThatAnotherManagerKeepsIsRefusedByName(t *testing.T) {
 	full.Spec.NodePools = append(full.Spec.NodePools, v1.NodePool{Name: "gpu"})
 	r.applyAs("kubectl", full)
 
-	_, err := r.rival.Apply(t.Context(), r.record("author"), driver.Sources{}, driver.RunOptions{})
+	_, err := r.other.Apply(t.Context(), r.record("author"), driver.Sources{}, driver.RunOptions{})
 	assert.True(t, driver.IsInvalid(err), "%v", err)
 	assert.ErrorContains(t, err, "spec.variables.REGION: is not in this record, but kubectl has set it")
 	assert.ErrorContains(t, err, "spec.nodePools")
 
 	full.Spec.Variables["REGION"] = "us"
-	_, err = r.rival.Apply(t.Context(), full, driver.Sources{}, driver.RunOptions{})
+	_, err = r.other.Apply(t.Context(), full, driver.Sources{}, driver.RunOptions{})
 	assert.NoError(t, err, "neither a default nor a changed value is a dropped field")
 }
 
@@ -95,7 +95,7 @@ func TestOnlyAFieldThatMeansSomethingCountsAsDropped(t *testing.T) {
 		require.NoError(t, err)
 		record := r.record("author")
 		record.Spec.DeletionPolicy = ""
-		_, err = r.rival.Apply(t.Context(), record, driver.Sources{}, driver.RunOptions{})
+		_, err = r.other.Apply(t.Context(), record, driver.Sources{}, driver.RunOptions{})
 		return err
 	}
 	require.NoError(t, patch(map[string]any{"register": []string{}, "controlPlane": map[string]any{"variables": map[string]any{}}}))

@@ -22,7 +22,7 @@ type Plan struct {
 	Pools []PoolChange `json:"pools,omitempty"`
 	// Steps lists the changes inside the cluster.
 	Steps []StepChange `json:"steps,omitempty"`
-	// Consents lists what Apply would use the entries of spec.allow for.
+	// Consents lists the actions of Apply that need an entry of spec.allow.
 	Consents []ConsentUse `json:"consents,omitempty"`
 	// Warnings say what could not be checked, or will be skipped.
 	Warnings []string `json:"warnings,omitempty"`
@@ -52,25 +52,26 @@ func (p *Plan) Changed() bool {
 	return p.Record.Writes() || writes(p.Admin) || slices.ContainsFunc(p.Steps, func(s StepChange) bool { return writes(s.Changes) })
 }
 
-// Plan says what Apply would change, and makes all of Apply's checks. It writes nothing.
+// Plan makes all of Apply's checks, and returns what Apply would change. It writes nothing.
 func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
 	ctx = d.withLog(ctx, "cluster", Key{Namespace: record.Namespace, Name: record.Name})
-	proposal, err := d.propose(ctx, record, nil)
+	change, err := d.prepareRecord(ctx, record, nil)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := d.engine.Plan(ctx, proposal.record, sources.forEngine())
+	inner, err := d.engine.Plan(ctx, change.record, sources.forEngine())
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Record: object.Change{Ref: object.RefOf(proposal.manifest), Action: object.Unchanged, Diff: proposal.diff}, Admin: inner.Admin, Warnings: inner.Warnings}
-	if proposal.live == nil {
+	plan := &Plan{Admin: inner.Admin, Warnings: inner.Warnings}
+	plan.Record = object.Change{Ref: object.RefOf(change.manifest), Action: object.Unchanged, Diff: change.diff}
+	if change.live == nil {
 		plan.Record.Action = object.Create
-	} else if proposal.changes() {
+	} else if change.changes() {
 		plan.Record.Action = object.Update
 	}
-	// Trying an edited folder against a cluster is how a platform gets written, so this does not stop the plan.
-	if err := d.checkSources(ctx, sources); errors.Is(err, context.Canceled) {
+	// Authors plan an edited platform before they raise its version, so a source that cannot be published is a warning.
+	if err := d.publishSources(ctx, sources, true); errors.Is(err, context.Canceled) {
 		return nil, err
 	} else if err != nil {
 		plan.Warnings = append(plan.Warnings, "apply will refuse this: "+err.Error())
@@ -89,14 +90,14 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 	return plan, nil
 }
 
-// Render returns the objects that a record puts in the admin cluster. It asks no cluster: the template must be built in
-// or among the sources, and variables from Secrets get stand-ins.
-func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (objects []*unstructured.Unstructured, warnings []string, err error) {
+// Render returns the objects that a record creates in the admin cluster, and warnings. It contacts no cluster, so the
+// template must be built in or be in sources, and variables from Secrets get placeholder values.
+func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
 	return cluster.Render(ctx, record, sources.forEngine())
 }
 
-// RenderWorkload returns the objects that a record puts in its cluster. It asks no cluster: the platform must be among
-// the sources, and warnings say what was left empty for that reason.
-func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (objects []*unstructured.Unstructured, warnings []string, err error) {
+// RenderWorkload returns the objects that a record creates in its workload cluster, and warnings. It contacts no cluster,
+// so the platform must be in sources. The warnings name what was left empty for that reason.
+func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
 	return cluster.RenderWorkload(ctx, record, sources.forEngine())
 }

@@ -22,11 +22,12 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Init installs Slipway's CRDs, namespace and admission policies, and publishes the built-in templates. It may be
-// repeated, and changes no cluster. It returns what else the admin cluster needs before it can make clusters.
+// Init installs Slipway's CRDs, namespace and admission policies in the admin cluster, and publishes the built-in
+// templates. It is safe to repeat, and changes no workload cluster. It returns what the admin cluster still lacks to create
+// clusters, such as Cluster API.
 func (d *Driver) Init(ctx context.Context) (missing []string, err error) {
 	ctx = logging.NewContext(ctx, d.logger)
-	if err := d.reach(ctx); err != nil {
+	if err := d.pingAdmin(ctx); err != nil {
 		return nil, err
 	}
 	if err := setup.Run(ctx, d.admin); err != nil {
@@ -44,24 +45,16 @@ func (d *Driver) Init(ctx context.Context) (missing []string, err error) {
 	return setup.Missing(d.admin)
 }
 
-// Publish stores a *v1alpha1.Platform or a *v1alpha1.ClusterTemplate, and reports whether it was new. Publishing the
-// same content again does nothing; other content under a published version is refused.
+// Publish stores a *v1alpha1.Platform or a *v1alpha1.ClusterTemplate, and reports whether it was new. Publishing the same
+// content again does nothing. Publishing other content under the same version is an error.
 func (d *Driver) Publish(ctx context.Context, o runtime.Object) (created bool, err error) {
-	if err := d.ready(ctx); err != nil {
+	if err := d.checkAdmin(ctx); err != nil {
 		return false, err
 	}
 	return d.publish(logging.NewContext(ctx, d.logger), o, false)
 }
 
-func (d *Driver) checkSources(ctx context.Context, sources Sources) error {
-	return d.eachSource(ctx, sources, true)
-}
-
-func (d *Driver) publishSources(ctx context.Context, sources Sources) error {
-	return d.eachSource(ctx, sources, false)
-}
-
-func (d *Driver) eachSource(ctx context.Context, sources Sources, dryRun bool) error {
+func (d *Driver) publishSources(ctx context.Context, sources Sources, dryRun bool) error {
 	var templateErr, platformErr error
 	if sources.Template != nil {
 		_, templateErr = d.publish(ctx, sources.Template, dryRun)
@@ -73,7 +66,7 @@ func (d *Driver) eachSource(ctx context.Context, sources Sources, dryRun bool) e
 }
 
 func (d *Driver) publish(ctx context.Context, o runtime.Object, dryRun bool) (created bool, err error) {
-	manifest, same, err := publishable(o)
+	manifest, err := publishable(o)
 	if err != nil {
 		return false, err
 	}
@@ -100,15 +93,14 @@ func (d *Driver) publish(ctx context.Context, o runtime.Object, dryRun bool) (cr
 	if err != nil {
 		return false, fmt.Errorf("publishing %s: %w", ref, err)
 	}
-	if equal, err := same(live); err != nil || equal {
+	if equal, err := sameContent(o, live); err != nil || equal {
 		return false, err
 	}
 	return false, problem.New("%s is already published with other content, and a published version never changes; raise its version", ref)
 }
 
-// publishable returns the manifest to store, and a way to tell whether a stored one has the same content.
-func publishable(o runtime.Object) (*unstructured.Unstructured, func(*unstructured.Unstructured) (bool, error), error) {
-	var same func(*unstructured.Unstructured) (bool, error)
+// publishable returns the manifest to store, which is named after the version and has no status.
+func publishable(o runtime.Object) (*unstructured.Unstructured, error) {
 	clean := func(m metav1.ObjectMeta, version v1.VersionedRef) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Name: version.ObjectName(), Labels: m.Labels, Annotations: m.Annotations}
 	}
@@ -116,22 +108,23 @@ func publishable(o runtime.Object) (*unstructured.Unstructured, func(*unstructur
 	case *v1.ClusterTemplate:
 		o = &v1.ClusterTemplate{ObjectMeta: clean(given.ObjectMeta, given.Spec.VersionedRef), Spec: given.Spec}
 		o.GetObjectKind().SetGroupVersionKind(gvr.ClusterTemplate)
-		same = func(live *unstructured.Unstructured) (bool, error) {
-			var stored v1.ClusterTemplate
-			err := object.Into(live, &stored)
-			return err == nil && capi.SameContent(given, &stored), err
-		}
 	case *v1.Platform:
 		o = &v1.Platform{ObjectMeta: clean(given.ObjectMeta, given.Spec.VersionedRef), Spec: given.Spec}
 		o.GetObjectKind().SetGroupVersionKind(gvr.Platform)
-		same = func(live *unstructured.Unstructured) (bool, error) {
-			var stored v1.Platform
-			err := object.Into(live, &stored)
-			return err == nil && platform.SameContent(given, &stored), err
-		}
 	default:
-		return nil, nil, fmt.Errorf("a %T cannot be published; only platforms and cluster templates can", o)
+		return nil, fmt.Errorf("a %T cannot be published; only platforms and cluster templates can", o)
 	}
-	manifest, err := object.From(o)
-	return manifest, same, err
+	return object.From(o)
+}
+
+// sameContent compares a template or a platform with the stored one of its version.
+func sameContent(o runtime.Object, live *unstructured.Unstructured) (bool, error) {
+	if template, ok := o.(*v1.ClusterTemplate); ok {
+		var stored v1.ClusterTemplate
+		err := object.Into(live, &stored)
+		return err == nil && capi.SameContent(template, &stored), err
+	}
+	var stored v1.Platform
+	err := object.Into(live, &stored)
+	return err == nil && platform.SameContent(o.(*v1.Platform), &stored), err
 }

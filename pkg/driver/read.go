@@ -13,30 +13,30 @@ import (
 
 // Get returns a record. If there is none, the error satisfies apierrors.IsNotFound.
 func (d *Driver) Get(ctx context.Context, key Key) (*v1.WorkloadCluster, error) {
-	if err := d.ready(ctx); err != nil {
+	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
 	record, err := d.engine.Get(ctx, key)
 	if object.IsAbsent(err) {
-		return nil, &missingError{key: key, cause: err}
+		return nil, &notFoundError{key: key, cause: err}
 	}
 	return record, err
 }
 
-type missingError struct {
+type notFoundError struct {
 	key   Key
 	cause error
 }
 
-func (e *missingError) Error() string {
+func (e *notFoundError) Error() string {
 	return fmt.Sprintf(`namespace %s has no cluster named %q; "slipway list -A" shows them all`, e.key.Namespace, e.key.Name)
 }
 
-func (e *missingError) Unwrap() error { return e.cause }
+func (e *notFoundError) Unwrap() error { return e.cause }
 
 // List returns the records that match a label selector. An empty namespace or selector means all.
 func (d *Driver) List(ctx context.Context, namespace, selector string) ([]v1.WorkloadCluster, error) {
-	if err := d.ready(ctx); err != nil {
+	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
 	found, err := d.admin.List(ctx, gvr.WorkloadCluster, namespace, selector)
@@ -65,23 +65,24 @@ func (d *Driver) Kubeconfig(ctx context.Context, key Key) ([]byte, error) {
 	return kubeconfig, err
 }
 
-// Connect returns a configuration for a record's cluster. Its clients keep working when the kubeconfig is rotated, for
-// as long as the Driver is open, and fail once it leads to another cluster. Their idle connections are dropped when ctx ends.
+// Connect returns a rest.Config for a record's cluster. While the Driver is open, clients made from it keep working when
+// the kubeconfig is rotated. They fail if the kubeconfig comes to name another cluster. Their idle connections are closed
+// when ctx ends.
 func (d *Driver) Connect(ctx context.Context, key Key) (*rest.Config, error) {
 	record, err := d.engine.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	cfg, hangUp, err := d.engine.Dial(ctx, record)
+	cfg, closeConn, err := d.engine.Dial(ctx, record)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, hangUp)
+	context.AfterFunc(ctx, closeConn)
 	return cfg, nil
 }
 
-// Probe sends a record's cluster one small request, and returns an error if it gets no answer. It keeps the record's
-// Reachable and Ready conditions in step with the result.
+// Probe sends one small request to a record's cluster, and returns an error if it gets no answer. It updates the record's
+// Reachable and Ready conditions to match.
 func (d *Driver) Probe(ctx context.Context, key Key) error {
 	return d.engine.Probe(d.withLog(ctx, "cluster", key), key)
 }

@@ -12,33 +12,28 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Remove deletes a record and, unless its deletion policy is Orphan or its cluster was made elsewhere, destroys the
-// cluster. It lifts Protect, so ask before calling it. A record that is already gone is no error.
+// Remove deletes a record and destroys its cluster, unless the deletion policy is Orphan or Slipway did not create the
+// cluster. It overrides the policy Protect, so ask the user first. A record that is already gone is no error.
 //
-// It fails, and leaves the machines and the record, while load balancers remain or the cluster cannot be checked for
-// them, and if volumes would be destroyed with the cluster. See RunOptions.Allow for the consents that let it go on.
+// It fails, and keeps the machines and the record, if load balancers remain or cannot be checked for, or if volumes would
+// be destroyed with the cluster. RunOptions.Allow gives the consents that let it go on.
 func (d *Driver) Remove(ctx context.Context, key Key, options RunOptions) error {
-	return d.remove(ctx, key, options, func(policy v1.DeletionPolicy) v1.DeletionPolicy {
-		if policy == v1.DeletionProtect {
-			return v1.DeletionDelete
-		}
-		return policy
-	})
+	return d.remove(ctx, key, options, false)
 }
 
 // Orphan deletes a record and leaves its cluster running, whatever its deletion policy.
 func (d *Driver) Orphan(ctx context.Context, key Key, options RunOptions) error {
-	return d.remove(ctx, key, options, func(v1.DeletionPolicy) v1.DeletionPolicy { return v1.DeletionOrphan })
+	return d.remove(ctx, key, options, true)
 }
 
-// Leftovers returns a line for each thing that a record's removal left behind, such as a volume. It takes the record as
-// it was read before the removal, and works after the record is gone, whichever process removed it.
+// Leftovers returns a line for each thing that a record's removal left behind, such as a volume. Pass the record as it was
+// read before the removal. It works after the record is gone, whichever process removed it.
 func (d *Driver) Leftovers(ctx context.Context, record *v1.WorkloadCluster) ([]string, error) {
 	return d.engine.Leftovers(ctx, record)
 }
 
-func (d *Driver) remove(ctx context.Context, key Key, options RunOptions, choose func(v1.DeletionPolicy) v1.DeletionPolicy) error {
-	if err := d.ready(ctx); err != nil {
+func (d *Driver) remove(ctx context.Context, key Key, options RunOptions, orphan bool) error {
+	if err := d.checkAdmin(ctx); err != nil {
 		return err
 	}
 	ctx = d.withLog(ctx, "cluster", key)
@@ -50,9 +45,10 @@ func (d *Driver) remove(ctx context.Context, key Key, options RunOptions, choose
 		}
 		version := record.ResourceVersion
 		changes := map[string]any{}
-		policy := choose(record.Spec.DeletionPolicy)
-		if policy != record.Spec.DeletionPolicy {
-			changes["deletionPolicy"] = policy
+		if orphan && record.Spec.DeletionPolicy != v1.DeletionOrphan {
+			changes["deletionPolicy"] = v1.DeletionOrphan
+		} else if record.Spec.DeletionPolicy == v1.DeletionProtect {
+			changes["deletionPolicy"] = v1.DeletionDelete
 		}
 		for _, consent := range options.Allow {
 			if !record.Spec.Allows(consent) {
@@ -70,7 +66,7 @@ func (d *Driver) remove(ctx context.Context, key Key, options RunOptions, choose
 		if record.DeletionTimestamp != nil {
 			return nil
 		}
-		// The version makes sure that the policy in force is the one just chosen.
+		// The precondition ensures that nobody has changed the deletion policy since.
 		return d.admin.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
 			return r.Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &version}})
 		})

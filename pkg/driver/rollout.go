@@ -14,22 +14,22 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// RolloutOptions shape RunRollout. The zero value needs no operator.
+// RolloutOptions configure RunRollout and ReconcileRollout. With the zero value, no operator is needed.
 type RolloutOptions struct {
-	// WithOperator says that an operator reconciles the records. The call then only assigns versions to them, and stays
-	// for deferred clusters after the rollout has succeeded.
+	// WithOperator says that an operator reconciles the records. The call then only assigns versions to them. It also waits
+	// for deferred clusters to catch up after the rollout has succeeded.
 	WithOperator bool
 	// Began is called each time that this process acquires the rollout's Lease.
 	Began func()
 }
 
-// CreateRollout stores a rollout and returns it. An operator or RunRollout then runs it. If it exists, the error
-// satisfies apierrors.IsAlreadyExists.
+// CreateRollout stores a rollout and returns it. An operator or RunRollout must then run it. If it already exists, the
+// error satisfies apierrors.IsAlreadyExists.
 func (d *Driver) CreateRollout(ctx context.Context, r *v1.Rollout) (*v1.Rollout, error) {
 	if err := ValidateRollout(r); err != nil {
 		return nil, err
 	}
-	if err := d.ready(ctx); err != nil {
+	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
 	return d.createRollout(d.withLog(ctx, "rollout", Key{Namespace: r.Namespace, Name: r.Name}), r)
@@ -61,7 +61,7 @@ func (d *Driver) createRollout(ctx context.Context, r *v1.Rollout, dryRun ...str
 
 // GetRollout returns a rollout. If there is none, the error satisfies apierrors.IsNotFound.
 func (d *Driver) GetRollout(ctx context.Context, key Key) (*v1.Rollout, error) {
-	if err := d.ready(ctx); err != nil {
+	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
 	r := &v1.Rollout{}
@@ -71,8 +71,8 @@ func (d *Driver) GetRollout(ctx context.Context, key Key) (*v1.Rollout, error) {
 	return r, nil
 }
 
-// RunRollout waits for a stored rollout's Lease, and works until the rollout has ended, which can take days. A rollout
-// that fails is no error: the outcome is in its status. One that is blocked gives an error that satisfies IsInvalid.
+// RunRollout acquires a stored rollout's Lease, and works until the rollout has ended, which can take days. A rollout that
+// fails is not an error: GetRollout returns its outcome. If it is Blocked, the error satisfies IsInvalid.
 func (d *Driver) RunRollout(ctx context.Context, key Key, options RolloutOptions) error {
 	return d.rolloutRunner(options).Run(d.withLog(ctx, "rollout", key), key)
 }
@@ -86,9 +86,9 @@ func (d *Driver) ReconcileRollout(ctx context.Context, key Key, options RolloutO
 func (d *Driver) rolloutRunner(options RolloutOptions) *rollout.Runner {
 	return &rollout.Runner{
 		Admin: d.engine.Config, Holder: d.engine.Holder, LeaseDuration: d.engine.LeaseDuration,
-		Alone: !options.WithOperator, Began: options.Began,
+		Standalone: !options.WithOperator, OnLease: options.Began,
 		Probe: d.Probe, Connect: d.Connect,
-		Converge: func(ctx context.Context, key Key) error { return d.convergeForRollout(ctx, key, options) },
+		ReconcileCluster: func(ctx context.Context, key Key) error { return d.reconcileForRollout(ctx, key, options) },
 	}
 }
 
@@ -97,17 +97,17 @@ func (d *Driver) ForgetRollout(ctx context.Context, key Key) error {
 	return rollout.Forget(d.withLog(ctx, "rollout", key), d.admin, key)
 }
 
-func (d *Driver) convergeForRollout(ctx context.Context, key Key, options RolloutOptions) (err error) {
+func (d *Driver) reconcileForRollout(ctx context.Context, key Key, options RolloutOptions) (err error) {
 	defer problem.Recover(&err) // A rollout calls this from goroutines of its own.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var run RunOptions
-	// With no operator, nothing would apply a changed Secret to the clusters that must take it first.
+	// A changed Secret is paced only with an operator. Without one, nothing would apply it to the earlier batches.
 	if options.WithOperator {
 		run.Peers = func(string) []*v1.WorkloadCluster {
 			peers, err := d.shardPeers(ctx, key)
 			if err != nil {
-				cancel() // Without the peers, the run would take the change out of turn.
+				cancel() // Without the peers, this cluster would apply a changed Secret before its batch.
 			}
 			return peers
 		}
@@ -127,4 +127,111 @@ func (d *Driver) shardPeers(ctx context.Context, key Key) (peers []*v1.WorkloadC
 		peers = append(peers, &records[i])
 	}
 	return peers, err
+}
+
+// RolloutPlan is what a rollout would do if it started now. "slipway rollout plan -o json" prints it.
+type RolloutPlan struct {
+	// Stages are in the order in which they would run.
+	Stages []PlannedStage `json:"stages"`
+	// Clusters are in the order in which they would start.
+	Clusters []PlannedCluster `json:"clusters"`
+	// Blockers must all be fixed before any cluster changes. Another rollout that holds a cluster is one.
+	Blockers []string `json:"blockers,omitempty"`
+	// Warnings say what could not be checked.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// PlannedStage is one stage of a RolloutPlan.
+type PlannedStage struct {
+	// Name is the stage's name.
+	Name string `json:"name"`
+	// Clusters is how many clusters it has.
+	Clusters int `json:"clusters"`
+	// MaxConcurrent is how many of them change at once.
+	MaxConcurrent int `json:"maxConcurrent"`
+	// Soak is how long they must stay healthy, such as "1m0s".
+	Soak string `json:"soak"`
+	// Approval says that the stage waits to be approved.
+	Approval bool `json:"approval"`
+}
+
+// PlannedCluster is one cluster of a RolloutPlan.
+type PlannedCluster struct {
+	// Namespace is the record's namespace.
+	Namespace string `json:"namespace"`
+	// Name is the record's name.
+	Name string `json:"name"`
+	// Stage is empty for a cluster that is ready at the target already.
+	Stage string `json:"stage,omitempty"`
+	// Changed says that From and To differ.
+	Changed bool `json:"changed"`
+	// From holds the record's current versions, of the kinds that the rollout moves.
+	From v1.Versions `json:"from"`
+	// To holds the versions that the rollout would assign.
+	To v1.Versions `json:"to"`
+	// Deferred says why the cluster would have to wait.
+	Deferred string `json:"deferred,omitempty"`
+	// NoRollback says why the cluster could not be rolled back.
+	NoRollback string `json:"noRollback,omitempty"`
+}
+
+// Key returns the key of the cluster's record.
+func (c PlannedCluster) Key() Key { return Key{Namespace: c.Namespace, Name: c.Name} }
+
+// Err returns the blockers as one error that satisfies IsInvalid, or nil if there are none.
+func (p *RolloutPlan) Err() error { return rollout.BlockersError(p.Blockers) }
+
+// ValidateRollout returns the problems in a rollout's name and spec. It contacts no cluster.
+func ValidateRollout(r *v1.Rollout) error { return rollout.Validate(r) }
+
+// PlanRollout divides the clusters that a rollout selects into stages, and checks that each can take the new versions. It
+// writes nothing. An invalid spec is an error, and a problem with the fleet is in Blockers.
+func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, error) {
+	if err := d.checkAdmin(ctx); err != nil {
+		return nil, err
+	}
+	// The dry run applies the CRD's rules. Someone who may not create the rollout may still plan it.
+	_, err := d.createRollout(ctx, r, metav1.DryRunAll)
+	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	inner, err := rollout.NewPlan(ctx, d.admin, r)
+	if err != nil {
+		return nil, err
+	}
+	plan := &RolloutPlan{Stages: []PlannedStage{}, Clusters: []PlannedCluster{}, Blockers: inner.Blockers, Warnings: inner.Warnings}
+	if inner.Conflict != nil {
+		plan.Blockers = append(plan.Blockers, inner.Conflict.Message)
+	}
+	for _, stage := range inner.Stages {
+		plan.Stages = append(plan.Stages, PlannedStage{
+			Name: stage.Name, MaxConcurrent: stage.MaxConcurrent, Soak: stage.Soak.Duration.String(), Approval: stage.Approval,
+		})
+	}
+	for _, c := range inner.Clusters {
+		planned := PlannedCluster{
+			Namespace: c.Namespace, Name: c.Name, Changed: c.Changes(), From: c.From, To: c.To, NoRollback: c.NoRollback,
+		}
+		if c.Stage != rollout.NoStage {
+			planned.Stage, planned.Deferred = inner.Stages[c.Stage].Name, inner.Deferred[c.Key()]
+			plan.Stages[c.Stage].Clusters++
+		}
+		plan.Clusters = append(plan.Clusters, planned)
+	}
+	return plan, nil
+}
+
+// PlanRolloutCluster returns what a rollout would change in one cluster of its plan. It writes nothing.
+func (d *Driver) PlanRolloutCluster(ctx context.Context, r *v1.Rollout, c PlannedCluster) (*Plan, error) {
+	record, err := d.Get(ctx, c.Key())
+	if err != nil {
+		return nil, err
+	}
+	assigned := rollout.Assigned(record, Key{Namespace: r.Namespace, Name: r.Name}, c.To, false)
+	plan, err := d.Plan(ctx, assigned.Effective(), Sources{})
+	if err != nil {
+		return nil, err
+	}
+	plan.Record = object.Change{} // A rollout writes spec.assigned, so the diff of the other fields would mislead.
+	return plan, nil
 }

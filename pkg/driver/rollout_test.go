@@ -8,5 +8,5 @@ import (
 
 func TestAPanicInARolloutsHealthCheckBecomesItsError(t *testing.T) {
 	var missing *Driver
-	assert.ErrorContains(t, missing.convergeForRollout(t.Context(), Key{}, RolloutOptions{}), "a bug in Slipway")
+	assert.ErrorContains(t, missing.reconcileForRollout(t.Context(), Key{}, RolloutOptions{}), "a bug in Slipway")
 }

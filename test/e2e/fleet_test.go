@@ -25,19 +25,19 @@ import (
 )
 
 // fleetBundle makes one ConfigMap, named after the platform's version. It never gets ready on a cluster whose label
-// "breaks" names that version, and stops being ready when someone adds the key "sick". Its timeout is short only where
+// "breaks" names that version, and stops being ready when someone adds the key "broken". Its timeout is short only where
 // the step is bound to fail, so a slow machine fails no other.
 const fleetBundle = `
 {{- $breaks := eq (index .Cluster.Labels "breaks" | default "") .Platform.Version }}
-{{- $sick := false }}
-{{- if index .Cluster.Labels "may-sicken" }}
-{{- $sick = lookup "v1" "ConfigMap" "default" (print "app-" .Platform.Version) | dig "data" "sick" "" }}
+{{- $broken := false }}
+{{- if index .Cluster.Labels "may-break" }}
+{{- $broken = lookup "v1" "ConfigMap" "default" (print "app-" .Platform.Version) | dig "data" "broken" "" }}
 {{- end }}
 objects:
   - name: app
     namespace: default
-    timeout: {{ if or $breaks $sick }}2s{{ else }}5m{{ end }}
-    ready: self.data.works == 'true' && !has(self.data.sick)
+    timeout: {{ if or $breaks $broken }}2s{{ else }}5m{{ end }}
+    ready: self.data.works == 'true' && !has(self.data.broken)
     manifests:
       - apiVersion: v1
         kind: ConfigMap
@@ -177,8 +177,8 @@ spec:
 `, member(i), f.shard, labels, f.servers[i].Name, f.platform.Name, platform)
 }
 
-// settle has an operator bring every cluster to 1.0.0. The clusters in breaking cannot run 2.0.0.
-func (f *fleet) settle(breaking ...int) *operatorProcess {
+// startAtV1 starts an operator, and waits until it has brought every cluster to 1.0.0. The clusters in breaking cannot run 2.0.0.
+func (f *fleet) startAtV1(breaking ...int) *operatorProcess {
 	labels := map[int]string{}
 	for _, i := range breaking {
 		labels[i] = "breaks: 2.0.0"

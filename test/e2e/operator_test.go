@@ -256,7 +256,7 @@ func TestATeamCannotReachAnotherNamespace(t *testing.T) {
 	theirs := newFleet(t, 1)
 	theirs.publish("1.0.0", "2.0.0")
 	theirs.putSecret("values", corev1.SecretTypeOpaque, map[string]string{"values.yaml": "greeting: their-password"})
-	theirs.settle()
+	theirs.startAtV1()
 	ours := &fleet{team: newTeam(t), shard: theirs.shard, platform: theirs.platform, servers: theirs.servers}
 	member := ours.asTeamMember()
 	ours.grantSecrets("get")
@@ -305,7 +305,7 @@ func TestATeamCannotReachAnotherNamespace(t *testing.T) {
 	require.Contains(t, all.slipway("rollout", "plan", "--platform", ours.platform.Name+"@2.0.0", "-l", "owner=them,"+v1.ShardLabel+"="+ours.shard).stdout, theirs.namespace+"/c00")
 }
 
-func TestTheOperatorTheCommandLineAndTheDriverConvergeTogether(t *testing.T) {
+func TestTheOperatorTheCommandLineAndTheDriverCanApplyAtOnce(t *testing.T) {
 	f := newFleet(t, 1)
 	bundle := "releases: [{name: shop, chart: demo-app, namespace: default, install: {disableWait: true}, upgrade: {disableWait: true}, values: {replicas: 0, data: {greeting: {{ quote .Values.greeting }}}}}]"
 	published, err := object.From(f.platform.Publish(t, "1.0.0", fixture.Files{"bundles/full.yaml": strings.ReplaceAll(bundle, "shop", f.shard)}))
@@ -316,35 +316,35 @@ func TestTheOperatorTheCommandLineAndTheDriverConvergeTogether(t *testing.T) {
 	require.NoError(t, err)
 	defer rancher.Close()
 
-	var doors sync.WaitGroup
+	var writers sync.WaitGroup
 	for round := range 3 {
 		text := f.memberYAML(0, "", fmt.Sprintf("values: {greeting: round-%d}", round))
 		record := &v1.WorkloadCluster{}
 		require.NoError(t, object.Into(f.parse(text), record))
-		doors.Go(func() { assert.NoError(t, forceApply(t.Context(), f.admin, f.parse(text))) })
-		doors.Go(func() { assert.Zero(t, f.try(text, "apply", "-f", "-").code) })
-		doors.Go(func() {
+		writers.Go(func() { assert.NoError(t, forceApply(t.Context(), f.admin, f.parse(text))) })
+		writers.Go(func() { assert.Zero(t, f.try(text, "apply", "-f", "-").code) })
+		writers.Go(func() {
 			_, err := rancher.Apply(t.Context(), record, driver.Sources{}, driver.RunOptions{})
 			assert.NoError(t, err)
 		})
-		doors.Wait()
+		writers.Wait()
 		require.True(t, f.record("c00").IsReady())
 	}
 	await(t, f.clients[0], object.NewRef(gvr.ConfigMap, "default", f.shard), "self.data.greeting == 'round-2'")
 	revisions, err := f.clients[0].List(t.Context(), gvr.Secret, "default", "owner=helm,name="+f.shard)
 	require.NoError(t, err)
-	require.Len(t, revisions, 3, "each change must be made once, by whichever door got there first")
+	require.Len(t, revisions, 3, "each change must be made once, by whichever writer got there first")
 }
 
 func TestClustersThatNeverAnswerHoldUpNoOther(t *testing.T) {
 	f := newFleet(t, 3)
 	f.publish("1.0.0", "2.0.0")
-	f.settle().stop()
+	f.startAtV1().stop()
 	for _, server := range f.servers[:2] {
 		harness.HangAPI(t, "", server.Name)
 		defer harness.StartAPI(t, "", server.Name)
 	}
-	// Two clusters that hang are twice as many as this operator has places.
+	// Two clusters that hang are twice as many as this operator has slots.
 	f.startOperator("--concurrency=1")
 	for i := range f.servers {
 		f.merge(f.admin, f.memberRef(i), map[string]any{"spec": map[string]any{"platform": map[string]any{"version": "2.0.0"}}})
@@ -365,13 +365,13 @@ func TestUnrelatedSecretsCostTheOperatorNoMemory(t *testing.T) {
 	secrets, err := f.admin.Resource(object.NewRef(gvr.Secret, f.namespace, ""))
 	require.NoError(t, err)
 	// Even a cache of only their metadata would hold this annotation.
-	ballast := strings.Repeat("x", 20<<20/count)
+	padding := strings.Repeat("x", 20<<20/count)
 	addSecrets := func() {
 		for range count / 2 {
 			secret := &unstructured.Unstructured{}
 			secret.SetGroupVersionKind(gvr.Secret)
 			secret.SetGenerateName("unrelated-")
-			secret.SetAnnotations(map[string]string{"ballast": ballast})
+			secret.SetAnnotations(map[string]string{"padding": padding})
 			_, err := secrets.Create(t.Context(), secret, metav1.CreateOptions{})
 			require.NoError(t, err)
 		}

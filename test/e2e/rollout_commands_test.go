@@ -57,7 +57,7 @@ stages:
 	require.NoError(t, start.Start())
 	awaitCheck(t, f.admin, f.rolloutRef("third"), object.Exists)
 	f.awaitPhase("third", v1.RolloutAwaitingApproval)
-	refused := f.try("", append([]string{"rollout", "start", "rival"}, to("2.0.0")...)...)
+	refused := f.try("", append([]string{"rollout", "start", "conflicting"}, to("2.0.0")...)...)
 	require.Equal(t, 2, refused.code)
 	require.Contains(t, refused.stderr, "/third holds")
 	require.Contains(t, f.slipway("rollout", "resume", "second").stdout, "superseded by rollout "+f.namespace+"/third")
@@ -84,7 +84,7 @@ func TestBlockersAreReportedBeforeAnyClusterChanges(t *testing.T) {
 	f.publishFiles("4.0.0", fixture.Files{"platform.yaml": "schema: {type: object, required: [domain]}"})
 	f.publishFiles("5.0.0", fixture.Files{"platform.yaml": "namespaces: [elsewhere]"})
 	f.publishFiles("6.0.0", fixture.Files{"platform.yaml": `kubernetes: "< 1.20"`})
-	f.settle()
+	f.startAtV1()
 	platform := "--platform " + f.platform.Name
 	for flags, want := range map[string]string{
 		platform + "@1.0.0 -l env=none":        `"env=none" matches no cluster`,

@@ -18,10 +18,10 @@ import (
 	"slipway.dev/slipway/test/fixture"
 )
 
-func TestFrozenHealthAtTheOldVersionAdvancesNothing(t *testing.T) {
+func TestStaleHealthAtTheOldVersionAdvancesNothing(t *testing.T) {
 	f := newFleet(t, 2)
 	f.publish("1.0.0", "2.0.0")
-	f.settle()
+	f.startAtV1()
 	// No operator serves this shard, so the canary's status stays as it is.
 	f.label(0, v1.ShardLabel, f.shard+"-frozen")
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest}], onFailure: Halt"))
@@ -46,7 +46,7 @@ func TestNoClusterStartsPastTheBudget(t *testing.T) {
 	size := fleetSize(5, 10)
 	f := newFleet(t, size)
 	f.publish("1.0.0", "2.0.0")
-	f.settle(1, 3)
+	f.startAtV1(1, 3)
 
 	out := f.try(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest, maxConcurrent: 1}], maxFailures: 1"), "rollout", "start", "-f", "-")
 	require.Equal(t, 1, out.code, out.stderr)
@@ -59,7 +59,7 @@ func TestNoClusterStartsPastTheBudget(t *testing.T) {
 func TestKillingTheLeaderInASoakLosesNothing(t *testing.T) {
 	f := newFleet(t, 3)
 	f.publish("1.0.0", "2.0.0")
-	f.settle().stop()
+	f.startAtV1().stop()
 	leader := f.startOperator("--lease-duration=8s")
 	f.push(f.rolloutYAML("long", "2.0.0", "stages: [{name: canary, upTo: 1, soak: 24h}, {name: rest}]"))
 	before := f.awaitPhase("long", v1.RolloutSoaking).Status.Message
@@ -85,14 +85,14 @@ func TestKillingTheLeaderInASoakLosesNothing(t *testing.T) {
 	require.Equal(t, "2 2 2", f.installed())
 }
 
-func TestAStageThatSickensInItsSoakGoesBackAtItsPace(t *testing.T) {
+func TestAStageThatFailsInItsSoakRollsBackAtItsPace(t *testing.T) {
 	f := newFleet(t, 4)
 	f.publish("1.0.0", "2.0.0")
-	f.settle()
-	f.label(0, "may-sicken", "yes")
+	f.startAtV1()
+	f.label(0, "may-break", "yes")
 	f.startAndPauseAt(2, f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 3, maxConcurrent: 1, soak: 8s}, {name: rest}]"))
 	f.awaitRollout("up", "it.counts.updated == 3")
-	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"sick": "yes"}})
+	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"broken": "yes"}})
 	f.awaitRollout("up", "it.counts.failed == 1 && it.phase == 'Paused'")
 
 	records, err := f.admin.Resource(f.memberRef(0))
@@ -119,11 +119,11 @@ func TestAStageThatSickensInItsSoakGoesBackAtItsPace(t *testing.T) {
 	f.requireUntouched(3)
 }
 
-func TestAMigrationWithNoWayDownHaltsTheRollback(t *testing.T) {
+func TestAMigrationWithNoDownStepHaltsTheRollback(t *testing.T) {
 	f := newFleet(t, 2)
 	f.publish("1.0.0")
 	f.publishFiles("2.0.0", fixture.Files{"migrations/0001-one-way.yaml": "version: 2.0.0\nup: [{delete: {apiVersion: v1, kind: ConfigMap, namespace: default, name: old}}]\n"})
-	f.settle()
+	f.startAtV1()
 	rollout := f.rolloutYAML("up", "2.0.0", `stages: [{name: canary, upTo: 1, soak: 8s}, {name: rest, approval: true}],
   checks: [{name: no-alarm, object: {apiVersion: v1, kind: ConfigMap, namespace: default, name: app-2.0.0}, expression: "!has(self.data.alarm)"}]`)
 	require.Regexp(t, "no rollback: .*one-way", f.try(rollout, "rollout", "plan", "-f", "-").stdout)
@@ -144,7 +144,7 @@ func TestOfflineClustersAreCountedApartAndCatchUp(t *testing.T) {
 	size := fleetSize(5, 20)
 	f := newFleet(t, size)
 	f.publish("1.0.0", "2.0.0", "3.0.0")
-	f.settle()
+	f.startAtV1()
 	restarts := []func(){f.stopAPI(0), f.stopAPI(1)}
 	for i := range restarts {
 		await(t, f.admin, f.memberRef(i), hasReason(v1.ConditionReachable, v1.ReasonUnreachable))
@@ -173,7 +173,7 @@ func TestOfflineClustersAreCountedApartAndCatchUp(t *testing.T) {
 func TestForceApplyingOldRecordsUndoesNothing(t *testing.T) {
 	f := newFleet(t, 3)
 	f.publish("1.0.0", "2.0.0")
-	f.settle()
+	f.startAtV1()
 	manifests := []*unstructured.Unstructured{f.parse(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1, soak: 1s}, {name: rest, approval: true}]"))}
 	for i := range f.servers {
 		manifests = append(manifests, f.parse(f.memberYAML(i, "", "")))
@@ -217,7 +217,7 @@ func TestForceApplyingOldRecordsUndoesNothing(t *testing.T) {
 func TestARolloutSurvivesARestoreAndStallsWithoutItsState(t *testing.T) {
 	f := newFleet(t, 2)
 	f.publish("1.0.0", "2.0.0")
-	operator := f.settle()
+	operator := f.startAtV1()
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest, approval: true}]"))
 	backup := f.awaitPhase("up", v1.RolloutAwaitingApproval)
 	operator.stop()

@@ -28,7 +28,7 @@ func (f *fleet) replace(i int) {
 func TestARolloutAssignsAReplacedRecordAgainAndCanTakeItBack(t *testing.T) {
 	f := newFleet(t, 2)
 	f.publish("1.0.0", "2.0.0")
-	f.settle()
+	f.startAtV1()
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest, approval: true}]"))
 	f.awaitPhase("up", v1.RolloutAwaitingApproval)
 	f.replace(0)
@@ -45,14 +45,14 @@ func TestARolloutAssignsAReplacedRecordAgainAndCanTakeItBack(t *testing.T) {
 	require.Equal(t, "1 1", f.installed())
 }
 
-func TestACanaryThatSickensAfterItsStageStopsTheRollout(t *testing.T) {
+func TestACanaryThatFailsAfterItsStageStopsTheRollout(t *testing.T) {
 	f := newFleet(t, 2)
 	f.publish("1.0.0", "2.0.0")
-	f.settle()
+	f.startAtV1()
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1}, {name: rest, approval: true}]"))
 	f.awaitPhase("up", v1.RolloutAwaitingApproval)
-	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"sick": "yes"}})
-	f.label(0, "may-sicken", "yes")
+	f.merge(f.clients[0], appRef("2.0.0"), map[string]any{"data": map[string]any{"broken": "yes"}})
+	f.label(0, "may-break", "yes")
 	f.awaitPhase("up", v1.RolloutRolledBack)
 	f.requireUntouched(1)
 	require.Equal(t, "1 1", f.installed())

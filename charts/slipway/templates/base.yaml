@@ -1,4 +1,4 @@
-{{- /* The files that "slipway init" installs. They stay on uninstall: records outlive the operator, and so must their protection. */}}
+{{- /* The files that "slipway init" installs. They are kept on uninstall, because the records still need their CRDs and policies. */}}
 {{- if .Values.installBase }}
 {{- range $path, $_ := .Files.Glob "files/*/*.yaml" }}
 {{- range regexSplit "(?m)^---$" ($.Files.Get $path) -1 }}

@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, patch]}
   - {apiGroups: [slipway.dev], resources: [workloadclusters/status, rollouts/status], verbs: [update, patch]}
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
-  # A record that goes only because its CRD does must leave its cluster alone.
+  # It checks whether the CRD is being deleted, since a record that is deleted with its CRD must keep its cluster.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [workloadclusters.slipway.dev], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}

@@ -1,4 +1,4 @@
-{{- /* None of these is bound to anyone, or added to the built-in roles: a record spends money and yields a kubeconfig. */}}
+{{- /* These roles are neither bound nor aggregated into the built-in ones, because a record creates machines and a kubeconfig. */}}
 # Bind with a RoleBinding in the team's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -50,7 +50,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if _, err := admin.Mapper().Find(gvr.Rollout); object.IsAbsent(err) {
 		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init"`, config.Host)
 	}
-	host, _ := os.Hostname() // It only helps people tell holders apart.
+	host, _ := os.Hostname() // The name is only for people to read.
 	holder := fmt.Sprintf("operator %s:%d", host, os.Getpid())
 	engine, err := driver.New(config, driver.Options{Holder: holder, LeaseDuration: options.LeaseDuration, Logger: options.Logger})
 	if err != nil {
@@ -134,12 +134,12 @@ func leaderLease(shard string) string { return strings.TrimSuffix("operator."+sh
 func Running(ctx context.Context, admin *object.Client, shard string) (bool, error) {
 	var lease coordinationv1.Lease
 	err := admin.GetInto(ctx, object.NewRef(gvr.Lease, v1.SystemNamespace, leaderLease(shard)), &lease)
-	if object.IsAbsent(err) {
-		return false, nil
+	if err != nil && !object.IsAbsent(err) {
+		return false, err
 	}
 	spec := lease.Spec
-	if err != nil || spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
-		return false, err
+	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
+		return false, nil
 	}
 	return time.Since(spec.RenewTime.Time) < 2*time.Duration(*spec.LeaseDurationSeconds)*time.Second, nil
 }

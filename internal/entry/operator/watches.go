@@ -162,7 +162,8 @@ func (r *clusterReconciler) watchInputs(ctx context.Context, _ requestQueue) err
 	for _, kind := range []schema.GroupVersionKind{gvr.Secret, gvr.Platform, gvr.ClusterTemplate, capiCluster} {
 		onChange := func(changed driver.Key) {
 			input := kind.Kind + "/" + changed.Name
-			for _, record := range listRecords(ctx, r.cache, client.InNamespace(changed.Namespace), client.MatchingFields{inputIndex: input}) {
+			dependents := client.MatchingFields{inputIndex: input}
+			for _, record := range listRecords(ctx, r.cache, client.InNamespace(changed.Namespace), dependents) {
 				r.enqueue(client.ObjectKeyFromObject(record), inputsOf(record)[input])
 			}
 			if kind == gvr.Secret {

@@ -10,30 +10,27 @@ import (
 
 // advance passes the stages that can pass, and starts the clusters that may start.
 func (d *decider) advance() {
-	d.sortOut()
-	d.failUnproved()
-	steady := d.Stop == nil && d.count((*Cluster).offTarget) == 0
-	for steady && !d.passed() && !d.paused() && d.approved(d.Stage) && d.pass() {
+	d.deferUnavailable()
+	d.checkPassedStages()
+	onTarget := d.Stop == nil && d.count((*Cluster).offTarget) == 0
+	for onTarget && !d.passed() && !d.paused() && d.approved(d.Stage) && d.passStage() {
 		d.Stage++
-		d.sortOut()
+		d.deferUnavailable()
 	}
 	if d.Stop != nil {
 		return
 	}
-	if steady && !d.paused() && d.due(d.opens) {
+	if onTarget && !d.paused() && d.due(d.opens) {
 		d.start()
 	}
-	d.lingering = d.count((*Cluster).waiting) > 0
+	d.catchUpLeft = d.count((*Cluster).waiting) > 0
 	d.describeProgress()
 }
 
-// failUnproved stops the rollout if every cluster that proved the version for a passed stage has failed since.
-func (d *decider) failUnproved() {
+// checkPassedStages stops the rollout if every cluster that soaked in a passed stage has failed since.
+func (d *decider) checkPassedStages() {
 	for stage := 0; stage < d.Stage && d.Stop == nil && !d.Released; stage++ {
-		in := func(state v1.MoveState) int {
-			return d.count(func(c *Cluster) bool { return c.Stage == stage && c.State == state })
-		}
-		if in(v1.MoveFailed) > 0 && in(v1.MoveDone) == 0 {
+		if d.countInStage(stage, v1.MoveFailed) > 0 && d.countInStage(stage, v1.MoveDone) == 0 {
 			d.fail(fmt.Sprintf("stage %s has no cluster left that proves the version", d.Stages[stage].Name))
 		}
 	}
@@ -43,65 +40,67 @@ func (d *decider) approved(stage int) bool {
 	return stage < d.Stage || !d.Stages[stage].Approval || slices.Contains(d.spec.Approved, d.Stages[stage].Name)
 }
 
-// inTurn reports whether a cluster that has not started has had every gate before it opened.
-func (d *decider) inTurn(c *Cluster) bool {
+// eligible reports whether a cluster has yet to start, and its stage has been reached and approved.
+func (d *decider) eligible(c *Cluster) bool {
 	return c.waiting() && c.Stage <= d.Stage && d.approved(c.Stage)
 }
 
-// sortOut defers the clusters that cannot take their turn, and calls back those that now can.
-func (d *decider) sortOut() {
+// deferUnavailable sets each eligible cluster to Deferred or Pending, and asks for probes of the offline ones.
+func (d *decider) deferUnavailable() {
 	for i := range d.Clusters {
 		c, o := &d.Clusters[i], &d.seen[i]
-		if !d.inTurn(c) {
+		if !d.eligible(c) {
 			continue
 		}
 		c.State = v1.MovePending
-		if o.obstacle(d.spec.IncludeUnhealthy) != "" {
+		if o.deferReason(d.spec.IncludeUnhealthy) != "" {
 			c.State = v1.MoveDeferred
 		}
-		if (o.condition == offline || o.probe.failure != "") && d.due(o.probe.ended.Add(probeLife)) && !slices.Contains(d.probe, i) {
+		if (o.condition == offline || o.probe.failure != "") && d.due(o.probe.ended.Add(probeTTL)) && !slices.Contains(d.probe, i) {
 			d.probe = append(d.probe, i)
 			d.working = d.working || o.probe.ended.IsZero()
 		}
-		// It has answered, and its status is about to say so.
+		// The cluster has answered a probe, and the watch is about to deliver its new status.
 		if o.condition == offline && o.probe.passed && !d.due(o.probe.ended.Add(watchLag)) {
 			d.working = true
 		}
 	}
 }
 
-// pass ends the current stage if each of its clusters is accounted for, and at least one has proved the version.
-func (d *decider) pass() bool {
-	var members, deferred int
-	var proved []*Cluster
+// passStage ends the current stage if each of its clusters has soaked, failed, or been deferred or skipped, and at least
+// one has soaked.
+func (d *decider) passStage() bool {
+	var inStage, deferred int
+	var soaked []*Cluster
 	for i := range d.Clusters {
 		c := &d.Clusters[i]
 		if c.Stage != d.Stage {
 			continue
 		}
-		members++
+		inStage++
 		switch {
-		case d.proved(c, &d.seen[i]):
-			proved = append(proved, c)
+		case d.soaked(c, &d.seen[i]):
+			soaked = append(soaked, c)
 		case c.State == v1.MoveDeferred:
 			deferred++
 		case c.State != v1.MoveFailed && c.State != v1.MoveSkipped:
 			return false
 		}
 	}
-	if members > 0 && len(proved) == 0 {
+	if inStage > 0 && len(soaked) == 0 {
 		if deferred == 0 {
 			d.fail(fmt.Sprintf("stage %s has no cluster left that could prove the version", d.current().Name))
 		}
 		return false
 	}
-	for _, c := range proved {
+	for _, c := range soaked {
 		c.State = v1.MoveDone
 	}
 	return true
 }
 
-// start fills the free slots. A cluster takes one for its probe, and starts when it has answered.
+// start moves pending clusters, up to maxConcurrent. A cluster counts against that limit during its probe, and moves once
+// the probe has passed.
 func (d *decider) start() {
 	taken, takenIn := 0, make([]int, len(d.Stages))
 	for i := range d.Clusters {
@@ -112,18 +111,19 @@ func (d *decider) start() {
 	}
 	for i := range d.Clusters {
 		c, o := &d.Clusters[i], &d.seen[i]
-		if c.State != v1.MovePending || !d.inTurn(c) || taken >= d.current().MaxConcurrent || takenIn[c.Stage] >= d.Stages[c.Stage].MaxConcurrent {
+		if c.State != v1.MovePending || !d.eligible(c) ||
+			taken >= d.current().MaxConcurrent || takenIn[c.Stage] >= d.Stages[c.Stage].MaxConcurrent {
 			continue
 		}
 		taken++
 		takenIn[c.Stage]++
 		d.working = true
-		if !o.probe.passed || d.now.Sub(o.probe.ended) > probeLife {
+		if !o.probe.passed || d.now.Sub(o.probe.ended) > probeTTL {
 			d.probe = append(d.probe, i)
 			continue
 		}
 		if covers(o.target, c.To) {
-			c.From = c.To // Its owner got there first, so there is nothing of ours to take back.
+			c.From = c.To // The record's owner has set the target already, so a rollback must leave it.
 		}
 		if !covers(o.written, c.From) {
 			c.Written = only(o.written, c.To)
@@ -135,28 +135,26 @@ func (d *decider) start() {
 
 func (d *decider) describeProgress() {
 	name := d.current().Name
-	in := func(state v1.MoveState) int {
-		return d.count(func(c *Cluster) bool { return c.Stage == d.Stage && c.State == state })
-	}
+	pending, moving := d.countInStage(d.Stage, v1.MovePending), d.countInStage(d.Stage, v1.MoveMoving)
 	switch {
 	case d.passed():
-		d.say(v1.RolloutSucceeded, "%s", d.tally())
-	case d.mistake != "":
-		d.say(v1.RolloutBlocked, "%s", d.mistake)
+		d.setPhase(v1.RolloutSucceeded, "%s", d.finalCounts())
+	case d.specError != "":
+		d.setPhase(v1.RolloutBlocked, "%s", d.specError)
 	case d.spec.Paused:
-		d.say(v1.RolloutPaused, "paused in stage %s", name)
+		d.setPhase(v1.RolloutPaused, "paused in stage %s", name)
 	case d.count((*Cluster).offTarget) > 0:
-		d.say(v1.RolloutWaiting, "%s left the target, and must be ready there again", clusters(d.count((*Cluster).offTarget)))
+		d.setPhase(v1.RolloutWaiting, "%s left the target, and must be ready there again", clusters(d.count((*Cluster).offTarget)))
 	case !d.approved(d.Stage):
-		d.say(v1.RolloutAwaitingApproval, "stage %s waits for: slipway rollout approve %s -n %s", name, d.Name, d.Namespace)
-	case in(v1.MovePending) > 0 && in(v1.MoveMoving) == 0 && d.now.Before(d.opens):
-		d.say(v1.RolloutWaiting, "stage %s waits for the window that opens at %s", name, d.opens.Format(time.RFC3339))
-	case in(v1.MovePending)+in(v1.MoveMoving) > 0:
-		d.say(v1.RolloutProgressing, "stage %s: %d moving, %d to start", name, in(v1.MoveMoving), in(v1.MovePending))
-	case in(v1.MoveUpdated) > 0:
-		d.say(v1.RolloutSoaking, "stage %s soaks until %s", name, d.lastSoakEnd().UTC().Format(time.RFC3339))
+		d.setPhase(v1.RolloutAwaitingApproval, "stage %s waits for: slipway rollout approve %s -n %s", name, d.Name, d.Namespace)
+	case pending > 0 && moving == 0 && d.now.Before(d.opens):
+		d.setPhase(v1.RolloutWaiting, "stage %s waits for the window that opens at %s", name, d.opens.Format(time.RFC3339))
+	case pending+moving > 0:
+		d.setPhase(v1.RolloutProgressing, "stage %s: %d moving, %d to start", name, moving, pending)
+	case d.countInStage(d.Stage, v1.MoveUpdated) > 0:
+		d.setPhase(v1.RolloutSoaking, "stage %s soaks until %s", name, d.lastSoakEnd().UTC().Format(time.RFC3339))
 	default:
-		d.say(v1.RolloutWaiting, "stage %s cannot pass until one of its deferred clusters can prove the version", name)
+		d.setPhase(v1.RolloutWaiting, "stage %s cannot pass until one of its deferred clusters can prove the version", name)
 	}
 }
 
@@ -169,7 +167,7 @@ func (d *decider) lastSoakEnd() (end time.Time) {
 	return end
 }
 
-func (d *decider) tally() string {
+func (d *decider) finalCounts() string {
 	done, failures, skipped := d.countIn(v1.MoveDone), d.countIn(v1.MoveFailed), d.countIn(v1.MoveSkipped)
 	text := fmt.Sprintf("%d of %s done", done, clusters(len(d.Clusters)))
 	if failures > 0 {

@@ -11,55 +11,58 @@ import (
 const (
 	defaultTimeout         = 30 * time.Minute
 	defaultMachinesTimeout = 2 * time.Hour
-	// grace is how long a soaking cluster may be other than ready without having failed, as during a repair of drift.
-	grace = 30 * time.Second
-	// maxRelapses bounds how often that may happen, since each time starts the soak again.
-	maxRelapses = 2
-	// probeLife is how long a probe's answer is believed.
-	probeLife = 30 * time.Second
-	// watchLag is how long a change to a record may take to be seen.
+	// soakGrace is how long a soaking cluster may be not ready without failing, as during a drift repair.
+	soakGrace = 30 * time.Second
+	// maxSoakRestarts limits how often that may happen, since each time restarts the soak.
+	maxSoakRestarts = 2
+	// probeTTL is how long a probe's result is valid.
+	probeTTL = 30 * time.Second
+	// watchLag is how long the watch may take to deliver a change to a record.
 	watchLag = 10 * time.Second
 	// Health is checked four times in a soak, within these bounds.
 	minCheckInterval, maxCheckInterval = 2 * time.Second, time.Minute
 )
 
-// facts is everything but the State that a decision depends on.
-type facts struct {
+// decisionInput is everything besides the State that a decision depends on.
+type decisionInput struct {
 	now time.Time
-	// resumed is when this process took over. No deadline counts the time before, when nobody may have been at work.
+	// resumed is when this process took over. Timeouts count from no earlier, since no process may have run before.
 	resumed time.Time
 	spec    *v1.RolloutSpec
-	// mistake is what is wrong with an edited spec. It acts as a pause.
-	mistake string
-	// opens is zero while a window is open, and otherwise when the next one does.
+	// specError is set if an edit has made the spec invalid. It pauses the rollout.
+	specError string
+	// opens is zero while a window is open, and otherwise is when the next one opens.
 	opens time.Time
-	// seen runs parallel to State.Clusters.
+	// seen has one entry for each of State.Clusters.
 	seen []observation
 }
 
-// decision is what to do once the changed State is stored. Clusters are given by index.
+// decision is what the loop must do once it has stored the changed State.
 type decision struct {
+	// assign, probe and check are indexes into State.Clusters.
 	assign, probe, check []int
 
 	phase   v1.RolloutPhase
 	message string
-	// wake is when to decide again if nothing happens before. Zero is never.
-	wake time.Time
-	// working means that something is under way, and lingering that a deferred cluster may yet catch up.
-	working, lingering bool
+	// requeueAt is when to decide again if no event comes first. Zero means never.
+	requeueAt time.Time
+	// working is true while something is under way, and catchUpLeft while a cluster has yet to start.
+	working, catchUpLeft bool
 }
 
-// decider holds one decision while it is made.
+// decider holds the arguments and the result of one call to decide.
 type decider struct {
 	*State
-	facts
+	decisionInput
 	decision
 }
 
-// decide moves the state on as far as the facts allow. It has no other effect.
-func decide(s *State, f facts) decision {
-	d := &decider{State: s, facts: f}
-	d.noteAbort()
+// decide updates s from the observations, and has no other effect. It first updates the clusters that have started
+// (track.go), then either advances (advance.go) or rolls back (rollback.go), and last lists the work that each cluster
+// needs.
+func decide(s *State, f decisionInput) decision {
+	d := &decider{State: s, decisionInput: f}
+	d.stopIfAborted()
 	for i := range s.Clusters {
 		d.track(i)
 	}
@@ -70,17 +73,17 @@ func decide(s *State, f facts) decision {
 		d.advance()
 	}
 	if s.Stop != nil {
-		d.retreat()
+		d.rollBack()
 	}
 	for i := range s.Clusters {
-		d.tend(i)
+		d.requestWork(i)
 	}
 	d.working = d.working || !d.phase.Finished()
 	s.Released = s.Released || d.phase.Finished()
 	return d.decision
 }
 
-func (d *decider) noteAbort() {
+func (d *decider) stopIfAborted() {
 	switch d.spec.Abort {
 	case v1.AbortHalt:
 		d.Stop = &Stop{Reason: "aborted", Policy: v1.Halt, Aborted: true}
@@ -89,11 +92,11 @@ func (d *decider) noteAbort() {
 	}
 }
 
-// fail stops the rollout by its policy.
+// fail stops the rollout with the policy in spec.onFailure.
 func (d *decider) fail(reason string) {
 	policy := cmp.Or(d.spec.OnFailure, v1.RollbackStage)
 	if d.passed() {
-		// One latecomer, perhaps weeks on, must not take back a fleet that proved the version.
+		// A deferred cluster that fails, perhaps weeks later, must not roll back a fleet that has passed.
 		reason = "catching up stopped: " + reason
 		if policy == v1.RollbackAll {
 			policy = v1.RollbackStage
@@ -102,18 +105,18 @@ func (d *decider) fail(reason string) {
 	d.Stop = &Stop{Reason: reason, Policy: policy}
 }
 
-// due reports whether a time has come, and otherwise asks to be woken then.
+// due reports whether a time has come. If not, it makes the loop decide again at that time.
 func (d *decider) due(at time.Time) bool {
 	if !d.now.Before(at) {
 		return true
 	}
-	if d.wake.IsZero() || at.Before(d.wake) {
-		d.wake = at
+	if d.requeueAt.IsZero() || at.Before(d.requeueAt) {
+		d.requeueAt = at
 	}
 	return false
 }
 
-// overdue is due for a deadline.
+// overdue is due for a timeout, which does not count the time before this process took over.
 func (d *decider) overdue(since time.Time, limit time.Duration) bool {
 	if since.Before(d.resumed) {
 		since = d.resumed
@@ -131,9 +134,9 @@ func (d *decider) timeout(c *Cluster) time.Duration {
 	return defaultTimeout
 }
 
-func (d *decider) paused() bool { return d.spec.Paused || d.mistake != "" }
+func (d *decider) paused() bool { return d.spec.Paused || d.specError != "" }
 
-func (d *decider) say(phase v1.RolloutPhase, format string, a ...any) {
+func (d *decider) setPhase(phase v1.RolloutPhase, format string, a ...any) {
 	d.phase, d.message = phase, fmt.Sprintf(format, a...)
 }
 

@@ -14,10 +14,10 @@ func stage(name string, maxConcurrent int, soak time.Duration) Stage {
 	return Stage{Name: name, MaxConcurrent: maxConcurrent, Soak: metav1.Duration{Duration: soak}}
 }
 
-// canaryAndRest has started a rollout of one cluster that soaks for an hour, and then three, two at a time.
+// canaryAndRest starts a rollout of one cluster that soaks for an hour, and then of three more, two at a time.
 func canaryAndRest(t *testing.T, spec v1.RolloutSpec) *simulation {
 	sim := simulate(t, spec, []Stage{stage("canary", 1, time.Hour), stage("rest", 2, 0)}, 1, 3)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutProgressing, ">...")
 	return sim
 }
@@ -35,7 +35,7 @@ func TestHealthAtTheOldVersionNeverCounts(t *testing.T) {
 	sim.become(ready, 0)
 	sim.wait(defaultTimeout - time.Second)
 	sim.expect(v1.RolloutProgressing, ">...")
-	require.Equal(t, sim.now.Add(time.Second), sim.last.wake)
+	require.Equal(t, sim.now.Add(time.Second), sim.last.requeueAt)
 
 	sim.wait(time.Second)
 	require.Equal(t, "not ready after 30m0s: it still runs platform base 1.0.0", sim.state.Clusters[0].Failure)
@@ -46,28 +46,28 @@ func TestASoakKeepsItsClockAcrossARestartAndEndsWithACheck(t *testing.T) {
 	sim.arrive(0)
 	sim.wait(59 * time.Minute)
 	sim.restart()
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutSoaking, "u...")
 
 	sim.now = sim.now.Add(time.Minute)
 	sim.decide()
 	sim.expect(v1.RolloutSoaking, "u...")
 	require.Equal(t, []int{0}, sim.last.check)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutProgressing, "D>>.")
 }
 
-func TestTimeWithNobodyAtWorkCountsAgainstNoCluster(t *testing.T) {
+func TestTimeWithNoRunnerCountsTowardsNoTimeout(t *testing.T) {
 	sim := canaryAndRest(t, v1.RolloutSpec{})
 	sim.now = sim.now.Add(24 * time.Hour)
 	sim.restart()
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutProgressing, ">...")
 }
 
 func TestWhatHappensInASoak(t *testing.T) {
 	dip := func(sim *simulation) {
-		sim.become(busy, 0)
+		sim.become(progressing, 0)
 		sim.wait(time.Second)
 		sim.arrive(0)
 	}
@@ -76,12 +76,16 @@ func TestWhatHappensInASoak(t *testing.T) {
 		states  string
 	}{
 		"a step fails":               {func(sim *simulation) { sim.become(failed, 0) }, "<..."},
-		"a check fails":              {func(sim *simulation) { sim.answerCheck(0, "no"); sim.settle() }, "<..."},
-		"the cluster goes offline":   {func(sim *simulation) { sim.become(offline, 0); sim.wait(grace) }, "<..."},
+		"a check fails":              {func(sim *simulation) { sim.answerCheck(0, "no"); sim.runUntilIdle() }, "<..."},
+		"the cluster goes offline":   {func(sim *simulation) { sim.become(offline, 0); sim.wait(soakGrace) }, "<..."},
 		"a repair restarts the soak": {func(sim *simulation) { dip(sim); sim.wait(59 * time.Minute) }, "u..."},
-		"it keeps needing repair":    {func(sim *simulation) { dip(sim); dip(sim); sim.become(busy, 0) }, "<..."},
-		"its owner scales it":        {func(sim *simulation) { sim.seen[0].generation++; sim.become(busy, 0); sim.wait(10 * time.Minute) }, "u..."},
-		"its record is deleted":      {func(sim *simulation) { sim.seen[0].lost = "gone"; sim.settle() }, "-..."},
+		"it keeps needing repair":    {func(sim *simulation) { dip(sim); dip(sim); sim.become(progressing, 0) }, "<..."},
+		"its owner scales it": {func(sim *simulation) {
+			sim.seen[0].generation++
+			sim.become(progressing, 0)
+			sim.wait(10 * time.Minute)
+		}, "u..."},
+		"its record is deleted": {func(sim *simulation) { sim.seen[0].skipReason = "gone"; sim.runUntilIdle() }, "-..."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			sim := canaryAndRest(t, v1.RolloutSpec{})
@@ -94,13 +98,13 @@ func TestWhatHappensInASoak(t *testing.T) {
 }
 
 func TestAClusterThatSoakedLongAgoGetsTheTimeoutToConfirmItsHealth(t *testing.T) {
-	cannotTell := func(f *fleet, now time.Time) {
-		done := &task{taskID: taskID{checking, 0}, finding: finding{began: now, ended: now}}
+	inconclusive := func(f *clusterCache, now time.Time) {
+		done := &task{taskID: taskID{checking, 0}, result: checkResult{began: now, ended: now}}
 		(&tasks{running: map[taskID]*task{done.taskID: done}}).collect(done, f)
 	}
-	for name, doubt := range map[string]func(*fleet, time.Time){
-		"a check cannot tell":   cannotTell,
-		"the checks are edited": (*fleet).forgetHealth,
+	for name, unconfirm := range map[string]func(*clusterCache, time.Time){
+		"a check is inconclusive": inconclusive,
+		"the checks are edited":   (*clusterCache).resetHealth,
 	} {
 		t.Run(name, func(t *testing.T) {
 			sim := canaryAndRest(t, v1.RolloutSpec{})
@@ -108,18 +112,18 @@ func TestAClusterThatSoakedLongAgoGetsTheTimeoutToConfirmItsHealth(t *testing.T)
 			sim.arrive(0)
 			sim.wait(time.Hour)
 			sim.wait(2 * defaultTimeout)
-			known := &fleet{members: []member{{health: sim.seen[0].health}}}
-			after := func(d time.Duration, happens func(*fleet, time.Time)) {
+			known := &clusterCache{clusters: []cachedCluster{{health: sim.seen[0].health}}}
+			after := func(d time.Duration, happens func(*clusterCache, time.Time)) {
 				sim.now = sim.now.Add(d)
 				happens(known, sim.now)
-				sim.seen[0].health = known.members[0].health
+				sim.seen[0].health = known.clusters[0].health
 				sim.decide()
 			}
-			after(0, doubt)
+			after(0, unconfirm)
 			sim.expect(v1.RolloutPaused, "u...")
-			after(defaultTimeout-time.Second, cannotTell)
+			after(defaultTimeout-time.Second, inconclusive)
 			sim.expect(v1.RolloutPaused, "u...")
-			after(time.Second, cannotTell)
+			after(time.Second, inconclusive)
 			sim.expect(v1.RolloutPaused, "F...")
 		})
 	}
@@ -149,7 +153,7 @@ func TestOnFailureSaysWhatGoesBack(t *testing.T) {
 
 func TestAClusterThatCannotGoBackHaltsTheRollout(t *testing.T) {
 	sim := pastCanary(t, v1.RolloutSpec{})
-	sim.state.Clusters[1].NoReturn = "migration 0002 has no down"
+	sim.state.Clusters[1].NoRollback = "migration 0002 has no down"
 	sim.become(failed, 1)
 	sim.arrive(2)
 	sim.expect(v1.RolloutHalted, "D!b.")
@@ -158,14 +162,14 @@ func TestAClusterThatCannotGoBackHaltsTheRollout(t *testing.T) {
 
 func TestAnOfflineClusterDoesNotHoldUpARollback(t *testing.T) {
 	sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 2)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.arrive(0)
 	sim.arrive(1)
 	sim.become(offline, 1)
 	sim.spec.Abort = v1.AbortRollback
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutRollingBack, "D<")
-	sim.wait(grace)
+	sim.wait(soakGrace)
 	sim.expect(v1.RolloutRollingBack, "<!")
 	require.Equal(t, platformAt("1.0.0"), sim.seen[1].target)
 }
@@ -173,32 +177,32 @@ func TestAnOfflineClusterDoesNotHoldUpARollback(t *testing.T) {
 func TestDeferredClusters(t *testing.T) {
 	succeeded := func(t *testing.T, spec v1.RolloutSpec) *simulation {
 		sim := simulate(t, spec, []Stage{stage("all", 5, 0)}, 4)
-		sim.seen[1].condition, sim.seen[2].condition, sim.seen[3].condition = offline, frozen, failed
-		sim.settle()
+		sim.seen[1].condition, sim.seen[2].condition, sim.seen[3].condition = offline, suspended, failed
+		sim.runUntilIdle()
 		sim.arrive(0)
 		sim.expect(v1.RolloutSucceeded, "Dzzz")
-		require.True(t, sim.last.lingering)
+		require.True(t, sim.last.catchUpLeft)
 		return sim
 	}
 	t.Run("catch up", func(t *testing.T) {
 		sim := succeeded(t, v1.RolloutSpec{})
 		sim.become(ready, 1, 2, 3)
-		sim.wait(probeLife)
+		sim.wait(probeTTL)
 		sim.arrive(1, 2, 3)
 		sim.expect(v1.RolloutSucceeded, "DDDD")
-		require.False(t, sim.last.working || sim.last.lingering)
+		require.False(t, sim.last.working || sim.last.catchUpLeft)
 	})
 	t.Run("are waited for between their answer and their status", func(t *testing.T) {
 		sim := succeeded(t, v1.RolloutSpec{})
 		require.False(t, sim.last.working)
-		sim.seen[1].probe = finding{began: sim.now, ended: sim.now, passed: true}
+		sim.seen[1].probe = checkResult{began: sim.now, ended: sim.now, passed: true}
 		sim.decide()
 		require.True(t, sim.last.working)
 	})
 	t.Run("stay behind after an abort", func(t *testing.T) {
 		sim := succeeded(t, v1.RolloutSpec{})
 		sim.spec.Abort = v1.AbortHalt
-		sim.settle()
+		sim.runUntilIdle()
 		sim.spec.Abort = ""
 		sim.become(ready, 2)
 		sim.expect(v1.RolloutAborted, "Dzzz")
@@ -213,7 +217,7 @@ func TestDeferredClusters(t *testing.T) {
 	t.Run("include the unhealthy only on request", func(t *testing.T) {
 		sim := succeeded(t, v1.RolloutSpec{})
 		sim.spec.IncludeUnhealthy = true
-		sim.settle()
+		sim.runUntilIdle()
 		sim.expect(v1.RolloutSucceeded, "Dzz>")
 	})
 }
@@ -229,18 +233,18 @@ func TestAStageThatProvedNothingDoesNotPass(t *testing.T) {
 	sim.expect(v1.RolloutRollingBack, "<...")
 }
 
-func TestGates(t *testing.T) {
+func TestPauseApprovalAndWindowsEachDelayAStart(t *testing.T) {
 	sim := simulate(t, v1.RolloutSpec{Paused: true}, []Stage{{Name: "all", MaxConcurrent: 1, Approval: true}}, 1)
 	sim.opens = sim.now.Add(time.Hour)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutPaused, ".")
 	sim.spec.Paused = false
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutAwaitingApproval, ".")
 	sim.spec.Approved = []string{"all"}
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutWaiting, ".")
-	require.Equal(t, sim.opens, sim.last.wake)
+	require.Equal(t, sim.opens, sim.last.requeueAt)
 	sim.wait(time.Hour)
 	sim.expect(v1.RolloutProgressing, ">")
 }
@@ -256,15 +260,15 @@ func TestAVersionThatTheOwnerSetIsNotTakenBack(t *testing.T) {
 	require.Equal(t, platformAt("2.0.0"), sim.seen[1].target)
 }
 
-func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
+func TestAFailingRollbackStopsBeforeItReachesTheWholeFleet(t *testing.T) {
 	goingBack := func(t *testing.T) *simulation {
 		sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 4)
-		sim.settle()
+		sim.runUntilIdle()
 		for i := range 4 {
 			sim.arrive(i)
 		}
 		sim.spec.Abort = v1.AbortRollback
-		sim.settle()
+		sim.runUntilIdle()
 		sim.expect(v1.RolloutRollingBack, "DDD<")
 		return sim
 	}
@@ -277,7 +281,7 @@ func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
 		require.Contains(t, sim.last.message, "leaves 3 clusters at the target until maxFailures is raised")
 
 		sim.spec.MaxFailures = 1
-		sim.settle()
+		sim.runUntilIdle()
 		sim.expect(v1.RolloutRollingBack, "DD<!")
 	})
 	t.Run("unless as many have come back", func(t *testing.T) {
@@ -286,13 +290,13 @@ func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
 		sim.become(invalid, 2)
 		sim.expect(v1.RolloutRollingBack, "D<!b")
 	})
-	t.Run("and a record that cannot be written says nothing against it", func(t *testing.T) {
+	t.Run("and a record that cannot be written is not counted", func(t *testing.T) {
 		sim := goingBack(t)
-		sim.seen[3].refusal = "its record could not be written"
-		sim.settle()
+		sim.seen[3].writeError = "its record could not be written"
+		sim.runUntilIdle()
 		sim.expect(v1.RolloutRollingBack, "DD<!")
 	})
-	t.Run("and a cluster that was broken already says nothing against it", func(t *testing.T) {
+	t.Run("and a cluster that was broken already is not counted", func(t *testing.T) {
 		sim := pastCanary(t, v1.RolloutSpec{OnFailure: v1.RollbackAll})
 		sim.become(failed, 1, 2)
 		sim.wait(defaultTimeout)
@@ -303,25 +307,25 @@ func TestAWayBackThatFailsIsNotTakenToTheWholeFleet(t *testing.T) {
 func TestAMoveThatWasNeverWrittenIsNotMadeAfterAnAbort(t *testing.T) {
 	for _, abort := range []v1.AbortMode{v1.AbortHalt, v1.AbortRollback} {
 		sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 1, 0)}, 1)
-		sim.state.Clusters[0].NoReturn = "Kubernetes cannot be downgraded"
+		sim.state.Clusters[0].NoRollback = "Kubernetes cannot be downgraded"
 		sim.answerProbe(0)
 		sim.decide()
 		sim.expect(v1.RolloutProgressing, ">")
 
 		sim.restart()
 		sim.spec.Abort = abort
-		sim.settle()
+		sim.runUntilIdle()
 		sim.expect(v1.RolloutAborted, ".")
 		require.Equal(t, platformAt("1.0.0"), sim.seen[0].target)
 	}
 }
 
-// awaitingApproval is a rollout whose canary has passed.
+// awaitingApproval returns a rollout whose canary has passed, and whose second stage needs approval.
 func awaitingApproval(t *testing.T, spec v1.RolloutSpec) *simulation {
 	rest := stage("rest", 1, 0)
 	rest.Approval = true
 	sim := simulate(t, spec, []Stage{stage("canary", 1, 0), rest}, 1, 1)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.arrive(0)
 	sim.expect(v1.RolloutAwaitingApproval, "D.")
 	return sim
@@ -357,7 +361,7 @@ func TestARecordThatLosesItsAssignmentGetsItAgain(t *testing.T) {
 	sim := awaitingApproval(t, v1.RolloutSpec{})
 	sim.spec.Approved = []string{"rest"}
 	replace(sim)
-	sim.settle()
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutWaiting, "D.")
 	require.Equal(t, platformAt("2.0.0"), sim.seen[0].target)
 	sim.arrive(0)
@@ -366,7 +370,7 @@ func TestARecordThatLosesItsAssignmentGetsItAgain(t *testing.T) {
 
 	replace(sim)
 	sim.spec.Abort = v1.AbortRollback
-	sim.settle()
+	sim.runUntilIdle()
 	sim.arrive(1)
 	require.False(t, sim.seen[0].unassigned, "without an assignment, the record may not downgrade")
 	sim.arrive(0)
@@ -375,7 +379,7 @@ func TestARecordThatLosesItsAssignmentGetsItAgain(t *testing.T) {
 
 func TestAClusterThatWaitsWithASecretIsDeferred(t *testing.T) {
 	sim := simulate(t, v1.RolloutSpec{}, []Stage{stage("all", 2, 0)}, 2)
-	sim.seen[0].held = "the change to Secret shared failed on c9"
-	sim.settle()
+	sim.seen[0].secretWait = "the change to Secret shared failed on c9"
+	sim.runUntilIdle()
 	sim.expect(v1.RolloutProgressing, "z>")
 }

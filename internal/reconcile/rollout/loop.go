@@ -2,58 +2,80 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/internal/kube/statestore"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// statusInterval spaces the writes of a status whose phase has not changed.
-const statusInterval = 300 * time.Millisecond
+const (
+	// statusInterval is the least time between two writes of a status whose phase has not changed.
+	statusInterval = 300 * time.Millisecond
+	parallelWrites = 8
+)
 
-// loop observes, decides and acts until nothing is left to do.
+// loop observes, decides and acts for a rollout that has started.
 type loop struct {
-	*run
-	resumed, published time.Time
+	runner *Runner
+	client *rolloutClient
+	store  *statestore.Store[State]
+	// state is the State that was last stored.
+	state *State
+	cache *clusterCache
+	tasks *tasks
 
-	rules   rules
-	mistake string
-	fleet   *fleet
-	tasks   *tasks
-	// takenBy names the later rollouts that have taken clusters, as last read.
-	takenBy map[Key]Key
+	// rules are compiled from the current spec, and specError is the error from that, if any.
+	rules     rules
+	specError string
+	// resumed is when the loop started, and statusWritten when it last wrote the status.
+	resumed, statusWritten time.Time
 }
 
-func (r *run) loop(ctx context.Context) error {
+// runLoop makes a decision after each change to a record or the Rollout, each finished task, and each deadline. It
+// returns when nothing is left to do.
+func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *statestore.Store[State]) error {
 	var background sync.WaitGroup
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer background.Wait()
 	defer cancel(nil)
 
-	// Each watch waits for its news to be taken, which folds a burst of changes into one.
+	// The channels are unbuffered, so a watch folds the changes that arrive during a decision into one.
 	records, edits := make(chan []*unstructured.Unstructured), make(chan *unstructured.Unstructured)
-	background.Go(func() { cancel(r.admin.WaitAll(ctx, gvr.WorkloadCluster, scope(r.key), "", relay(ctx, records))) })
-	background.Go(func() { cancel(r.admin.Wait(ctx, refOf(r.key), relay(ctx, edits))) })
+	background.Go(func() {
+		cancel(client.admin.WaitAll(ctx, gvr.WorkloadCluster, scope(client.key), "", sendTo(ctx, records)))
+	})
+	background.Go(func() { cancel(client.admin.Wait(ctx, refOf(client.key), sendTo(ctx, edits))) })
 
-	l := &loop{run: r, resumed: time.Now(), fleet: newFleet(r.state), tasks: newTasks(r.Runner, &background)}
+	state := store.Get()
+	l := &loop{
+		runner: r, client: client, store: store, state: &state,
+		cache: newClusterCache(&state), tasks: newTasks(r, &background), resumed: time.Now(),
+	}
 	l.compile()
-	var wake <-chan time.Time
+	var timer <-chan time.Time
 	for observed := false; ; {
 		var err error
 		select {
 		case all := <-records:
-			observed, err = true, l.fleet.update(all)
+			observed, err = true, l.cache.update(all)
 		case live := <-edits:
-			err = l.noteEdit(live)
+			err = l.updateSpec(live)
 		case done := <-l.tasks.results:
-			l.tasks.collect(done, l.fleet)
-		case <-wake:
+			l.tasks.collect(done, l.cache)
+		case <-timer:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -64,53 +86,52 @@ func (r *run) loop(ctx context.Context) error {
 			continue
 		}
 		d, err := l.step(ctx)
-		if err != nil || (!d.working && (r.Alone || !d.lingering)) {
+		if err != nil || (!d.working && (r.Standalone || !d.catchUpLeft)) {
 			return err
 		}
-		wake = nil
-		if !d.wake.IsZero() {
-			wake = time.After(time.Until(d.wake))
+		timer = nil
+		if !d.requeueAt.IsZero() {
+			timer = time.After(time.Until(d.requeueAt))
 		}
 	}
 }
 
-func relay[T any](ctx context.Context, to chan<- T) func(T) (bool, string, error) {
-	return func(news T) (bool, string, error) {
+// sendTo returns a check for Wait or WaitAll that passes on each value, and never ends the wait.
+func sendTo[T any](ctx context.Context, to chan<- T) func(T) (bool, string, error) {
+	return func(value T) (bool, string, error) {
 		select {
-		case to <- news:
+		case to <- value:
 		case <-ctx.Done():
 		}
 		return false, "watching", nil
 	}
 }
 
-func (l *loop) noteEdit(live *unstructured.Unstructured) error {
-	if live == nil || live.GetUID() != l.rollout.UID {
-		return errAgain
+func (l *loop) updateSpec(live *unstructured.Unstructured) error {
+	if live == nil || live.GetUID() != l.client.rollout.UID {
+		return errStale
 	}
-	if live.GetGeneration() <= l.rollout.Generation {
+	if live.GetGeneration() <= l.client.rollout.Generation {
 		return nil
 	}
 	edited := &v1.Rollout{}
 	if err := object.Into(live, edited); err != nil {
 		return err
 	}
-	if !slices.Equal(edited.Spec.Checks, l.rollout.Spec.Checks) {
-		l.fleet.forgetHealth(time.Now())
+	if !slices.Equal(edited.Spec.Checks, l.client.rollout.Spec.Checks) {
+		l.cache.resetHealth(time.Now())
 		l.tasks.keepOnly(checking, nil)
 	}
-	edited.Status, l.rollout = l.rollout.Status, edited
+	edited.Status, l.client.rollout = l.client.rollout.Status, edited
 	l.compile()
 	return nil
 }
 
 func (l *loop) compile() {
-	var err error
-	l.rules, err = compile(&l.rollout.Spec, time.Now())
+	rules, err := compile(&l.client.rollout.Spec, time.Now())
+	l.rules, l.specError = rules, ""
 	if err != nil {
-		l.mistake = err.Error()
-	} else {
-		l.mistake = ""
+		l.specError = err.Error()
 	}
 }
 
@@ -120,8 +141,9 @@ func (l *loop) step(ctx context.Context) (decision, error) {
 	var err error
 	switch {
 	case l.state.Released && startsAny(l.state, next):
-		err = l.admit(ctx, func(ctx context.Context, all others) error {
-			l.takenBy = all.later(l.state)
+		// A finished rollout has released its clusters, so it must check that no later one has claimed this one.
+		err = l.runner.withClaimLease(ctx, l.client, func(ctx context.Context, others otherRollouts) error {
+			l.cache.supersededBy = others.claimedAfter(l.state)
 			next, seen, d = l.decide()
 			return l.save(ctx, next)
 		})
@@ -131,36 +153,42 @@ func (l *loop) step(ctx context.Context) (decision, error) {
 	if err != nil {
 		return d, err
 	}
-	for _, i := range d.assign {
-		c := &l.state.Clusters[i]
-		logging.From(ctx).Debug("assigning versions", "cluster", c.Key(), "state", c.State)
-	}
 	if err := l.assignAll(ctx, d.assign); err != nil {
 		return d, err
 	}
 	l.tasks.start(ctx, l.state, seen, d, l.rules.checks)
 
 	if len(d.assign) > 0 {
-		d.wake = time.Now() // The outcome is known already, and a refusal would bring no news.
+		d.requeueAt = time.Now() // A write that was refused causes no watch event.
 	}
-	status, soonest := summarise(l.rollout, l.state, seen, d), l.published.Add(statusInterval)
-	if d.working && status.Phase == l.rollout.Status.Phase && time.Now().Before(soonest) {
-		if d.wake.IsZero() || soonest.Before(d.wake) {
-			d.wake = soonest
+	status, soonest := fullStatus(l.client.rollout, l.state, seen, d), l.statusWritten.Add(statusInterval)
+	if d.working && status.Phase == l.client.rollout.Status.Phase && time.Now().Before(soonest) {
+		if d.requeueAt.IsZero() || soonest.Before(d.requeueAt) {
+			d.requeueAt = soonest
 		}
 		return d, nil
 	}
-	l.published = time.Now()
-	return d, l.publish(ctx, status)
+	l.statusWritten = time.Now()
+	return d, l.client.writeStatus(ctx, status)
 }
 
 func (l *loop) decide() (*State, []observation, decision) {
-	// Times are stored, so they carry no monotonic reading.
+	// UTC drops the monotonic clock reading, which a stored time would not have.
 	now, next := time.Now().UTC(), l.state.clone()
-	seen := l.fleet.observe(l.state, l.takenBy)
-	return next, seen, decide(next, facts{
-		now: now, resumed: l.resumed, spec: &l.rollout.Spec, mistake: l.mistake, opens: l.rules.windows.opens(now), seen: seen,
+	seen := l.cache.observe(l.state)
+	return next, seen, decide(next, decisionInput{
+		now: now, resumed: l.resumed, spec: &l.client.rollout.Spec, specError: l.specError,
+		opens: l.rules.windows.opens(now), seen: seen,
 	})
+}
+
+// save stores the next State, and only then makes it the current one.
+func (l *loop) save(ctx context.Context, next *State) error {
+	if err := l.store.Update(ctx, func(s *State) { *s = *next }); err != nil {
+		return err
+	}
+	l.state = next
+	return nil
 }
 
 func startsAny(before, after *State) bool {
@@ -170,4 +198,65 @@ func startsAny(before, after *State) bool {
 		}
 	}
 	return false
+}
+
+// assignAll writes spec.assigned in the given clusters' records. After an error it is unknown which were written, so the
+// caller must read everything again.
+func (l *loop) assignAll(ctx context.Context, indexes []int) error {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, i := range indexes {
+		c, cached := &l.state.Clusters[i], &l.cache.clusters[i]
+		logging.From(ctx).Debug("assigning versions", "cluster", c.Key(), "state", c.State)
+		group.Go(func() error {
+			err := object.OnConflict(func() error { return assign(ctx, l.client, c, cached) })
+			if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+				cached.writeError, cached.writeErrorIn = "its record could not be written: "+err.Error(), c.State
+			} else if err != nil {
+				return fmt.Errorf("moving %s: %w", c.Key(), err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// assign reads the record again, and makes its write conditional on that resourceVersion, so that it overrides no edit that
+// it has not seen.
+func assign(ctx context.Context, client *rolloutClient, c *Cluster, cached *cachedCluster) error {
+	ref, record := object.NewRef(gvr.WorkloadCluster, c.Namespace, c.Name), &v1.WorkloadCluster{}
+	if err := client.fenced.GetInto(ctx, ref, record); object.IsAbsent(err) {
+		cached.record = nil
+		return nil
+	} else if err != nil {
+		return err
+	}
+	cached.setRecord(record)
+	if seen := observe(client.key, c, record); seen.skipReason != "" || !seen.needsWrite(c) {
+		return nil
+	}
+	moved := Assigned(record, client.key, c.destination(), c.State == v1.MoveReturning)
+	assigned, err := runtime.DefaultUnstructuredConverter.ToUnstructured(moved.Spec.Assigned)
+	if err != nil {
+		return err
+	}
+	patch := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"assigned": assigned}}}
+	patch.SetGroupVersionKind(gvr.WorkloadCluster)
+	patch.SetName(c.Name)
+	patch.SetResourceVersion(record.ResourceVersion)
+	return client.fenced.Do(ctx, ref, func(ctx context.Context, records dynamic.ResourceInterface) error {
+		stored, err := records.Apply(ctx, c.Name, patch, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+		if err != nil {
+			return err
+		}
+		written := &v1.WorkloadCluster{}
+		if err := object.Into(stored, written); err != nil {
+			return err
+		}
+		if !covers(written.Spec.Target(), c.destination()) {
+			return apierrors.NewBadRequest("the API server dropped or changed spec.assigned")
+		}
+		cached.setRecord(written)
+		return nil
+	})
 }

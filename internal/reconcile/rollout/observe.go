@@ -6,83 +6,85 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/reconcile/pacing"
+	"slipway.dev/slipway/pkg/object"
 )
 
-// condition is a record's status in one word. It always concerns the record's current generation.
+// condition sums up a record's status for its current generation.
 type condition int
 
 const (
-	busy condition = iota
+	progressing condition = iota
 	ready
 	failed
 	invalid
 	offline
-	frozen // Suspended, or with a step on hold.
+	suspended // The record is suspended, or has a step on hold.
 )
 
-// observation is what is known of one cluster now.
+// observation is what decide is told about one cluster.
 type observation struct {
-	// lost says why the cluster is no longer this rollout's to move.
-	lost            string
+	// skipReason is set if the rollout may no longer move the cluster.
+	skipReason      string
 	target, running v1.Versions
-	// written are the versions in the record itself, and unassigned says that no rollout overrides them.
+	// written holds the versions in the record's own spec, and unassigned is true if it has no spec.assigned.
 	written    v1.Versions
 	unassigned bool
 	generation int64
 	condition  condition
 	message    string
-	// held says why the operator would not act on a move now, although the cluster may be ready.
-	held string
-	// refusal is why the API server would not take the assignment that the cluster's state calls for.
-	refusal string
+	// secretWait is set while the cluster waits to apply a changed Secret. A move would wait with it.
+	secretWait string
+	// writeError is why the API server refused the spec.assigned that the cluster's state needs.
+	writeError string
 
-	probe, health finding
+	probe, health checkResult
 }
 
-// finding is the outcome of the latest probe or health check of a cluster.
-type finding struct {
+// checkResult is the outcome of a cluster's latest probe or health check.
+type checkResult struct {
 	began, ended time.Time
 	generation   int64
-	// A finding with neither passed nor a failure could not tell.
+	// A result that has neither passed nor a failure is inconclusive.
 	passed  bool
 	failure string
-	// doubted is when a health check that had passed last gave way to one that did not.
-	doubted time.Time
+	// unconfirmedSince is the last time that a passing health check was followed by one that did not pass.
+	unconfirmedSince time.Time
 }
 
-// replacing returns the finding as the successor of last.
-func (f finding) replacing(last finding, now time.Time) finding {
-	f.doubted = last.doubted
-	if last.passed && !f.passed {
-		f.doubted = now
+// replacing returns the result with unconfirmedSince set, given the one before it.
+func (result checkResult) replacing(last checkResult, now time.Time) checkResult {
+	result.unconfirmedSince = last.unconfirmedSince
+	if last.passed && !result.passed {
+		result.unconfirmedSince = now
 	}
-	return f
+	return result
 }
 
 func observe(rollout Key, c *Cluster, record *v1.WorkloadCluster) observation {
 	switch {
 	case record == nil || record.DeletionTimestamp != nil:
-		return observation{lost: "its record was deleted"}
+		return observation{skipReason: "its record was deleted"}
 	case c.ID != "" && cmp.Or(record.Annotations[v1.IDAnnotation], c.ID) != c.ID:
-		return observation{lost: "its record was deleted and made again"}
+		return observation{skipReason: "its record was deleted and made again"}
 	}
 	o := observation{target: record.Spec.Target(), running: record.Status.Running, generation: record.Generation}
 	o.written, o.unassigned = record.Spec.Written(), record.Spec.Assigned == nil
 	o.condition, o.message = conditionOf(record)
 	if pacing.Waiting(record) {
-		o.held = meta.FindStatusCondition(record.Status.Conditions, v1.ConditionSecretsUpToDate).Message
+		o.secretWait = meta.FindStatusCondition(record.Status.Conditions, v1.ConditionSecretsUpToDate).Message
 	}
-	// An edit back to the former version looks like a move not yet written, but for the assignment that it overrode.
-	// One that the record had before the move began is from an earlier rollout of the same name.
+	// A record that was edited back to the former version looks like one that the rollout has not written yet, except that
+	// it has this rollout's assignment. An assignment from before the move belongs to an earlier rollout of the same name.
 	a, touched := record.Spec.Assigned, c.Order > 0 && record.Generation != c.Generation
 	overridden := touched && a != nil && a.Rollout == rollout.String() && covers(a.To, c.To)
-	// "kubectl replace" with an unchanged file drops the assignments, which is no choice of a version.
+	// "kubectl replace" with an unchanged file drops spec.assigned. That is not an edit of the version.
 	replaced := o.unassigned && c.Written != (v1.Versions{}) && covers(o.target, c.Written)
 	if !covers(o.target, c.To) && !replaced && (overridden || !covers(o.target, c.From)) {
-		o.lost = "someone else set it to " + only(o.target, c.To).Describe()
+		o.skipReason = "someone else set it to " + only(o.target, c.To).Describe()
 	}
 	return o
 }
@@ -91,13 +93,13 @@ func conditionOf(record *v1.WorkloadCluster) (condition, string) {
 	status := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
 	switch {
 	case record.Spec.Suspend:
-		return frozen, "suspended"
+		return suspended, "suspended"
 	case len(record.Spec.Holds) > 0:
-		return frozen, fmt.Sprintf("step %q is on hold", record.Spec.Holds[0].Step)
+		return suspended, fmt.Sprintf("step %q is on hold", record.Spec.Holds[0].Step)
 	case meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionReachable):
 		return offline, "offline: " + meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable).Message
 	case status == nil || record.Status.ObservedGeneration != record.Generation:
-		return busy, "no Slipway has acted on its latest spec yet"
+		return progressing, "no Slipway has acted on its latest spec yet"
 	case record.IsReady():
 		return ready, ""
 	case status.Reason == v1.ReasonFailed:
@@ -105,33 +107,45 @@ func conditionOf(record *v1.WorkloadCluster) (condition, string) {
 	case status.Reason == v1.ReasonInvalid:
 		return invalid, status.Message
 	case status.Reason == v1.ReasonSuspended:
-		return frozen, status.Message
+		return suspended, status.Message
 	case len(record.Status.Unfinished) > 0 && record.Status.Unfinished[0].Message != "":
-		return busy, record.Status.Unfinished[0].Name + ": " + record.Status.Unfinished[0].Message
+		return progressing, record.Status.Unfinished[0].Name + ": " + record.Status.Unfinished[0].Message
 	}
-	return busy, status.Message
+	return progressing, status.Message
 }
 
-// readyAt is the only test of success. Health at any other version does not count.
+// readyAt reports whether the record names the versions, and the cluster runs them and is ready.
 func (o *observation) readyAt(versions v1.Versions) bool {
 	return o.condition == ready && covers(o.target, versions) && covers(o.running, versions)
 }
 
-// obstacle says why the cluster should not start now.
-func (o *observation) obstacle(includeUnhealthy bool) string {
+func (o *observation) unavailable() bool { return o.condition == offline || o.condition == suspended }
+
+// failedAt reports whether the record names the versions, and its reconcile has failed or stalled.
+func (o *observation) failedAt(versions v1.Versions) bool {
+	return covers(o.target, versions) && (o.condition == failed || o.condition == invalid)
+}
+
+// checkFailed reports whether one of spec.checks has failed at the target since the cluster's soak began.
+func (o *observation) checkFailed(c *Cluster) bool {
+	return covers(o.target, c.To) && o.health.failure != "" && !o.health.began.Before(c.Since)
+}
+
+// deferReason returns why the cluster should not start now, or "".
+func (o *observation) deferReason(includeUnhealthy bool) string {
 	switch {
-	case o.condition == frozen || o.condition == offline:
+	case o.unavailable():
 		return cmp.Or(o.message, "suspended or offline")
 	case o.probe.failure != "":
 		return "offline: " + o.probe.failure
 	case o.condition != ready && !includeUnhealthy:
 		return "not ready beforehand: " + o.message
 	}
-	return o.held
+	return o.secretWait
 }
 
-// waitsFor says what keeps a cluster that has started from counting.
-func (o *observation) waitsFor(versions v1.Versions) string {
+// waitReason returns why a cluster that has started does not count as healthy at the versions yet.
+func (o *observation) waitReason(versions v1.Versions) string {
 	switch {
 	case !covers(o.target, versions):
 		return "its record does not have the version yet"
@@ -143,8 +157,95 @@ func (o *observation) waitsFor(versions v1.Versions) string {
 	return cmp.Or(o.health.failure, "its health has not been confirmed")
 }
 
-// needsWrite reports whether the record lacks the assignment that the cluster's state calls for. One that is going back
-// needs it even if the record names the former version itself, since the assignment is its consent to downgrade.
+// needsWrite reports whether the record lacks the spec.assigned that the cluster's state needs. A rollback needs it even if
+// the record names the former version itself, since the assignment is what allows the downgrade.
 func (o *observation) needsWrite(c *Cluster) bool {
-	return !covers(o.target, c.heading()) || c.State == v1.MoveReturning && o.unassigned && !o.readyAt(c.From)
+	return !covers(o.target, c.destination()) || c.State == v1.MoveReturning && o.unassigned && !o.readyAt(c.From)
+}
+
+// clusterCache holds the latest record and task results of each of State.Clusters, in the same order. It is not stored.
+type clusterCache struct {
+	index    map[Key]int
+	clusters []cachedCluster
+	// supersededBy maps a cluster to the later rollout that has claimed it, as last read.
+	supersededBy map[Key]Key
+}
+
+type cachedCluster struct {
+	record        *v1.WorkloadCluster // It is nil once the record is deleted.
+	probe, health checkResult
+	// writeError is why the API server refused spec.assigned, when the cluster's state was writeErrorIn.
+	writeError   string
+	writeErrorIn v1.MoveState
+}
+
+func newClusterCache(s *State) *clusterCache {
+	cache := &clusterCache{index: map[Key]int{}, clusters: make([]cachedCluster, len(s.Clusters))}
+	for i := range s.Clusters {
+		cache.index[s.Clusters[i].Key()] = i
+	}
+	return cache
+}
+
+// update takes every record in the rollout's scope. A cluster whose record is not among them counts as deleted.
+func (cache *clusterCache) update(all []*unstructured.Unstructured) error {
+	present := make([]bool, len(cache.clusters))
+	for _, o := range all {
+		i, ours := cache.index[keyOf(o)]
+		if !ours {
+			continue
+		}
+		present[i] = true
+		if known := cache.clusters[i].record; known != nil && known.ResourceVersion == o.GetResourceVersion() {
+			continue
+		}
+		record := &v1.WorkloadCluster{}
+		if err := object.Into(o, record); err != nil {
+			return err
+		}
+		cache.clusters[i].setRecord(record)
+	}
+	for i := range cache.clusters {
+		if !present[i] {
+			cache.clusters[i].record = nil
+		}
+	}
+	return nil
+}
+
+// setRecord ignores an older generation. The watch can trail the rollout's own write, and a record from before a move would
+// look like one that has been rolled back. When a cluster comes back online, its failed probe is dropped.
+func (cached *cachedCluster) setRecord(record *v1.WorkloadCluster) {
+	if known := cached.record; known != nil && known.UID == record.UID {
+		if record.Generation < known.Generation {
+			return
+		}
+		was, _ := conditionOf(known)
+		if is, _ := conditionOf(record); was == offline && is != offline && !cached.probe.passed {
+			cached.probe = checkResult{}
+		}
+	}
+	cached.record = record
+}
+
+func (cache *clusterCache) resetHealth(now time.Time) {
+	for i := range cache.clusters {
+		cache.clusters[i].health = checkResult{}.replacing(cache.clusters[i].health, now)
+	}
+}
+
+func (cache *clusterCache) observe(s *State) []observation {
+	seen := make([]observation, len(cache.clusters))
+	for i := range cache.clusters {
+		c, cached := &s.Clusters[i], &cache.clusters[i]
+		seen[i] = observe(s.key(), c, cached.record)
+		seen[i].probe, seen[i].health = cached.probe, cached.health
+		if cached.writeErrorIn == c.State {
+			seen[i].writeError = cached.writeError
+		}
+		if later, taken := cache.supersededBy[c.Key()]; taken {
+			seen[i].skipReason = "superseded by rollout " + later.String()
+		}
+	}
+	return seen
 }

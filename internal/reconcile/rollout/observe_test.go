@@ -23,10 +23,10 @@ func TestAnAssignmentKeepsThoseOfOtherKinds(t *testing.T) {
 
 	second.Spec.Platform.Version = "3.0.0"
 	third := Assigned(second, Key{Name: "third"}, v1.Versions{KubernetesVersion: "v1.34.4"}, false)
-	require.Equal(t, "platform base 3.0.0, Kubernetes v1.34.4", third.Spec.Target().Describe(), "an assignment that lapsed must not come back")
+	require.Equal(t, "platform base 3.0.0, Kubernetes v1.34.4", third.Spec.Target().Describe(), "an assignment that expired must not come back")
 }
 
-func TestWhenAClusterIsLostToARollout(t *testing.T) {
+func TestWhenARolloutSkipsACluster(t *testing.T) {
 	us := Key{Namespace: "fleet", Name: "us"}
 	c := &Cluster{ID: "id", From: platformAt("1.1.0"), To: platformAt("2.0.0"), Order: 1}
 	before := Assigned(recordAt("1.0.0"), Key{Name: "earlier"}, c.From, false)
@@ -41,8 +41,8 @@ func TestWhenAClusterIsLostToARollout(t *testing.T) {
 	remade.Annotations[v1.IDAnnotation] = "other"
 
 	for name, test := range map[string]struct {
-		record *v1.WorkloadCluster
-		lost   string
+		record     *v1.WorkloadCluster
+		skipReason string
 	}{
 		"not written yet":        {before, ""},
 		"written":                {moved, ""},
@@ -53,11 +53,11 @@ func TestWhenAClusterIsLostToARollout(t *testing.T) {
 		"deleted":                {nil, "its record was deleted"},
 		"made again":             {remade, "its record was deleted and made again"},
 	} {
-		require.Equal(t, test.lost, observe(us, c, test.record).lost, name)
+		require.Equal(t, test.skipReason, observe(us, c, test.record).skipReason, name)
 	}
 }
 
-func TestASpentAssignmentOfTheSameNameDoesNotLoseACluster(t *testing.T) {
+func TestAnExpiredAssignmentOfTheSameNameSkipsNoCluster(t *testing.T) {
 	us := Key{Namespace: "fleet", Name: "us"}
 	record := Assigned(recordAt("0.9.0"), us, platformAt("2.0.0"), false)
 	record.Spec.Platform.Version, record.Spec.Assigned.Overrides, record.Generation = "1.0.0", v1.Versions{}, 7
@@ -68,5 +68,5 @@ func TestASpentAssignmentOfTheSameNameDoesNotLoseACluster(t *testing.T) {
 	sim.decide()
 	sim.expect(v1.RolloutProgressing, ">")
 	sim.restart()
-	require.Empty(t, observe(us, &sim.state.Clusters[0], record).lost)
+	require.Empty(t, observe(us, &sim.state.Clusters[0], record).skipReason)
 }

@@ -17,85 +17,89 @@ import (
 
 // Plan is what a rollout would do if it started now.
 type Plan struct {
-	Stages []Stage `json:"stages"`
+	Stages []Stage
 	// Clusters are in the order in which they would start.
-	Clusters []Cluster `json:"clusters"`
-	// Deferred says, by namespace/name, why a cluster would have to wait.
-	Deferred map[string]string `json:"deferred,omitempty"`
-	// Held is set if another rollout must finish first. Nothing else is checked then.
-	Held *Hold `json:"held,omitempty"`
-	// Blockers must all be fixed before any cluster changes.
-	Blockers []string `json:"blockers,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Clusters []Cluster
+	// Deferred holds the reason for each cluster that would have to wait.
+	Deferred map[Key]string
+	// Conflict is set if another rollout must finish first. The preflight checks are then skipped.
+	Conflict *Conflict
+	// Blockers must all be fixed before any cluster changes. Warnings say what could not be checked.
+	Blockers, Warnings []string
 
 	sequence int64
 }
 
-// Err returns the blockers as one problem.
-func (p *Plan) Err() error {
+// BlockersError returns the blockers as one error for invalid input, or nil if there are none.
+func BlockersError(blockers []string) error {
 	var problems []error
-	for _, blocker := range p.Blockers {
+	for _, blocker := range blockers {
 		problems = append(problems, problem.New("%s", blocker))
 	}
 	return errors.Join(problems...)
 }
 
-// NewPlan works out a rollout's clusters and stages, and checks that each cluster can take the new versions. It
-// writes nothing. What is wrong with the spec is an error; what is wrong with the fleet is in Blockers.
+// NewPlan works out a rollout's clusters and stages, and checks that each cluster can take the new versions. It writes
+// nothing. An invalid spec is an error, and a problem with the fleet is in Blockers.
 func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout) (*Plan, error) {
 	if err := Validate(rollout); err != nil {
 		return nil, err
 	}
-	// Others are read first, so that what one does after this is noticed when the rollout is admitted.
-	plan := &Plan{Deferred: map[string]string{}}
-	others, err := readOthers(ctx, admin, keyOf(rollout))
+	// The other rollouts are read before the records, so that createState notices any that starts in between.
+	plan := &Plan{Deferred: map[Key]string{}}
+	others, err := readOtherRollouts(ctx, admin, keyOf(rollout))
 	if apierrors.IsForbidden(err) {
 		plan.Warnings = append(plan.Warnings, "you may not read other rollouts' state, so whether one holds these clusters is not checked")
 	} else if err != nil {
 		return nil, err
 	}
-	records, err := selected(ctx, admin, rollout)
+	records, err := selectedRecords(ctx, admin, rollout)
 	if err != nil {
 		return nil, err
 	}
 	if len(records) == 0 {
-		plan.Blockers = append(plan.Blockers, nothingSelected(rollout))
+		plan.Blockers = append(plan.Blockers, noMatchMessage(rollout))
 		return plan, nil
 	}
-	candidates := make([]candidate, len(records))
+	candidates, clusters := make([]candidate, len(records)), make([]Cluster, len(records))
 	for i, record := range records {
-		candidates[i] = plan.consider(rollout, record)
+		candidates[i] = plan.addCandidate(rollout, record)
+		clusters[i] = candidates[i].Cluster
 	}
-	plan.sequence, plan.Held = others.nextSequence(), others.holding(candidates)
-	if plan.Held == nil {
-		if err := newPreflight(admin, rollout, plan).run(ctx, records, candidates); err != nil {
+	plan.sequence, plan.Conflict = others.nextSequence(), others.conflictWith(clusters)
+	if plan.Conflict == nil {
+		checks := &preflight{admin: admin, rollout: rollout, catalog: newCatalog(admin)}
+		plan.Blockers, err = checks.findBlockers(ctx, records, candidates)
+		if err != nil {
 			return nil, err
 		}
+		plan.Warnings = append(plan.Warnings, checks.warnings...)
 	}
-	plan.Stages, plan.Clusters, err = divide(stagesOf(&rollout.Spec), candidates)
+	plan.Stages, plan.Clusters, err = assignStages(stagesOf(&rollout.Spec), candidates)
 	for _, each := range flatten(err) {
 		plan.Blockers = append(plan.Blockers, each.Error())
 	}
 	return plan, nil
 }
 
-func (p *Plan) consider(rollout *v1.Rollout, record *v1.WorkloadCluster) candidate {
+// addCandidate returns a record's candidate, and adds it to Deferred if it would have to wait.
+func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster) candidate {
 	from := only(record.Spec.Target(), rollout.Spec.To)
 	c := candidate{labels: record.Labels, Cluster: Cluster{
 		Namespace: record.Namespace, Name: record.Name, ID: record.Annotations[v1.IDAnnotation],
 		From: from, To: only(rollout.Spec.To, from),
 	}}
 	seen := observe(keyOf(rollout), &c.Cluster, record)
-	c.unproved = !c.Changes() && !seen.readyAt(c.To)
-	obstacle := seen.obstacle(rollout.Spec.IncludeUnhealthy)
-	c.available = obstacle == ""
+	c.notReadyAtTarget = !c.Changes() && !seen.readyAt(c.To)
+	reason := seen.deferReason(rollout.Spec.IncludeUnhealthy)
+	c.available = reason == ""
 	if !c.available {
-		p.Deferred[c.Key().String()] = brief(obstacle)
+		p.Deferred[c.Key()] = truncate(reason)
 	}
 	return c
 }
 
-// scope is the namespace whose records a rollout may move; empty is all.
+// scope returns the namespace whose records a rollout may move, or "" for all.
 func scope(rollout Key) string {
 	if rollout.Namespace == v1.SystemNamespace {
 		return metav1.NamespaceAll
@@ -105,8 +109,8 @@ func scope(rollout Key) string {
 
 func keyOf(o metav1.Object) Key { return Key{Namespace: o.GetNamespace(), Name: o.GetName()} }
 
-// selected returns the records that a rollout picks, by namespace and name.
-func selected(ctx context.Context, admin *object.Client, rollout *v1.Rollout) ([]*v1.WorkloadCluster, error) {
+// selectedRecords returns the records that match a rollout's selector, sorted by namespace and name.
+func selectedRecords(ctx context.Context, admin *object.Client, rollout *v1.Rollout) ([]*v1.WorkloadCluster, error) {
 	selector, err := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector)
 	if err != nil {
 		return nil, err
@@ -125,7 +129,7 @@ func selected(ctx context.Context, admin *object.Client, rollout *v1.Rollout) ([
 	return slices.DeleteFunc(records, func(r *v1.WorkloadCluster) bool { return r.DeletionTimestamp != nil }), nil
 }
 
-func nothingSelected(rollout *v1.Rollout) string {
+func noMatchMessage(rollout *v1.Rollout) string {
 	where := "any namespace"
 	if scope(keyOf(rollout)) != metav1.NamespaceAll {
 		where = fmt.Sprintf("namespace %s; only a rollout in %s reaches other namespaces", rollout.Namespace, v1.SystemNamespace)

@@ -6,40 +6,46 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// preflight finds, before any cluster changes, what would keep one from reaching the target or from coming back.
+// preflight finds, before any cluster changes, what would stop one from reaching the target or from being rolled back.
+// It contacts no workload cluster, since any of them may be offline.
 type preflight struct {
-	*catalog
+	admin   *object.Client
+	catalog *catalog
 	rollout *v1.Rollout
-	plan    *Plan
+	// warnings lists what could not be checked.
+	warnings []string
 }
 
-func newPreflight(admin *object.Client, rollout *v1.Rollout, plan *Plan) *preflight {
-	return &preflight{catalog: newCatalog(admin), rollout: rollout, plan: plan}
-}
-
-// run adds to the plan's blockers, with one line for all the clusters that share a problem, and sets NoReturn.
-func (p *preflight) run(ctx context.Context, records []*v1.WorkloadCluster, candidates []candidate) error {
-	unpublished, err := sift(p.published(ctx, p.rollout.Spec.To))
+// findBlockers returns one line for each problem, which names the clusters that have it. It also sets each candidate's
+// NoRollback.
+func (p *preflight) findBlockers(ctx context.Context, records []*v1.WorkloadCluster, candidates []candidate) ([]string, error) {
+	unpublished, err := splitProblems(p.catalog.checkPublished(ctx, p.rollout.Spec.To))
 	if err != nil || len(unpublished) > 0 {
-		p.plan.Blockers = append(p.plan.Blockers, unpublished...)
-		return err
+		return unpublished, err
 	}
 	var messages []string
 	affected := map[string][]Key{}
 	for i, record := range records {
-		problems, err := sift(p.examine(ctx, record, &candidates[i].Cluster))
+		problems, err := splitProblems(p.checkCluster(ctx, record, &candidates[i].Cluster))
 		if err != nil {
-			return fmt.Errorf("checking %s: %w", keyOf(record), err)
+			return nil, fmt.Errorf("checking %s: %w", keyOf(record), err)
 		}
 		for _, message := range problems {
 			if affected[message] == nil {
@@ -48,14 +54,14 @@ func (p *preflight) run(ctx context.Context, records []*v1.WorkloadCluster, cand
 			affected[message] = append(affected[message], keyOf(record))
 		}
 	}
-	for _, message := range messages {
-		p.plan.Blockers = append(p.plan.Blockers, listed(affected[message])+": "+message)
+	for i, message := range messages {
+		messages[i] = listKeys(affected[message]) + ": " + message
 	}
-	return nil
+	return messages, nil
 }
 
-// sift parts the problems in err from a failure to find out.
-func sift(err error) (problems []string, failure error) {
+// splitProblems returns the messages of the invalid-input errors that err joins, or else the first other error.
+func splitProblems(err error) (problems []string, failure error) {
 	for _, each := range flatten(err) {
 		if !problem.Is(each) {
 			return nil, each
@@ -65,23 +71,25 @@ func sift(err error) (problems []string, failure error) {
 	return problems, nil
 }
 
-func (p *preflight) examine(ctx context.Context, record *v1.WorkloadCluster, c *Cluster) error {
+func (p *preflight) checkCluster(ctx context.Context, record *v1.WorkloadCluster, c *Cluster) error {
 	if c.To.Describe() == "" {
-		return problem.New("the record sets no version of the kind that the rollout moves (%s); leave it out of spec.selector", p.rollout.Spec.To.Describe())
+		return problem.New("the record sets no version of the kind that the rollout moves (%s); leave it out of spec.selector",
+			p.rollout.Spec.To.Describe())
 	}
 	if !c.Changes() {
 		return nil
 	}
-	// What a cluster must be able to step from is what it runs, which trails its record after a failed change.
+	// The upgrade starts from what the cluster runs, which differs from its record after a failed change.
 	before := overlay(record.Spec.Target(), record.Status.Running)
 	after := overlay(before, overlay(record.Spec.Target(), c.To))
 	var problems []error
 	if c.To.KubernetesVersion != "" && withV(c.From.KubernetesVersion) != c.To.KubernetesVersion {
 		problems = append(problems, checkKubernetesStep(before.KubernetesVersion, after.KubernetesVersion))
-		c.NoReturn = fmt.Sprintf("Kubernetes cannot be downgraded from %s to %s", c.To.KubernetesVersion, c.From.KubernetesVersion)
+		c.NoRollback = fmt.Sprintf("Kubernetes cannot be downgraded from %s to %s", c.To.KubernetesVersion, c.From.KubernetesVersion)
 	}
 	if c.To.Template != nil && c.To.Template.Name != c.From.Template.Name {
-		problems = append(problems, problem.New("the cluster is made from template %s, and cannot move to %s; leave it out of spec.selector", c.From.Template, c.To.Template))
+		problems = append(problems, problem.New(
+			"the cluster is made from template %s, and cannot move to %s; leave it out of spec.selector", c.From.Template, c.To.Template))
 	}
 	if after.Platform != nil {
 		problems = append(problems, p.checkPlatformStep(ctx, record, c, before, after))
@@ -89,7 +97,7 @@ func (p *preflight) examine(ctx context.Context, record *v1.WorkloadCluster, c *
 	if err := errors.Join(problems...); err != nil {
 		return err
 	}
-	return p.rehearse(ctx, Assigned(record, keyOf(p.rollout), c.To, false).Effective(), c.To, after.KubernetesVersion)
+	return p.render(ctx, Assigned(record, keyOf(p.rollout), c.To, false).Effective(), c.To, after.KubernetesVersion)
 }
 
 func checkKubernetesStep(from, to string) error {
@@ -102,13 +110,14 @@ func checkKubernetesStep(from, to string) error {
 	case wanted.LessThan(running):
 		return problem.New("Kubernetes cannot be downgraded from %s to %s; leave the cluster out of spec.selector", from, to)
 	case wanted.Major() != running.Major() || wanted.Minor() > running.Minor()+1:
-		return problem.New("Kubernetes moves one minor version at a time, so not from %s to %s; roll out v%d.%d first", from, to, running.Major(), running.Minor()+1)
+		return problem.New("Kubernetes moves one minor version at a time, so not from %s to %s; roll out v%d.%d first",
+			from, to, running.Major(), running.Minor()+1)
 	}
 	return nil
 }
 
 func (p *preflight) checkPlatformStep(ctx context.Context, record *v1.WorkloadCluster, c *Cluster, before, after v1.Versions) error {
-	next, err := p.platform(ctx, *after.Platform, record.Namespace)
+	next, err := p.catalog.platform(ctx, *after.Platform, record.Namespace)
 	if err != nil {
 		return err
 	}
@@ -117,7 +126,8 @@ func (p *preflight) checkPlatformStep(ctx context.Context, record *v1.WorkloadCl
 	}
 	var problems []error
 	if isDowngrade(*before.Platform, *after.Platform) && !record.Spec.Allows(v1.AllowDowngrade) {
-		problems = append(problems, problem.New("%s is below %s; add Downgrade to the record's spec.allow, or leave it out of spec.selector", after.Platform, before.Platform))
+		problems = append(problems, problem.New(
+			"%s is below %s; add Downgrade to the record's spec.allow, or leave it out of spec.selector", after.Platform, before.Platform))
 	}
 	if after.KubernetesVersion != "" {
 		problems = append(problems, next.Supports(after.KubernetesVersion))
@@ -125,26 +135,26 @@ func (p *preflight) checkPlatformStep(ctx context.Context, record *v1.WorkloadCl
 	if c.To.Platform == nil || *c.From.Platform == *c.To.Platform {
 		return errors.Join(problems...)
 	}
-	former, err := p.platform(ctx, *c.From.Platform, record.Namespace)
+	former, err := p.catalog.platform(ctx, *c.From.Platform, record.Namespace)
 	if problem.Is(err) {
-		c.NoReturn = cmp.Or(c.NoReturn, err.Error())
+		c.NoRollback = cmp.Or(c.NoRollback, err.Error())
 		return errors.Join(problems...)
 	} else if err != nil {
 		return err
 	}
 	if err := workload.CanRollBack(next, former); err != nil {
-		c.NoReturn = cmp.Or(c.NoReturn, err.Error())
+		c.NoRollback = cmp.Or(c.NoRollback, err.Error())
 	}
 	return errors.Join(append(problems, checkOrder(former, next, before.KubernetesVersion, after.KubernetesVersion))...)
 }
 
-// checkOrder refuses a joint move in which neither the platform nor Kubernetes can go first.
+// checkOrder refuses a move of both the platform and Kubernetes if neither can go first.
 func checkOrder(former, next *platform.Platform, from, to string) error {
 	if withV(from) == withV(to) || next.Supports(from) == nil || former.Supports(to) == nil {
 		return nil
 	}
-	return problem.New("neither can go first: platform %s does not run on Kubernetes %s, nor %s on %s; roll out a platform version that runs on both",
-		next.Ref(), from, former.Ref(), to)
+	return problem.New("neither can go first: platform %s does not run on Kubernetes %s, nor %s on %s; "+
+		"roll out a platform version that runs on both", next.Ref(), from, former.Ref(), to)
 }
 
 func isDowngrade(from, to v1.VersionedRef) bool {
@@ -154,7 +164,163 @@ func isDowngrade(from, to v1.VersionedRef) bool {
 }
 
 func (p *preflight) warn(message string) {
-	if !slices.Contains(p.plan.Warnings, message) {
-		p.plan.Warnings = append(p.plan.Warnings, message)
+	if !slices.Contains(p.warnings, message) {
+		p.warnings = append(p.warnings, message)
 	}
+}
+
+// render renders a record at its new versions, which finds a missing machine image or values that the new schema refuses.
+func (p *preflight) render(ctx context.Context, record *v1.WorkloadCluster, moved v1.Versions, kubernetesVersion string) error {
+	var machinesErr, platformErr error
+	if moved.Template != nil || moved.KubernetesVersion != "" {
+		machinesErr = p.renderMachines(ctx, record)
+	}
+	if record.Spec.Platform != nil {
+		platformErr = p.renderPlatform(ctx, record, kubernetesVersion)
+	}
+	errs := flatten(errors.Join(machinesErr, platformErr))
+	if slices.ContainsFunc(errs, apierrors.IsForbidden) {
+		p.warn(fmt.Sprintf("you may not read Secrets in %s, so records that name one were not rendered", record.Namespace))
+	}
+	return errors.Join(slices.DeleteFunc(errs, apierrors.IsForbidden)...)
+}
+
+func (p *preflight) renderMachines(ctx context.Context, record *v1.WorkloadCluster) error {
+	template, err := p.catalog.template(ctx, *record.Spec.Template, record.Namespace)
+	if err != nil {
+		return err
+	}
+	variables := map[string]string{}
+	for _, source := range record.Spec.VariablesFrom {
+		secret, err := p.readSecret(ctx, record, source.SecretRef.Name)
+		if err != nil {
+			return err
+		}
+		for name, value := range secret.Data {
+			variables[name] = string(value)
+		}
+	}
+	_, err = capi.Render(ctx, capi.Input{Record: record, Template: template, SecretVariables: variables})
+	return err
+}
+
+func (p *preflight) renderPlatform(ctx context.Context, record *v1.WorkloadCluster, kubernetesVersion string) error {
+	next, err := p.catalog.platform(ctx, record.Spec.Platform.VersionedRef, record.Namespace)
+	if err != nil {
+		return err
+	}
+	input := workload.Input{
+		Record: record, ID: record.Annotations[v1.IDAnnotation], Platform: next,
+		ReadSecret: func(ctx context.Context, name string) (*corev1.Secret, error) { return p.readSecret(ctx, record, name) },
+		Cluster:    cluster.RecordFacts(record, cmp.Or(record.Status.Endpoint, "https://"+record.Name+".invalid:6443")),
+	}
+	input.Cluster.KubernetesVersion = kubernetesVersion
+	err = workload.Rehearse(ctx, input)
+	// A team may have no right to read the Cluster, so its CIDRs are read only if the bundle fails without them.
+	if name := record.ClusterName(); problem.Is(err) && !errors.Is(err, platform.ErrNeedsCluster) && name != "" {
+		switch live, failure := capi.GetCluster(ctx, p.admin, record.Namespace, name); {
+		case failure == nil:
+			input.Cluster.PodCIDRs, input.Cluster.ServiceCIDRs = cluster.CIDRs(live)
+			err = workload.Rehearse(ctx, input)
+		case apierrors.IsForbidden(failure) || object.IsAbsent(failure):
+			p.warn(fmt.Sprintf("the Cluster of %s cannot be read, and without its networks platform %s does not render: %v",
+				keyOf(record), next.Ref(), err))
+			return nil
+		default:
+			return failure
+		}
+	}
+	if errors.Is(err, platform.ErrNeedsCluster) {
+		p.warn(fmt.Sprintf("platform %s reads from the cluster, so it is first rendered when each cluster moves", next.Ref()))
+		return nil
+	}
+	return err
+}
+
+func (p *preflight) readSecret(ctx context.Context, record *v1.WorkloadCluster, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	err := p.admin.GetInto(ctx, object.NewRef(gvr.Secret, record.Namespace, name), secret)
+	if object.IsAbsent(err) {
+		return nil, problem.New("Secret %s/%s does not exist", record.Namespace, name)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := cluster.CheckInputSecret(record, secret); err != nil {
+		return nil, err
+	}
+	return secret, nil
+}
+
+// catalog reads each platform and template once, however many clusters use it.
+type catalog struct {
+	admin     *object.Client
+	platforms map[v1.VersionedRef]openPlatform
+	templates map[v1.VersionedRef]*v1.ClusterTemplate
+}
+
+type openPlatform struct {
+	*platform.Platform
+	namespaces []string
+}
+
+func newCatalog(admin *object.Client) *catalog {
+	return &catalog{admin: admin, platforms: map[v1.VersionedRef]openPlatform{}, templates: map[v1.VersionedRef]*v1.ClusterTemplate{}}
+}
+
+// checkPublished returns a problem for each of the versions that is not published.
+func (c *catalog) checkPublished(ctx context.Context, to v1.Versions) error {
+	var noPlatform, noTemplate error
+	if to.Platform != nil {
+		_, noPlatform = c.platform(ctx, *to.Platform, "")
+	}
+	if to.Template != nil {
+		_, noTemplate = c.template(ctx, *to.Template, "")
+	}
+	return errors.Join(noPlatform, noTemplate)
+}
+
+// platform returns a published platform. Unless namespace is empty, it refuses one that is limited to other namespaces.
+func (c *catalog) platform(ctx context.Context, ref v1.VersionedRef, namespace string) (*platform.Platform, error) {
+	known, ok := c.platforms[ref]
+	if !ok {
+		stored := &v1.Platform{}
+		if err := c.get(ctx, gvr.Platform, "platform", ref, stored); err != nil {
+			return nil, err
+		}
+		opened, err := platform.Open(stored)
+		if err != nil {
+			return nil, err
+		}
+		known = openPlatform{Platform: opened, namespaces: stored.Spec.Namespaces}
+		c.platforms[ref] = known
+	}
+	return known.Platform, checkOffered("platform "+ref.String(), known.namespaces, namespace)
+}
+
+// template is like platform, for a ClusterTemplate.
+func (c *catalog) template(ctx context.Context, ref v1.VersionedRef, namespace string) (*v1.ClusterTemplate, error) {
+	known := c.templates[ref]
+	if known == nil {
+		known = &v1.ClusterTemplate{}
+		if err := c.get(ctx, gvr.ClusterTemplate, "template", ref, known); err != nil {
+			return nil, err
+		}
+		c.templates[ref] = known
+	}
+	return known, checkOffered("template "+ref.String(), known.Spec.Namespaces, namespace)
+}
+
+func (c *catalog) get(ctx context.Context, kind schema.GroupVersionKind, noun string, ref v1.VersionedRef, into any) error {
+	err := c.admin.GetInto(ctx, object.NewRef(kind, "", ref.ObjectName()), into)
+	if object.IsAbsent(err) {
+		return problem.New(`%s %s is not published; see "slipway %s list"`, noun, ref, noun)
+	}
+	return err
+}
+
+func checkOffered(what string, to []string, namespace string) error {
+	if namespace == "" || len(to) == 0 || slices.Contains(to, namespace) {
+		return nil
+	}
+	return problem.New("%s is limited to the namespaces %s", what, strings.Join(to, ", "))
 }

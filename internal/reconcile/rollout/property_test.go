@@ -27,7 +27,7 @@ func TestNoOrderOfEventsBreaksALimitOrSkipsAGate(t *testing.T) {
 		h := newHistory(t)
 		for range rapid.IntRange(20, 150).Draw(t, "events") {
 			h.happen(t)
-			h.decideAndJudge(t)
+			h.decideAndCheck(t)
 			reached[h.last.phase]++
 		}
 		h.finish(t)
@@ -35,7 +35,7 @@ func TestNoOrderOfEventsBreaksALimitOrSkipsAGate(t *testing.T) {
 	require.Len(t, reached, 11, "the histories must reach every phase of a started rollout: %v", reached)
 }
 
-// history is a simulation with its own account of what has happened, to judge decisions by.
+// history is a simulation that keeps its own record of events, against which it checks each decision.
 type history struct {
 	*simulation
 	failed map[int]bool
@@ -44,7 +44,7 @@ type history struct {
 	// healthySince is when each cluster was last seen to become ready at the target.
 	healthySince map[int]time.Time
 	aborted      bool
-	// rough histories have faults and aborts. Without calm ones, few would reach the later stages.
+	// rough adds faults and aborts. If every history had those, few would reach the later stages.
 	rough bool
 }
 
@@ -63,7 +63,7 @@ func newHistory(t *rapid.T) *history {
 	}
 	h := &history{simulation: simulate(t, spec, stages, sizes...), failed: map[int]bool{}, proved: map[int]bool{}, healthySince: map[int]time.Time{}, rough: rapid.Bool().Draw(t, "rough")}
 	for i := range h.state.Clusters {
-		h.state.Clusters[i].NoReturn = rapid.SampledFrom([]string{"", "", "", "", "no way down"}).Draw(t, "noReturn")
+		h.state.Clusters[i].NoRollback = rapid.SampledFrom([]string{"", "", "", "", "no way down"}).Draw(t, "noReturn")
 	}
 	return h
 }
@@ -77,11 +77,11 @@ func (h *history) happen(t *rapid.T) {
 	}
 	switch rapid.SampledFrom(events).Draw(t, "event") {
 	case "obey":
-		h.obey(func() bool { return rapid.IntRange(0, 3).Draw(t, "done") < 3 })
+		h.perform(func() bool { return rapid.IntRange(0, 3).Draw(t, "done") < 3 })
 	case "arrive":
 		o.running, o.condition = o.target, ready
 	case "arrive all":
-		h.arriveAll(busy)
+		h.arriveAll(progressing)
 	case "tick":
 		h.now = h.now.Add(rapid.SampledFrom([]time.Duration{time.Second, 20 * time.Second, time.Minute}).Draw(t, "by"))
 	case "long wait":
@@ -91,32 +91,32 @@ func (h *history) happen(t *rapid.T) {
 	case "restart":
 		h.restart()
 	case "fault":
-		o.condition = rapid.SampledFrom([]condition{busy, failed, invalid, offline, frozen}).Draw(t, "condition")
+		o.condition = rapid.SampledFrom([]condition{progressing, failed, invalid, offline, suspended}).Draw(t, "condition")
 	case "check fails":
 		h.answerCheck(i, "it is false")
 	case "stale health":
 		o.condition = ready
 	case "edit":
-		o.generation, o.condition = o.generation+1, busy
+		o.generation, o.condition = o.generation+1, progressing
 	case "delete":
-		o.lost = "deleted"
+		o.skipReason = "deleted"
 	case "abort":
 		h.spec.Abort = rapid.SampledFrom([]v1.AbortMode{"", "", v1.AbortHalt, v1.AbortRollback}).Draw(t, "abort")
 	case "gate":
-		h.spec.Paused, h.mistake, h.opens = false, "", time.Time{}
+		h.spec.Paused, h.specError, h.opens = false, "", time.Time{}
 		switch rapid.IntRange(0, 5).Draw(t, "closed") {
 		case 3:
 			h.spec.Paused = true
 		case 4:
-			h.mistake = "a bad window"
+			h.specError = "a bad window"
 		case 5:
 			h.opens = h.now.Add(time.Minute)
 		}
 	}
 }
 
-// obey does some of what the last decision asked for, as a process that may die at any line would.
-func (h *history) obey(done func() bool) {
+// perform does only some of what the last decision asked for, as a process that is killed at any line would.
+func (h *history) perform(done func() bool) {
 	for _, i := range h.last.assign {
 		if done() {
 			h.write(i)
@@ -142,26 +142,26 @@ func (h *history) arriveAll(from ...condition) {
 	}
 }
 
-// finish shows that no history leaves a rollout that cannot end once all is well.
+// finish makes every cluster healthy, and checks that the rollout then ends.
 func (h *history) finish(t *rapid.T) {
-	h.spec.Paused, h.mistake, h.opens = false, "", time.Time{}
+	h.spec.Paused, h.specError, h.opens = false, "", time.Time{}
 	for _, stage := range h.state.Stages {
 		h.spec.Approved = append(h.spec.Approved, stage.Name)
 	}
 	for range 300 {
 		h.now = h.now.Add(10 * time.Second)
-		h.arriveAll(busy, ready, failed, invalid, offline, frozen)
-		h.decideAndJudge(t)
-		if !h.last.working && !h.last.lingering {
+		h.arriveAll(progressing, ready, failed, invalid, offline, suspended)
+		h.decideAndCheck(t)
+		if !h.last.working && !h.last.catchUpLeft {
 			require.True(t, h.last.phase.Finished())
 			return
 		}
-		h.obey(func() bool { return true })
+		h.perform(func() bool { return true })
 	}
 	t.Fatalf("the rollout does not end: %s: %s\n%+v", h.last.phase, h.last.message, h.state.Clusters)
 }
 
-func (h *history) decideAndJudge(t *rapid.T) {
+func (h *history) decideAndCheck(t *rapid.T) {
 	before := h.state.clone()
 	h.decide()
 	h.aborted = h.aborted || h.spec.Abort != ""
@@ -183,12 +183,12 @@ func (h *history) decideAndJudge(t *rapid.T) {
 		switch was, c := &before.Clusters[i], &h.state.Clusters[i]; {
 		case was.State == c.State:
 		case c.State == v1.MoveMoving:
-			h.judgeStart(t, i)
+			h.checkStart(t, i)
 		case c.State == v1.MoveDone:
 			require.False(t, h.healthySince[i].IsZero(), "done, but not ready at the target")
 			require.GreaterOrEqual(t, h.now.Sub(h.healthySince[i]), h.state.Stages[c.Stage].Soak.Duration, "soak cut short")
 		case c.State == v1.MoveReturning:
-			h.judgeReturn(t, before, i)
+			h.checkRollback(t, before, i)
 		}
 	}
 	for _, i := range h.last.assign {
@@ -197,23 +197,23 @@ func (h *history) decideAndJudge(t *rapid.T) {
 	}
 }
 
-func (h *history) judgeStart(t *rapid.T, i int) {
+func (h *history) checkStart(t *rapid.T, i int) {
 	s, c := h.state, &h.state.Clusters[i]
 	require.LessOrEqual(t, s.count((*Cluster).changing), s.current().MaxConcurrent, "too many at once")
 	require.LessOrEqual(t, s.count(func(o *Cluster) bool { return o.changing() && o.Stage == c.Stage }), s.Stages[c.Stage].MaxConcurrent, "too many of one stage")
 	require.LessOrEqual(t, len(h.failed), int(h.spec.MaxFailures), "started past the budget")
-	require.False(t, h.aborted || h.spec.Paused || h.mistake != "" || h.now.Before(h.opens), "started while stopped, paused or outside the window")
-	require.True(t, h.seen[i].condition == ready && h.seen[i].probe.passed && h.seen[i].lost == "", "started a cluster that was not fit to")
+	require.False(t, h.aborted || h.spec.Paused || h.specError != "" || h.now.Before(h.opens), "started while stopped, paused or outside the window")
+	require.True(t, h.seen[i].condition == ready && h.seen[i].probe.passed && h.seen[i].skipReason == "", "started a cluster that was not fit to")
 	for index, stage := range s.Stages[:c.Stage+1] {
 		require.True(t, !stage.Approval || slices.Contains(h.spec.Approved, stage.Name), "stage %s was not approved", stage.Name)
-		members := s.count(func(o *Cluster) bool { return o.Stage == index })
-		require.True(t, index == c.Stage || members == 0 || h.proved[index], "stage %s proved nothing", stage.Name)
+		clusters := s.count(func(o *Cluster) bool { return o.Stage == index })
+		require.True(t, index == c.Stage || clusters == 0 || h.proved[index], "stage %s proved nothing", stage.Name)
 	}
 }
 
-func (h *history) judgeReturn(t *rapid.T, before *State, i int) {
+func (h *history) checkRollback(t *rapid.T, before *State, i int) {
 	was, c := &before.Clusters[i], &h.state.Clusters[i]
-	require.Empty(t, c.NoReturn, "took back a cluster that cannot go back")
+	require.Empty(t, c.NoRollback, "took back a cluster that cannot go back")
 	require.True(t, h.aborted || h.spec.OnFailure != v1.Halt, "took back a cluster under Halt")
 	require.True(t, was.State != v1.MoveDone || c.Failure != "" || h.aborted || h.spec.OnFailure == v1.RollbackAll, "took back a stage that had passed")
 	if was.State == v1.MoveMoving {
@@ -229,7 +229,7 @@ func (h *history) judgeReturn(t *rapid.T, before *State, i int) {
 	require.LessOrEqual(t, changing, h.state.Stages[c.Stage].MaxConcurrent, "too many going back at once")
 	for _, newer := range h.state.Clusters {
 		left := newer.State == v1.MoveUpdated || newer.State == v1.MoveFailed || (newer.State == v1.MoveDone && h.state.Stop.Policy == v1.RollbackAll)
-		spared := was.State == v1.MoveFailed && newer.State != v1.MoveFailed && strings.Contains(h.last.message, "going back fails too")
-		require.False(t, left && !spared && newer.Order > c.Order, "went back before a newer cluster")
+		kept := was.State == v1.MoveFailed && newer.State != v1.MoveFailed && strings.Contains(h.last.message, "going back fails too")
+		require.False(t, left && !kept && newer.Order > c.Order, "went back before a newer cluster")
 	}
 }

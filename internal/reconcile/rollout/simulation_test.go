@@ -14,18 +14,18 @@ func platformAt(version string) v1.Versions {
 	return v1.Versions{Platform: &v1.VersionedRef{Name: "base", Version: version}}
 }
 
-// simulation is a fleet in memory with decide in charge of it. Clusters do only what the test tells them to.
+// simulation runs decide against a fleet in memory. Its clusters change only when the test changes them.
 type simulation struct {
 	t     require.TestingT
 	state *State
-	facts
+	decisionInput
 	last decision
 }
 
 // simulate starts a rollout from 1.0.0 to 2.0.0, with sizes[i] clusters in stage i.
 func simulate(t require.TestingT, spec v1.RolloutSpec, stages []Stage, sizes ...int) *simulation {
 	start := time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
-	sim := &simulation{t: t, state: &State{Stages: stages}, facts: facts{now: start, resumed: start, spec: &spec}}
+	sim := &simulation{t: t, state: &State{Stages: stages}, decisionInput: decisionInput{now: start, resumed: start, spec: &spec}}
 	for stage, size := range sizes {
 		for range size {
 			sim.state.Clusters = append(sim.state.Clusters, Cluster{
@@ -38,30 +38,30 @@ func simulate(t require.TestingT, spec v1.RolloutSpec, stages []Stage, sizes ...
 	return sim
 }
 
-func (s *simulation) decide() { s.last = decide(s.state, s.facts) }
+func (s *simulation) decide() { s.last = decide(s.state, s.decisionInput) }
 
 func (s *simulation) write(i int) {
 	o := &s.seen[i]
-	o.target, o.generation = s.state.Clusters[i].heading(), o.generation+1
+	o.target, o.generation = s.state.Clusters[i].destination(), o.generation+1
 	o.unassigned = false
-	if o.condition != offline && o.condition != frozen {
-		o.condition = busy
+	if o.condition != offline && o.condition != suspended {
+		o.condition = progressing
 	}
 }
 
 func (s *simulation) answerProbe(i int) {
-	s.seen[i].probe = finding{began: s.now, ended: s.now, passed: true}
+	s.seen[i].probe = checkResult{began: s.now, ended: s.now, passed: true}
 	if s.seen[i].condition == offline {
-		s.seen[i].probe = finding{began: s.now, ended: s.now, failure: "connection refused"}
+		s.seen[i].probe = checkResult{began: s.now, ended: s.now, failure: "connection refused"}
 	}
 }
 
 func (s *simulation) answerCheck(i int, failure string) {
-	s.seen[i].health = finding{began: s.now, ended: s.now, generation: s.seen[i].generation, passed: failure == "" && s.seen[i].condition == ready, failure: failure}
+	s.seen[i].health = checkResult{began: s.now, ended: s.now, generation: s.seen[i].generation, passed: failure == "" && s.seen[i].condition == ready, failure: failure}
 }
 
-// settle does all that the rollout asks for, until it asks for nothing.
-func (s *simulation) settle() {
+// runUntilIdle carries out each decision, until one asks for nothing.
+func (s *simulation) runUntilIdle() {
 	for range 1000 {
 		s.decide()
 		if len(s.last.assign)+len(s.last.probe)+len(s.last.check) == 0 {
@@ -80,24 +80,24 @@ func (s *simulation) settle() {
 	require.Fail(s.t, "the rollout never stops asking", "%+v", s.last)
 }
 
-// arrive has clusters become ready at whatever their records say.
+// arrive makes clusters ready at the versions that their records name.
 func (s *simulation) arrive(clusters ...int) {
 	for _, i := range clusters {
 		s.seen[i].running, s.seen[i].condition = s.seen[i].target, ready
 	}
-	s.settle()
+	s.runUntilIdle()
 }
 
 func (s *simulation) become(c condition, clusters ...int) {
 	for _, i := range clusters {
 		s.seen[i].condition, s.seen[i].message = c, "as the test says"
 	}
-	s.settle()
+	s.runUntilIdle()
 }
 
 func (s *simulation) wait(d time.Duration) {
 	s.now = s.now.Add(d)
-	s.settle()
+	s.runUntilIdle()
 }
 
 // restart keeps only what is stored.
@@ -107,7 +107,7 @@ func (s *simulation) restart() {
 	s.state, s.resumed = &State{}, s.now
 	require.NoError(s.t, json.Unmarshal(stored, s.state))
 	for i := range s.seen {
-		s.seen[i].probe, s.seen[i].health = finding{}, finding{}
+		s.seen[i].probe, s.seen[i].health = checkResult{}, checkResult{}
 	}
 }
 

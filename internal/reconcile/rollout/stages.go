@@ -21,14 +21,14 @@ func stagesOf(spec *v1.RolloutSpec) []v1.Stage {
 	return spec.Stages
 }
 
-// candidate is a cluster that is yet to be given its stage.
+// candidate is a selected cluster that has no stage yet.
 type candidate struct {
 	Cluster
 	labels labels.Set
-	// available clusters are taken first, so that a stage of a few is not made of ones that must wait.
+	// available is false for a cluster that would be deferred. Those are taken last, so that a small stage can pass.
 	available bool
-	// unproved marks a record that names the target, while its cluster is not ready at it.
-	unproved bool
+	// notReadyAtTarget is true if the record already names the target, but its cluster is not ready at it.
+	notReadyAtTarget bool
 }
 
 // kindsChanged counts which of the platform, the template and Kubernetes move.
@@ -41,13 +41,13 @@ func (c *candidate) kindsChanged() (n int) {
 	return n
 }
 
-// divide gives each cluster its stage, and returns them in the order in which they will start. Counts and shares are
-// of the clusters that have to change. One that has the target already is watched only if a stage selects it by label,
-// or if it is not ready at it.
-func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluster, err error) {
+// assignStages gives each cluster its stage, and returns the clusters in the order in which they will start. Counts and
+// percentages are of the clusters that have to change. One that already has the target gets a stage only if a selector
+// matches it, or if it is not ready.
+func assignStages(specs []v1.Stage, left []candidate) (stages []Stage, assigned []Cluster, err error) {
 	left = slices.Clone(left)
 	slices.SortStableFunc(left, func(a, b candidate) int {
-		// A cluster that takes only part of the change would prove only that part.
+		// Clusters that take the whole change go first, since any other would test only part of it.
 		return cmp.Or(rank(a.available)-rank(b.available), b.kindsChanged()-a.kindsChanged())
 	})
 	var total, covered int
@@ -58,19 +58,20 @@ func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluste
 	}
 	var problems []error
 	for index, spec := range specs {
-		stages = append(stages, resolve(spec, total))
-		selector, limit := labels.Everything(), share(spec.UpTo, total, true, total)
+		stages = append(stages, resolveStage(spec, total))
+		selector, limit := labels.Everything(), scaled(spec.UpTo, total, true, total)
 		if spec.Selector != nil {
-			selector, _ = metav1.LabelSelectorAsSelector(spec.Selector) // validate has seen it.
+			selector, _ = metav1.LabelSelectorAsSelector(spec.Selector) // Validate has checked it.
 		}
-		// A stage that has nothing else to prove the version with would wait for an unproved cluster.
-		matched, takesUnproved := false, covered < min(limit, total) || index == len(specs)-1
+		// A cluster that is not ready at the target joins a stage that has room for another, or the last. Alone in a stage,
+		// it would stop the rollout from going on.
+		matched, takesNotReady := false, covered < min(limit, total) || index == len(specs)-1
 		left = slices.DeleteFunc(left, func(c candidate) bool {
 			if !selector.Matches(c.labels) {
 				return false
 			}
 			matched = true
-			watched := spec.Selector != nil || (c.unproved && takesUnproved)
+			watched := spec.Selector != nil || (c.notReadyAtTarget && takesNotReady)
 			if (c.Changes() && covered >= limit) || (!c.Changes() && !watched) {
 				return false
 			}
@@ -78,7 +79,7 @@ func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluste
 				covered++
 			}
 			c.Stage, c.State = index, v1.MovePending
-			placed = append(placed, c.Cluster)
+			assigned = append(assigned, c.Cluster)
 			return true
 		})
 		if spec.Selector != nil && !matched {
@@ -86,30 +87,29 @@ func divide(specs []v1.Stage, left []candidate) (stages []Stage, placed []Cluste
 				"%q matches none of the rollout's clusters that earlier stages leave, so stage %s could prove nothing", selector, spec.Name))
 		}
 	}
-	var unplaced []Key
+	var unassigned []Key
 	for _, c := range left {
 		if c.Changes() {
-			unplaced = append(unplaced, c.Key())
+			unassigned = append(unassigned, c.Key())
 			continue
 		}
 		c.Stage, c.State = NoStage, v1.MoveDone
-		placed = append(placed, c.Cluster)
+		assigned = append(assigned, c.Cluster)
 	}
-	if len(unplaced) > 0 {
-		problems = append(problems, problem.Field("spec.stages", "no stage takes %s; end with a stage that has neither selector nor upTo", listed(unplaced)))
+	if len(unassigned) > 0 {
+		problems = append(problems, problem.Field("spec.stages",
+			"no stage takes %s; end with a stage that has neither selector nor upTo", listKeys(unassigned)))
 	}
-	return stages, placed, errors.Join(problems...)
+	return stages, assigned, errors.Join(problems...)
 }
 
-func resolve(spec v1.Stage, total int) Stage {
-	stage := Stage{Name: spec.Name, Approval: spec.Approval, MaxConcurrent: max(1, share(spec.MaxConcurrent, total, false, total/10))}
-	if spec.Soak != nil {
-		stage.Soak = *spec.Soak
-	}
-	return stage
+func resolveStage(spec v1.Stage, total int) Stage {
+	maxConcurrent := max(1, scaled(spec.MaxConcurrent, total, false, total/10))
+	return Stage{Name: spec.Name, Approval: spec.Approval, MaxConcurrent: maxConcurrent, Soak: *cmp.Or(spec.Soak, &metav1.Duration{})}
 }
 
-func share(amount *intstr.IntOrString, total int, roundUp bool, otherwise int) int {
+// scaled resolves a count or a percentage of total. It returns otherwise if amount is nil or malformed.
+func scaled(amount *intstr.IntOrString, total int, roundUp bool, otherwise int) int {
 	if n, err := intstr.GetScaledValueFromIntOrPercent(amount, total, roundUp); err == nil {
 		return n
 	}
@@ -123,8 +123,8 @@ func rank(first bool) int {
 	return 1
 }
 
-// listed names a few clusters, and counts the rest.
-func listed(keys []Key) string {
+// listKeys names the first three keys, and counts the rest.
+func listKeys(keys []Key) string {
 	const shown = 3
 	text := keys[0].String()
 	for _, key := range keys[1:min(len(keys), shown)] {

@@ -13,23 +13,24 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
 
-func TestDivide(t *testing.T) {
+func TestAssignStages(t *testing.T) {
 	canary := v1.Stage{Name: "canary", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"ring": "canary"}}}
 	half, rest := v1.Stage{Name: "half", UpTo: new(intstr.FromString("50%"))}, v1.Stage{Name: "rest"}
-	// A letter is a cluster: c is labelled as a canary, z is offline, k also gets a new Kubernetes, and upper case has the target already.
+	// A letter is a cluster: c is labelled as a canary, z is offline, k also gets a new Kubernetes, and upper case has the
+	// target already. In want, a digit is a cluster's stage.
 	for name, test := range map[string]struct {
 		stages              []v1.Stage
 		fleet, want, refuse string
 	}{
-		"the default":                   {stages: v1.DefaultStages(0), fleet: strings.Repeat("a", 21), want: "011" + strings.Repeat("2", 18)},
-		"the default for a few":         {stages: v1.DefaultStages(0), fleet: "aaa", want: "022"},
-		"shares count earlier stages":   {stages: []v1.Stage{canary, half, rest}, fleet: "aaacaac", want: "1120220"},
-		"an offline cluster goes last":  {stages: v1.DefaultStages(0), fleet: "za", want: "20"},
-		"a whole change goes first":     {stages: v1.DefaultStages(0), fleet: "aka", want: "202"},
-		"a current cluster is no proof": {stages: v1.DefaultStages(0), fleet: "Aaa", want: "-02"},
-		"a current canary is watched":   {stages: []v1.Stage{canary, rest}, fleet: "Ca", want: "01"},
-		"no canary":                     {stages: []v1.Stage{canary, rest}, fleet: "aa", refuse: `spec.stages[0].selector: "ring=canary" matches none`},
-		"clusters left over":            {stages: []v1.Stage{half}, fleet: "aaaa", refuse: "no stage takes fleet/2, fleet/3"},
+		"the default":                           {stages: v1.DefaultStages(0), fleet: strings.Repeat("a", 21), want: "011" + strings.Repeat("2", 18)},
+		"the default for a few":                 {stages: v1.DefaultStages(0), fleet: "aaa", want: "022"},
+		"shares count earlier stages":           {stages: []v1.Stage{canary, half, rest}, fleet: "aaacaac", want: "1120220"},
+		"an offline cluster goes last":          {stages: v1.DefaultStages(0), fleet: "za", want: "20"},
+		"a whole change goes first":             {stages: v1.DefaultStages(0), fleet: "aka", want: "202"},
+		"a cluster at the target gets no stage": {stages: v1.DefaultStages(0), fleet: "Aaa", want: "-02"},
+		"a current canary is watched":           {stages: []v1.Stage{canary, rest}, fleet: "Ca", want: "01"},
+		"no canary":                             {stages: []v1.Stage{canary, rest}, fleet: "aa", refuse: `spec.stages[0].selector: "ring=canary" matches none`},
+		"clusters left over":                    {stages: []v1.Stage{half}, fleet: "aaaa", refuse: "no stage takes fleet/2, fleet/3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var fleet []candidate
@@ -46,7 +47,7 @@ func TestDivide(t *testing.T) {
 				}
 				fleet = append(fleet, c)
 			}
-			_, placed, err := divide(test.stages, fleet)
+			_, placed, err := assignStages(test.stages, fleet)
 			if test.refuse != "" {
 				require.ErrorContains(t, err, test.refuse)
 				return
@@ -67,20 +68,20 @@ func TestDivide(t *testing.T) {
 
 func TestMaxConcurrentRoundsDownToAtLeastOne(t *testing.T) {
 	quarter := v1.Stage{MaxConcurrent: new(intstr.FromString("25%"))}
-	require.Equal(t, 2, resolve(quarter, 11).MaxConcurrent)
-	require.Equal(t, 1, resolve(quarter, 2).MaxConcurrent)
-	require.Equal(t, 5, resolve(v1.Stage{}, 59).MaxConcurrent)
+	require.Equal(t, 2, resolveStage(quarter, 11).MaxConcurrent)
+	require.Equal(t, 1, resolveStage(quarter, 2).MaxConcurrent)
+	require.Equal(t, 5, resolveStage(v1.Stage{}, 59).MaxConcurrent)
 }
 
 // An earlier rollout that halted leaves such a cluster: its record names the target, and it failed there.
 func TestAClusterThatIsNotReadyAtTheTargetIsNotDone(t *testing.T) {
 	rollout := &v1.Rollout{Spec: v1.RolloutSpec{To: platformAt("2.0.0")}}
-	consider := func(version string) candidate {
+	candidateAt := func(version string) candidate {
 		record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{VersionedRef: *platformAt(version).Platform}}}
-		return (&Plan{Deferred: map[string]string{}}).consider(rollout, record)
+		return (&Plan{Deferred: map[Key]string{}}).addCandidate(rollout, record)
 	}
-	for want, fleet := range map[int][]candidate{0: {consider("2.0.0"), consider("1.0.0")}, 2: {consider("2.0.0")}} {
-		_, placed, err := divide(v1.DefaultStages(0), fleet)
+	for want, fleet := range map[int][]candidate{0: {candidateAt("2.0.0"), candidateAt("1.0.0")}, 2: {candidateAt("2.0.0")}} {
+		_, placed, err := assignStages(v1.DefaultStages(0), fleet)
 		require.NoError(t, err)
 		for _, c := range placed {
 			require.Equal(t, v1.MovePending, c.State)

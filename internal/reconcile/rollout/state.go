@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -8,19 +9,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // Key names a record or a rollout.
 type Key = types.NamespacedName
 
-// State is all that a rollout must remember. It is stored, so its JSON is a format: see testdata/state.json.
+// State is everything that a rollout must remember. Its JSON is a stored format, with fixtures in testdata.
 type State struct {
-	// Namespace, Name and ID identify the Rollout. UID stands in for ID until the Rollout carries that.
+	// Namespace, Name and ID identify the Rollout. UID does so until the Rollout has its ID annotation.
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`
 	ID        string    `json:"id"`
 	UID       types.UID `json:"uid"`
-	// Sequence is above that of every rollout that existed at the start. The later rollout has the say over a cluster.
+	// Sequence exceeds that of every rollout that existed when this one started. Of two rollouts that have the same
+	// cluster, the one with the higher Sequence moves it.
 	Sequence int64 `json:"sequence"`
 
 	Stages   []Stage   `json:"stages"`
@@ -33,11 +38,11 @@ type State struct {
 	Failures int `json:"failures,omitempty"`
 	// Stop is set once no further cluster may start.
 	Stop *Stop `json:"stop,omitempty"`
-	// Released means that the rollout has finished once, and since then holds only the clusters that it is changing.
+	// Released is set when the rollout first finishes. It then claims only the clusters that it is changing.
 	Released bool `json:"released,omitempty"`
 }
 
-// Stage is a stage with its shares turned into counts.
+// Stage is a v1.Stage with its percentages resolved to counts.
 type Stage struct {
 	Name          string          `json:"name"`
 	MaxConcurrent int             `json:"maxConcurrent"`
@@ -52,35 +57,36 @@ const NoStage = -1
 type Cluster struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// ID tells the record from a later one of the same name.
+	// ID distinguishes the record from a later one of the same name.
 	ID    string `json:"id,omitempty"`
 	Stage int    `json:"stage"`
 	// From and To hold the same kinds of version: those of the rollout that apply to this cluster.
 	From v1.Versions `json:"from"`
 	To   v1.Versions `json:"to"`
-	// Written is what the record itself named when the move began, if an earlier rollout overrode that.
+	// Written holds the versions in the record's own spec when the move began, if an earlier rollout overrode them.
 	Written v1.Versions `json:"written,omitzero"`
-	// NoReturn says why the cluster could not go back, if it could not.
-	NoReturn string `json:"noReturn,omitempty"`
+	// NoRollback is the reason why the cluster cannot be rolled back, if there is one.
+	NoRollback string `json:"noReturn,omitempty"`
 
 	State v1.MoveState `json:"state"`
 	// Order is 1 for the first cluster to start, and 0 for one that has not.
 	Order int `json:"order,omitempty"`
-	// Since is when the move, the soak or the return began.
+	// Since is when the move, the soak or the rollback began.
 	Since time.Time `json:"since,omitzero"`
-	// Generation is the record's when the move or the soak began.
+	// Generation is the record's generation when the move or the soak began.
 	Generation int64 `json:"generation,omitempty"`
-	// Unwell is when the cluster stopped being ready, while it is not; Relapses counts how often that happened in the soak.
-	Unwell   time.Time `json:"unwell,omitzero"`
-	Relapses int       `json:"relapses,omitempty"`
-	// WasReady means that the cluster was ready at the target when it turned back, so that only the return can harm it.
+	// NotReadySince is zero while the cluster is ready. SoakRestarts counts the times that it recovered during the soak.
+	NotReadySince time.Time `json:"unwell,omitzero"`
+	SoakRestarts  int       `json:"relapses,omitempty"`
+	// WasReady is true if the cluster was ready at the target when its rollback began, so that a failure after that is the
+	// fault of the former version.
 	WasReady bool `json:"wasReady,omitempty"`
-	// Failure is why the cluster failed. Note is why it was skipped, or did not go back.
+	// Failure is why the cluster failed. Note is why it was skipped, or was not rolled back.
 	Failure string `json:"failure,omitempty"`
 	Note    string `json:"note,omitempty"`
 }
 
-// Stop says why a rollout stopped, and what goes back.
+// Stop holds the reason why a rollout stopped, and the policy that says which clusters are rolled back.
 type Stop struct {
 	Reason  string           `json:"reason"`
 	Policy  v1.FailurePolicy `json:"policy"`
@@ -96,11 +102,22 @@ func (c *Cluster) Changes() bool { return !covers(c.From, c.To) }
 func (c *Cluster) waiting() bool  { return c.State == v1.MovePending || c.State == v1.MoveDeferred }
 func (c *Cluster) changing() bool { return c.State == v1.MoveMoving || c.State == v1.MoveReturning }
 
+// offTarget reports whether a Done cluster has left the target, and is not yet ready at it again.
+func (c *Cluster) offTarget() bool { return c.State == v1.MoveDone && !c.NotReadySince.IsZero() }
+
+// destination returns From during a rollback, and otherwise To.
+func (c *Cluster) destination() v1.Versions {
+	if c.State == v1.MoveReturning {
+		return c.From
+	}
+	return c.To
+}
+
 func (s *State) key() Key { return Key{Namespace: s.Namespace, Name: s.Name} }
 
 func (s *State) passed() bool { return s.Stage == len(s.Stages) }
 
-// current is the stage under way, or the last one.
+// current returns the stage under way, or the last one once all have passed.
 func (s *State) current() Stage { return s.Stages[min(s.Stage, len(s.Stages)-1)] }
 
 func (s *State) count(match func(*Cluster) bool) (n int) {
@@ -116,7 +133,11 @@ func (s *State) countIn(state v1.MoveState) int {
 	return s.count(func(c *Cluster) bool { return c.State == state })
 }
 
-// clone copies all that decide changes.
+func (s *State) countInStage(stage int, state v1.MoveState) int {
+	return s.count(func(c *Cluster) bool { return c.Stage == stage && c.State == state })
+}
+
+// clone copies the parts that decide changes. The copy shares the stages and the versions.
 func (s *State) clone() *State {
 	out := *s
 	out.Clusters = slices.Clone(s.Clusters)
@@ -126,8 +147,41 @@ func (s *State) clone() *State {
 	return &out
 }
 
-// equal compares a clone with its original, whose versions it shares.
+// equal compares a clone with its original. It compares versions by pointer, so it suits no other pair.
 func (s *State) equal(o *State) bool {
 	sameStop := s.Stop == o.Stop || (s.Stop != nil && o.Stop != nil && *s.Stop == *o.Stop)
 	return sameStop && s.Stage == o.Stage && s.Released == o.Released && slices.Equal(s.Clusters, o.Clusters)
+}
+
+// validate refuses a State that was edited so that a stage index is out of range.
+func (s *State) validate() error {
+	outOfRange := func(c Cluster) bool {
+		return c.Stage < NoStage || c.Stage >= len(s.Stages) || (c.Stage == NoStage && (c.State != v1.MoveDone || c.Changes()))
+	}
+	if len(s.Stages) == 0 || s.Stage < 0 || s.Stage > len(s.Stages) || slices.ContainsFunc(s.Clusters, outOfRange) {
+		return problem.New("ConfigMap %s/%s is damaged; restore it from a backup", v1.SystemNamespace, storedName(s.key()))
+	}
+	return nil
+}
+
+// storedName names a rollout's ConfigMap and its Lease. It does not use the ID, which the rollout's author can set.
+func storedName(key Key) string {
+	return "rollout." + key.Namespace + "." + key.Name // A namespace's name has no dot.
+}
+
+// belongsTo reports whether s is the State of this Rollout, even a restored one, and not of an earlier one with its name.
+func (s *State) belongsTo(rollout metav1.Object) bool {
+	return s.UID == rollout.GetUID() || (s.ID != "" && s.ID == rollout.GetAnnotations()[v1.IDAnnotation])
+}
+
+// Forget deletes a rollout's stored State. It does nothing while the Rollout exists.
+func Forget(ctx context.Context, admin *object.Client, key Key) error {
+	store, err := statestore.Open[State](ctx, admin, storedName(key))
+	if err != nil || !store.Found() {
+		return err
+	}
+	if _, err := admin.Get(ctx, refOf(key)); !object.IsAbsent(err) {
+		return err
+	}
+	return store.Delete(ctx)
 }

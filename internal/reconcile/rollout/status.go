@@ -1,35 +1,135 @@
 package rollout
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	core "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
+
+// fieldManager owns spec.assigned, so that no other server-side apply removes it.
+const fieldManager = "slipway-rollout"
+
+func refOf(key Key) object.Ref { return object.NewRef(gvr.Rollout, key.Namespace, key.Name) }
+
+// rolloutClient writes one Rollout's status, ID and Events, while this process holds the rollout's Lease.
+type rolloutClient struct {
+	key Key
+	// admin is for Leases, reads and watches. fenced is for writes, and drops them once the Lease may have expired.
+	admin, fenced *object.Client
+	// rollout has the latest spec that was read, and the latest status that was written.
+	rollout *v1.Rollout
+}
+
+// writeID annotates the Rollout with the ID of its State, which links the two after a restore has changed the UID.
+func (c *rolloutClient) writeID(ctx context.Context, id string) error {
+	if c.rollout.Annotations[v1.IDAnnotation] == id {
+		return nil
+	}
+	return c.patch(ctx, types.MergePatchType, map[string]any{"metadata": map[string]any{
+		"uid": c.rollout.UID, "annotations": map[string]string{v1.IDAnnotation: id},
+	}})
+}
+
+func (c *rolloutClient) writePhase(ctx context.Context, phase v1.RolloutPhase, message string) error {
+	return c.writeStatus(ctx, phaseStatus(c.rollout, phase, message))
+}
+
+// writeStatus writes the status if it has changed, and records an Event for each new phase or stage.
+func (c *rolloutClient) writeStatus(ctx context.Context, status v1.RolloutStatus) error {
+	before := c.rollout.Status
+	if equality.Semantic.DeepEqual(before, status) {
+		return nil
+	}
+	err := c.patch(ctx, types.JSONPatchType, []map[string]any{
+		{"op": "test", "path": "/metadata/uid", "value": c.rollout.UID},
+		{"op": "add", "path": "/status", "value": status},
+	}, "status")
+	if err != nil {
+		return fmt.Errorf("writing the status of rollout %s: %w", c.key, err)
+	}
+	c.rollout.Status = status
+	if before.Phase != status.Phase || before.Stage != status.Stage {
+		logging.From(ctx).Info("rollout changed", "phase", status.Phase, "stage", status.Stage, "message", status.Message)
+		c.recordEvent(ctx, status)
+	}
+	return nil
+}
+
+func (c *rolloutClient) patch(ctx context.Context, kind types.PatchType, content any, subresource ...string) error {
+	body, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	return c.fenced.Do(ctx, refOf(c.key), func(ctx context.Context, rollouts dynamic.ResourceInterface) error {
+		_, err := rollouts.Patch(ctx, c.key.Name, kind, body, metav1.PatchOptions{FieldManager: fieldManager}, subresource...)
+		return err
+	})
+}
+
+// recordEvent only logs a failure, since the status has the same information.
+func (c *rolloutClient) recordEvent(ctx context.Context, status v1.RolloutStatus) {
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: c.key.Name + "-"},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: v1.GroupVersion.String(), Kind: v1.RolloutKind, Namespace: c.key.Namespace, Name: c.key.Name, UID: c.rollout.UID,
+		},
+		Type: corev1.EventTypeNormal, Reason: string(status.Phase), Message: truncate(status.Message),
+		Source: corev1.EventSource{Component: "slipway"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	if status.Phase == v1.RolloutRollingBack || meta.IsStatusConditionTrue(status.Conditions, v1.ConditionStalled) {
+		event.Type = corev1.EventTypeWarning
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	client, err := core.NewForConfigAndClient(c.fenced.Config(), c.fenced.HTTPClient())
+	if err == nil {
+		_, err = client.Events(c.key.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	}
+	if err != nil {
+		logging.From(ctx).Debug("could not record an event", "error", err)
+	}
+}
 
 const (
-	maxListed = 50
-	// maxMessage is within the limit on a condition's message.
-	maxMessage = 8000
+	// maxListed and maxClusterMessage keep the status and the State small, whatever the clusters' errors are.
+	maxListed, maxClusterMessage = 50, 600
+	// maxStatusMessage is within the API's limit on a condition's message.
+	maxStatusMessage = 8000
 )
 
-// announce returns the status of a rollout in a phase, with no word of its clusters.
-func announce(rollout *v1.Rollout, phase v1.RolloutPhase, message string) v1.RolloutStatus {
-	if len(message) > maxMessage {
-		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+// phaseStatus returns a status that has only the phase, its message and the conditions that follow from it.
+func phaseStatus(rollout *v1.Rollout, phase v1.RolloutPhase, message string) v1.RolloutStatus {
+	if len(message) > maxStatusMessage {
+		message = strings.ToValidUTF8(message[:maxStatusMessage], "") + "..."
 	}
-	status := v1.RolloutStatus{ObservedGeneration: rollout.Generation, Phase: phase, Message: message, Conditions: slices.Clone(rollout.Status.Conditions)}
-	set := func(kind string, holds bool) {
-		condition := metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: string(phase), Message: message, ObservedGeneration: rollout.Generation}
-		switch {
-		case !holds && kind != v1.ConditionReady:
+	status := v1.RolloutStatus{ObservedGeneration: rollout.Generation, Phase: phase, Message: message}
+	status.Conditions = slices.Clone(rollout.Status.Conditions)
+	set := func(kind string, isTrue bool) {
+		if !isTrue && kind != v1.ConditionReady {
 			meta.RemoveStatusCondition(&status.Conditions, kind)
 			return
-		case !holds:
-			condition.Status = metav1.ConditionFalse
+		}
+		condition := metav1.Condition{Type: kind, Reason: string(phase), Message: message, ObservedGeneration: rollout.Generation}
+		condition.Status = metav1.ConditionFalse
+		if isTrue {
+			condition.Status = metav1.ConditionTrue
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
@@ -40,27 +140,29 @@ func announce(rollout *v1.Rollout, phase v1.RolloutPhase, message string) v1.Rol
 	return status
 }
 
-// summarise derives the whole status.
-func summarise(rollout *v1.Rollout, s *State, seen []observation, d decision) v1.RolloutStatus {
-	status := announce(rollout, d.phase, d.message)
+// fullStatus adds the stages, the counts, and the clusters that most need attention.
+func fullStatus(rollout *v1.Rollout, s *State, seen []observation, d decision) v1.RolloutStatus {
+	status := phaseStatus(rollout, d.phase, d.message)
 	status.Stage = s.current().Name
 	for i, stage := range s.Stages {
 		status.Stages = append(status.Stages, v1.StageStatus{Name: stage.Name, Passed: i < s.Stage})
 	}
 	for i := range s.Clusters {
 		c := &s.Clusters[i]
-		add(&status.Counts, c.State)
+		addCount(&status.Counts, c.State)
 		if c.Stage == NoStage {
 			continue
 		}
-		add(&status.Stages[c.Stage].Counts, c.State)
-		if message := explain(c, &seen[i], rollout.Spec.IncludeUnhealthy); message != "" || c.changing() {
+		addCount(&status.Stages[c.Stage].Counts, c.State)
+		if message := clusterMessage(c, &seen[i], rollout.Spec.IncludeUnhealthy); message != "" || c.changing() {
 			status.Clusters = append(status.Clusters, v1.RolloutCluster{
 				Namespace: c.Namespace, Name: c.Name, Stage: s.Stages[c.Stage].Name, State: c.State, Message: message,
 			})
 		}
 	}
-	order := []v1.MoveState{v1.MoveStuck, v1.MoveFailed, v1.MoveRolledBack, v1.MoveReturning, v1.MoveUpdated, v1.MoveMoving, v1.MoveDeferred, v1.MoveSkipped}
+	order := []v1.MoveState{
+		v1.MoveStuck, v1.MoveFailed, v1.MoveRolledBack, v1.MoveReturning, v1.MoveUpdated, v1.MoveMoving, v1.MoveDeferred, v1.MoveSkipped,
+	}
 	slices.SortStableFunc(status.Clusters, func(a, b v1.RolloutCluster) int {
 		return slices.Index(order, a.State) - slices.Index(order, b.State)
 	})
@@ -68,21 +170,21 @@ func summarise(rollout *v1.Rollout, s *State, seen []observation, d decision) v1
 	return status
 }
 
-func explain(c *Cluster, o *observation, includeUnhealthy bool) string {
+func clusterMessage(c *Cluster, o *observation, includeUnhealthy bool) string {
 	switch {
 	case c.Failure != "" && c.Note != "":
 		return c.Failure + "; " + c.Note
 	case c.Failure != "" || c.Note != "":
 		return c.Failure + c.Note
 	case c.State == v1.MoveDeferred:
-		return brief(o.obstacle(includeUnhealthy))
-	case c.changing() || c.offTarget() || (c.State == v1.MoveUpdated && !c.Unwell.IsZero()):
-		return brief(o.waitsFor(c.heading()))
+		return truncate(o.deferReason(includeUnhealthy))
+	case c.changing() || c.offTarget() || (c.State == v1.MoveUpdated && !c.NotReadySince.IsZero()):
+		return truncate(o.waitReason(c.destination()))
 	}
 	return ""
 }
 
-func add(counts *v1.RolloutCounts, state v1.MoveState) {
+func addCount(counts *v1.RolloutCounts, state v1.MoveState) {
 	counts.Total++
 	switch state {
 	case v1.MovePending:
@@ -102,4 +204,11 @@ func add(counts *v1.RolloutCounts, state v1.MoveState) {
 	case v1.MoveSkipped:
 		counts.Skipped++
 	}
+}
+
+func truncate(message string) string {
+	if runes := []rune(message); len(runes) > maxClusterMessage {
+		return string(runes[:maxClusterMessage]) + "..."
+	}
+	return message
 }

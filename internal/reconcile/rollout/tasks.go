@@ -2,20 +2,26 @@ package rollout
 
 import (
 	"context"
+	"fmt"
+	"math"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/internal/base/backoff"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/base/turnstile"
+	"slipway.dev/slipway/pkg/object"
 )
 
 const (
 	probeTimeout = 15 * time.Second
-	// Up to parallelTasks begin at once, and one that takes longer than taskTurn makes room for another.
-	parallelTasks = 16
-	taskTurn      = 2 * time.Second
+	// At most taskSlots tasks begin at once. One that runs for longer than slotTimeout frees its slot, so that clusters
+	// which do not answer delay no others.
+	taskSlots   = 16
+	slotTimeout = 2 * time.Second
 )
 
 type taskKind int
@@ -23,7 +29,7 @@ type taskKind int
 const (
 	probing taskKind = iota
 	checking
-	converging
+	reconciling
 )
 
 type taskID struct {
@@ -33,34 +39,35 @@ type taskID struct {
 
 type task struct {
 	taskID
-	cancel  context.CancelFunc
-	finding finding
+	cancel context.CancelFunc
+	result checkResult
 }
 
-// tasks is the work on clusters that goes on between decisions. Only the loop's goroutine calls its methods.
+// tasks runs probes, health checks and reconciles between decisions. Only the loop's goroutine calls its methods.
 type tasks struct {
-	engine  *Runner
+	runner  *Runner
 	group   *sync.WaitGroup
-	gate    *turnstile.Turnstile
+	slots   *semaphore.Weighted
 	running map[taskID]*task
 	results chan *task
 }
 
-func newTasks(engine *Runner, group *sync.WaitGroup) *tasks {
-	return &tasks{engine: engine, group: group, gate: turnstile.New(parallelTasks, taskTurn), running: map[taskID]*task{}, results: make(chan *task)}
+func newTasks(runner *Runner, group *sync.WaitGroup) *tasks {
+	slots := semaphore.NewWeighted(taskSlots)
+	return &tasks{runner: runner, group: group, slots: slots, running: map[taskID]*task{}, results: make(chan *task)}
 }
 
-// start begins what a decision asks for and is not under way, and ends what has lost its purpose.
+// start launches the tasks that a decision asks for, unless they are running, and cancels those no longer needed.
 func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decision, checks []check) {
 	for _, i := range d.probe {
-		t.launch(ctx, taskID{probing, i}, func(ctx context.Context) finding { return t.engine.probe(ctx, s.Clusters[i].Key()) })
+		t.launch(ctx, taskID{probing, i}, func(ctx context.Context) checkResult { return t.runner.probe(ctx, s.Clusters[i].Key()) })
 	}
 	for _, i := range d.check {
-		// A cluster that has just become ready has had its steps checked by that.
+		// A moving cluster's steps need no check: the reconcile that made it ready has just checked them.
 		c := &s.Clusters[i]
 		steps := c.State == v1.MoveUpdated || c.State == v1.MoveDone && s.Stages[c.Stage].Soak.Duration > 0
-		t.launch(ctx, taskID{checking, i}, func(ctx context.Context) finding {
-			found := t.engine.checkHealth(ctx, s.Clusters[i].Key(), steps, checks)
+		t.launch(ctx, taskID{checking, i}, func(ctx context.Context) checkResult {
+			found := t.runner.checkHealth(ctx, s.Clusters[i].Key(), steps, checks)
 			found.generation = seen[i].generation
 			return found
 		})
@@ -69,42 +76,46 @@ func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decis
 		state := s.Clusters[i].State
 		return state == v1.MoveMoving || s.Stop == nil && (state == v1.MoveUpdated || state == v1.MoveDone && !s.Released)
 	})
-	if !t.engine.Alone {
+	if !t.runner.Standalone {
 		return
 	}
 	for i := range s.Clusters {
-		if c := &s.Clusters[i]; (c.changing() || c.offTarget()) && !seen[i].readyAt(c.heading()) {
-			t.launch(ctx, taskID{converging, i}, func(ctx context.Context) finding { return t.engine.drive(ctx, c.Key()) })
+		if c := &s.Clusters[i]; (c.changing() || c.offTarget()) && !seen[i].readyAt(c.destination()) {
+			t.launch(ctx, taskID{reconciling, i}, func(ctx context.Context) checkResult {
+				t.runner.reconcileWithRetries(ctx, c.Key())
+				return checkResult{}
+			})
 		}
 	}
-	t.keepOnly(converging, func(i int) bool { return s.Clusters[i].changing() || s.Clusters[i].offTarget() })
+	t.keepOnly(reconciling, func(i int) bool { return s.Clusters[i].changing() || s.Clusters[i].offTarget() })
 }
 
-func (t *tasks) launch(ctx context.Context, id taskID, work func(context.Context) finding) {
+func (t *tasks) launch(ctx context.Context, id taskID, work func(context.Context) checkResult) {
 	if t.running[id] != nil {
 		return
 	}
-	own, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	launched := &task{taskID: id, cancel: cancel}
 	t.running[id] = launched
 	t.group.Go(func() {
 		defer cancel()
-		leave, err := t.gate.Enter(own)
-		if err != nil {
+		if t.slots.Acquire(ctx, 1) != nil {
 			return
 		}
+		release := sync.OnceFunc(func() { t.slots.Release(1) })
+		defer time.AfterFunc(slotTimeout, release).Stop()
 		began := time.Now()
-		launched.finding = work(own)
-		launched.finding.began, launched.finding.ended = began, time.Now()
-		leave()
+		launched.result = work(ctx)
+		launched.result.began, launched.result.ended = began, time.Now()
+		release()
 		select {
 		case t.results <- launched:
-		case <-own.Done():
+		case <-ctx.Done():
 		}
 	})
 }
 
-// keepOnly cancels the tasks of a kind whose cluster is not wanted. A nil wanted wants none.
+// keepOnly cancels the tasks of one kind, except those for which wanted is true. A nil wanted cancels them all.
 func (t *tasks) keepOnly(kind taskKind, wanted func(cluster int) bool) {
 	for id, running := range t.running {
 		if id.kind == kind && (wanted == nil || !wanted(id.cluster)) {
@@ -114,17 +125,17 @@ func (t *tasks) keepOnly(kind taskKind, wanted func(cluster int) bool) {
 	}
 }
 
-// collect takes in a finished task, and any others that have finished too.
-func (t *tasks) collect(done *task, into *fleet) {
+// collect caches the result of a finished task, and of any others that have finished too.
+func (t *tasks) collect(done *task, into *clusterCache) {
 	for {
 		if t.running[done.taskID] == done {
 			delete(t.running, done.taskID)
 			switch done.kind {
 			case probing:
-				into.members[done.cluster].probe = done.finding
+				into.clusters[done.cluster].probe = done.result
 			case checking:
-				m := &into.members[done.cluster]
-				m.health = done.finding.replacing(m.health, done.finding.ended)
+				m := &into.clusters[done.cluster]
+				m.health = done.result.replacing(m.health, done.result.ended)
 			}
 		}
 		select {
@@ -135,13 +146,70 @@ func (t *tasks) collect(done *task, into *fleet) {
 	}
 }
 
-// drive converges a cluster as an operator would. The record's status tells the rollout how that went.
-func (r *Runner) drive(ctx context.Context, key Key) finding {
-	pace := backoff.Backoff{First: time.Second, Most: time.Minute}
-	for {
-		// Even success is followed by a pause, in which the watch catches up, so that it is not needlessly repeated.
-		if err := r.Converge(ctx, key); !pace.Pause(ctx) || err == nil || problem.Terminal(err) {
-			return finding{}
+// reconcileWithRetries reconciles a cluster as an operator would. The loop reads the outcome from the record's status.
+func (r *Runner) reconcileWithRetries(ctx context.Context, key Key) {
+	delay := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: time.Minute}
+	for done := false; !done; {
+		err := r.ReconcileCluster(ctx, key)
+		// The pause follows a success too. The watch catches up in it, or the loop would start this task again.
+		select {
+		case <-time.After(delay.Step()):
+			done = err == nil || problem.Terminal(err)
+		case <-ctx.Done():
+			return
 		}
 	}
+}
+
+func (r *Runner) probe(ctx context.Context, key Key) checkResult {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if err := r.Probe(ctx, key); err != nil {
+		return checkResult{failure: err.Error()}
+	}
+	return checkResult{passed: true}
+}
+
+// checkHealth reconciles the cluster if checkSteps is set, and then evaluates the rollout's checks. Only a check gives a
+// failure. An error from a step or the connection is inconclusive here, because the record's status reports it.
+func (r *Runner) checkHealth(ctx context.Context, key Key, checkSteps bool, checks []check) checkResult {
+	if checkSteps && r.ReconcileCluster(ctx, key) != nil {
+		return checkResult{}
+	}
+	if len(checks) == 0 {
+		return checkResult{passed: true}
+	}
+	ctx, cancel := context.WithTimeout(ctx, soakGrace)
+	defer cancel()
+	config, err := r.Connect(ctx, key)
+	if err != nil {
+		return checkResult{}
+	}
+	cluster, err := object.NewClient(config)
+	if err != nil {
+		return checkResult{}
+	}
+	defer cluster.Close()
+	defer context.AfterFunc(ctx, cluster.Close)() // Discovery takes no context, so only Close can interrupt it.
+
+	for _, c := range checks {
+		live, err := cluster.Get(ctx, c.ref)
+		if apierrors.IsForbidden(err) {
+			return c.fails(err)
+		}
+		if err != nil && !object.IsAbsent(err) {
+			return checkResult{}
+		}
+		switch holds, state, err := c.holds(live); {
+		case err != nil:
+			return c.fails(err)
+		case !holds:
+			return c.fails(state)
+		}
+	}
+	return checkResult{passed: true}
+}
+
+func (c check) fails(why any) checkResult {
+	return checkResult{failure: fmt.Sprintf("check %s on %s: %v", c.name, c.ref, why)}
 }

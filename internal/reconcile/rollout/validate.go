@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	_ "time/tzdata" // The operator's image has no zone files.
 
+	"github.com/robfig/cron/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -17,10 +19,17 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// rules are the parts of a spec that may be edited while the rollout runs, ready for use.
+// rules are the compiled windows and checks of a spec. Both may be edited while the rollout runs.
 type rules struct {
 	windows windows
 	checks  []check
+}
+
+// check is one compiled entry of spec.checks.
+type check struct {
+	name  string
+	ref   object.Ref
+	holds object.Check
 }
 
 func compile(spec *v1.RolloutSpec, now time.Time) (r rules, err error) {
@@ -38,7 +47,7 @@ func compile(spec *v1.RolloutSpec, now time.Time) (r rules, err error) {
 	return r, errors.Join(problems...)
 }
 
-// Validate reports, offline, what is wrong with a rollout as written.
+// Validate returns the problems in a rollout's name and spec. It contacts no cluster.
 func Validate(rollout *v1.Rollout) error {
 	spec := &rollout.Spec
 	_, err := compile(spec, time.Now())
@@ -52,7 +61,7 @@ func Validate(rollout *v1.Rollout) error {
 		bad("spec.to", "set at least one of platform, kubernetesVersion and template")
 	}
 	if k := spec.To.KubernetesVersion; k != "" {
-		// The parser lets spaces pass, which no record's version could have.
+		// ParseSemantic accepts surrounding spaces, which the CRD refuses in a record's version.
 		if _, err := version.ParseSemantic(k); err != nil || k != strings.TrimSpace(k) {
 			bad("spec.to.kubernetesVersion", "%q is not a full version, such as v1.34.3", k)
 		}
@@ -98,8 +107,69 @@ func validAmount(field string, amount *intstr.IntOrString) error {
 	if amount == nil {
 		return nil
 	}
-	if n := share(amount, 100, true, 0); n < 1 || (n > 100 && strings.HasSuffix(amount.StrVal, "%")) {
+	if n := scaled(amount, 100, true, 0); n < 1 || (n > 100 && strings.HasSuffix(amount.StrVal, "%")) {
 		return problem.Field(field, "%s must be a count of at least 1, or a share from 1%% to 100%%", amount)
 	}
 	return nil
+}
+
+// windows are the times at which clusters may start.
+type windows []window
+
+type window struct {
+	schedule cron.Schedule
+	zone     *time.Location
+	duration time.Duration
+}
+
+func parseWindows(specs []v1.Window, now time.Time) (windows, error) {
+	var parsed windows
+	var problems []error
+	for i, spec := range specs {
+		bad := func(field, format string, a ...any) {
+			problems = append(problems, problem.Field(fmt.Sprintf("spec.windows[%d].%s", i, field), format, a...))
+		}
+		zone, err := time.LoadLocation(spec.TimeZone)
+		if err != nil || zone == time.Local {
+			bad("timeZone", "%q is not an IANA time zone, such as Europe/Berlin", spec.TimeZone)
+			continue
+		}
+		schedule, err := parseCron(spec.Cron)
+		switch {
+		case err != nil:
+			bad("cron", `%q is not five cron fields, such as "0 22 * * 1-4": %v`, spec.Cron, err)
+		case schedule.Next(now).IsZero():
+			bad("cron", "%q never comes", spec.Cron)
+		case spec.Duration.Duration <= 0:
+			bad("duration", "say how long the window stays open, such as 6h")
+		default:
+			parsed = append(parsed, window{schedule: schedule, zone: zone, duration: spec.Duration.Duration})
+		}
+	}
+	return parsed, errors.Join(problems...)
+}
+
+func parseCron(text string) (cron.Schedule, error) {
+	// The cron library accepts a prefix such as TZ=UTC, and panics if nothing follows it.
+	if strings.Contains(text, "=") {
+		return nil, errors.New("the zone goes in timeZone")
+	}
+	return cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow).Parse(text)
+}
+
+// opens returns when the next window opens, or zero if clusters may start now.
+func (all windows) opens(now time.Time) (first time.Time) {
+	for _, w := range all {
+		next := w.schedule.Next(now.Add(-w.duration).In(w.zone))
+		if next.IsZero() { // The cron library looks only five years ahead.
+			next = now.AddDate(1, 0, 0)
+		}
+		if !next.After(now) {
+			return time.Time{}
+		}
+		if first.IsZero() || next.Before(first) {
+			first = next
+		}
+	}
+	return first
 }

@@ -48,8 +48,8 @@ func withV(version string) string {
 	return "v" + strings.TrimPrefix(version, "v")
 }
 
-// Assigned returns a copy of the record as a rollout would leave it on sending it to the given versions. What earlier
-// rollouts assigned of other kinds still stands.
+// Assigned returns a copy of the record with the spec.assigned that moves it to the given versions. It keeps the other
+// kinds of version that earlier rollouts assigned.
 func Assigned(record *v1.WorkloadCluster, rollout Key, to v1.Versions, rollback bool) *v1.WorkloadCluster {
 	out := record.DeepCopy()
 	if earlier := out.Spec.Assigned; earlier != nil {

@@ -20,15 +20,15 @@ func TestEmptyingAMapLeavesNoNull(t *testing.T) {
 	namespace := harness.Namespace(t, admin)
 	key := Key{Namespace: namespace, Name: "a"}
 	defer func() { assert.NoError(t, d.Orphan(t.Context(), key, RunOptions{})) }()
-	apply := func(controlPlane, platform string) *proposal {
+	apply := func(controlPlane, platform string) *recordChange {
 		record := &v1.WorkloadCluster{}
 		require.NoError(t, yaml.UnmarshalStrict([]byte(`{metadata: {name: a, namespace: `+namespace+`}, spec: {suspend: true, deletionPolicy: Orphan,
 			template: {name: a, version: 1.0.0}, kubernetesVersion: v1.34.3, controlPlane: `+controlPlane+`, platform: {name: a, version: 1.0.0, `+platform+`}}}`), record))
 		given := record.DeepCopy()
-		p, err := d.propose(t.Context(), record, nil)
+		p, err := d.prepareRecord(t.Context(), record, nil)
 		require.NoError(t, err, platform)
 		assert.Equal(t, given, record, "the caller's record changed")
-		require.NoError(t, d.commit(t.Context(), p))
+		require.NoError(t, d.storeRecord(t.Context(), p))
 		return p
 	}
 	for given, want := range map[string]string{

@@ -24,18 +24,18 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
-// race is a suspended record that two programs write.
+// race is a suspended record that two Drivers write.
 type race struct {
 	t     *testing.T
 	admin *rest.Config
-	rival *driver.Driver
+	other *driver.Driver
 	key   driver.Key
 }
 
 func newRace(t *testing.T) *race {
 	t.Parallel()
 	r := &race{t: t, admin: harness.Admin(t)}
-	r.rival, r.key = r.connect(r.admin), driver.Key{Namespace: harness.Namespace(t, r.admin), Name: "a"}
+	r.other, r.key = r.connect(r.admin), driver.Key{Namespace: harness.Namespace(t, r.admin), Name: "a"}
 	return r
 }
 
@@ -62,8 +62,8 @@ func (r *race) intercepted(around func(send func() (*http.Response, error)) (*ht
 	return r.connect(config)
 }
 
-// overtaken returns a Driver that is overtaken between its checks and its write.
-func (r *race) overtaken(meanwhile func()) *driver.Driver {
+// writingAfter returns a Driver that calls meanwhile between its checks and its first write.
+func (r *race) writingAfter(meanwhile func()) *driver.Driver {
 	return r.intercepted(func(send func() (*http.Response, error)) (*http.Response, error) {
 		meanwhile()
 		return send()
@@ -81,18 +81,18 @@ func (r *race) record(author string) *v1.WorkloadCluster {
 }
 
 func (r *race) apply(author string) *v1.WorkloadCluster {
-	stored, err := r.rival.Apply(r.t.Context(), r.record(author), driver.Sources{}, driver.RunOptions{})
+	stored, err := r.other.Apply(r.t.Context(), r.record(author), driver.Sources{}, driver.RunOptions{})
 	require.NoError(r.t, err)
 	return stored
 }
 
 func (r *race) remove() {
-	require.NoError(r.t, r.rival.Orphan(r.t.Context(), r.key, driver.RunOptions{}))
+	require.NoError(r.t, r.other.Orphan(r.t.Context(), r.key, driver.RunOptions{}))
 }
 
 // endsAs checks who wrote the stored record, and deletes it.
 func (r *race) endsAs(author string) {
-	stored, err := r.rival.Get(r.t.Context(), r.key)
+	stored, err := r.other.Get(r.t.Context(), r.key)
 	require.NoError(r.t, err)
 	assert.Equal(r.t, author, stored.Spec.Variables["AUTHOR"])
 	r.remove()
@@ -100,34 +100,34 @@ func (r *race) endsAs(author string) {
 
 func TestCreateReplacesNoRecord(t *testing.T) {
 	r := newRace(t)
-	_, err := r.overtaken(func() { r.apply("rival") }).Create(t.Context(), r.record("late"), driver.RunOptions{})
+	_, err := r.writingAfter(func() { r.apply("other") }).Create(t.Context(), r.record("late"), driver.RunOptions{})
 	assert.True(t, apierrors.IsAlreadyExists(err), "%v", err)
 
 	unlike := r.record("later")
 	unlike.Spec.Template, unlike.Spec.Existing = nil, &v1.Existing{AdminCluster: true}
-	_, err = r.rival.Create(t.Context(), unlike, driver.RunOptions{})
+	_, err = r.other.Create(t.Context(), unlike, driver.RunOptions{})
 	assert.True(t, apierrors.IsAlreadyExists(err), "%v", err)
-	r.endsAs("rival")
+	r.endsAs("other")
 }
 
 func TestUpdateUndoesNoLaterEdit(t *testing.T) {
 	r := newRace(t)
 	read := r.apply("first")
 	read.Spec.Variables["AUTHOR"] = "late"
-	_, err := r.overtaken(func() { r.apply("rival") }).Update(t.Context(), read, driver.RunOptions{})
+	_, err := r.writingAfter(func() { r.apply("other") }).Update(t.Context(), read, driver.RunOptions{})
 	assert.True(t, apierrors.IsConflict(err), "%v", err)
 
-	_, err = r.rival.Update(t.Context(), read, driver.RunOptions{})
+	_, err = r.other.Update(t.Context(), read, driver.RunOptions{})
 	assert.True(t, apierrors.IsConflict(err), "%v", err)
-	r.endsAs("rival")
+	r.endsAs("other")
 }
 
 func TestUpdateBringsNoRecordBack(t *testing.T) {
 	r := newRace(t)
 	r.apply("first")
-	_, err := r.overtaken(r.remove).Update(t.Context(), r.record("late"), driver.RunOptions{})
+	_, err := r.writingAfter(r.remove).Update(t.Context(), r.record("late"), driver.RunOptions{})
 	assert.True(t, apierrors.IsNotFound(err), "%v", err)
-	_, err = r.rival.Get(t.Context(), r.key)
+	_, err = r.other.Get(t.Context(), r.key)
 	assert.True(t, apierrors.IsNotFound(err), "%v", err)
 }
 
@@ -138,7 +138,7 @@ func TestUpdateIsNotStoppedByAWriteThatLeavesTheSpec(t *testing.T) {
 	defer user.Close()
 	read := r.apply("first")
 	read.Spec.Variables["AUTHOR"] = "second"
-	_, err = r.overtaken(func() {
+	_, err = r.writingAfter(func() {
 		_, err := user.Merge(t.Context(), object.NewRef(gvr.WorkloadCluster, r.key.Namespace, r.key.Name), map[string]any{"metadata": map[string]any{"labels": map[string]any{"a": "b"}}})
 		require.NoError(t, err)
 	}).Update(t.Context(), read, driver.RunOptions{})
@@ -146,7 +146,7 @@ func TestUpdateIsNotStoppedByAWriteThatLeavesTheSpec(t *testing.T) {
 	r.endsAs("second")
 }
 
-func TestALostAnswerIsNoRival(t *testing.T) {
+func TestALostResponseIsNoConflict(t *testing.T) {
 	r := newRace(t)
 	loseAnswer := func(send func() (*http.Response, error)) (*http.Response, error) {
 		answer, err := send()

@@ -1,0 +1,163 @@
+// Package rollout moves a fleet to new versions a stage at a time, and rolls it back when too many clusters fail.
+//
+// Read runner.go first. NewPlan (plan.go) fixes the clusters, their stages and their former versions in a State. The
+// loop (loop.go) then repeats three steps: it observes the records, lets the pure function decide (decide.go) change the
+// State, and stores that State before it acts on it. Any process can therefore take over at any point.
+//
+// The only field that a rollout writes in a record is spec.assigned. The cluster's own reconcile does the rest.
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/lease"
+	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Runner runs rollouts. It is safe for concurrent use.
+type Runner struct {
+	Admin         *rest.Config
+	Holder        string
+	LeaseDuration time.Duration
+
+	// ReconcileCluster, Probe and Connect take the key of a record. pkg/driver supplies them.
+	ReconcileCluster, Probe func(context.Context, Key) error
+	Connect                 func(context.Context, Key) (*rest.Config, error)
+
+	// Standalone means that no operator runs. The Runner then reconciles the clusters that it moves, and does not wait
+	// for deferred ones once the rollout has finished.
+	Standalone bool
+	// OnLease, if set, is called each time that this process acquires a rollout's Lease.
+	OnLease func()
+}
+
+// errStale makes Reconcile start again, because the Rollout or another one has changed since it was read.
+var errStale = errors.New("the rollout must be read again")
+
+// Run calls Reconcile until it succeeds, with back-off. It gives up if the rollout is blocked by invalid input, if the
+// API server denies access, or if ctx ends.
+func (r *Runner) Run(ctx context.Context, key Key) error {
+	delay := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 15 * time.Second}
+	return delay.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := r.Reconcile(ctx, key)
+		if err == nil || ctx.Err() != nil || problem.Is(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return true, err
+		}
+		logging.From(ctx).Warn("rollout interrupted; trying again", "error", err)
+		return false, nil
+	})
+}
+
+// Reconcile waits for the rollout's Lease and works on the rollout until nothing is left to do, which can take days.
+// The outcome is in the Rollout's status. If the Rollout is gone, Reconcile deletes its stored state.
+//
+// It returns the first error without retrying. If that is invalid input, it also sets the phase to Blocked.
+func (r *Runner) Reconcile(ctx context.Context, key Key) error {
+	for {
+		err := r.reconcileOnce(ctx, key)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !errors.Is(err, errStale) {
+			return err
+		}
+	}
+}
+
+func (r *Runner) reconcileOnce(ctx context.Context, key Key) error {
+	admin, err := object.NewClient(r.Admin, object.WatchNarrowly())
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	held, err := lease.Acquire(ctx, admin, lease.Options{Name: storedName(key), Holder: r.Holder, Duration: r.LeaseDuration})
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	if r.OnLease != nil {
+		r.OnLease()
+	}
+	fenced, err := object.NewClient(held.Fence(r.Admin), object.WithMapper(admin.Mapper()))
+	if err != nil {
+		return err
+	}
+	defer fenced.Close()
+
+	ctx = held.Context()
+	client := &rolloutClient{key: key, admin: admin, fenced: fenced, rollout: &v1.Rollout{}}
+	if err := admin.GetInto(ctx, refOf(key), client.rollout); object.IsAbsent(err) {
+		return Forget(ctx, fenced, key)
+	} else if err != nil {
+		return err
+	}
+	store, err := r.openState(ctx, client)
+	if err == nil && store != nil {
+		err = r.runLoop(ctx, client, store)
+	}
+	if problem.Is(err) {
+		return cmp.Or(client.writePhase(ctx, v1.RolloutBlocked, err.Error()), err)
+	}
+	return err
+}
+
+// openState returns the store of the rollout's State, and creates that State if the rollout has not started. It returns
+// nil for a rollout that was aborted before it started.
+func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statestore.Store[State], error) {
+	store, err := statestore.Open[State](ctx, client.fenced, storedName(client.key))
+	if err != nil {
+		return nil, err
+	}
+	switch stored := store.Get(); {
+	case store.Found() && stored.belongsTo(client.rollout):
+		err = stored.validate()
+	case client.rollout.Annotations[v1.IDAnnotation] != "":
+		err = problem.New("this rollout has started before, but its state, ConfigMap %s/%s, is missing, and with it the former versions; "+
+			"restore it, or remove the annotation %s to start afresh", v1.SystemNamespace, storedName(client.key), v1.IDAnnotation)
+	case client.rollout.Spec.Abort != "":
+		return nil, client.writePhase(ctx, v1.RolloutAborted, "aborted before it began")
+	default:
+		err = r.createState(ctx, client, store)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return store, client.writeID(ctx, store.Get().ID)
+}
+
+// createState plans the rollout and stores its first State, which claims its clusters.
+func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *statestore.Store[State]) error {
+	plan, err := NewPlan(ctx, client.admin, client.rollout)
+	switch {
+	case err != nil:
+		return err
+	case plan.Conflict != nil:
+		return cmp.Or(waitOutConflict(ctx, client, plan.Conflict), errStale)
+	case len(plan.Blockers) > 0:
+		return BlockersError(plan.Blockers)
+	}
+	return r.withClaimLease(ctx, client, func(ctx context.Context, others otherRollouts) error {
+		if others.nextSequence() != plan.sequence || others.conflictWith(plan.Clusters) != nil {
+			return errStale
+		}
+		return store.Update(ctx, func(s *State) {
+			*s = State{
+				Namespace: client.key.Namespace, Name: client.key.Name, ID: string(uuid.NewUUID()), UID: client.rollout.UID,
+				Sequence: plan.sequence, Stages: plan.Stages, Clusters: plan.Clusters,
+			}
+		})
+	})
+}
