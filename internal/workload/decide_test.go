@@ -18,12 +18,12 @@ import (
 	"slipway.dev/slipway/test/fixture"
 )
 
-func TestCourseBetweenVersions(t *testing.T) {
-	history := func(running, adopted, lowest, highest string) *platformState {
-		return &platformState{Name: "base", Running: running, Adopted: adopted, Lowest: lowest, Highest: highest}
+func TestTransitionBetweenVersions(t *testing.T) {
+	history := func(running, adopted, lowest, highest string) *platformHistory {
+		return &platformHistory{Name: "base", Running: running, Adopted: adopted, Lowest: lowest, Highest: highest}
 	}
 	for name, test := range map[string]struct {
-		stored, want     *platformState
+		stored, want     *platformHistory
 		adopted, refusal string
 		allow            v1.Consent
 		keepCRDs         bool
@@ -43,8 +43,8 @@ func TestCourseBetweenVersions(t *testing.T) {
 		"allowed downgrade": {
 			stored: history("1.3.0", "", "1.3.0", "1.3.0"), allow: v1.AllowDowngrade, want: history("1.3.0", "", "1.2.0", "1.3.0"), keepCRDs: true,
 		},
-		"another platform":               {stored: &platformState{Name: "other", Running: "1.1.0"}, refusal: "cannot move to"},
-		"another that never completed":   {stored: &platformState{Name: "other", Highest: "9.0.0"}, want: history("", "", "1.2.0", "1.2.0")},
+		"another platform":               {stored: &platformHistory{Name: "other", Running: "1.1.0"}, refusal: "cannot move to"},
+		"another that never completed":   {stored: &platformHistory{Name: "other", Highest: "9.0.0"}, want: history("", "", "1.2.0", "1.2.0")},
 		"adoption":                       {adopted: "1.1.0", allow: v1.AllowAdopt, want: history("", "1.1.0", "1.1.0", "1.2.0")},
 		"adoptedVersion without consent": {adopted: "1.1.0", refusal: "add Adopt"},
 		"adoption from a later version":  {adopted: "1.3.0", allow: v1.AllowAdopt, refusal: "later than"},
@@ -58,14 +58,14 @@ func TestCourseBetweenVersions(t *testing.T) {
 			target, err := platform.Load(dir)
 			require.NoError(t, err)
 			record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{AdoptedVersion: test.adopted}, Allow: []v1.Consent{test.allow}}}
-			got, err := setCourse(t.Context(), state{Platform: test.stored}, Input{Record: record, Platform: target})
+			got, err := newTransition(t.Context(), inventory{Platform: test.stored}, Input{Record: record, Platform: target})
 			if test.refusal != "" {
 				require.ErrorContains(t, err, test.refusal)
 				assert.True(t, problem.Is(err))
 				return
 			}
 			require.NoError(t, err)
-			assert.Equal(t, test.want, got.platform)
+			assert.Equal(t, test.want, got.history)
 			assert.Equal(t, test.keepCRDs, got.keepCRDs)
 		})
 	}
@@ -73,10 +73,10 @@ func TestCourseBetweenVersions(t *testing.T) {
 
 func TestLostInventoryNeedsAdoptAndTheRunningVersion(t *testing.T) {
 	selection := &v1.PlatformSelection{VersionedRef: v1.VersionedRef{Version: "1.2.0"}, AdoptedVersion: "1.0.0"}
-	in := Input{Visited: true, Record: &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: selection, Allow: []v1.Consent{v1.AllowAdopt}}}}
-	require.ErrorContains(t, admit(t.Context(), state{}, false, in), "missing")
+	in := Input{InventoryWritten: true, Record: &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: selection, Allow: []v1.Consent{v1.AllowAdopt}}}}
+	require.ErrorContains(t, checkHolder(t.Context(), inventory{}, false, in), "missing")
 	selection.AdoptedVersion = "1.2.0"
-	require.NoError(t, admit(t.Context(), state{}, false, in))
+	require.NoError(t, checkHolder(t.Context(), inventory{}, false, in))
 }
 
 func TestRemovalOrderSeesThroughOtherStepsAndSurvivesCycles(t *testing.T) {
@@ -89,7 +89,7 @@ func TestRemovalOrderSeesThroughOtherStepsAndSurvivesCycles(t *testing.T) {
 	assert.Len(t, append(order["x"], order["y"]...), 1)
 }
 
-func TestLeftoversAreWhatNoStepClaims(t *testing.T) {
+func TestOnlyWhatNoWantedStepHasIsStale(t *testing.T) {
 	widget := func(version, namespace string) object.Ref {
 		return object.Ref{APIVersion: "example.com/" + version, Kind: "Widget", Namespace: namespace, Name: "one"}
 	}
@@ -100,29 +100,30 @@ func TestLeftoversAreWhatNoStepClaims(t *testing.T) {
 	stored := []stepEntry{{Name: "old", Objects: []object.Ref{widget("v1", "guessed"), config("from"), config("kept")}, Releases: []release.Ref{db("old", "moves"), db("old", "goes")}}}
 	wanted := []stepEntry{{Name: "new", Objects: []object.Ref{widget("v2", ""), config("to"), config("kept")}, Releases: []release.Ref{db("new", "moves")}}}
 
-	left, err := newClaims(wanted, nil).leftovers(stored, func(kind schema.GroupKind) (bool, error) { return kind.Kind != "Widget", nil })
+	left, err := staleEntries(stored, combine(wanted), func(kind schema.GroupKind) (bool, error) { return kind.Kind != "Widget", nil })
 	require.NoError(t, err)
 	assert.Equal(t, []stepEntry{{Name: "old", Objects: []object.Ref{config("from")}, Releases: []release.Ref{db("old", "goes")}}}, left)
-	assert.Equal(t, []release.Ref{db("old", "moves")}, renamed(stored, wanted, nil))
+	assert.Equal(t, []release.Ref{db("old", "moves")}, newStepEntries(stored, wanted, nil).renamedReleases())
 
-	_, err = newClaims(wanted, nil).leftovers(stored, func(schema.GroupKind) (bool, error) { return false, assert.AnError })
+	_, err = staleEntries(stored, combine(wanted), func(schema.GroupKind) (bool, error) { return false, assert.AnError })
 	assert.ErrorIs(t, err, assert.AnError, "an unknown scope is no evidence")
 
-	holds := findHolds([]v1.Hold{{Step: "old"}}, stored, wanted)
-	assert.Contains(t, holds, "new", "a hold follows its release")
-	assert.Empty(t, renamed(stored, wanted, holds))
+	held := newStepEntries(stored, wanted, []v1.Hold{{Step: "old"}})
+	assert.Contains(t, held.holds, "new", "a hold follows its release")
+	assert.Empty(t, held.renamedReleases())
 }
 
-func TestHoldSparesTheDroppedStepsThatItNeeds(t *testing.T) {
+func TestHoldKeepsTheDroppedStepsThatItNeeds(t *testing.T) {
 	stored := []stepEntry{{Name: "held", DependsOn: []string{"needed"}}, {Name: "needed"}, {Name: "other"}}
-	assert.Equal(t, stored[:2], settle(stored, []stepEntry{{Name: "held"}}, map[string]string{"held": ""}))
+	assert.Equal(t, stored[:2], newStepEntries(stored, []stepEntry{{Name: "held"}}, []v1.Hold{{Step: "held"}}).afterPrune(stored))
 }
 
 func TestHoldFollowsItsObjectsIntoAnotherStep(t *testing.T) {
 	objects := func(step, name string) stepEntry {
 		return stepEntry{Name: step, Objects: []object.Ref{object.NewRef(gvr.ConfigMap, "ns", name)}}
 	}
-	holds := findHolds([]v1.Hold{{Step: "old"}}, []stepEntry{objects("old", "tuning")}, []stepEntry{objects("new", "tuning"), objects("other", "other")})
+	stored, wanted := []stepEntry{objects("old", "tuning")}, []stepEntry{objects("new", "tuning"), objects("other", "other")}
+	holds := newStepEntries(stored, wanted, []v1.Hold{{Step: "old"}}).holds
 	assert.Equal(t, map[string]string{"old": "on hold", "new": "on hold"}, holds)
 }
 

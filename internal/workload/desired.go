@@ -5,47 +5,56 @@ import (
 	"errors"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/helm/flux"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload/pullsecret"
+	"slipway.dev/slipway/internal/workload/secretgen"
 )
 
 // desired is what the record asks for, rendered.
 type desired struct {
-	delivery v1.Delivery
 	// bundle is empty when the record has no platform.
-	bundle *platform.Bundle
-	// fluxManifests is nil unless the platform is delivered by Flux, or was until this run.
-	fluxManifests []*unstructured.Unstructured
-	// namespaces are the bundle's, and Flux's.
+	bundle   *platform.Bundle
+	delivery delivery
+	// namespaces are the bundle's and the delivery's.
 	namespaces  []platform.Namespace
 	pullSecrets *pullsecret.Set
+	// lookup and generated hold what the bundle read from the cluster. They are nil in an offline render.
+	lookup    *clusterLookup
+	generated *secretgen.Secrets
 }
 
-// render renders the record. The caller fills in the parts of live that ask the cluster, if there is one.
-func render(ctx context.Context, in Input, c course, live platform.Input) (*desired, error) {
-	d := &desired{delivery: c.delivery, bundle: &platform.Bundle{}}
-	var platformErr error
-	if in.Platform != nil {
-		platformErr = d.renderPlatform(ctx, in, c, live)
+// render renders the record, and reports the problems of its platform and of its pull secrets together.
+func render(ctx context.Context, s *scope) (*desired, error) {
+	d := &desired{}
+	var live platform.Input
+	if s.client != nil {
+		d.lookup, d.generated = newClusterLookup(s.client), secretgen.New(s.client, s.owner, madeSecrets(s.stored))
+		live = platform.Input{Lookup: d.lookup.lookup, APIVersions: d.lookup.apiVersions, Generated: d.generated.Data}
 	}
-	var names []string
+	var platformErr, pullSecretsErr error
+	d.bundle, platformErr = renderBundle(ctx, s.in, live)
+	if platformErr == nil {
+		d.delivery, platformErr = newDelivery(ctx, s, helmOptions(s, d.bundle))
+	}
+	if platformErr == nil {
+		d.namespaces = union(d.bundle.Namespaces, d.delivery.info().namespaces, func(a, b platform.Namespace) bool { return a.Name == b.Name })
+	}
+	pull := pullsecret.Input{Wanted: s.in.Record.Spec.ImagePullSecrets, Read: s.in.ReadSecret}
 	for _, namespace := range d.namespaces {
-		names = append(names, namespace.Name)
+		pull.Namespaces = append(pull.Namespaces, namespace.Name)
 	}
-	var err error
-	d.pullSecrets, err = pullsecret.Resolve(ctx, pullsecret.Input{
-		Wanted: in.Record.Spec.ImagePullSecrets, Namespaces: names, Read: in.ReadSecret,
-	})
-	return d, errors.Join(platformErr, err)
+	d.pullSecrets, pullSecretsErr = pullsecret.Resolve(ctx, pull)
+	return d, errors.Join(platformErr, pullSecretsErr)
 }
 
-func (d *desired) renderPlatform(ctx context.Context, in Input, c course, live platform.Input) error {
+// renderBundle renders the record's platform. live holds the functions that ask the cluster, if there is one.
+func renderBundle(ctx context.Context, in Input, live platform.Input) (*platform.Bundle, error) {
+	if in.Platform == nil {
+		return &platform.Bundle{}, nil
+	}
 	var unsupported, err error
 	if in.Cluster.KubernetesVersion != "" {
 		unsupported = in.Platform.Supports(in.Cluster.KubernetesVersion)
@@ -61,47 +70,36 @@ func (d *desired) renderPlatform(ctx context.Context, in Input, c course, live p
 		}
 		live.SecretValues, err = secretValues(ctx, in)
 		if err != nil {
-			return errors.Join(unsupported, err)
+			return nil, errors.Join(unsupported, err)
 		}
 	}
 	bundle, err := in.Platform.Render(ctx, live)
-	if err := errors.Join(unsupported, err); err != nil {
-		return err
-	}
-	d.bundle, d.namespaces = bundle, slices.Clone(bundle.Namespaces)
-	viaFlux := c.delivery == v1.DeliveryFlux
-	if (viaFlux || c.keptFlux.needsPullSecrets) && !slices.ContainsFunc(d.namespaces, func(n platform.Namespace) bool { return n.Name == flux.Namespace }) {
-		d.namespaces = append(d.namespaces, platform.Namespace{Name: flux.Namespace})
-	}
-	if viaFlux || c.leavesFlux {
-		d.fluxManifests, err = in.Platform.FluxManifests()
-	}
-	return err
+	return bundle, errors.Join(unsupported, err)
 }
 
-// empty reports whether the bundle has no step of its own.
-func (d *desired) empty() bool {
-	return !slices.ContainsFunc(d.bundle.Steps, func(s platform.Step) bool { return s.Name != platform.SetupStep })
+func (d *desired) warnings() []string {
+	return slices.Concat(d.bundle.Warnings, d.pullSecrets.Warnings)
 }
 
-func emptyBundle(in Input, bundle *platform.Bundle) error {
-	return problem.Field("spec.platform", "bundle %q of %s renders no steps, which would remove every step from the cluster; fix the bundle or its values, or add EmptyBundle to spec.allow",
-		bundle.Name, in.Platform.Ref())
+// isEmpty reports whether the bundle has no step of its own.
+func isEmpty(bundle *platform.Bundle) bool {
+	return !slices.ContainsFunc(bundle.Steps, func(s platform.Step) bool { return s.Name != platform.SetupStep })
 }
 
-// refuseEmpty keeps one slip in a template or a record from uninstalling everything.
-func (w *Work) refuseEmpty(ctx context.Context) error {
+// checkNotEmpty keeps one mistake in a template or a record from uninstalling everything.
+func checkNotEmpty(ctx context.Context, s *scope, bundle *platform.Bundle) error {
 	switch {
-	case !w.empty() || w.in.Platform == nil && w.before.Platform == nil:
+	case !isEmpty(bundle) || s.in.Platform == nil && s.stored.Platform == nil:
 		return nil
-	case w.in.Record.Spec.Allows(v1.AllowEmptyBundle):
-		if len(w.before.Steps) > len(w.bundle.Steps) {
+	case s.allows(v1.AllowEmptyBundle):
+		if len(s.stored.Steps) > len(bundle.Steps) {
 			consent.Used(ctx, v1.AllowEmptyBundle, "remove every step")
 		}
 		return nil
-	case w.in.Platform != nil:
-		return emptyBundle(w.in, w.bundle)
+	case s.in.Platform != nil:
+		return problem.Field("spec.platform", "bundle %q of %s renders no steps, which would remove every step from the cluster; "+
+			"fix the bundle or its values, or add EmptyBundle to spec.allow", bundle.Name, s.in.Platform.Ref())
 	}
-	return problem.Field("spec.platform", "is not set, which would remove every step of platform %s from the cluster; set it again, or add EmptyBundle to spec.allow",
-		w.before.Platform.Name)
+	return problem.Field("spec.platform", "is not set, which would remove every step of platform %s from the cluster; "+
+		"set it again, or add EmptyBundle to spec.allow", s.stored.Platform.Name)
 }

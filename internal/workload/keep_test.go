@@ -64,7 +64,7 @@ func TestFluxAndDirectUndoAFailureWithoutDeletingWhatWasTakenOver(t *testing.T) 
 				r.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: late, namespace: NS}}")
 				r.publishApp("1.1.0", policy, own, claim, early)
 				r.apply()
-				r.requireSettled()
+				r.requireNoChange()
 
 				r.publishApp("1.2.0", policy, own, claim, early, late, releasetest.ConfigMap("new"), failingHook)
 				require.ErrorContains(t, r.try(), "upgrade failed")
@@ -107,13 +107,13 @@ func TestFluxAndDirectReplaceANewerOrForeignCRDOnlyWithConsent(t *testing.T) {
 					publish("1.2.0", next, "size")
 					assert.Contains(t, fmt.Sprint(r.plan()), "add ReplaceCRDs to spec.allow")
 					r.apply()
-					r.requireSettled()
+					r.requireNoChange()
 					assert.Contains(t, r.crdFields(), "colour")
 
 					r.spec().Allow = []v1.Consent{v1.AllowReplaceCRDs}
 					r.apply()
 					assert.NotContains(t, r.crdFields(), "colour")
-					r.requireSettled()
+					r.requireNoChange()
 				})
 			})
 		}
@@ -160,7 +160,7 @@ func TestFluxAndDirectMakeANewCRDBelowTheHighestVersion(t *testing.T) {
 		r.in.Downgrade = true
 		r.publishApp("1.0.1", "", releasetest.CRD("NS.example.com", "size"), releasetest.CRD("new.NS.example.com", "size"))
 		r.apply()
-		r.requireSettled()
+		r.requireNoChange()
 		assert.Contains(t, r.crdFields(), "colour")
 		assert.NotNil(t, r.get(object.NewRef(gvr.CRD, "", "widgets.new."+r.ns+".example.com")))
 	})
@@ -178,7 +178,7 @@ func (r *rig) awaitOwnedClaim(name string) {
 	require.Eventually(r.t, func() bool {
 		claim := r.get(object.NewRef(gvr.PersistentVolumeClaim, r.ns, name))
 		return claim != nil && len(claim.GetOwnerReferences()) > 0
-	}, patience, poll)
+	}, testTimeout, poll)
 }
 
 func TestFluxAndDirectKeepTheClaimsOfAStatefulSet(t *testing.T) {
@@ -186,7 +186,7 @@ func TestFluxAndDirectKeepTheClaimsOfAStatefulSet(t *testing.T) {
 		r.publishApp("1.0.0", "", statefulSet(2))
 		r.apply()
 		r.awaitOwnedClaim("data-db-1")
-		r.requireSettled()
+		r.requireNoChange()
 
 		r.publishApp("1.1.0", "", statefulSet(1))
 		r.requireRefused("scaling StatefulSet NS/db from 2 to 1 would delete volume claims", "DeleteVolumes")
@@ -249,7 +249,7 @@ func TestATimeoutDoesNotRunUntilANewClusterHasAWorker(t *testing.T) {
 	go func() { ended <- r.try() }()
 	require.Eventually(t, func() bool {
 		return r.get(object.Ref{APIVersion: "apps/v1", Kind: "StatefulSet", Namespace: r.ns, Name: "db"}) != nil
-	}, patience, poll)
+	}, testTimeout, poll)
 	require.Never(t, func() bool { return len(ended) > 0 }, 3*time.Second, poll)
 
 	r.create("{apiVersion: v1, kind: Node, metadata: {name: worker}}")
@@ -314,7 +314,7 @@ func TestTwoChartsWithOneCRDDoNotOverwriteEachOther(t *testing.T) {
 		chartFiles("old", r.chartVersion("1.0.0"), "crds/crd.yaml", releasetest.CRD("NS.example.com", "size")),
 		chartFiles("new", r.chartVersion("1.0.0"), "crds/crd.yaml", releasetest.CRD("NS.example.com", "size", "colour")))...)
 	r.apply()
-	r.requireSettled()
+	r.requireNoChange()
 	assert.Contains(t, r.crdFields(), "colour")
 }
 

@@ -12,83 +12,105 @@ import (
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/helm/release"
+	"slipway.dev/slipway/internal/kube/secretdiff"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload/migration"
 	"slipway.dev/slipway/pkg/object"
 )
 
-func (w *Work) prepareMigrations(ctx context.Context) (err error) {
-	history := w.course.platform
+// migrations connects the platform's migrations to the run. Package migration decides and runs them.
+type migrations struct {
+	scope  *scope
+	bundle *platform.Bundle
+	// migrator is nil when the record has no platform.
+	migrator *migration.Migrator
+	pending  []migration.Pending
+}
+
+func prepareMigrations(ctx context.Context, s *scope, d *desired) (*migrations, error) {
+	history := s.transition.history
 	if history == nil {
-		return nil
+		return &migrations{scope: s, bundle: d.bundle}, nil
 	}
-	w.migrations, err = migration.Prepare(ctx,
-		migration.Options{
-			Client: w.client, Owner: w.owner, KeepCRDs: w.course.keepCRDs,
-			DeleteVolumes: w.in.Record.Spec.Allows(v1.AllowDeleteVolumes), Forget: w.releases.Forget, Shield: w.suspendReleasesOf,
+	options := migration.Options{
+		Client: s.client, Owner: s.owner, KeepCRDs: s.transition.keepCRDs, DeleteVolumes: s.allows(v1.AllowDeleteVolumes),
+		Forget: d.delivery.Forget,
+		BeforeChange: func(ctx context.Context, objects []*unstructured.Unstructured) error {
+			return suspendReleasesOf(ctx, d, s.stored.Steps, objects)
 		},
-		migration.Course{
-			Target: w.in.Platform.Ref(), Migrations: w.bundle.Migrations,
-			Since: history.Lowest, Highest: history.Highest, Adopted: history.Adopted, Unfinished: history.Running == "",
-		})
+	}
+	migrator, err := migration.Prepare(ctx, options, migration.UpgradePath{
+		Target: s.in.Platform.Ref(), Migrations: d.bundle.Migrations,
+		Since: history.Lowest, Highest: history.Highest, Adopted: history.Adopted, FirstInstall: s.transition.firstInstall(),
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if history.Logged && !w.migrations.Logged() {
-		return problem.New("ConfigMap %s/%s is missing from the cluster, so it is not known which migrations have run; restore it from a backup",
-			v1.SystemNamespace, migration.LogName)
+	if history.Logged && !migrator.Logged() {
+		return nil, problem.New("ConfigMap %s/%s is missing from the cluster, so it is not known which migrations have run; "+
+			"restore it from a backup", v1.SystemNamespace, migration.LogName)
 	}
-	history.Logged = w.migrations.Logged()
-	// A downgrade from the running version was refused already. This is the way back from a run that failed.
-	for _, move := range w.migrations.Moves() {
-		if move.Undo {
-			consent.Used(ctx, v1.AllowDowngrade, "undo migration %s", move)
+	// newTransition has refused a downgrade from the running version. This refuses one from an upgrade that failed.
+	for _, p := range migrator.Pending() {
+		if p.Undo && !mayDowngrade(s.in) {
+			return nil, problem.Field(versionField, "going back to %s undoes migration %s; add Downgrade to spec.allow",
+				s.in.Platform.Ref().Version, p)
 		}
-		if move.Undo && !mayDowngrade(w.in) {
-			return problem.Field(versionField, "going back to %s undoes migration %s; add Downgrade to spec.allow", w.in.Platform.Ref().Version, move)
+		if p.Undo {
+			consent.Used(ctx, v1.AllowDowngrade, "undo migration %s", p)
 		}
 	}
-	return nil
+	return &migrations{scope: s, bundle: d.bundle, migrator: migrator, pending: migrator.Pending()}, nil
 }
 
-// suspendReleasesOf keeps Flux from repairing, as drift, what a migration changes ahead of a release's upgrade. The
-// release's own step resumes it. A bootstrap release has had its upgrade already.
-func (w *Work) suspendReleasesOf(ctx context.Context, objects []*unstructured.Unstructured) error {
-	for _, entry := range w.before.Steps {
-		if slices.ContainsFunc(w.bundle.Steps, func(s platform.Step) bool { return s.Name == entry.Name && s.Bootstrap }) {
-			continue
-		}
+// suspendReleasesOf keeps Flux from reverting, as drift, what a migration changes before a release is upgraded. The
+// release's own step resumes it. Bootstrap releases are left alone, since they are upgraded before the migrations run.
+func suspendReleasesOf(ctx context.Context, d *desired, stored []stepEntry, objects []*unstructured.Unstructured) error {
+	var refs []release.Ref
+	for _, entry := range stored {
 		for _, ref := range entry.Releases {
-			if !slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return inRelease(o, ref) }) {
-				continue
-			}
-			if err := w.releases.Hold(ctx, ref); err != nil {
-				return err
+			changed := slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return inRelease(o, ref) })
+			if changed && !stepIn(d.bundle, entry.Name).Bootstrap {
+				refs = append(refs, ref)
 			}
 		}
 	}
-	return nil
+	return eachRelease(ctx, refs, d.delivery.Hold)
 }
 
-func (w *Work) moves() []migration.Move {
-	if w.migrations == nil {
+// history returns the platform's history to store, with Logged as it is now. It is nil when the record has no platform.
+func (m *migrations) history() *platformHistory {
+	if m.migrator == nil {
 		return nil
 	}
-	return w.migrations.Moves()
+	history := *m.scope.transition.history
+	history.Logged = m.migrator.Logged()
+	return &history
 }
 
-// migrated names what migrations apply on the way from the running version, in this run or in one that was cut short.
-func (w *Work) migrated() []object.Ref {
-	var actions []platform.Action
-	for _, move := range w.moves() {
-		actions = append(actions, move.Actions()...)
+func (m *migrations) recordSkips(ctx context.Context) error {
+	if m.migrator == nil {
+		return nil
 	}
-	for _, m := range w.bundle.Migrations {
-		if history := w.course.platform; !m.IncludedIn(history.Running) && !m.IncludedIn(history.Lowest) {
-			actions = append(actions, m.Up...)
+	return m.migrator.RecordSkips(ctx)
+}
+
+// touches reports whether a pending migration may patch or delete an object.
+func (m *migrations) touches(ref object.Ref) bool {
+	return slices.ContainsFunc(m.pending, func(p migration.Pending) bool { return p.Touches(ref) })
+}
+
+// appliedObjects names what migrations apply on the way from the running version, in this run or in an interrupted one.
+func (m *migrations) appliedObjects() (refs []object.Ref) {
+	var actions []platform.Action
+	for _, p := range m.pending {
+		actions = append(actions, p.Actions()...)
+	}
+	for _, each := range m.bundle.Migrations {
+		if history := m.scope.transition.history; !each.IncludedIn(history.Running) && !each.IncludedIn(history.Lowest) {
+			actions = append(actions, each.Up...)
 		}
 	}
-	var refs []object.Ref
 	for _, action := range actions {
 		for _, manifest := range action.Apply {
 			refs = append(refs, object.RefOf(manifest))
@@ -97,94 +119,86 @@ func (w *Work) migrated() []object.Ref {
 	return refs
 }
 
-// migrationTasks returns a chain of tasks, the first of which comes after the given ones.
-func (w *Work) migrationTasks(after []string) []task {
-	var tasks []task
-	for _, move := range w.moves() {
+// tasks returns a chain with one task for each pending migration. The first comes after the given tasks.
+func (m *migrations) tasks(after []string) (tasks []task) {
+	for _, p := range m.pending {
 		t := task{
-			name: migrationPrefix + move.String(), after: after,
-			run:  func(ctx context.Context) error { return w.migrate(ctx, move) },
-			plan: func(context.Context) ([]object.Change, error) { return move.Changes(), nil },
+			name: migrationPrefix + p.String(), after: after,
+			run:  func(ctx context.Context) error { return m.run(ctx, p) },
+			plan: func(context.Context) ([]object.Change, error) { return p.Changes(), nil },
 		}
-		t.sensitive, t.standIns = w.migrationSecrets(move)
-		if move.Undo {
-			t.name += ":down"
+		if p.Undo {
+			// A stored down was rendered by an earlier run, so it is unknown which secrets went into it.
+			t.name, t.sensitive = t.name+":down", true
+		} else {
+			t.sensitive = m.bundle.DependsOnSecret(func(b *platform.Bundle) any { return actionsIn(b, p) })
+			t.standIns = func(_ context.Context, b *platform.Bundle, _ secretdiff.Style) (all []*unstructured.Unstructured, _ error) {
+				for _, action := range actionsIn(b, p) {
+					all = append(all, action.Apply...)
+					if action.Job != nil {
+						all = append(all, action.Job)
+					}
+				}
+				return all, nil
+			}
 		}
 		tasks, after = append(tasks, t), []string{t.name}
 	}
 	return tasks
 }
 
-// migrate says how to get past a migration that needs what an unfinished first install may never have made.
-func (w *Work) migrate(ctx context.Context, move migration.Move) error {
-	err := w.migrations.Run(ctx, move)
-	if history := w.course.platform; err != nil && ctx.Err() == nil && !move.Undo && history.Running == "" && history.Adopted == "" {
-		return fmt.Errorf("%w; the cluster's first install never finished, so if it does not need this migration, set %s to %s and add Adopt to spec.allow", err, adoptedField, move.Version)
+// actionsIn returns a migration's up actions as they are in a bundle.
+func actionsIn(b *platform.Bundle, p migration.Pending) []platform.Action {
+	if i := slices.IndexFunc(b.Migrations, func(m platform.Migration) bool { return m.MigrationInfo == p.MigrationInfo }); i >= 0 {
+		return b.Migrations[i].Up
+	}
+	return nil
+}
+
+// run runs one migration. On a first install it may fail for lack of an object that was never made, so the error then
+// says how to skip it.
+func (m *migrations) run(ctx context.Context, p migration.Pending) error {
+	err := m.migrator.Run(ctx, p)
+	if t := m.scope.transition; err != nil && ctx.Err() == nil && !p.Undo && t.firstInstall() && t.history.Adopted == "" {
+		return fmt.Errorf("%w; the cluster's first install never finished, so if it does not need this migration, "+
+			"set %s to %s and add Adopt to spec.allow", err, adoptedField, p.Version)
 	}
 	return err
 }
 
-// checkForgets checks each forget that this run would carry out against the inventory.
-func (w *Work) checkForgets() error {
-	var problems []error
-	for _, move := range w.moves() {
-		for _, action := range move.Actions() {
+// checkForgets checks the forget actions of the pending migrations against the inventory.
+func (m *migrations) checkForgets(entries stepEntries) (err error) {
+	for _, p := range m.pending {
+		for _, action := range p.Actions() {
 			if action.Forget != nil {
-				problems = append(problems, w.checkForget(move, *action.Forget))
+				err = errors.Join(err, m.checkForget(entries, p, *action.Forget))
 			}
 		}
 	}
-	return errors.Join(problems...)
+	return err
 }
 
-// checkForget keeps a migration from dropping a release that someone is working on by hand, and from missing the one
-// that it means, which pruning would then uninstall.
-func (w *Work) checkForget(move migration.Move, ref release.Ref) error {
-	var meant *stepEntry
-	for i, entry := range w.before.Steps {
-		switch {
-		case entry.hasRelease(ref) && w.held(entry.Name):
-			return problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", move, entry.Name)
-		case entry.Name == ref.Name && len(entry.Releases) > 0:
-			meant = &w.before.Steps[i]
+// checkForget refuses to forget a release that is on hold. It also refuses a forget that has a step's name but not its
+// release, since pruning would then uninstall that release.
+func (m *migrations) checkForget(entries stepEntries, p migration.Pending, ref release.Ref) error {
+	for _, entry := range entries.stored {
+		if entry.hasRelease(ref) && entries.held(entry.Name) {
+			return problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", p, entry.Name)
 		}
 	}
-	listed := slices.ContainsFunc(w.before.Steps, func(e stepEntry) bool { return e.hasRelease(ref) })
-	if listed || meant == nil || slices.ContainsFunc(w.wanted, meant.overlaps) || w.forgets(*meant) {
+	named := findStep(entries.stored, ref.Name)
+	if combine(entries.stored).hasRelease(ref) || named == nil || len(named.Releases) == 0 ||
+		slices.ContainsFunc(entries.wanted, named.overlaps) || m.forgets(*named) {
 		return nil
 	}
-	had := meant.Releases[0]
-	return problem.New("migration %s forgets release %s, but step %q has %s, which would be uninstalled; give the forget namespace: %s and releaseName: %s",
-		move, ref, meant.Name, had, had.Namespace, had.ReleaseName)
+	had := named.Releases[0]
+	return problem.New("migration %s forgets release %s, but step %q has %s, which would be uninstalled; "+
+		"give the forget namespace: %s and releaseName: %s", p, ref, named.Name, had, had.Namespace, had.ReleaseName)
 }
 
-// forgets reports whether any migration of this run forgets a step's release.
-func (w *Work) forgets(entry stepEntry) bool {
-	return slices.ContainsFunc(w.moves(), func(move migration.Move) bool {
-		return slices.ContainsFunc(move.Actions(), func(a platform.Action) bool { return a.Forget != nil && entry.hasRelease(*a.Forget) })
+// forgets reports whether any pending migration forgets a step's release.
+func (m *migrations) forgets(entry stepEntry) bool {
+	return slices.ContainsFunc(m.pending, func(p migration.Pending) bool {
+		return slices.ContainsFunc(p.Actions(), func(a platform.Action) bool { return a.Forget != nil && entry.hasRelease(*a.Forget) })
 	})
-}
-
-// checkAdoptedVersion refuses to take over what exists when it is not known which migrations that still needs.
-func (w *Work) checkAdoptedVersion(ctx context.Context) error {
-	history := w.course.platform
-	if !w.owner.Adopt || len(w.bundle.Migrations) == 0 || history.Running != "" || history.Adopted != "" {
-		return nil
-	}
-	strict := w.newDelivery(object.Owner{ID: w.owner.ID})
-	for _, step := range w.bundle.Steps {
-		adopts := step.Release != nil && problem.Is(strict.Check(ctx, *step.Release))
-		if step.Objects != nil {
-			_, rest := stages(step.Objects)
-			for _, manifest := range rest {
-				live, err := w.client.Get(ctx, object.RefOf(manifest))
-				adopts = adopts || err == nil && !object.OwnedBy(live, w.owner.ID)
-			}
-		}
-		if adopts {
-			return problem.Field(adoptedField, "step %q takes over what the cluster has already, and %s has migrations; state the platform version that the cluster matches, and the later migrations will run",
-				step.Name, w.in.Platform.Ref())
-		}
-	}
-	return nil
 }

@@ -94,7 +94,7 @@ func TestKilledMigrationIsSafeToRunAgain(t *testing.T) {
 	assert.Nil(t, r.get(r.configMap("old")))
 	assert.NotNil(t, r.get(r.configMap("spared")))
 	assert.Equal(t, []migration.Outcome{migration.Succeeded}, r.outcomes())
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.publish("1.2.0", plain+secret, "migrations/0001-busy.yaml", busyMigration+"# edited")
 	r.requireRefused("0001-busy", "edited", r.log()[0].Checksum)
@@ -189,7 +189,7 @@ func TestWhatAMigrationAppliesIsNotPrunedWithTheStepThatHadIt(t *testing.T) {
 	require.ErrorContains(t, r.try(), "never")
 	r.publish("1.1.1", "waits: [{name: any, namespace: default}]", migrations...)
 	r.apply()
-	r.requireSettled()
+	r.requireNoChange()
 	assert.NotNil(t, r.get(r.configMap("config")))
 }
 
@@ -208,7 +208,7 @@ func TestMigrationThatRunsAgainDowngradesNoCRD(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
 }
 
-func TestNewClusterSkipsMigrationsAndKeepsTheirWayBack(t *testing.T) {
+func TestNewClusterSkipsMigrationsAndStoresTheirDowns(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
 	r.publish("1.1.0", plain, "migrations/0001-mark.yaml", marker("1.1.0", "mark"))
 	r.apply()
@@ -245,7 +245,7 @@ func TestMigrationForgetsAReleaseAndKeepsWhatItMade(t *testing.T) {
 		assert.Equal(t, pods, r.pods())
 		assert.Nil(t, r.get(r.helmRelease("db")))
 		assert.Nil(t, r.get(r.secret("sh.helm.release.v1.db.v1")))
-		r.requireSettled()
+		r.requireNoChange()
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/graph"
@@ -20,53 +21,52 @@ const (
 	privileged   = "privileged"
 )
 
-// readNamespaces takes one list in place of a read for each namespace.
-func (w *Work) readNamespaces(ctx context.Context) error {
-	if len(w.namespaces) == 0 {
-		return nil
-	}
-	all, err := w.client.List(ctx, gvr.Namespace, "", "")
-	w.liveNamespaces = make(map[string]*unstructured.Unstructured, len(all))
-	for _, o := range all {
-		w.liveNamespaces[o.GetName()] = o
-	}
-	return err
+// ownNamespaces returns the namespaces that have a task, and are not left to a step or a controller to make.
+func (d *desired) ownNamespaces() []platform.Namespace {
+	return slices.DeleteFunc(slices.Clone(d.namespaces), func(n platform.Namespace) bool { return n.External })
 }
 
-// makesNamespace reports whether the namespace has a step of its own.
 func (d *desired) makesNamespace(name string) bool {
 	return slices.ContainsFunc(d.namespaces, func(n platform.Namespace) bool { return n.Name == name && !n.External })
+}
+
+// namespaceReady names the task after which a namespace is ready for pods, if there is one.
+func (d *desired) namespaceReady(name string) []string {
+	switch {
+	case len(d.pullSecrets.Manifests(name)) > 0:
+		return []string{pullSecretPrefix + name}
+	case d.makesNamespace(name):
+		return []string{namespacePrefix + name}
+	}
+	return nil
 }
 
 func (d *desired) namespaceManifest(n platform.Namespace) *unstructured.Unstructured {
 	manifest := &unstructured.Unstructured{}
 	manifest.SetGroupVersionKind(gvr.Namespace)
 	manifest.SetName(n.Name)
-	if i := slices.IndexFunc(d.fluxManifests, func(o *unstructured.Unstructured) bool { return object.RefOf(o) == object.RefOf(manifest) }); i >= 0 {
-		manifest = d.fluxManifests[i].DeepCopy()
+	for _, o := range d.delivery.info().manifests {
+		if object.RefOf(o) == object.RefOf(manifest) {
+			manifest = o.DeepCopy()
+		}
 	}
 	if n.Privileged {
-		labels := manifest.GetLabels()
-		if labels == nil {
-			labels = map[string]string{}
-		}
-		labels[enforceLabel] = privileged
-		manifest.SetLabels(labels)
+		manifest.SetLabels(labels.Merge(manifest.GetLabels(), labels.Set{enforceLabel: privileged}))
 	}
 	return manifest
 }
 
-// namespaceMove is what a run does about one namespace.
-type namespaceMove int
+// namespaceAction is what a run does about one namespace.
+type namespaceAction int
 
 const (
-	useNamespace namespaceMove = iota
+	useNamespace namespaceAction = iota
 	applyNamespace
 	// cannotLabelNamespace is useNamespace, for one that should be privileged and is someone else's.
 	cannotLabelNamespace
 )
 
-func decideNamespace(n platform.Namespace, live *unstructured.Unstructured, owner object.Owner) namespaceMove {
+func decideNamespace(n platform.Namespace, live *unstructured.Unstructured, owner object.Owner) namespaceAction {
 	if live == nil {
 		return applyNamespace
 	}
@@ -85,22 +85,37 @@ func decideNamespace(n platform.Namespace, live *unstructured.Unstructured, owne
 	return cannotLabelNamespace
 }
 
-func (w *Work) namespaceTask(n platform.Namespace) task {
-	live, manifest, owner := w.liveNamespaces[n.Name], w.namespaceManifest(n), w.owner
-	// The inventory makes Slipway's own namespace, with no mark, between the decision and the write.
+// namespaceTasks returns a task for each of the run's own namespaces. One list replaces a read of each.
+func namespaceTasks(ctx context.Context, s *scope, d *desired) (tasks []task, _ error) {
+	if len(d.namespaces) == 0 {
+		return nil, nil
+	}
+	all, err := s.client.List(ctx, gvr.Namespace, "", "")
+	live := map[string]*unstructured.Unstructured{}
+	for _, o := range all {
+		live[o.GetName()] = o
+	}
+	for _, n := range d.ownNamespaces() {
+		tasks = append(tasks, namespaceTask(s, n, d.namespaceManifest(n), live[n.Name]))
+	}
+	return tasks, err
+}
+
+func namespaceTask(s *scope, n platform.Namespace, manifest, live *unstructured.Unstructured) task {
+	action, owner := decideNamespace(n, live, s.owner), s.owner
+	// Begin creates Slipway's own namespace, with no owner, between this decision and the write.
 	owner.Adopt = owner.Adopt || n.Name == v1.SystemNamespace
-	move := decideNamespace(n, live, w.owner)
-	var passed error
+	var skip error
 	// A namespace with no label has the cluster's default level, which is usually privileged.
-	if move == cannotLabelNamespace && live.GetLabels()[enforceLabel] != "" {
-		passed = graph.Skip("%s", notLabelled(n.Name))
+	if action == cannotLabelNamespace && live.GetLabels()[enforceLabel] != "" {
+		skip = graph.Skip("%s", notLabelled(n.Name))
 	}
 	return task{
-		name: namespacePrefix + n.Name, supporting: true, passed: passed,
+		name: namespacePrefix + n.Name, supporting: true, skip: skip,
 		plan: func(ctx context.Context) ([]object.Change, error) {
-			switch move {
+			switch action {
 			case applyNamespace:
-				change, err := w.client.Diff(ctx, manifest, owner)
+				change, err := s.client.Diff(ctx, manifest, owner)
 				return []object.Change{change}, err
 			case cannotLabelNamespace:
 				return []object.Change{{Ref: object.RefOf(manifest), Action: object.Keep, Note: notLabelled(n.Name)}}, nil
@@ -111,11 +126,11 @@ func (w *Work) namespaceTask(n platform.Namespace) task {
 			switch {
 			case live != nil && live.GetDeletionTimestamp() != nil:
 				return fmt.Errorf("%s is being deleted; try again when it is gone", object.RefOf(live))
-			case move != applyNamespace:
+			case action != applyNamespace:
 				return nil
 			}
-			_, err := w.client.Apply(ctx, manifest, owner)
-			// Something else made it since the list was read, so it is one that exists already.
+			_, err := s.client.Apply(ctx, manifest, owner)
+			// Something else has created it since the list was read, so it is used as it is.
 			if isForeign(err) {
 				return nil
 			}
@@ -125,5 +140,6 @@ func (w *Work) namespaceTask(n platform.Namespace) task {
 }
 
 func notLabelled(namespace string) string {
-	return fmt.Sprintf("Slipway did not make namespace %s, so it is not labelled %s=%s; label it yourself, or add Adopt to spec.allow", namespace, enforceLabel, privileged)
+	return fmt.Sprintf("Slipway did not make namespace %s, so it is not labelled %s=%s; label it yourself, or add Adopt to spec.allow",
+		namespace, enforceLabel, privileged)
 }

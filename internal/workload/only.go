@@ -10,33 +10,28 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// chosenTasks returns all tasks, or those that Only asks for. The name of a step that the bundle has dropped stands for
+// selectTasks returns all tasks, or those that in.Only asks for. The name of a step that the bundle has dropped selects
 // the steps that now have its release or objects.
-func (w *Work) chosenTasks() ([]task, error) {
-	all, only := w.allTasks(), slices.Clone(w.in.Only)
-	if len(only) == 0 {
+func selectTasks(all []task, in Input, entries stepEntries) ([]task, error) {
+	if len(in.Only) == 0 {
 		return all, nil
 	}
-	for _, name := range w.in.Only {
-		old := findStep(w.before.Steps, name)
+	only := slices.Clone(in.Only)
+	for _, name := range in.Only {
 		switch {
-		case slices.ContainsFunc(all, func(t task) bool { return t.name == name }):
-		case old != nil:
-			all = append(all, task{name: name, passed: graph.Skip("the bundle no longer has this step; the next full run prunes what is left of it")})
-			for _, entry := range w.wanted {
-				if entry.overlaps(*old) {
-					only = append(only, entry.Name)
-				}
-			}
-		case w.in.Lenient:
-			all = append(all, task{name: name, passed: graph.Skip("there is no such step")})
+		case slices.Contains(namesOf(all), name):
+		case findStep(entries.stored, name) != nil:
+			dropped := graph.Skip("the bundle no longer has this step; the next full run prunes what is left of it")
+			all, only = append(all, task{name: name, skip: dropped}), append(only, entries.successors(name)...)
+		case in.SkipUnknown:
+			all = append(all, task{name: name, skip: graph.Skip("there is no such step")})
 		}
 	}
-	return chooseTasks(all, only)
+	return withSupportingTasks(all, only)
 }
 
-// chooseTasks keeps the named tasks, in their order, with the namespaces and secrets that they need.
-func chooseTasks(all []task, only []string) ([]task, error) {
+// withSupportingTasks keeps the named tasks, in their order, with the namespaces and secrets that they need.
+func withSupportingTasks(all []task, only []string) ([]task, error) {
 	byName, edges := map[string]task{}, map[string][]string{}
 	for _, t := range all {
 		byName[t.name], edges[t.name] = t, t.after
@@ -56,7 +51,7 @@ func chooseTasks(all []task, only []string) ([]task, error) {
 		if _, known := byName[name]; known {
 			choose(name)
 		} else {
-			problems = append(problems, problem.New("there is no step %q%s", name, problem.Suggest(name, slices.Collect(maps.Keys(byName)))))
+			problems = append(problems, problem.New("there is no step %q%s", name, problem.Suggest(name, namesOf(all))))
 		}
 		if _, known := byName[handoverPrefix+name]; known {
 			choose(handoverPrefix + name)
@@ -70,7 +65,8 @@ func chooseTasks(all []task, only []string) ([]task, error) {
 		}
 		for _, needed := range t.after {
 			if strings.HasPrefix(needed, migrationPrefix) && !chosen[needed] && !t.held {
-				problems = append(problems, problem.New("step %q must follow %s, which has not run; name that too, or leave out --only", t.name, needed))
+				problems = append(problems,
+					problem.New("step %q must follow %s, which has not run; name that too, or leave out --only", t.name, needed))
 			}
 		}
 		t.after = narrowed[t.name]
@@ -80,7 +76,7 @@ func chooseTasks(all []task, only []string) ([]task, error) {
 }
 
 // narrow returns the dependencies among the kept names, including those that run through names that are not kept.
-// An edge that would close a cycle is left out: an inventory can hold the orders of several versions at once.
+// It leaves out an edge that would close a cycle, since an inventory can hold the orders of several versions at once.
 func narrow(edges map[string][]string, keep func(string) bool) map[string][]string {
 	nearest, open := map[string][]string{}, map[string]bool{}
 	var visit func(name string)

@@ -8,12 +8,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/base/redact"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// inspectors bounds how many charts are rendered, and objects tried, at once.
-const inspectors = 8
+// dryRunLimit bounds how many tasks render their charts and dry-run their objects at once.
+const dryRunLimit = 8
 
 // StepChange is what one step would change.
 type StepChange struct {
@@ -21,10 +22,9 @@ type StepChange struct {
 	Changes []object.Change `json:"changes"`
 }
 
-// Check has the cluster try what would be written, and checks that none of it is someone else's. It reports every
-// problem at once.
-func (w *Work) Check(ctx context.Context) error {
-	err := w.inspect(ctx, w.tasks, func(ctx context.Context, _ int, t task) (err error) {
+// Check dry-runs every write, and checks that none would change another owner's object. It reports all problems at once.
+func (p *Prepared) Check(ctx context.Context) (*Checked, error) {
+	err := dryRun(ctx, p.scope.words, p.tasks, func(ctx context.Context, _ int, t task) (err error) {
 		switch {
 		case t.check != nil:
 			err = t.check(ctx)
@@ -34,23 +34,29 @@ func (w *Work) Check(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return w.checkAdoptedVersion(ctx)
+	if err := p.checkAdoptedVersion(ctx); err != nil {
+		return nil, err
+	}
+	return &Checked{prepared: p}, nil
 }
 
+// SkipCheck takes the place of Check for a caller that has just checked another run with the same input.
+func (p *Prepared) SkipCheck() *Checked { return &Checked{prepared: p} }
+
 // Plan returns the steps that would change or keep something, with diffs, and the warnings of the render.
-func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
-	tasks := w.tasks
-	if len(w.in.Only) == 0 {
-		closing, err := w.closingTasks(widen(w.before.Steps, w.wanted, w.holds))
+func (p *Prepared) Plan(ctx context.Context) ([]StepChange, []string, error) {
+	tasks := p.tasks
+	if len(p.scope.in.Only) == 0 {
+		final, err := p.pruner().tasks(p.entries.merge(p.entries.stored))
 		if err != nil {
 			return nil, nil, err
 		}
-		tasks = slices.Concat(tasks, closing)
+		tasks = slices.Concat(tasks, final)
 	}
 	steps := make([]StepChange, len(tasks))
-	err := w.inspect(ctx, tasks, func(ctx context.Context, i int, t task) error {
+	err := dryRun(ctx, p.scope.words, tasks, func(ctx context.Context, i int, t task) error {
 		if t.plan == nil {
 			return nil
 		}
@@ -59,7 +65,7 @@ func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
 			return err
 		}
 		changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged })
-		changes = maskChanges(ctx, t, changes)
+		maskChanges(ctx, p.desired.bundle, t, changes)
 		for j := range changes {
 			changes[j].Object, changes[j].Before, changes[j].After = nil, nil, nil
 		}
@@ -69,37 +75,53 @@ func (w *Work) Plan(ctx context.Context) ([]StepChange, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	warnings := w.warnings()
-	// Only a warning, because the diffs are what tells which version the cluster matches.
-	if err := w.checkAdoptedVersion(ctx); err != nil {
+	warnings := p.desired.warnings()
+	// This is only a warning, because the user needs the diffs to tell which version the cluster matches.
+	if err := p.checkAdoptedVersion(ctx); err != nil {
 		warnings = append(warnings, "apply will be refused: "+err.Error())
 	}
 	return slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), warnings, nil
 }
 
-func (d *desired) warnings() []string {
-	return slices.Concat(d.bundle.Warnings, d.pullSecrets.Warnings)
-}
-
-// inspect looks at all tasks side by side, and joins the errors in the tasks' order.
-func (w *Work) inspect(ctx context.Context, tasks []task, look func(context.Context, int, task) error) error {
+// dryRun calls try for all tasks concurrently, and joins the errors in the tasks' order.
+func dryRun(ctx context.Context, words *redact.Words, tasks []task, try func(context.Context, int, task) error) error {
 	failures := make([]error, len(tasks))
 	var group errgroup.Group
-	group.SetLimit(inspectors)
+	group.SetLimit(dryRunLimit)
 	for i, t := range tasks {
 		group.Go(func() error {
 			defer func() {
-				// As in a graph's steps: one cluster's bad chart must not take down a process that serves a fleet.
+				// One cluster's bad chart must not end a process that serves a fleet.
 				if cause := recover(); cause != nil {
 					failures[i] = fmt.Errorf("%s: panic: %v", t.name, cause)
 				}
 			}()
-			err := redact.Guard(ctx, w.words, t.sensitive, func(ctx context.Context) error { return look(ctx, i, t) })
-			if err != nil {
+			if err := redact.Guard(ctx, words, t.sensitive, func(ctx context.Context) error { return try(ctx, i, t) }); err != nil {
 				failures[i] = fmt.Errorf("%s: %w", t.name, err)
 			}
 			return nil
 		})
 	}
 	return errors.Join(group.Wait(), errors.Join(failures...))
+}
+
+// checkAdoptedVersion refuses to adopt existing objects while it is unknown which migrations they still need.
+func (p *Prepared) checkAdoptedVersion(ctx context.Context) error {
+	s, bundle := p.scope, p.desired.bundle
+	if !s.owner.Adopt || len(bundle.Migrations) == 0 || !s.transition.firstInstall() || s.transition.history.Adopted != "" {
+		return nil
+	}
+	options := helmOptions(s, bundle)
+	options.Owner.Adopt = false
+	withoutAdopt, err := newDelivery(ctx, s, options)
+	if err != nil {
+		return err
+	}
+	for _, spec := range bundle.Steps {
+		if step, ok := p.steps[spec.Name].(adopter); ok && step.adopts(ctx, withoutAdopt) {
+			return problem.Field(adoptedField, "step %q takes over what the cluster has already, and %s has migrations; "+
+				"state the platform version that the cluster matches, and the later migrations will run", spec.Name, s.in.Platform.Ref())
+		}
+	}
+	return nil
 }

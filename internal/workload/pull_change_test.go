@@ -54,7 +54,7 @@ releases: [{name: app, chart: demo-app, namespace: NS, values: {image: `+private
 	r.apply()
 	assert.Equal(t, 1, r.countWrites("POST /api/v1/namespaces/NS/pods"))
 	requireCopies(working)
-	r.requireSettled()
+	r.requireNoChange()
 
 	untested := login("not-yet-valid")
 	read := r.in.ReadSecret

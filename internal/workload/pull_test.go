@@ -52,7 +52,7 @@ func TestPullSecretsComeFirstAndFollowTheirSource(t *testing.T) {
 		for _, namespace := range namespaces {
 			assert.Equal(t, string(rotated), r.secretValue(object.NewRef(gvr.Secret, namespace, "registry"), corev1.DockerConfigJsonKey))
 		}
-		r.requireSettled()
+		r.requireNoChange()
 
 		r.spec().ImagePullSecrets = nil
 		r.publish("1.2.0", "namespaces: [{name: NS}]\nwaits: [{name: any, namespace: default}]")
@@ -75,7 +75,7 @@ func TestPullSecretThatIsGoneDoesNotKeepTheOthers(t *testing.T) {
 	r.apply()
 	assert.Equal(t, []string{"theirs", "first", "second", "third"}, r.pullSecretsOf("default"))
 	assert.Equal(t, graph.Event{Step: accountsStep, State: graph.Skipped, Message: "no step made the service accounts " + r.ns + "/never"}, r.event(accountsStep))
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.delete(r.secret("first"))
 	r.spec().ImagePullSecrets = nil
@@ -105,7 +105,7 @@ func TestPullSecretReachesAChartsOwnServiceAccount(t *testing.T) {
 	r.publish("1.0.0", "releases: [{name: app, chart: demo-app, namespace: NS, timeout: 1m, values: {image: "+privateImage+"}}]")
 	r.apply()
 	assert.Equal(t, []string{"registry"}, r.pullSecretsOf("app"))
-	r.requireSettled()
+	r.requireNoChange()
 }
 
 func TestPullSecretReachesANamespaceThatAStepIsStillMaking(t *testing.T) {

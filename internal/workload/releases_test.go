@@ -35,7 +35,7 @@ func TestNetworkComesBeforeFluxAndIsRepairedWithoutIt(t *testing.T) {
 	daemons := object.Ref{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: r.ns, Name: "network"}
 	assert.EqualValues(t, 1, r.get(daemons).GetGeneration(), "the handover must restart no pod")
 	r.await(r.helmRelease("network"), `self.status.conditions.exists(c, c.type == "Ready" && c.status == "True")`)
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.setValues(`{"image": "example.invalid/network:broken", "timeout": "5s"}`)
 	require.Error(t, r.try())
@@ -103,7 +103,7 @@ func TestChainOfEightHasNoWaitPerLevel(t *testing.T) {
 		assert.Less(t, slices.Min(levels), bound)
 		assert.Equal(t, 1, r.countWrites("PUT /api/v1/namespaces/slipway-system/configmaps/"+InventoryName), "the inventory is not written per step")
 		assert.Equal(t, "1.0.0", r.field(object.NewRef(gvr.ConfigMap, v1.SystemNamespace, ProvenanceName), "data", "platformVersion"))
-		r.requireSettled()
+		r.requireNoChange()
 		t.Logf("a run with nothing to change made %d reads", r.reads)
 		assert.Less(t, r.reads, 8*20)
 	})
@@ -130,7 +130,7 @@ func TestHeldStepIsLeftAlone(t *testing.T) {
 		assert.Equal(t, graph.Event{Step: "db", State: graph.Held, Message: "on hold: incident 7"}, r.event("db"))
 		assert.Equal(t, "by hand", r.field(r.configMap("db"), "data", "v"))
 		assert.Equal(t, "next", r.field(r.configMap("web"), "data", "v"), "dependants go on")
-		r.requireSettled()
+		r.requireNoChange()
 
 		first := r.in.Platform
 		r.publish("1.1.0", "releases: [{name: web, chart: demo-app, namespace: NS}]")
@@ -176,7 +176,7 @@ func TestLiftingTheHoldOfADroppedStepIsNoError(t *testing.T) {
 
 	r.spec().Holds, r.in.Only = nil, []string{"config", "dropped", "never-was"}
 	r.requireRefused(`there is no step "never-was"`)
-	r.in.Lenient = true
+	r.in.SkipUnknown = true
 	r.apply()
 	assert.Equal(t, graph.Skipped, r.event("dropped").State)
 	assert.Equal(t, "1.1.0", r.field(r.configMap("config"), "data", "v"))
@@ -221,7 +221,7 @@ func TestInstalledReleasesAreRefusedOrAdopted(t *testing.T) {
 		assert.NotNil(t, r.get(r.configMap("due")))
 
 		r.spec().Allow = nil
-		r.requireSettled()
+		r.requireNoChange()
 	})
 }
 
@@ -237,7 +237,7 @@ func TestAnotherRecordIsRefusedOrTakesOver(t *testing.T) {
 	assert.Len(t, r.writes, 2, "only the inventory and the ConfigMap that names the record change")
 	assert.Equal(t, []string{"first-record", "second-record"}, []string{r.inventory().Owner, r.inventory().Holder})
 
-	r.spec().Allow, r.in.Visited = nil, true
+	r.spec().Allow, r.in.InventoryWritten = nil, true
 	r.delete(object.NewRef(gvr.ConfigMap, v1.SystemNamespace, InventoryName))
 	r.requireRefused(InventoryName, "missing")
 }
@@ -251,11 +251,12 @@ func TestOfTwoRecordsThatFindAClusterNewOnlyOneGetsIt(t *testing.T) {
 	require.NoError(t, err)
 	r.apply()
 	before := r.inventory()
-	require.ErrorContains(t, late.Begin(t.Context()), "managed by another record")
+	_, err = late.SkipCheck().Begin(t.Context())
+	require.ErrorContains(t, err, "managed by another record")
 	assert.Equal(t, before, r.inventory())
 }
 
-func TestPruningGoesDependantsFirstAndSparesWhatMoved(t *testing.T) {
+func TestPruningGoesDependantsFirstAndKeepsWhatMoved(t *testing.T) {
 	inBothDeliveries(t, func(t *testing.T, r *rig) {
 		r.publish("1.0.0", pair+`
 - {name: cache, chart: demo-app, namespace: NS}
@@ -287,7 +288,7 @@ objects: [{name: other, namespace: NS, manifests: [{apiVersion: v1, kind: Config
 		assert.Equal(t, cache, r.get(r.deployment("cache")).GetUID())
 		assert.Nil(t, r.get(object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data")).GetDeletionTimestamp())
 		assert.Nil(t, r.get(object.NewRef(gvr.Namespace, "", r.ns+"-made")).GetDeletionTimestamp())
-		r.requireSettled()
+		r.requireNoChange()
 
 		r.spec().Platform, r.in.Platform = nil, nil
 		r.requireRefused("EmptyBundle")
@@ -295,11 +296,11 @@ objects: [{name: other, namespace: NS, manifests: [{apiVersion: v1, kind: Config
 		r.apply()
 		assert.Nil(t, r.get(r.deployment("cache")))
 		r.spec().Allow = nil
-		r.requireSettled()
+		r.requireNoChange()
 	})
 }
 
-func TestNothingIsPrunedOnBadEvidence(t *testing.T) {
+func TestNothingIsPrunedAfterAFailureOrByAnEmptyBundle(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
 	r.publish("1.0.0", pair)
 	r.apply()
@@ -330,7 +331,7 @@ func TestAnotherStorageNamespaceDeletesNothing(t *testing.T) {
 	})
 }
 
-func TestHelmSparesWhatOtherStepsTookOver(t *testing.T) {
+func TestHelmKeepsWhatOtherStepsTookOver(t *testing.T) {
 	inBothDeliveries(t, func(t *testing.T, r *rig) {
 		chart := []string{
 			"charts/holder/Chart.yaml", "{apiVersion: v2, name: holder, version: 1.0.0}",
@@ -360,7 +361,7 @@ objects: [{name: config, namespace: NS, manifests: [{apiVersion: v1, kind: Confi
 		for _, kept := range []object.Ref{r.configMap("dropped"), r.secret("dropped-password"), r.secret("upgraded-password")} {
 			assert.NotNil(t, r.get(kept), "%s", kept)
 		}
-		r.requireSettled()
+		r.requireNoChange()
 	})
 }
 
@@ -381,7 +382,7 @@ func (r *rig) sendChartBack(from, to string, between ...func()) {
 	publish("1.1.0", to, "1.0.0", "size")
 	r.apply()
 	assert.Contains(r.t, fmt.Sprint(r.get(object.NewRef(gvr.CRD, "", "widgets."+group)).Object["spec"]), "colour")
-	r.requireSettled()
+	r.requireNoChange()
 }
 
 func TestAnEarlierChartInALaterPlatformDowngradesNoCRD(t *testing.T) {

@@ -8,30 +8,96 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/helm/release"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/workload/cleanup"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// remover takes a step's releases and objects out of a cluster, from its entry alone.
+// Teardown removes what would outlive the cluster's machines: the removeFirst steps, then load balancers and, if asked,
+// volumes. It renders nothing, and leaves the cluster unfit for further use. The caller sets the deadline.
+func Teardown(ctx context.Context, client *object.Client, options TeardownOptions) error {
+	// Load balancers cost money, so they go even if the steps fail or hang.
+	return errors.Join(removeFirst(ctx, client, options), cleanup.Run(ctx, client, options.DeleteVolumes))
+}
+
+// TeardownOptions say whose cluster is about to be destroyed, and what goes with it.
+type TeardownOptions struct {
+	// ID is the record's.
+	ID string
+	// DeleteVolumes deletes the volume claims.
+	DeleteVolumes bool
+}
+
+// removeFirst removes the steps that are marked so, dependants first, in two thirds of the time that is left.
+func removeFirst(ctx context.Context, client *object.Client, options TeardownOptions) error {
+	if end, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(end)*2/3)
+		defer cancel()
+	}
+	stored, d, err := readInventory(ctx, client, options.DeleteVolumes)
+	if err != nil {
+		return err
+	}
+	r := remover{client: client, owner: object.Owner{ID: stored.Owner}, delivery: d, deleteVolumes: options.DeleteVolumes}
+	tasks := r.tasks("remove:", stored.Steps, func(e stepEntry) bool { return e.RemoveFirst })
+	if stored.Holder != options.ID {
+		for i := range tasks {
+			tasks[i].skip = graph.Skip("the step belongs to another record, %s", stored.Record)
+		}
+	}
+	_, err = runTasks(ctx, storedWords(stored), tasks)
+	return err
+}
+
+// remover removes steps from a cluster, for pruning and for Teardown. It needs only their inventory entries.
 type remover struct {
 	client        *object.Client
 	owner         object.Owner
-	releases      delivery
+	delivery      delivery
 	deleteVolumes bool
 	// staying are the releases that the cluster keeps.
 	staying []release.Ref
 }
 
-// inRelease goes by name alone. Helm marks an object with the release's target namespace, which a Ref does not have.
-func inRelease(o *unstructured.Unstructured, ref release.Ref) bool {
-	return o.GetAnnotations()["meta.helm.sh/release-name"] == ref.ReleaseName
+// tasks returns a task for each chosen entry. Each comes after the tasks of the step's dependants.
+func (r remover) tasks(prefix string, entries []stepEntry, chosen func(stepEntry) bool) (tasks []task) {
+	order := removalOrder(entries, chosen)
+	for _, entry := range entries {
+		if !chosen(entry) {
+			continue
+		}
+		t := task{
+			name: prefix + entry.Name, sensitive: !entry.Public,
+			run:  func(ctx context.Context) error { return r.remove(ctx, entry) },
+			plan: func(ctx context.Context) ([]object.Change, error) { return r.plan(ctx, entry) },
+		}
+		for _, dependant := range order[entry.Name] {
+			t.after = append(t.after, prefix+dependant)
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks
 }
 
-// keeps says why an object stays although its step goes, or returns "".
-func (r remover) keeps(live *unstructured.Unstructured) string {
+// removalOrder gives, for each chosen entry, the chosen entries that depend on it, directly or not.
+func removalOrder(entries []stepEntry, chosen func(stepEntry) bool) map[string][]string {
+	dependants, keep := map[string][]string{}, map[string]bool{}
+	for _, entry := range entries {
+		keep[entry.Name] = chosen(entry)
+		for _, needed := range entry.DependsOn {
+			dependants[needed] = append(dependants[needed], entry.Name)
+		}
+	}
+	return narrow(dependants, func(name string) bool { return keep[name] })
+}
+
+// whyKept says why an object stays although its step goes, or returns "".
+func (r remover) whyKept(live *unstructured.Unstructured) string {
 	ref := object.RefOf(live)
 	switch {
 	case !object.OwnedBy(live, r.owner.ID):
@@ -57,8 +123,7 @@ func (r remover) planObjects(ctx context.Context, entry stepEntry) ([]object.Cha
 		if live == nil {
 			continue
 		}
-		change := object.Change{Ref: object.RefOf(live), Action: object.Delete, Note: r.keeps(live)}
-		change.Object = live
+		change := object.Change{Ref: object.RefOf(live), Action: object.Delete, Note: r.whyKept(live), Object: live}
 		if change.Note != "" {
 			change.Action = object.Keep
 		} else if r.deleteVolumes {
@@ -81,10 +146,8 @@ func (r remover) plan(ctx context.Context, entry stepEntry) ([]object.Change, er
 
 // remove returns when all is gone, so that an operator's finalizers have run before the operator is removed.
 func (r remover) remove(ctx context.Context, entry stepEntry) error {
-	for _, ref := range entry.Releases {
-		if err := r.releases.Remove(ctx, ref); err != nil {
-			return err
-		}
+	if err := eachRelease(ctx, entry.Releases, r.delivery.Remove); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(entry.TimeoutSeconds)*time.Second, platform.DefaultTimeout))
 	defer cancel()
@@ -103,7 +166,7 @@ func (r remover) remove(ctx context.Context, entry stepEntry) error {
 
 func (r remover) deleteAll(ctx context.Context, changes []object.Change) error {
 	changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action != object.Delete })
-	// One that cannot be deleted does not keep the others.
+	// An object that cannot be deleted does not stop the deletion of the others.
 	var failures []error
 	for _, change := range changes {
 		err := volumes.BeforeDelete(ctx, r.client, change.Object, r.deleteVolumes)

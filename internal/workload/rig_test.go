@@ -33,8 +33,8 @@ import (
 	"slipway.dev/slipway/test/leak"
 )
 
-// patience is generous, because many packages share the machine.
-const patience = 3 * time.Minute
+// testTimeout is generous, because many packages share the machine.
+const testTimeout = 3 * time.Minute
 
 const poll = 50 * time.Millisecond
 
@@ -138,12 +138,12 @@ func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { ret
 // session gives work a client of its own, as a run has, and records what it sends and reports.
 func (r *rig) session(work func(context.Context, *object.Client) error) error {
 	r.events, r.readyAt, r.writes, r.reads = nil, map[string]time.Time{}, nil, 0
-	ctx, kill := context.WithTimeout(context.Background(), patience)
+	ctx, kill := context.WithTimeout(context.Background(), testTimeout)
 	defer kill()
 	cfg := rest.CopyConfig(r.cluster.Config)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {
-			last, err := r.admit(req)
+			last, err := r.recordRequest(req)
 			if err != nil {
 				return nil, err
 			}
@@ -168,8 +168,8 @@ func (r *rig) session(work func(context.Context, *object.Client) error) error {
 	}), client)
 }
 
-// admit records a request, and says whether it is the last before the kill.
-func (r *rig) admit(req *http.Request) (last bool, err error) {
+// recordRequest records a request, and says whether it is the last before the kill.
+func (r *rig) recordRequest(req *http.Request) (last bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.killAfter > 0 && len(r.writes) >= r.killAfter {
@@ -188,19 +188,22 @@ func (r *rig) admit(req *http.Request) (last bool, err error) {
 	return len(r.writes) == r.killAfter, nil
 }
 
-// try makes a whole run, as lifecycle does.
+// try makes a whole run, as package cluster does.
 func (r *rig) try() error {
 	return r.session(func(ctx context.Context, client *object.Client) error {
-		w, err := Prepare(ctx, client, r.in)
+		prepared, err := Prepare(ctx, client, r.in)
 		if err != nil {
 			return err
 		}
-		for _, phase := range []func(context.Context) error{w.Check, w.Begin, w.Run} {
-			if err := phase(ctx); err != nil {
-				return err
-			}
+		checked, err := prepared.Check(ctx)
+		if err != nil {
+			return err
 		}
-		return nil
+		started, err := checked.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		return started.Run(ctx)
 	})
 }
 
@@ -220,8 +223,8 @@ func (r *rig) requireRefused(texts ...string) {
 	require.Empty(r.t, r.writes)
 }
 
-// requireSettled requires that a run writes nothing, and that a plan agrees.
-func (r *rig) requireSettled() {
+// requireNoChange requires that a run writes nothing, and that a plan agrees.
+func (r *rig) requireNoChange() {
 	r.t.Helper()
 	for _, changes := range r.plan() {
 		require.False(r.t, slices.ContainsFunc(changes, object.Change.Writes), "%v", changes)
@@ -234,11 +237,11 @@ func (r *rig) plan() map[string][]object.Change {
 	r.t.Helper()
 	changes := map[string][]object.Change{}
 	require.NoError(r.t, r.session(func(ctx context.Context, client *object.Client) error {
-		w, err := Prepare(ctx, client, r.in)
+		prepared, err := Prepare(ctx, client, r.in)
 		if err != nil {
 			return err
 		}
-		steps, _, err := w.Plan(ctx)
+		steps, _, err := prepared.Plan(ctx)
 		for _, step := range steps {
 			changes[step.Step] = step.Changes
 		}
@@ -276,13 +279,13 @@ func (r *rig) countWrites(text string) int {
 	return len(slices.DeleteFunc(slices.Clone(r.writes), func(w string) bool { return !strings.Contains(w, r.expand(text)) }))
 }
 
-func (r *rig) inventory() state {
-	store, err := statestore.Open[state](context.Background(), r.user, InventoryName)
+func (r *rig) inventory() inventory {
+	store, err := statestore.Open[inventory](context.Background(), r.user, InventoryName)
 	require.NoError(r.t, err)
 	return store.Get()
 }
 
-func (r *rig) running() string { return cmp.Or(r.inventory().Platform, &platformState{}).Running }
+func (r *rig) running() string { return cmp.Or(r.inventory().Platform, &platformHistory{}).Running }
 
 // get returns nil for an object that is absent.
 func (r *rig) get(ref object.Ref) *unstructured.Unstructured {

@@ -55,7 +55,7 @@ func TestCRDsComeFirstAndAreNeverDowngraded(t *testing.T) {
 	r.spec().Allow = []v1.Consent{v1.AllowDowngrade}
 	r.apply()
 	r.spec().Allow = nil
-	r.requireSettled()
+	r.requireNoChange()
 	assert.EqualValues(t, 2, r.get(crd).GetGeneration())
 	assert.Empty(t, r.field(widget, "spec", "colour"))
 	assert.Equal(t, uid, r.get(widget).GetUID(), "learning that the kind has no namespace must not prune it")
@@ -95,7 +95,7 @@ func TestJobRunsAgainOnlyWhenItsSpecChangesOrItFailed(t *testing.T) {
 	r.setValues(`{"image": "example.invalid/init:1"}`)
 	r.apply()
 	r.await(r.job("init"), "self.status.succeeded == 1 && self.spec.ttlSecondsAfterFinished == 3600")
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.setValues(`{"image": "example.invalid/init:broken"}`)
 	assert.Equal(t, "runs again", r.plan()["init"][0].Note)
@@ -108,7 +108,7 @@ func TestJobRunsAgainOnlyWhenItsSpecChangesOrItFailed(t *testing.T) {
 	r.apply()
 	r.await(r.job("init"), "self.status.succeeded == 1")
 	r.delete(r.job("init"))
-	r.requireSettled()
+	r.requireNoChange()
 }
 
 func TestJobIsAdoptedFromNobodyButNeverFromAnotherRecord(t *testing.T) {
@@ -146,12 +146,12 @@ func TestGeneratedSecretsAreNeverReplaced(t *testing.T) {
 	r.requireOrder("master", "secrets:stored", "config")
 	public := r.secretValue(r.secret("signing"), "public.pem")
 	assert.Equal(t, public, r.field(r.configMap("config"), "data", "public"))
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.delete(r.secret("master"))
 	r.requireRefused("Secret NS/master", "missing")
 	r.create("{apiVersion: v1, kind: Secret, metadata: {name: master, namespace: NS}, stringData: {value: restored}}")
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.publish("1.1.0", "secrets: [{name: theirs, namespace: NS}]")
 	r.create("{apiVersion: v1, kind: Secret, metadata: {name: theirs, namespace: NS}, stringData: {value: their-own}}")
@@ -233,7 +233,7 @@ objects:
 	r.create(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.NS.example.com},
   spec: {group: NS.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: NS, name: absent}}}`)
 	defer r.delete(api)
-	require.Eventually(t, func() bool { _, _, err := r.user.Discovery().ServerGroupsAndResources(); return err != nil }, patience, poll)
+	require.Eventually(t, func() bool { _, _, err := r.user.Discovery().ServerGroupsAndResources(); return err != nil }, testTimeout, poll)
 	r.setValues(`{}`)
 	r.apply()
 	assert.Equal(t, graph.Skipped, r.event("prune:steps:postponed").State)

@@ -27,12 +27,12 @@ func TestStateLeftMidwayOpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	var stored corev1.ConfigMapList
 	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
-	requireOpensWhole[state](t, &stored.Items[0])
+	requireOpensWhole[inventory](t, &stored.Items[0])
 	requireOpensWhole[migration.Log](t, &stored.Items[1])
 }
 
 func TestStoredPoliciesOfStepsOpenWhole(t *testing.T) {
 	var stored corev1.ConfigMap
 	require.NoError(t, yaml.UnmarshalStrict([]byte(fixture.Read(t, "testdata/format-1-steps.yaml")), &stored))
-	requireOpensWhole[state](t, &stored)
+	requireOpensWhole[inventory](t, &stored)
 }

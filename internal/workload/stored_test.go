@@ -40,7 +40,7 @@ func TestStateOfFormat1StillDrivesADowngrade(t *testing.T) {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: NS, annotations: {owner.slipway.dev/stored-owner: any}}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: newer, namespace: NS, labels: {era: new}}}`)
-	requireKeepsEveryField[state](r, InventoryName)
+	requireKeepsEveryField[inventory](r, InventoryName)
 	requireKeepsEveryField[migration.Log](r, migration.LogName)
 
 	dir := t.TempDir()

@@ -49,7 +49,7 @@ func TestASwitchToFluxAndBackResumesAfterKills(t *testing.T) {
 	assert.False(t, r.suspended("first"))
 	assert.False(t, r.suspended("second"))
 	assert.Equal(t, []int{2, 2}, []int{r.revisions("first"), r.revisions("second")})
-	r.requireSettled()
+	r.requireNoChange()
 
 	r.spec().Platform.Delivery = v1.DeliveryDirect
 	r.killAfter = 2
@@ -62,7 +62,7 @@ func TestASwitchToFluxAndBackResumesAfterKills(t *testing.T) {
 	assert.Nil(t, r.get(helmController))
 	assert.Equal(t, []int{2, 2}, []int{r.revisions("first"), r.revisions("second")})
 	assert.Equal(t, pods, r.pods())
-	r.requireSettled()
+	r.requireNoChange()
 }
 
 func TestASwitchToDirectKeepsAFluxThatOthersUse(t *testing.T) {
@@ -83,7 +83,7 @@ func TestASwitchToDirectKeepsAFluxThatOthersUse(t *testing.T) {
 		assert.Nil(t, r.get(r.helmRelease(name)), name)
 		assert.Equal(t, name == "dropped", r.get(r.deployment(name)) == nil, name)
 	}
-	r.requireSettled()
+	r.requireNoChange()
 	assert.NotNil(t, r.get(helmController))
 	assert.NotNil(t, r.get(object.NewRef(gvr.Secret, flux.Namespace, "registry")))
 }

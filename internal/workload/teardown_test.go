@@ -28,7 +28,7 @@ func (r *rig) teardown(deadline time.Duration, deleteVolumes bool) error {
 		for _, kind := range []string{"ValidatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy"} {
 			r.delete(object.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: kind, Name: "slipway-teardown"})
 		}
-		require.Eventually(r.t, func() bool { return r.tryLoadBalancer() == nil }, patience, poll)
+		require.Eventually(r.t, func() bool { return r.tryLoadBalancer() == nil }, testTimeout, poll)
 	})
 	return r.session(func(ctx context.Context, client *object.Client) error {
 		ctx, cancel := context.WithTimeout(ctx, deadline)
@@ -57,14 +57,14 @@ objects: [{name: tenant, namespace: NS, removeFirst: true, dependsOn: [between],
 		r.apply()
 		r.create(claim)
 
-		require.NoError(t, r.teardown(patience, false))
+		require.NoError(t, r.teardown(testTimeout, false))
 		r.requireOrder("remove:tenant", "remove:operator", "cleanup:freeze", "cleanup:loadbalancers")
 		assert.Nil(t, r.get(r.configMap("tenant")))
 		assert.Nil(t, r.get(r.deployment("operator")))
 		assert.NotNil(t, r.get(r.deployment("between")))
 		assert.Nil(t, r.get(object.NewRef(gvr.Service, r.ns, "edge")))
 		assert.True(t, !r.underFlux() || r.suspended("edge"))
-		require.Eventually(t, func() bool { return r.tryLoadBalancer() != nil }, patience, poll)
+		require.Eventually(t, func() bool { return r.tryLoadBalancer() != nil }, testTimeout, poll)
 		assert.ErrorContains(t, r.tryLoadBalancer(), "Slipway is deleting this cluster")
 		left, err := cleanup.Inspect(t.Context(), r.user)
 		require.NoError(t, err)
@@ -93,7 +93,7 @@ func TestVolumesGoWhenAsked(t *testing.T) {
 {apiVersion: v1, kind: Pod, metadata: {name: db, namespace: NS}, spec: {containers: [{name: main, image: example.invalid/db:1}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`)
 	r.await(object.NewRef(gvr.Pod, r.ns, "db"), `self.status.phase == "Running"`)
 
-	require.NoError(t, r.teardown(patience, true))
+	require.NoError(t, r.teardown(testTimeout, true))
 	assert.Nil(t, r.get(object.NewRef(gvr.PersistentVolumeClaim, r.ns, "data")))
 	assert.Equal(t, graph.Event{Step: "cleanup:volumes", State: graph.Ready}, r.event("cleanup:volumes"))
 }

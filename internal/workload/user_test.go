@@ -36,7 +36,8 @@ func (r *rig) field(ref object.Ref, path ...string) string {
 	r.t.Helper()
 	o := r.get(ref)
 	require.NotNil(r.t, o, "%s does not exist", ref)
-	return text(o, path...)
+	value, _, _ := unstructured.NestedString(o.Object, path...)
+	return value
 }
 
 func (r *rig) secretValue(ref object.Ref, key string) string {
@@ -83,7 +84,7 @@ func (r *rig) await(ref object.Ref, expression string) {
 	r.t.Helper()
 	check, err := object.Expression(expression)
 	require.NoError(r.t, err)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	defer cancel()
 	require.NoError(r.t, r.user.Wait(ctx, ref, check))
 }

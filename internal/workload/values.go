@@ -45,18 +45,19 @@ func readValues(field string, source v1.ValuesSource, data map[string][]byte) (m
 	case len(data) == 0:
 		return nil, problem.Field(field, "Secret %s is empty; put the values under its key %q", source.SecretRef.Name, key)
 	case !ok:
-		return nil, problem.Field(field, "Secret %s has no key %q; set secretRef.key to one of %q", source.SecretRef.Name, key, slices.Sorted(maps.Keys(data)))
+		return nil, problem.Field(field, "Secret %s has no key %q; set secretRef.key to one of %q",
+			source.SecretRef.Name, key, slices.Sorted(maps.Keys(data)))
 	}
 	where := fmt.Sprintf("key %s of Secret %s", key, source.SecretRef.Name)
 	if source.TargetPath == "" {
 		values, err := parseMap(content)
 		if err != nil {
 			// The parser's message can quote the content, which is a secret.
-			var at *problem.Problem
-			if errors.As(err, &at) && at.Line > 0 {
+			if at, ok := errors.AsType[*problem.Problem](err); ok && at.Line > 0 {
 				where = fmt.Sprintf("line %d in %s", at.Line, where)
 			}
-			return nil, problem.Field(field, "%s cannot be read as one YAML map; correct it, put values such as 1.30 and 0123 in quotes, or set targetPath to take it all as one string", where)
+			return nil, problem.Field(field, "%s cannot be read as one YAML map; correct it, put values such as 1.30 and 0123 in quotes, "+
+				"or set targetPath to take it all as one string", where)
 		}
 		// A secret store that fails leaves an empty key, and the platform's defaults could uninstall what the values turned on.
 		if values == nil {
@@ -67,7 +68,8 @@ func readValues(field string, source v1.ValuesSource, data map[string][]byte) (m
 	path := splitPath(source.TargetPath)
 	switch {
 	case slices.Contains(path, "") || strings.ContainsAny(source.TargetPath, "[]"):
-		return nil, problem.Field(field+".targetPath", `%q is not a path of keys such as database.password; write a dot inside a key as \.`, source.TargetPath)
+		return nil, problem.Field(field+".targetPath", `%q is not a path of keys such as database.password; write a dot inside a key as \.`,
+			source.TargetPath)
 	case len(bytes.TrimSpace(content)) == 0:
 		return nil, problem.Field(field, "%s is empty; put the value back, or set an empty string under spec.platform.values", where)
 	case !utf8.Valid(content):

@@ -102,7 +102,7 @@ func (r *run) awaitAPI(ctx context.Context, t *tracker) error {
 	return nil
 }
 
-func (r *run) checkPlatform(ctx context.Context) error {
+func (r *run) checkPlatform(ctx context.Context) (err error) {
 	// What was read before an upgrade of the machines is too old to act on.
 	if r.workload == nil || r.order == machinesFirst {
 		if err := r.prepareWorkload(ctx); err != nil {
@@ -110,19 +110,22 @@ func (r *run) checkPlatform(ctx context.Context) error {
 		}
 	} else if r.options.Checked.covers(r) {
 		r.consents.Add(r.options.Checked.consents...)
+		r.checked = r.workload.SkipCheck()
 		return nil
 	}
-	return r.workload.Check(ctx)
+	r.checked, err = r.workload.Check(ctx)
+	return err
 }
 
 func (r *run) applyPlatform(ctx context.Context) error {
-	if err := r.workload.Begin(ctx); err != nil {
+	started, err := r.checked.Begin(ctx)
+	if err != nil {
 		return err
 	}
 	if err := r.store.Update(ctx, func(s *state) { s.Visited, s.Delivery = true, r.workload.Delivery() }); err != nil {
 		return err
 	}
-	if err := r.workload.Run(ctx); err != nil || len(r.options.Only) > 0 {
+	if err := started.Run(ctx); err != nil || len(r.options.Only) > 0 {
 		return err
 	}
 	return r.store.Update(ctx, func(s *state) {

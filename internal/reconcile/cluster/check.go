@@ -40,7 +40,7 @@ func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources 
 		return nil, err
 	}
 	checked := &Checked{record: r.record, state: r.found, secrets: r.secrets.versions()}
-	if err := r.workload.Check(ctx); err != nil {
+	if _, err := r.workload.Check(ctx); err != nil {
 		return nil, err
 	}
 	checked.at, checked.consents = time.Now(), r.consents.Uses(&record.Spec)

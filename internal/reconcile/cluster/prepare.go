@@ -115,16 +115,16 @@ func (r *run) known() bool { return r.record.Spec.Existing != nil || r.store.Get
 
 func (r *run) workloadInput(facts platform.Cluster) workload.Input {
 	return workload.Input{
-		Record:     r.record,
-		ID:         r.id,
-		Platform:   r.platform,
-		Cluster:    facts,
-		ReadSecret: r.secrets.read,
-		Charts:     r.charts,
-		Only:       r.options.Only,
-		Lenient:    r.options.lenient,
-		Downgrade:  r.mayDowngrade(),
-		Visited:    r.store.Get().Visited,
-		Delivery:   r.found.rememberedDelivery(),
+		Record:           r.record,
+		ID:               r.id,
+		Platform:         r.platform,
+		Cluster:          facts,
+		ReadSecret:       r.secrets.read,
+		Charts:           r.charts,
+		Only:             r.options.Only,
+		SkipUnknown:      r.options.lenient,
+		Downgrade:        r.mayDowngrade(),
+		InventoryWritten: r.store.Get().Visited,
+		Delivery:         r.found.rememberedDelivery(),
 	}
 }

@@ -53,7 +53,8 @@ type run struct {
 
 	// Set once the cluster's API has answered.
 	cluster  *cluster
-	workload *workload.Work
+	workload *workload.Prepared
+	checked  *workload.Checked
 
 	// unclaimed says that a removal has only the finalizer left.
 	unclaimed bool

@@ -22,29 +22,17 @@ import (
 // patchedAnnotation holds the mark of the last action that sent a JSON patch to an object.
 const patchedAnnotation = "slipway.dev/migration"
 
-// runner carries out one action. Whatever it does is safe to do again under the same mark.
-type runner struct {
+// actionRunner carries out one action. Whatever it does is safe to do again under the same mark.
+type actionRunner struct {
 	Options
 	// mark is unique to this action in this attempt.
 	mark string
 
+	// completed is the action's Job, if it has one. It may expire once the log shows the action as done.
 	completed *job.Job
 }
 
-// run calls met, unless it is nil, between finding that the action's condition holds and the first write. With a nil
-// met the condition is known to have held.
-func (r *runner) run(ctx context.Context, action platform.Action, met func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, action.Timeout)
-	defer cancel()
-	if action.If != nil && met != nil {
-		found, err := pick(ctx, r.Client, action.If.Target)
-		if err != nil || (len(found) == 0) != action.If.Absent {
-			return err
-		}
-		if err := met(); err != nil {
-			return err
-		}
-	}
+func (r *actionRunner) run(ctx context.Context, action platform.Action) error {
 	switch {
 	case action.Patch != nil:
 		return r.patch(ctx, *action.Patch)
@@ -59,15 +47,7 @@ func (r *runner) run(ctx context.Context, action platform.Action, met func() err
 	}
 }
 
-// tidy does what must wait until the action is on record.
-func (r *runner) tidy(ctx context.Context) error {
-	if r.completed == nil {
-		return nil
-	}
-	return r.completed.Expire(ctx, r.Client)
-}
-
-func (r *runner) job(ctx context.Context, manifest *unstructured.Unstructured) (err error) {
+func (r *actionRunner) job(ctx context.Context, manifest *unstructured.Unstructured) (err error) {
 	r.completed, err = job.New(manifest, r.Owner.ID+"/"+r.mark)
 	if err != nil {
 		return err
@@ -75,14 +55,16 @@ func (r *runner) job(ctx context.Context, manifest *unstructured.Unstructured) (
 	return r.completed.Run(ctx, r.Client, r.Owner)
 }
 
-func (r *runner) apply(ctx context.Context, manifests []*unstructured.Unstructured) error {
+func (r *actionRunner) apply(ctx context.Context, manifests []*unstructured.Unstructured) error {
 	var applied []*unstructured.Unstructured
 	for _, manifest := range manifests {
 		if r.KeepCRDs && manifest.GroupVersionKind().GroupKind() == gvr.CRD.GroupKind() {
 			// An older definition could drop fields or versions that stored objects use.
-			if _, err := r.Client.Get(ctx, object.RefOf(manifest)); err == nil {
+			_, err := r.Client.Get(ctx, object.RefOf(manifest))
+			if err == nil {
 				continue
-			} else if !object.IsAbsent(err) {
+			}
+			if !object.IsAbsent(err) {
 				return err
 			}
 		}
@@ -101,15 +83,15 @@ func (r *runner) apply(ctx context.Context, manifests []*unstructured.Unstructur
 }
 
 // pickToChange returns a target's objects once it is safe to change them.
-func (r *runner) pickToChange(ctx context.Context, target platform.Target) ([]*unstructured.Unstructured, error) {
+func (r *actionRunner) pickToChange(ctx context.Context, target platform.Target) ([]*unstructured.Unstructured, error) {
 	found, err := pick(ctx, r.Client, target)
 	if err == nil {
-		err = r.Shield(ctx, found)
+		err = r.BeforeChange(ctx, found)
 	}
 	return found, err
 }
 
-func (r *runner) delete(ctx context.Context, target platform.Target) error {
+func (r *actionRunner) delete(ctx context.Context, target platform.Target) error {
 	found, err := r.pickToChange(ctx, target)
 	if err != nil {
 		return err
@@ -139,8 +121,8 @@ func (r *runner) delete(ctx context.Context, target platform.Target) error {
 	return nil
 }
 
-// deletePicked spares another object that has taken o's name, which the target did not pick.
-func (r *runner) deletePicked(ctx context.Context, o *unstructured.Unstructured) error {
+// deletePicked deletes o, and never a newer object that has taken its name.
+func (r *actionRunner) deletePicked(ctx context.Context, o *unstructured.Unstructured) error {
 	err := r.Client.Do(ctx, object.RefOf(o), func(ctx context.Context, resource dynamic.ResourceInterface) error {
 		return resource.Delete(ctx, o.GetName(), metav1.DeleteOptions{
 			PropagationPolicy: new(metav1.DeletePropagationBackground),
@@ -155,7 +137,7 @@ func (r *runner) deletePicked(ctx context.Context, o *unstructured.Unstructured)
 	return err
 }
 
-func (r *runner) patch(ctx context.Context, patch platform.Patch) error {
+func (r *actionRunner) patch(ctx context.Context, patch platform.Patch) error {
 	found, err := r.pickToChange(ctx, patch.Target)
 	if err != nil {
 		return err
@@ -165,12 +147,13 @@ func (r *runner) patch(ctx context.Context, patch platform.Patch) error {
 		err := r.Client.Do(ctx, object.RefOf(o), func(ctx context.Context, resource dynamic.ResourceInterface) (err error) {
 			body := patch.Body
 			if patch.Type == types.JSONPatchType {
-				body, err = r.once(ctx, resource, o.GetName(), body)
+				body, err = r.markedPatch(ctx, resource, o.GetName(), body)
 				if body == nil {
 					return err
 				}
 			}
-			_, err = resource.Patch(ctx, o.GetName(), patch.Type, body, metav1.PatchOptions{FieldManager: patchManager, FieldValidation: metav1.FieldValidationStrict})
+			options := metav1.PatchOptions{FieldManager: patchManager, FieldValidation: metav1.FieldValidationStrict}
+			_, err = resource.Patch(ctx, o.GetName(), patch.Type, body, options)
 			return err
 		})
 		if err != nil && !object.IsAbsent(err) {
@@ -183,9 +166,9 @@ func (r *runner) patch(ctx context.Context, patch platform.Patch) error {
 // patchManager differs from the manager that applies objects, so that a patched field of theirs shows as drift.
 const patchManager = "slipway-migration"
 
-// once makes a JSON patch leave this action's mark, and returns nil for an object that has it. Unlike a merge patch, a
+// markedPatch makes a JSON patch set this action's mark, and returns nil for an object that has it. Unlike a merge patch, a
 // JSON patch that is sent twice can append twice, or fail on what it removed.
-func (r *runner) once(ctx context.Context, resource dynamic.ResourceInterface, name string, body []byte) ([]byte, error) {
+func (r *actionRunner) markedPatch(ctx context.Context, resource dynamic.ResourceInterface, name string, body []byte) ([]byte, error) {
 	live, err := resource.Get(ctx, name, metav1.GetOptions{})
 	if err != nil || live.GetAnnotations()[patchedAnnotation] == r.mark {
 		return nil, err
@@ -197,5 +180,6 @@ func (r *runner) once(ctx context.Context, resource dynamic.ResourceInterface, n
 	if len(live.GetAnnotations()) == 0 {
 		operations = append([]json.RawMessage{[]byte(`{"op":"add","path":"/metadata/annotations","value":{}}`)}, operations...)
 	}
-	return json.Marshal(append(operations, fmt.Appendf(nil, `{"op":"add","path":"/metadata/annotations/slipway.dev~1migration","value":%q}`, r.mark)))
+	mark := fmt.Appendf(nil, `{"op":"add","path":"/metadata/annotations/slipway.dev~1migration","value":%q}`, r.mark)
+	return json.Marshal(append(operations, mark))
 }

@@ -1,5 +1,5 @@
-// Package migration runs a platform's migrations, once and in order, and undoes them on the way back. Its log lives in
-// the workload cluster, beside the way back of each migration, which the older platform does not know.
+// Package migration runs a platform's migrations, once and in order, and undoes them on a downgrade. It stores its log
+// in the workload cluster, and each migration's down too, because the older platform does not have it. Read migrator.go first.
 package migration
 
 import (
@@ -12,11 +12,11 @@ import (
 // LogName is the ConfigMap, in Slipway's namespace, that holds the log.
 const LogName = "slipway-migrations"
 
-// Outcome is where a migration stands on one cluster.
+// Outcome is the state of a migration on one cluster.
 type Outcome string
 
 const (
-	// Started is at work, or was interrupted.
+	// Started is running, or was interrupted.
 	Started Outcome = "Started"
 	// Failed stopped at an action. The next run tries that action again.
 	Failed Outcome = "Failed"
@@ -43,7 +43,7 @@ type Entry struct {
 	platform.MigrationInfo `json:",inline"`
 
 	Outcome Outcome `json:"outcome"`
-	// Undoing says that Outcome and the fields below are about the way down.
+	// Undoing says that Outcome and the fields below are about the down actions.
 	Undoing bool   `json:"undoing,omitempty"`
 	Error   string `json:"error,omitempty"`
 	// Attempt tells this attempt's Jobs and patches from those of earlier ones.
@@ -51,12 +51,12 @@ type Entry struct {
 	// Done of Actions have been carried out.
 	Done    int `json:"done,omitempty"`
 	Actions int `json:"actions,omitempty"`
-	// Met says that the next action's condition held. It is not asked again: the action's own first writes may undo it.
+	// Met says that the next action's condition held. It is not evaluated again, since the action's writes may change it.
 	Met bool `json:"met,omitempty"`
 }
 
-// settled reports whether the cluster is past the migration.
-func (e Entry) settled() bool { return e.Outcome == Succeeded || e.Outcome == Skipped }
+// finished reports whether the cluster is past the migration.
+func (e Entry) finished() bool { return e.Outcome == Succeeded || e.Outcome == Skipped }
 
 func (l *Log) find(number int) (Entry, bool) {
 	i := slices.IndexFunc(l.Entries, func(e Entry) bool { return e.Number == number })

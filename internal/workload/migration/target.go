@@ -59,20 +59,20 @@ func refOf(target platform.Target) object.Ref {
 	return ref
 }
 
-// Changes lists what a move would do. None is tried on the server, because each action needs those before it.
-func (m Move) Changes() []object.Change {
+// Changes lists what the migration would do. Nothing is dry-run, because each action needs those before it.
+func (p Pending) Changes() []object.Change {
 	verb := "runs"
-	if m.Undo {
+	if p.Undo {
 		verb = "is undone"
 	}
-	changes := []object.Change{{Ref: object.Ref{Kind: "Migration", Name: m.String()}, Action: object.Update, Note: verb}}
-	for _, action := range m.Actions() {
+	changes := []object.Change{{Ref: object.Ref{Kind: "Migration", Name: p.String()}, Action: object.Update, Note: verb}}
+	for _, action := range p.Actions() {
 		for _, change := range changesOf(action) {
 			if action.If != nil {
 				change.Note += ", if its condition holds"
 			}
-			// A down was rendered long ago, and it is not known what in it came from a secret.
-			if m.Undo {
+			// A down was rendered by an earlier run, so it is unknown what in it came from a secret.
+			if p.Undo {
 				change = change.WithDiff(nil, nil)
 			}
 			changes = append(changes, change)
@@ -101,24 +101,21 @@ func changesOf(action platform.Action) []object.Change {
 }
 
 func describe(action platform.Action) string {
-	switch changes := changesOf(action); len(changes) {
-	case 1:
+	changes := changesOf(action)
+	if len(changes) == 1 {
 		return changes[0].Note + " " + changes[0].Ref.String()
-	default:
-		return fmt.Sprintf("apply %d objects", len(changes))
 	}
+	return fmt.Sprintf("apply %d objects", len(changes))
 }
 
-// Touches reports whether a move may patch or delete an object, so that the server's verdict on it now says nothing
-// about afterwards.
-func (w *Work) Touches(ref object.Ref) bool {
+// Touches reports whether the migration may patch or delete an object, so that a dry run made before it says nothing
+// about that object.
+func (p Pending) Touches(ref object.Ref) bool {
 	covers := func(t platform.Target) bool {
 		return refOf(t).GroupVersionKind().GroupKind() == ref.GroupVersionKind().GroupKind() &&
 			(t.Name == "" || t.Name == ref.Name) && (t.Namespace == "" || t.Namespace == ref.Namespace)
 	}
-	return slices.ContainsFunc(w.moves, func(m Move) bool {
-		return slices.ContainsFunc(m.Actions(), func(a platform.Action) bool {
-			return (a.Patch != nil && covers(a.Patch.Target)) || (a.Delete != nil && covers(*a.Delete))
-		})
+	return slices.ContainsFunc(p.Actions(), func(a platform.Action) bool {
+		return (a.Patch != nil && covers(a.Patch.Target)) || (a.Delete != nil && covers(*a.Delete))
 	})
 }

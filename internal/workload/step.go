@@ -1,0 +1,112 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/base/redact"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// step is what one kind of bundle step does. To add a kind, give platform.Step a field for it, implement this interface
+// in a file step_KIND.go, and add a case to newStep.
+type step interface {
+	// manifests returns what the step writes, for an offline render. It must not use the cluster.
+	manifests() ([]*unstructured.Unstructured, error)
+	// list adds what the step will make to its inventory entry, which is all that pruning needs to remove it. list
+	// writes nothing to the cluster, and is called once, before task.
+	list(context.Context, *stepEntry) error
+	// task returns how to run and plan the step. The caller adds the name, the dependencies and any hold.
+	task(stepEntries, *migrations) task
+}
+
+// adopter is a step that can adopt what exists already.
+type adopter interface {
+	// adopts reports whether the step needs the record's Adopt. It is given a delivery that refuses to adopt.
+	adopts(ctx context.Context, withoutAdopt delivery) bool
+}
+
+// driftCorrector is a step whose drift can be corrected only from the rendered bundle.
+type driftCorrector interface {
+	correctDrift(ctx context.Context, listed stepEntry) error
+}
+
+// newStep lists the kinds of step.
+func newStep(spec platform.Step, s *scope, d *desired) step {
+	switch {
+	case spec.Release != nil:
+		return &releaseStep{spec: spec, scope: s, desired: d}
+	case spec.Objects != nil:
+		return &objectsStep{spec: spec, scope: s, desired: d}
+	case spec.Job != nil:
+		return &jobStep{spec: spec, scope: s}
+	case spec.Secret != nil:
+		return &secretStep{spec: spec, generated: d.generated}
+	default:
+		return &waitStep{spec: spec, client: s.client}
+	}
+}
+
+// listSteps returns the bundle's steps by name, and their inventory entries.
+func listSteps(ctx context.Context, s *scope, d *desired) (map[string]step, stepEntries, error) {
+	steps := map[string]step{}
+	var wanted []stepEntry
+	var problems []error
+	for _, spec := range d.bundle.Steps {
+		entry := stepEntry{Name: spec.Name, DependsOn: spec.DependsOn, RemoveFirst: spec.RemoveFirst}
+		entry.Public = !d.bundle.DependsOnSecret(func(b *platform.Bundle) any { return b.Step(spec.Name) })
+		if spec.Timeout > platform.DefaultTimeout {
+			entry.TimeoutSeconds = int(spec.Timeout.Seconds())
+		}
+		steps[spec.Name] = newStep(spec, s, d)
+		problems = append(problems, steps[spec.Name].list(ctx, &entry))
+		wanted = append(wanted, entry)
+	}
+	return steps, newStepEntries(s.stored.Steps, wanted, s.in.Record.Spec.Holds), errors.Join(problems...)
+}
+
+// stepIn returns a bundle's step, or the zero Step if it has none of that name.
+func stepIn(bundle *platform.Bundle, name string) platform.Step {
+	return *cmp.Or(bundle.Step(name), &platform.Step{})
+}
+
+// mayPassLater reports whether an object whose dry run failed with err may pass once earlier steps have run. They may
+// repair a webhook or upgrade the object's CRD, and a migration may change or delete the object.
+func mayPassLater(s *scope, m *migrations, ref object.Ref, err error) bool {
+	switch {
+	case !problem.Is(err), m.touches(ref):
+		return true
+	case isForeign(err) || isBuiltIn(ref):
+		return false
+	}
+	return s.transition.changesVersion || len(s.in.Record.Spec.Platform.Overrides) > 0
+}
+
+// unchecked is the plan's entry for an object whose dry run failed and may pass later.
+func unchecked(ctx context.Context, ref object.Ref, err error) object.Change {
+	return object.Change{Ref: ref, Action: object.Unchecked, Note: redact.Sprintf(ctx, "fails until earlier steps have run: %v", err)}
+}
+
+func isForeign(err error) bool {
+	_, foreign := errors.AsType[*object.ForeignError](err)
+	return foreign
+}
+
+func isKind(ref object.Ref, kinds ...schema.GroupVersionKind) bool {
+	return slices.ContainsFunc(kinds, func(k schema.GroupVersionKind) bool { return k.GroupKind() == ref.GroupVersionKind().GroupKind() })
+}
+
+// isBuiltIn reports whether a kind is Kubernetes' own, and so has no CRD.
+func isBuiltIn(ref object.Ref) bool {
+	group := ref.GroupVersionKind().Group
+	return scheme.Scheme.IsGroupRegistered(group) || group == gvr.CRD.Group || group == "apiregistration.k8s.io"
+}
