@@ -1,141 +1,195 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"time"
 
-	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/base/graph"
-	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/base/redact"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// apply checks the record and then runs its graph.
-func (r *run) apply(ctx context.Context, t *tracker) error {
-	if err := r.lapseAssignment(ctx); err != nil {
+// Slipway's own steps. Package workload adds one for each part of the platform.
+const (
+	stepLease          = "record:lease"
+	stepCheck          = "record:check"
+	stepWarn           = "record:warnings"
+	stepApplyMachines  = "machines:apply"
+	stepAwaitMachines  = "machines:ready"
+	stepConnect        = "cluster:api"
+	stepCheckPlatform  = "platform:check"
+	stepApplyPlatform  = "platform:apply"
+	stepRegisterPrefix = "register:"
+	stepUnregister     = "register:prune"
+	stepInspect        = "cluster:inspect"
+	stepCleanUp        = "cluster:cleanup"
+	stepDeleteMachines = "machines:delete"
+	stepAwaitDeletion  = "machines:gone"
+)
+
+const (
+	// requestsTimeout bounds a step that only makes requests.
+	requestsTimeout = 5 * time.Minute
+	// bootTimeout is how long a new cluster's API may take to answer. Managed control planes need up to 20 minutes.
+	bootTimeout = 45 * time.Minute
+	// outageTimeout is how long an API that has answered before may be down.
+	outageTimeout = time.Minute
+	// machinesTimeout bounds one wait for machines to be created, replaced or deleted. A later run resumes the wait.
+	machinesTimeout = 3 * time.Hour
+	// machinesGrace is how long that wait goes on once the platform has failed: enough to see machines that are ready.
+	machinesGrace = 10 * time.Second
+)
+
+// apply prepares the record, claims it, and runs its steps. It returns what prepare did, also beside an error.
+func apply(ctx context.Context, s *scope, t *tracker) (p prepared, err error) {
+	if err := expireAssignment(ctx, s); err != nil {
+		return p, err
+	}
+	if s.record.Spec.Suspend {
+		t.suspended("the record is suspended; set spec.suspend to false to go on")
+		return p, nil
+	}
+	// prepare's problems are about the record, so they are returned without the step's name before them.
+	stepErr := graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {
+		p, err = prepare(ctx, s, Sources{})
+		t.loaded(p.state, p.machines)
 		return err
-	}
-	if r.record.Spec.Suspend {
-		t.suspend("the record is suspended; set spec.suspend to false to go on")
-		return nil
-	}
-	// The check's problems are about the record, so they come back without the step's name before them.
-	var checked error
-	ended := graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {
-		checked = r.prepare(ctx, Sources{})
-		return checked
 	})}})
 	switch {
-	case checked != nil || ctx.Err() != nil:
-		return errors.Join(checked, ctx.Err())
-	case ended != nil: // The check panicked, and a half-read record looks like one with no machines or no platform.
-		return ended
-	case r.machines != nil && r.machines.Paused():
-		t.suspend("the Cluster is paused; unpause it to go on")
-		return nil
-	case len(r.options.Only) > 0 && !r.known():
-		return problem.New("the cluster is not up yet, so single steps cannot run; apply the whole record first")
+	case err != nil || ctx.Err() != nil:
+		return p, errors.Join(err, ctx.Err())
+	case stepErr != nil: // prepare panicked.
+		return p, stepErr
+	case p.machines.paused():
+		t.suspended("the Cluster is paused; unpause it to go on")
+		return p, nil
+	case s.partial() && !p.state.expectsAPI():
+		return p, problem.New("the cluster is not up yet, so single steps cannot run; apply the whole record first")
 	}
-	if err := r.claim(ctx); err != nil {
-		return err
+	if err := p.state.claim(ctx, p.platform.delivery()); err != nil {
+		return p, err
 	}
-	r.order = r.chooseOrder()
-	return graph.Run(ctx, r.steps(t))
+	return p, graph.Run(ctx, applySteps(s, p, t))
 }
 
-// machinesLog returns the context for writes to the template's objects, whose names may hold a variable from a Secret.
-func (r *run) machinesLog(ctx context.Context) context.Context {
-	if len(r.record.Spec.VariablesFrom) == 0 {
-		return ctx
+// order says whether the machines or the platform go first.
+type order int
+
+const (
+	// together is the usual order, since machines are not ready until the platform's network runs.
+	together order = iota
+	platformFirst
+	machinesFirst
+)
+
+// chooseOrder keeps the platform within its Kubernetes range when both versions change at once.
+func chooseOrder(s *scope, p prepared) order {
+	target := p.platform.platform
+	if p.machines == nil || target == nil || !p.platform.setsVersion {
+		return together
 	}
-	public := []string{r.record.Namespace, r.record.Name}
-	for _, pool := range r.record.Spec.NodePools {
-		public = append(public, pool.Name)
+	running := p.state.store.Get().Running
+	from := cmp.Or(p.machines.objects.RunningVersion(), running.KubernetesVersion)
+	switch {
+	case from == "" || from == s.record.Spec.KubernetesVersion || running.Platform == nil || *running.Platform == target.Ref():
+		return together
+	case target.Supports(from) == nil:
+		return platformFirst
+	default:
+		return machinesFirst
 	}
-	return logging.WithSecretInput(ctx, redact.NewWords(public...))
 }
 
-func (r *run) ledger() capi.Ledger {
-	return capi.Ledger{State: r.store.Get().Machines, Save: func(ctx context.Context, next capi.State) error {
-		return r.store.Update(ctx, func(s *state) { s.Machines = next })
-	}}
-}
-
-func (r *run) awaitMachines(ctx context.Context) error {
-	if err := r.machines.Finish(r.machinesLog(ctx), r.ledger(), r.askVersion); err != nil {
-		return err
+// applySteps returns the graph of an apply.
+func applySteps(s *scope, p prepared, t *tracker) []graph.Step {
+	order := chooseOrder(s, p)
+	connect := graph.Step{Name: stepConnect, Run: func(ctx context.Context) error { return awaitAPI(ctx, s, p.state, t) }}
+	checkPlatform, applyPlatform := p.platform.steps(order == machinesFirst)
+	if s.partial() {
+		return []graph.Step{checkPlatform, applyPlatform, connect}
 	}
-	err := r.store.Update(ctx, func(s *state) {
-		advance(&s.Running.Template, &s.Previous.Template, r.record.Spec.Template)
-		if r.setsVersion() {
-			s.Running.KubernetesVersion = r.record.Spec.KubernetesVersion
+	var steps []graph.Step
+	if p.machines != nil {
+		applyMachines, awaitMachines := p.machines.steps()
+		switch order {
+		case together:
+			connect.DependsOn = []string{stepApplyMachines}
+			cancelOnFailure(&awaitMachines, &connect, &checkPlatform, &applyPlatform)
+		case platformFirst:
+			applyMachines.DependsOn = []string{stepApplyPlatform}
+		case machinesFirst:
+			connect.DependsOn = []string{stepAwaitMachines}
 		}
-	})
-	if note := r.machines.Note(); err == nil && note != "" {
-		return graph.Skip("%s", note)
+		if s.options.NoWait && order != platformFirst {
+			return []graph.Step{applyMachines}
+		}
+		steps = []graph.Step{applyMachines, awaitMachines}
 	}
-	return err
+	if s.options.NoWait {
+		return nil
+	}
+	steps = slices.Concat(steps, []graph.Step{connect, checkPlatform, applyPlatform}, p.register.steps(p.platform))
+	// This step only shows, in the progress and the status, what the run leaves undone on purpose.
+	if warnings := strings.Join(p.machines.plan().Warnings, "; "); warnings != "" {
+		steps = append(steps, graph.Step{Name: stepWarn, Run: func(context.Context) error { return graph.Skip("%s", warnings) }})
+	}
+	return steps
 }
 
-func (r *run) awaitAPI(ctx context.Context, t *tracker) error {
-	timeout, failed := bootTimeout, func(error) {}
-	if r.known() {
-		failed = t.reached
+// cancelOnFailure ends a step soon after one of the others fails. Machines are not ready without the platform's network,
+// so the wait for them would otherwise hide a failure of the platform, and delay its retry, for hours.
+func cancelOnFailure(step *graph.Step, others ...*graph.Step) {
+	failed, fail := context.WithCancel(context.Background())
+	failSoon := func() { time.AfterFunc(machinesGrace, fail) }
+	for _, other := range others {
+		run := other.Run
+		other.Run = func(ctx context.Context) error {
+			err := run(ctx)
+			if err != nil {
+				failSoon()
+			}
+			return err
+		}
 	}
-	if r.store.Get().Visited || r.record.ClusterName() == "" {
+	run := step.Run
+	step.Run = func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(failed, cancel)()
+		return run(ctx)
+	}
+}
+
+// awaitAPI waits until the cluster's API answers. The status calls it unreachable only if it should answer already.
+func awaitAPI(ctx context.Context, s *scope, state *recordState, t *tracker) error {
+	timeout, failed := bootTimeout, t.unreachable
+	if state.store.Get().InventoryWritten || s.record.ClusterName() == "" {
 		timeout = outageTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if r.cluster == nil && !r.known() {
-		secret, _ := kubeconfigSecret(r.record)
-		if err := r.admin.Wait(ctx, secret, object.Exists); err != nil {
+	if !state.expectsAPI() {
+		failed = func(error) {}
+		secret, _ := kubeconfigSecret(s.record)
+		if err := s.admin.Wait(ctx, secret, object.Exists); err != nil {
 			return err
 		}
 	}
-	if err := r.keepConnecting(ctx, failed); err != nil {
+	if err := s.api.keepConnecting(ctx, failed); err != nil {
 		return err
 	}
-	t.connected(r.cluster.client.Config().Host)
+	t.connected(s.api.client.Config().Host)
 	return nil
 }
 
-func (r *run) checkPlatform(ctx context.Context) (err error) {
-	// What was read before an upgrade of the machines is too old to act on.
-	if r.workload == nil || r.order == machinesFirst {
-		if err := r.prepareWorkload(ctx); err != nil {
-			return err
-		}
-	} else if r.options.Checked.covers(r) {
-		r.consents.Add(r.options.Checked.consents...)
-		r.checked = r.workload.SkipCheck()
-		return nil
+func within(timeout time.Duration, step func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return step(ctx)
 	}
-	r.checked, err = r.workload.Check(ctx)
-	return err
-}
-
-func (r *run) applyPlatform(ctx context.Context) error {
-	started, err := r.checked.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.store.Update(ctx, func(s *state) { s.Visited, s.Delivery = true, r.workload.Delivery() }); err != nil {
-		return err
-	}
-	if err := started.Run(ctx); err != nil || len(r.options.Only) > 0 {
-		return err
-	}
-	return r.store.Update(ctx, func(s *state) {
-		s.Delivery = r.workload.Delivery()
-		advance(&s.Running.Platform, &s.Previous.Platform, r.record.Spec.Written().Platform)
-		if r.connection != nil {
-			s.Cluster = r.connection.Target().Digest
-		}
-		if !r.setsVersion() {
-			s.Running.KubernetesVersion = r.cluster.version
-		}
-	})
 }

@@ -12,7 +12,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
 
-func TestWhoseAStateIs(t *testing.T) {
+func TestAStateBelongsOnlyToItsOwnRecord(t *testing.T) {
 	stored := state{ID: "ours", UID: "first"}
 	for name, c := range map[string]struct {
 		stored  state
@@ -43,36 +43,36 @@ func TestWhoseAStateIs(t *testing.T) {
 	}
 }
 
-func TestOnlyAStandingRollbackMayDowngrade(t *testing.T) {
+func TestOnlyAnUnexpiredRollbackMayDowngrade(t *testing.T) {
 	old, next := &v1.VersionedRef{Name: "base", Version: "1.0.0"}, &v1.VersionedRef{Name: "base", Version: "2.0.0"}
 	for name, c := range map[string]struct {
 		written, overrides *v1.VersionedRef
 		may                bool
 	}{
-		"back to what is written":      {old, old, true},
-		"back past what is written":    {next, next, true},
-		"an old file, after the lapse": {old, nil, false},
+		"back to what is written":       {old, old, true},
+		"back past what is written":     {next, next, true},
+		"an old file, after the expiry": {old, nil, false},
 	} {
 		record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{
 			Platform: &v1.PlatformSelection{VersionedRef: *c.written},
 			Assigned: &v1.Assignment{To: v1.Versions{Platform: old}, Overrides: v1.Versions{Platform: c.overrides}, Rollback: true},
 		}}
-		assert.Equal(t, c.may, (&run{record: record.Effective(), written: record.Spec.Written()}).mayDowngrade(), name)
+		assert.Equal(t, c.may, rollingBack(&scope{record: record.Effective(), written: record.Spec.Written()}), name)
 	}
 }
 
-func TestACheckStandsOnlyForTheSameInputs(t *testing.T) {
-	for name, change := range map[string]func(*Checked, *run){
-		"":                 func(*Checked, *run) {},
-		"another spec":     func(_ *Checked, r *run) { r.record.Spec.Allow = []v1.Consent{v1.AllowAdopt} },
-		"other labels":     func(_ *Checked, r *run) { r.record.Labels = map[string]string{"ring": "canary"} },
-		"a changed Secret": func(_ *Checked, r *run) { r.secrets.seen["values"].ResourceVersion = "2" },
-		"a run in between": func(_ *Checked, r *run) { r.found.Visited = true },
-		"an old check":     func(c *Checked, _ *run) { c.at = c.at.Add(-time.Minute) },
+func TestACheckCountsOnlyForTheSameInputs(t *testing.T) {
+	for name, change := range map[string]func(*Checked, *scope){
+		"":                 func(*Checked, *scope) {},
+		"another spec":     func(_ *Checked, s *scope) { s.record.Spec.Allow = []v1.Consent{v1.AllowAdopt} },
+		"other labels":     func(_ *Checked, s *scope) { s.record.Labels = map[string]string{"ring": "canary"} },
+		"a changed Secret": func(_ *Checked, s *scope) { s.secrets.seen["values"].ResourceVersion = "2" },
+		"a run in between": func(c *Checked, _ *scope) { c.state.InventoryWritten = true },
+		"an old check":     func(c *Checked, _ *scope) { c.at = c.at.Add(-time.Minute) },
 	} {
-		r := &run{record: &v1.WorkloadCluster{}, secrets: &secretReader{seen: map[string]*corev1.Secret{"values": {}}}}
-		checked := &Checked{at: time.Now(), record: r.record.DeepCopy(), secrets: r.secrets.versions()}
-		change(checked, r)
-		assert.Equal(t, name == "", checked.covers(r), name)
+		s := &scope{record: &v1.WorkloadCluster{}, secrets: &secretReader{seen: map[string]*corev1.Secret{"values": {}}}}
+		checked := &Checked{at: time.Now(), record: s.record.DeepCopy(), secrets: s.secrets.versions()}
+		change(checked, s)
+		assert.Equal(t, name == "", checked.covers(s, state{}), name)
 	}
 }

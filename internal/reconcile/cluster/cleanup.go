@@ -3,36 +3,44 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
-	"slipway.dev/slipway/internal/base/backoff"
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/internal/workload/cleanup"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
 const (
 	defaultCleanupTimeout = 5 * time.Minute
-	// inspectTimeout bounds one listing of a cluster's load balancers and volumes.
-	inspectTimeout   = 30 * time.Second
+	// listTimeout bounds one listing of a cluster's load balancers and volumes.
+	listTimeout      = 30 * time.Second
 	teardownAttempts = 10
+
+	leftBehindKey = "leftovers"
+	// These two keep a ConfigMap under the API's limit of 1 MiB.
+	linesPerConfigMap = 500
+	lineLimit         = 2000
 )
 
-// clusterCleanup is the part of a destruction that is inside the cluster. Its steps run one after another. Nothing of
-// their outcome is stored in the record's state, so each run does them again until the Cluster's deletion has begun.
-type clusterCleanup struct {
-	run *run
-
-	// The rest is set by inspect.
-
-	// deadline ends the waits of all the steps.
+// inspection is what a removal has found in a cluster that it is about to destroy.
+type inspection struct {
+	// deadline ends the waits of the inspection and of the clean-up.
 	deadline time.Time
 	// destroysVolumes says why the provider destroys disks with the cluster, if it does.
 	destroysVolumes string
@@ -43,95 +51,96 @@ type clusterCleanup struct {
 	unchecked error
 }
 
+func (i inspection) destroys(volume cleanup.Volume) bool {
+	return volume.OnMachines || i.destroysVolumes != ""
+}
+
 // inspect changes nothing. It stops the removal if the cluster cannot be checked, or if volumes would be destroyed.
-func (c *clusterCleanup) inspect(ctx context.Context) error {
-	r := c.run
+func (r removal) inspect(ctx context.Context) (seen inspection, _ error) {
+	s := r.scope
 	reading, cancel := context.WithTimeout(ctx, requestsTimeout)
 	defer cancel()
-	live, err := r.ourCluster(reading)
+	live, err := r.ownCluster(reading)
 	if live == nil || live.GetDeletionTimestamp() != nil {
-		return err
+		return seen, err
 	}
-	c.deadline, c.destroysVolumes = time.Now().Add(r.cleanupTimeout()), capi.DestroysVolumes(live)
+	seen.deadline = time.Now().Add(cmp.Or(s.options.CleanupTimeout, defaultCleanupTimeout))
+	seen.destroysVolumes = capi.DestroysVolumes(live)
 
-	// People can use a cluster that Slipway has never reached, so Cluster API's word counts too.
-	answered := r.store.Get().Visited || r.record.Status.Endpoint != "" || readiness.Initialized(live)
-	if !answered && r.connect(reading) != nil {
-		return cmp.Or(ctx.Err(), graph.Skip("the cluster's API has never answered, so there is nothing to clean up"))
+	// People can use a cluster that Slipway has never reached, so the Cluster's status counts too.
+	answered := r.state.found.InventoryWritten || s.record.Status.Endpoint != "" || readiness.Initialized(live)
+	if !answered && s.api.connect(reading) != nil {
+		return seen, cmp.Or(ctx.Err(), graph.Skip("the cluster's API has never answered, so there is nothing to clean up"))
 	}
-	err = r.connectBefore(ctx, c.deadline)
+	// The first attempt has its whole timeout, however near the deadline is.
+	err = within(requestsTimeout, s.api.connect)(ctx)
+	if err != nil && time.Now().Before(seen.deadline) {
+		limited, cancel := context.WithDeadline(ctx, seen.deadline)
+		defer cancel()
+		err = s.api.keepConnecting(limited, func(error) {})
+	}
 	if err == nil {
-		c.client = r.cluster.client
-		c.found, err = inspectCluster(ctx, c.client)
+		seen.client = s.api.client
+		seen.found, err = listResources(ctx, seen.client)
 	}
-	if err := c.checkVolumes(ctx); err != nil {
-		return err
+	if err := r.checkVolumes(ctx, seen); err != nil {
+		return seen, err
 	}
 	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case err == nil:
-		return nil
-	case c.destroysVolumes != "" && !r.record.Spec.Allows(v1.AllowDeleteVolumes):
-		return fmt.Errorf("the cluster stays until it can be checked for volumes, because %s; to destroy them unseen, run %s: %v",
-			c.destroysVolumes, r.deleteCommand("--skip-cleanup --delete-volumes"), err)
-	case !r.record.Spec.Allows(v1.AllowSkipCleanup):
-		return r.waitsFor("it can be checked for load balancers and volumes", err)
+	case ctx.Err() != nil || err == nil:
+		return seen, ctx.Err()
+	case seen.destroysVolumes != "" && !s.record.Spec.Allows(v1.AllowDeleteVolumes):
+		return seen, fmt.Errorf("the cluster stays until it can be checked for volumes, because %s; to destroy them unseen, run %s: %v",
+			seen.destroysVolumes, r.deleteCommand("--skip-cleanup --delete-volumes"), err)
+	case !s.record.Spec.Allows(v1.AllowSkipCleanup):
+		return seen, r.blockedUntil("it can be checked for load balancers and volumes", err)
 	}
-	c.unchecked = err
+	seen.unchecked = err
 	consent.Used(ctx, v1.AllowSkipCleanup, "destroy a cluster that cannot be checked for load balancers and volumes")
-	if c.destroysVolumes != "" {
+	if seen.destroysVolumes != "" {
 		consent.Used(ctx, v1.AllowDeleteVolumes, "destroy any volumes with the cluster")
 	}
-	return graph.Skip("the cluster cannot be checked, and the record allows SkipCleanup")
+	return seen, graph.Skip("the cluster cannot be checked, and the record allows SkipCleanup")
 }
 
 // checkVolumes refuses to destroy a volume with the cluster unless the record allows it.
-func (c *clusterCleanup) checkVolumes(ctx context.Context) error {
+func (r removal) checkVolumes(ctx context.Context, seen inspection) error {
 	var destroyed []string
-	for _, volume := range c.found.Volumes {
-		if c.destroys(volume) {
+	for _, volume := range seen.found.Volumes {
+		if seen.destroys(volume) {
 			destroyed = append(destroyed, volume.Description)
 		}
 	}
 	switch {
 	case len(destroyed) == 0:
 		return nil
-	case c.run.record.Spec.Allows(v1.AllowDeleteVolumes):
+	case r.scope.record.Spec.Allows(v1.AllowDeleteVolumes):
 		consent.Used(ctx, v1.AllowDeleteVolumes, "destroy with the cluster: %s", graph.Some(destroyed))
 		return nil
 	}
-	// This is no problem.Problem: the user may delete the volumes instead, which only another run would notice.
-	return fmt.Errorf("the cluster stays, because volumes would be destroyed with it (%s); save their data, then delete them, or allow DeleteVolumes with %s: %s",
-		cmp.Or(c.destroysVolumes, "they are on its machines"), c.run.deleteCommand("--delete-volumes"), graph.Some(destroyed))
-}
-
-func (c *clusterCleanup) destroys(volume cleanup.Volume) bool {
-	return volume.OnMachines || c.destroysVolumes != ""
-}
-
-// unregister comes before cleanUp, so that Argo CD does not make again what is deleted.
-func (c *clusterCleanup) unregister(ctx context.Context) error {
-	return c.run.unregister(ctx, c.run.store.Get().Registrations, c.client)
+	// This is not a problem.Problem, because the user may delete the volumes instead, which only a retry would notice.
+	return fmt.Errorf("the cluster stays, because volumes would be destroyed with it (%s); "+
+		"save their data, then delete them, or allow DeleteVolumes with %s: %s",
+		cmp.Or(seen.destroysVolumes, "they are on its machines"), r.deleteCommand("--delete-volumes"), graph.Some(destroyed))
 }
 
 // cleanUp removes what would outlive the machines, and stores a list of whatever stays.
-func (c *clusterCleanup) cleanUp(ctx context.Context) error {
-	r := c.run
+func (r removal) cleanUp(ctx context.Context, seen inspection) error {
 	switch {
-	case c.client != nil:
-	case c.unchecked != nil:
-		return r.leaveBehind(ctx, []string{fmt.Sprintf("any load balancers and volumes, since the cluster could not be checked: %v", c.unchecked)})
+	case seen.client != nil:
+	case seen.unchecked != nil:
+		unknown := fmt.Sprintf("any load balancers and volumes, since the cluster could not be checked: %v", seen.unchecked)
+		return recordLeftBehind(ctx, r.scope, []string{unknown})
 	default:
 		return nil
 	}
-	failure := c.tearDown(ctx)
-	maySkip := r.record.Spec.Allows(v1.AllowSkipCleanup)
+	failure := r.tearDown(ctx, seen)
+	maySkip := r.scope.record.Spec.Allows(v1.AllowSkipCleanup)
 	if failure == nil || maySkip {
 		// If the cluster has stopped answering, the first listing is the best that is known.
-		left, err := inspectCluster(ctx, c.client)
+		left, err := listResources(ctx, seen.client)
 		if err == nil {
-			c.found = left
+			seen.found = left
 		}
 		if err == nil && len(left.LoadBalancers) > 0 {
 			err = fmt.Errorf("still there: %s", graph.Some(left.LoadBalancers))
@@ -142,73 +151,116 @@ func (c *clusterCleanup) cleanUp(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case failure != nil && !maySkip:
-		return r.waitsFor("its clean-up is done", failure)
+		return r.blockedUntil("its clean-up is done", failure)
 	}
 	// A volume may have been made since the first listing.
-	if err := c.checkVolumes(ctx); err != nil {
+	if err := r.checkVolumes(ctx, seen); err != nil {
 		return err
 	}
-	for i, volume := range c.found.Volumes {
-		if c.destroys(volume) {
-			c.found.Volumes[i].Description += ", unless it is destroyed with the cluster"
+	for i, volume := range seen.found.Volumes {
+		if seen.destroys(volume) {
+			seen.found.Volumes[i].Description += ", unless it is destroyed with the cluster"
 		}
 	}
-	leftovers := c.found.Lines()
+	lines := seen.found.Lines()
 	if failure != nil {
 		consent.Used(ctx, v1.AllowSkipCleanup, "destroy a cluster whose clean-up failed")
-		leftovers = append(leftovers, fmt.Sprintf("whatever the clean-up failed to remove: %v", failure))
+		lines = append(lines, fmt.Sprintf("whatever the clean-up failed to remove: %v", failure))
 	}
-	return r.leaveBehind(ctx, leftovers)
+	return recordLeftBehind(ctx, r.scope, lines)
 }
 
-func (c *clusterCleanup) tearDown(ctx context.Context) error {
-	ctx, cancel := context.WithDeadline(ctx, c.deadline)
+func (r removal) tearDown(ctx context.Context, seen inspection) error {
+	ctx, cancel := context.WithDeadline(ctx, seen.deadline)
 	defer cancel()
-	// Discovery and Helm do not heed the deadline, but they cannot outlast their client.
-	client, err := object.NewClient(c.client.Config())
+	// Discovery and Helm ignore the deadline, but they stop when their client is closed.
+	client, err := object.NewClient(seen.client.Config())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	defer context.AfterFunc(ctx, client.Close)()
-	options := workload.TeardownOptions{ID: c.run.id, DeleteVolumes: c.run.record.Spec.Allows(v1.AllowDeleteVolumes)}
-	// A failure is tried again, since it may be one lost request.
-	pace := backoff.Backoff{First: 200 * time.Millisecond, Most: 5 * time.Second}
-	for attempt := 1; ; attempt++ {
-		err := workload.Teardown(ctx, client, options)
-		if err == nil || problem.Is(err) || attempt == teardownAttempts || !pace.Pause(ctx) {
-			return err
-		}
-	}
+	options := workload.TeardownOptions{ID: r.state.id, DeleteVolumes: r.scope.record.Spec.Allows(v1.AllowDeleteVolumes)}
+	// A failure may be one lost request, so it is retried. The last failure says more than the deadline's error would.
+	attempts := 0
+	_ = retry(ctx, 200*time.Millisecond, 5*time.Second, func(ctx context.Context) (bool, error) {
+		attempts++
+		err = workload.Teardown(ctx, client, options)
+		return err == nil || problem.Is(err) || attempts == teardownAttempts, nil
+	})
+	return err
 }
 
-func inspectCluster(ctx context.Context, client *object.Client) (cleanup.Resources, error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+func listResources(ctx context.Context, client *object.Client) (cleanup.Resources, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	return cleanup.Inspect(ctx, client)
 }
 
-func (r *run) cleanupTimeout() time.Duration {
-	return cmp.Or(r.options.CleanupTimeout, defaultCleanupTimeout)
+// blockedUntil says why a removal stops. It does not wrap the cause, so that the run is retried even after bad input.
+func (r removal) blockedUntil(condition string, cause error) error {
+	return fmt.Errorf("the cluster stays until %s; to destroy it anyway, and leave any load balancers at the provider, "+
+		"allow SkipCleanup with %s: %v", condition, r.deleteCommand("--skip-cleanup"), cause)
 }
 
-// connectBefore tries until the deadline, and makes one whole attempt however near that is.
-func (r *run) connectBefore(ctx context.Context, deadline time.Time) error {
-	err := within(requestsTimeout, r.connect)(ctx)
-	if err == nil || time.Now().After(deadline) {
-		return err
+func (r removal) deleteCommand(flags string) string {
+	return fmt.Sprintf(`"slipway delete %s -n %s %s"`, r.scope.record.Name, r.scope.record.Namespace, flags)
+}
+
+// recordLeftBehind lists what a removal leaves in ConfigMaps, the log and an Event, and returns the calling step's result.
+// The ConfigMaps are in Slipway's namespace, where they outlast the record and its namespace. Nothing deletes them.
+func recordLeftBehind(ctx context.Context, s *scope, items []string) error {
+	if len(items) == 0 {
+		return nil
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+	ctx, cancel := context.WithTimeout(ctx, requestsTimeout)
 	defer cancel()
-	return r.keepConnecting(ctx, func(error) {})
+	key := keyOf(s.record)
+	var lines, names []string
+	for _, item := range items {
+		line := shorten(strings.Join(strings.Fields(item), " "), lineLimit)
+		logging.From(ctx).Warn("left behind", "what", line)
+		lines = append(lines, line)
+	}
+	for part := range slices.Chunk(lines, linesPerConfigMap) {
+		// The name follows from the content, so a second run, or a later cluster of this name, overwrites no list.
+		text := strings.Join(part, "\n") + "\n"
+		digest := sha256.Sum256([]byte(string(s.record.UID) + text))
+		list, err := object.From(&corev1.ConfigMap{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: v1.SystemNamespace,
+				Name:      fmt.Sprintf("leftovers.%s.%s.%x", key.Namespace, key.Name, digest[:5]),
+				Labels:    map[string]string{v1.LeftoversLabel: string(s.record.UID), "clusterctl.cluster.x-k8s.io/move": ""},
+			},
+			Data: map[string]string{"record": key.String(), leftBehindKey: text},
+		})
+		if err != nil {
+			return err
+		}
+		if _, err := s.admin.Apply(ctx, list, object.Owner{ID: leftBehindKey}); err != nil {
+			return fmt.Errorf("storing the list of what stays: %w", err)
+		}
+		names = append(names, v1.SystemNamespace+"/"+list.GetName())
+	}
+	message := fmt.Sprintf("left behind, and listed in ConfigMap %s: %s", graph.Some(names), graph.Some(lines))
+	recordEvent(ctx, s, true, "LeftBehind", message)
+	return graph.Skip("%s", message)
 }
 
-// waitsFor says why a removal stops. It does not wrap the cause, so that the run is tried again whatever that is.
-func (r *run) waitsFor(condition string, cause error) error {
-	return fmt.Errorf("the cluster stays until %s; to destroy it anyway, and leave any load balancers at the provider, allow SkipCleanup with %s: %v",
-		condition, r.deleteCommand("--skip-cleanup"), cause)
-}
-
-func (r *run) deleteCommand(flags string) string {
-	return fmt.Sprintf(`"slipway delete %s -n %s %s"`, r.record.Name, r.record.Namespace, flags)
+// Leftovers returns the sorted lines that recordLeftBehind has stored for a record.
+func (e *Engine) Leftovers(ctx context.Context, record *v1.WorkloadCluster) ([]string, error) {
+	lists, err := e.Admin.List(ctx, gvr.ConfigMap, v1.SystemNamespace, v1.LeftoversLabel+"="+string(record.UID))
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	for _, list := range lists {
+		text, _, _ := unstructured.NestedString(list.Object, "data", leftBehindKey)
+		for line := range strings.Lines(text) {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines), nil
 }

@@ -41,8 +41,8 @@ func TestTheDeliveryOfAClusterWhoseInventoryCannotBeRead(t *testing.T) {
 		"one that is booting follows its record":    {found: state{Target: target, Delivery: direct}, record: flux, want: flux},
 		"one that v0.1.0 began keeps Flux":          {found: state{Target: target}, want: flux},
 		"one that v0.1.0 made with no platform":     {found: state{ID: "id"}, want: direct},
-		"one that is down has not switched":         {found: state{Target: target, Visited: true, Delivery: flux}, record: direct, want: flux},
-		"one of v0.1.0 that is down is not guessed": {found: state{Target: target, Visited: true}, want: ""},
+		"one that is down has not switched":         {found: state{Target: target, InventoryWritten: true, Delivery: flux}, record: direct, want: flux},
+		"one of v0.1.0 that is down is not guessed": {found: state{Target: target, InventoryWritten: true}, want: ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -50,7 +50,8 @@ func TestTheDeliveryOfAClusterWhoseInventoryCannotBeRead(t *testing.T) {
 			loaded, err := platform.Load(dir)
 			require.NoError(t, err)
 			record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{Delivery: test.record}}}
-			assert.Equal(t, test.want, (&run{record: record, platform: loaded, found: test.found}).deliveryInForce())
+			phase := &platformPhase{scope: &scope{record: record}, state: &recordState{found: test.found}, platform: loaded}
+			assert.Equal(t, test.want, phase.delivery())
 		})
 	}
 }

@@ -1,18 +1,31 @@
-// Package cluster takes one cluster from what it is to what its record says. It builds the cluster's graph of steps,
-// runs it under the cluster's Lease, and owns the record's status.
+// Package cluster reconciles one cluster with its record, under the cluster's Lease, and owns the record's status.
+//
+// To trace an apply, start at Engine.Converge in reconcile.go:
+//
+//	acquireLease     waits for the Lease, which then fences every write (lease.go)
+//	prepare          renders and checks the record, and returns its phases; Plan and Check share it (prepare.go)
+//	claim            makes the first writes: the finalizer, the state and the ID (state.go)
+//	applySteps       runs the phases as a graph (apply.go):
+//	  machinesPhase  applies Cluster API's objects and waits for them (phase_machines.go)
+//	  connection     waits for the cluster's API (connection.go)
+//	  platformPhase  hands the platform to package workload (phase_platform.go)
+//	  registerPhase  registers the cluster with other systems (phase_register.go)
+//
+// A record that is being deleted goes to remove (delete.go) instead of prepare. In both cases a tracker (tracker.go)
+// collects the steps' progress, and status.go derives the status from it.
+//
+// A new system to register with needs no change here: add it to v1.Registration and to internal/admin/registration.
 package cluster
 
 import (
-	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/helm/chart"
-	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -45,15 +58,15 @@ type Options struct {
 	Progress func(v1.StepStatus)
 	// Consent gets each use of an entry of spec.allow, when the run ends.
 	Consent func(consent.Use)
-	// Peers returns the records of a namespace. If it is set, the run waits its turn with a changed Secret.
+	// Peers returns the records of a namespace. If it is set, a changed Secret is applied in stages across them.
 	Peers func(namespace string) []*v1.WorkloadCluster
-	// Checked spares the run a check of the workload side that was just made, if no other run came between.
+	// Checked is the result of Check. The run skips its own dry run if its input is still the same.
 	Checked *Checked
 
-	// readyAt is a generation whose readiness carries over to the next, because only a hold differs between them.
-	readyAt int64
-	// lenient passes over a name in Only that is no step, as that of a hold may be.
-	lenient bool
+	// readyGeneration is set by Hold and Unhold if the record was ready before their edit. It then stays ready.
+	readyGeneration int64
+	// skipUnknown is workload.Input.SkipUnknown.
+	skipUnknown bool
 }
 
 // Sources are used in place of the published template and platform.
@@ -64,20 +77,43 @@ type Sources struct {
 	Charts chart.Archives
 }
 
-// RecordRef names a record.
-func RecordRef(key types.NamespacedName) object.Ref {
-	return object.NewRef(gvr.WorkloadCluster, key.Namespace, key.Name)
+// scope is the input and the clients of one run, which handles one generation of a record. newScope sets every field.
+type scope struct {
+	options Options
+	// record has the target versions in its spec, and written holds the versions that the record's author wrote.
+	record  *v1.WorkloadCluster
+	written v1.Versions
+	// stored is the record as the admin cluster has it.
+	stored   *storedRecord
+	admin    *object.Client
+	api      *connection
+	charts   *chart.Fetcher
+	secrets  *secretReader
+	consents *consent.Log
 }
 
-// Get reads a record.
-func (e *Engine) Get(ctx context.Context, key types.NamespacedName) (*v1.WorkloadCluster, error) {
-	record := &v1.WorkloadCluster{}
-	if err := e.Admin.GetInto(ctx, RecordRef(key), record); err != nil {
+// fence wraps a client's configuration, so that the client stops writing when the Lease is lost.
+type fence func(*rest.Config) *rest.Config
+
+func unfenced(cfg *rest.Config) *rest.Config { return cfg }
+
+// newScope makes no request. The caller must close the scope.
+func (e *Engine) newScope(record *v1.WorkloadCluster, options Options, fence fence) (*scope, error) {
+	admin, err := object.NewClient(fence(e.Config), object.WatchNarrowly(), object.WithMapper(e.Admin.Mapper()))
+	if err != nil {
 		return nil, err
 	}
-	return record, nil
+	return &scope{
+		options: options, record: record.Effective(), written: record.Spec.Written(), stored: &storedRecord{admin: admin, last: record},
+		admin: admin, api: e.newConnection(record, fence), charts: e.Charts, consents: &consent.Log{},
+		secrets: &secretReader{admin: admin, record: record, seen: map[string]*corev1.Secret{}},
+	}, nil
 }
 
-func keyOf(record *v1.WorkloadCluster) types.NamespacedName {
-	return types.NamespacedName{Namespace: record.Namespace, Name: record.Name}
+func (s *scope) close() {
+	s.api.close()
+	s.admin.Close()
 }
+
+// partial reports whether the run is limited to some of the bundle's steps.
+func (s *scope) partial() bool { return len(s.options.Only) > 0 }

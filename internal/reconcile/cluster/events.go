@@ -20,53 +20,52 @@ import (
 // eventMessageLimit keeps a message within the API's 1 KiB.
 const eventMessageLimit = 1000
 
-// announce records an Event if the run has left the cluster in another state than it found. A retry that fails the
-// same way adds none.
-func (r *run) announce(ctx context.Context, now *v1.WorkloadCluster) {
-	before := meta.FindStatusCondition(r.record.Status.Conditions, v1.ConditionReady)
+// reportOutcome records an Event if the run has changed the Ready condition's reason or generation, so a retry that fails
+// again adds none.
+func reportOutcome(ctx context.Context, s *scope, now *v1.WorkloadCluster) {
+	before := meta.FindStatusCondition(s.record.Status.Conditions, v1.ConditionReady)
 	after := meta.FindStatusCondition(now.Status.Conditions, v1.ConditionReady)
 	if after == nil || after.Reason == v1.ReasonProgressing || after.Reason == v1.ReasonDeleting {
 		return
 	}
 	if before == nil || before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration {
-		r.event(ctx, after.Reason != v1.ReasonSucceeded && after.Reason != v1.ReasonSuspended, after.Reason, after.Message)
+		recordEvent(ctx, s, after.Reason != v1.ReasonSucceeded && after.Reason != v1.ReasonSuspended, after.Reason, after.Message)
 	}
 }
 
 // reportConsents names what the run relied on spec.allow for. A retry of a failed run adds no Event.
-func (r *run) reportConsents(ctx context.Context, began bool) {
-	if !began {
-		return
-	}
+func reportConsents(ctx context.Context, s *scope) {
 	actions := map[v1.Consent][]string{}
-	for _, use := range r.consents.Uses(&r.record.Spec) {
+	for _, use := range s.consents.Uses(&s.record.Spec) {
 		actions[use.Consent] = append(actions[use.Consent], use.Action)
-		if r.options.Consent != nil {
-			r.options.Consent(use)
+		if s.options.Consent != nil {
+			s.options.Consent(use)
 		}
 	}
-	ready := meta.FindStatusCondition(r.record.Status.Conditions, v1.ConditionReady)
-	if ready != nil && ready.ObservedGeneration == r.record.Generation && ready.Reason == v1.ReasonFailed {
+	ready := meta.FindStatusCondition(s.record.Status.Conditions, v1.ConditionReady)
+	if ready != nil && ready.ObservedGeneration == s.record.Generation && ready.Reason == v1.ReasonFailed {
 		return
 	}
 	for _, given := range slices.Sorted(maps.Keys(actions)) {
-		r.event(ctx, false, "ConsentUsed", fmt.Sprintf("used %s to %s", given, graph.Some(actions[given])))
+		recordEvent(ctx, s, false, "ConsentUsed", fmt.Sprintf("used %s to %s", given, graph.Some(actions[given])))
 	}
 }
 
-// event records an Event about the record. Events are a courtesy, so a failure is only logged.
-func (r *run) event(ctx context.Context, warning bool, reason, message string) {
+// recordEvent records an Event about the record. Events are best effort, so a failure is only logged.
+func recordEvent(ctx context.Context, s *scope, warning bool, reason, message string) {
 	level, kind := slog.LevelInfo, corev1.EventTypeNormal
 	if warning {
 		level, kind = slog.LevelWarn, corev1.EventTypeWarning
 	}
 	logging.From(ctx).Log(ctx, level, "event", "reason", reason, "message", message)
 
-	now, about := metav1.Now(), RecordRef(keyOf(r.record))
-	err := create(ctx, r.admin, &corev1.Event{
-		TypeMeta:       metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
-		ObjectMeta:     metav1.ObjectMeta{Namespace: about.Namespace, GenerateName: about.Name + "-"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name, UID: r.record.UID},
+	now, about := metav1.Now(), RecordRef(keyOf(s.record))
+	err := create(ctx, s.admin, &corev1.Event{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: about.Namespace, GenerateName: about.Name + "-"},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name, UID: s.record.UID,
+		},
 		Source:         corev1.EventSource{Component: object.FieldManager},
 		Type:           kind,
 		Reason:         reason,

@@ -12,28 +12,25 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Hold keeps a step as it is, and returns once Flux has been told too. It works while the bundle does not render,
-// since that may be the very incident.
+// Hold keeps a step as it is, and returns once any HelmRelease of it is suspended. It works while the bundle does
+// not render, since that may be the reason for the hold.
 func (e *Engine) Hold(ctx context.Context, key types.NamespacedName, hold v1.Hold) error {
 	record, err := e.Get(ctx, key)
 	if err != nil {
 		return err
 	}
 	if record.DeletionTimestamp != nil {
-		return holdsFixed(key)
+		return errHoldsFixed(key)
 	}
-	r, err := e.newRun(record, Options{}, unfenced)
-	if err != nil {
+	api := e.newConnection(record, unfenced)
+	defer api.close()
+	if err := api.connect(ctx); err != nil {
 		return err
 	}
-	defer r.close()
-	if err := r.connect(ctx); err != nil {
+	if err := workload.Hold(ctx, api.client, hold.Step); err != nil {
 		return err
 	}
-	if err := workload.Hold(ctx, r.cluster.client, hold.Step); err != nil {
-		return err
-	}
-	options, err := e.editHolds(ctx, key, hold.Step, func(holds []v1.Hold) []v1.Hold { return append(without(holds, hold.Step), hold) })
+	options, err := e.editHolds(ctx, key, hold.Step, hold)
 	if err != nil {
 		return err
 	}
@@ -41,7 +38,7 @@ func (e *Engine) Hold(ctx context.Context, key types.NamespacedName, hold v1.Hol
 		return nil
 	}
 	// A run that began before the hold was stored may have resumed the release. None that begins now will.
-	return workload.Hold(ctx, r.cluster.client, hold.Step)
+	return workload.Hold(ctx, api.client, hold.Step)
 }
 
 // Unhold ends a hold, and brings the step back to what the bundle says.
@@ -57,7 +54,7 @@ func (e *Engine) Unhold(ctx context.Context, key types.NamespacedName, step stri
 		}
 		return problem.New("step %q is not on hold%s", step, problem.Suggest(step, held))
 	}
-	options, err := e.editHolds(ctx, key, step, func(holds []v1.Hold) []v1.Hold { return without(holds, step) })
+	options, err := e.editHolds(ctx, key, step)
 	if err != nil {
 		return err
 	}
@@ -65,39 +62,38 @@ func (e *Engine) Unhold(ctx context.Context, key types.NamespacedName, step stri
 	return err
 }
 
-// editHolds patches the list under a manager other than any door's, so that applying the record again keeps it.
-// It returns the options of the run that carries the change out.
-func (e *Engine) editHolds(ctx context.Context, key types.NamespacedName, step string, edit func([]v1.Hold) []v1.Hold) (Options, error) {
-	options := Options{Only: []string{step}, lenient: true}
+// editHolds replaces the holds of one step by add. It patches under a field manager that no apply uses, so that
+// applying the record again keeps them. It returns the options of the run that carries the change out.
+func (e *Engine) editHolds(ctx context.Context, key types.NamespacedName, step string, add ...v1.Hold) (Options, error) {
+	options := Options{Only: []string{step}, skipUnknown: true}
 	err := object.OnConflict(func() error {
 		record, err := e.Get(ctx, key)
 		if err != nil {
 			return err
 		}
 		if record.DeletionTimestamp != nil { // The run that follows would go on with the removal.
-			return holdsFixed(key)
+			return errHoldsFixed(key)
 		}
-		options.readyAt = 0
+		options.readyGeneration = 0
 		if record.IsReady() {
-			options.readyAt = record.Generation
+			options.readyGeneration = record.Generation
 		}
+		// Concat returns nil for an empty list, which removes the field.
+		holds := slices.Concat(slices.DeleteFunc(record.Spec.Holds, func(h v1.Hold) bool { return h.Step == step }), add)
 		_, err = e.Admin.Merge(ctx, RecordRef(key), map[string]any{
 			"metadata": map[string]any{"resourceVersion": record.ResourceVersion},
-			"spec":     map[string]any{"holds": edit(record.Spec.Holds)},
+			"spec":     map[string]any{"holds": holds},
 		})
 		return err
 	})
 	return options, err
 }
 
-func holdsFixed(key types.NamespacedName) error {
-	return problem.New("%s is being deleted, so its holds cannot change", RecordRef(key))
+// onlyHoldChanged reports whether the run is for a hold of a cluster that was ready in the generation before.
+func onlyHoldChanged(s *scope) bool {
+	return s.options.readyGeneration > 0 && s.options.readyGeneration+1 == s.record.Generation
 }
 
-func without(holds []v1.Hold, step string) []v1.Hold {
-	rest := slices.DeleteFunc(slices.Clone(holds), func(h v1.Hold) bool { return h.Step == step })
-	if len(rest) == 0 {
-		return nil
-	}
-	return rest
+func errHoldsFixed(key types.NamespacedName) error {
+	return problem.New("%s is being deleted, so its holds cannot change", RecordRef(key))
 }

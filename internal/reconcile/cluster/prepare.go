@@ -3,128 +3,163 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
+	"maps"
+	"slices"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/base/consent"
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/object"
 )
 
-// prepare checks all that can be checked now, and writes nothing. If the cluster already answers, that includes its
-// bundle; otherwise the bundle is rendered with stand-ins for the cluster's facts.
-func (r *run) prepare(ctx context.Context, sources Sources) error {
-	var stateErr, machinesErr, platformErr error
-	atOnce(
-		func() { stateErr = r.prepareState(ctx) },
-		func() { machinesErr = r.chooseMachines(ctx, sources.Template) },
-		func() { r.platform, platformErr = r.loadPlatform(ctx, sources.Platform) },
-	)
-	if stateErr != nil {
-		return stateErr
-	}
-	atOnce(func() {
-		if machinesErr == nil && r.desired != nil {
-			r.machines, machinesErr = capi.Prepare(ctx, r.admin, r.desired, r.owner(), r.found.Machines)
-		}
-	}, func() {
-		if platformErr == nil {
-			platformErr = r.prepareBundle(ctx)
-		}
-	})
-	return errors.Join(machinesErr, platformErr, r.registrar().Check())
+// checkValidity is how long a run may rely on a Check. Objects can change during any check, so this need be no shorter
+// than a check itself may take.
+const checkValidity = 10 * time.Second
+
+// prepared is a record that has been rendered and checked. Plans and applies both start from it, so they cannot disagree.
+type prepared struct {
+	state *recordState
+	// machines is nil for an existing cluster.
+	machines *machinesPhase
+	platform *platformPhase
+	register registerPhase
 }
 
-// atOnce runs independent parts of a step together. A panic goes on in the caller, where one cluster's run can be
-// ended by it, and not the process.
-func atOnce(parts ...func()) {
-	panics := make(chan string, len(parts))
+// prepare checks all that can be checked now, and writes nothing. Beside an error it returns as much as it has, for
+// repair: if state is not nil, then neither is platform.
+func prepare(ctx context.Context, s *scope, sources Sources) (p prepared, _ error) {
+	var desired *capi.Desired
+	var loaded *platform.Platform
+	errs := concurrently(
+		func() (err error) { p.state, err = loadStateToApply(ctx, s); return err },
+		func() (err error) { desired, err = desiredMachines(ctx, s, sources.Template); return err },
+		func() (err error) { loaded, err = loadPlatform(ctx, s, sources.Platform); return err },
+	)
+	stateErr, machinesErr, platformErr := errs[0], errs[1], errs[2]
+	p.platform = &platformPhase{scope: s, state: p.state, platform: loaded, setsVersion: setsVersion(s.record, desired)}
+	p.register = registerPhase{scope: s, state: p.state}
+	if stateErr != nil {
+		return p, stateErr
+	}
+	errs = concurrently(func() (err error) {
+		if desired == nil {
+			return machinesErr
+		}
+		p.machines, err = prepareMachines(ctx, s, p.state, desired)
+		return err
+	}, func() error {
+		if platformErr != nil {
+			return platformErr
+		}
+		return p.platform.prepare(ctx, desired)
+	})
+	return p, errors.Join(append(errs, p.register.registrar().Check())...)
+}
+
+// concurrently runs the functions at once, and returns their errors in order. A panic becomes an error.
+func concurrently(parts ...func() error) []error {
+	errs := make([]error, len(parts))
 	var all sync.WaitGroup
-	for _, part := range parts {
+	for i, part := range parts {
 		all.Go(func() {
-			defer func() {
-				if cause := recover(); cause != nil {
-					panics <- fmt.Sprintf("%v\n%s", cause, debug.Stack())
-				}
-			}()
-			part()
+			defer problem.Recover(&errs[i])
+			errs[i] = part()
 		})
 	}
 	all.Wait()
-	if len(panics) > 0 {
-		panic(<-panics)
-	}
+	return errs
 }
 
-func (r *run) prepareState(ctx context.Context) (err error) {
-	if err := r.openState(ctx); err != nil {
-		return err
+// Checked is the input of a successful Check on a running cluster. A run that follows at once need not repeat it.
+type Checked struct {
+	at       time.Time
+	record   *v1.WorkloadCluster
+	state    state
+	secrets  map[string]string
+	consents []consent.Use
+}
+
+// Check runs every check that a run would make before its first write, on a record that need not be stored. The
+// result, which may be nil, is for Options.Checked.
+func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options Options) (*Checked, error) {
+	if record.Spec.Suspend {
+		return nil, nil // A user must be able to suspend a record that fails its checks.
 	}
-	r.id, err = identify(r.record, r.found)
+	s, err := e.newScope(record, options, unfenced)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return r.checkInheritance(ctx)
+	defer s.close()
+	ctx = s.consents.Attach(ctx)
+	p, err := prepare(ctx, s, sources)
+	if err != nil || p.platform.workload == nil {
+		return nil, err
+	}
+	if _, err := p.platform.workload.Check(ctx); err != nil {
+		return nil, err
+	}
+	return &Checked{
+		at: time.Now(), record: s.record, state: p.state.found, secrets: s.secrets.versions(), consents: s.consents.Uses(&record.Spec),
+	}, nil
 }
 
-// chooseMachines renders the record's template, or finds its existing cluster.
-func (r *run) chooseMachines(ctx context.Context, given *v1.ClusterTemplate) error {
-	if r.record.Spec.Template == nil {
-		return r.checkExisting(ctx)
-	}
-	template, templateErr := r.loadTemplate(ctx, given)
-	variables, variablesErr := r.secretVariables(ctx)
-	if err := errors.Join(templateErr, variablesErr); err != nil {
-		return err
-	}
-	desired, err := capi.Render(ctx, capi.Input{Record: r.record, Template: template, SecretVariables: variables})
+// covers reports whether a prepared run has the input that was checked.
+func (c *Checked) covers(s *scope, found state) bool {
+	return c != nil && time.Since(c.at) < checkValidity && keyOf(c.record) == keyOf(s.record) &&
+		equality.Semantic.DeepEqual(c.record.Spec, s.record.Spec) && maps.Equal(c.record.Labels, s.record.Labels) &&
+		equality.Semantic.DeepEqual(c.state, found) && maps.Equal(c.secrets, s.secrets.versions())
+}
+
+// Plan is what a run would change. It holds no secret.
+type Plan struct {
+	Admin    []object.Change
+	Pools    []capi.PoolChange
+	Steps    []workload.StepChange
+	Consents []consent.Use
+	Warnings []string
+}
+
+// Plan says what a run would change, for a record that need not be stored. It writes nothing.
+func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
+	s, err := e.newScope(record, Options{}, unfenced)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := fitCluster(r.record, desired); err != nil {
-		return err
+	defer s.close()
+	if sources.Charts != nil {
+		s.charts = s.charts.WithUnpushed(sources.Charts)
 	}
-	r.desired = desired
-	return nil
-}
-
-func (r *run) prepareBundle(ctx context.Context) error {
-	if r.known() && r.connect(ctx) == nil {
-		return r.prepareWorkload(ctx)
-	}
-	err := workload.Rehearse(ctx, r.workloadInput(standInFacts(r.record, r.desired)))
-	if errors.Is(err, platform.ErrNeedsCluster) {
-		return nil
-	}
-	return err
-}
-
-func (r *run) prepareWorkload(ctx context.Context) error {
-	facts, err := r.facts(ctx)
+	ctx = s.consents.Attach(ctx)
+	p, err := prepare(ctx, s, sources)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	r.workload, err = workload.Prepare(ctx, r.cluster.client, r.workloadInput(facts))
-	return err
-}
-
-// known reports whether the cluster's API is expected to answer already.
-func (r *run) known() bool { return r.record.Spec.Existing != nil || r.store.Get().Visited }
-
-func (r *run) workloadInput(facts platform.Cluster) workload.Input {
-	return workload.Input{
-		Record:           r.record,
-		ID:               r.id,
-		Platform:         r.platform,
-		Cluster:          facts,
-		ReadSecret:       r.secrets.read,
-		Charts:           r.charts,
-		Only:             r.options.Only,
-		SkipUnknown:      r.options.lenient,
-		Downgrade:        r.mayDowngrade(),
-		InventoryWritten: r.store.Get().Visited,
-		Delivery:         r.found.rememberedDelivery(),
+	registrations, warnings, err := p.register.plan(ctx)
+	if err != nil {
+		return nil, err
 	}
+	machines := p.machines.plan()
+	warnings = append(warnings, machines.Warnings...)
+	if record.Spec.Suspend || p.machines.paused() {
+		warnings = append(warnings, "none of this happens while the record is suspended or its Cluster is paused")
+	}
+	steps, more, err := p.platform.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Pools: machines.Pools, Steps: steps, Consents: s.consents.Uses(&record.Spec), Warnings: append(warnings, more...)}
+	for _, change := range slices.Concat(machines.Changes, registrations) {
+		if change.Action != object.Unchanged {
+			change.Object, change.Before, change.After = nil, nil, nil // These could hold a secret.
+			plan.Admin = append(plan.Admin, change)
+		}
+	}
+	return plan, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -11,18 +12,38 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
+
+// RecordRef names a record.
+func RecordRef(key types.NamespacedName) object.Ref {
+	return object.NewRef(gvr.WorkloadCluster, key.Namespace, key.Name)
+}
+
+// Get reads a record.
+func (e *Engine) Get(ctx context.Context, key types.NamespacedName) (*v1.WorkloadCluster, error) {
+	record := &v1.WorkloadCluster{}
+	if err := e.Admin.GetInto(ctx, RecordRef(key), record); err != nil {
+		return nil, err
+	}
+	return record, nil
+}
+
+func keyOf(record *v1.WorkloadCluster) types.NamespacedName {
+	return types.NamespacedName{Namespace: record.Namespace, Name: record.Name}
+}
 
 // errStale ends a run whose record has changed or gone.
 var errStale = errors.New("the record changed")
 
-// changed reports whether live is another record than began, or has another spec. Deletion also raises the generation.
-func changed(began *v1.WorkloadCluster, live *unstructured.Unstructured) bool {
-	return live == nil || live.GetUID() != began.UID || live.GetGeneration() != began.Generation
+// changed reports whether live is gone, is another record of the same name, or has another spec. Deletion also raises the generation.
+func changed(record *v1.WorkloadCluster, live *unstructured.Unstructured) bool {
+	return live == nil || live.GetUID() != record.UID || live.GetGeneration() != record.Generation
 }
 
 // storedRecord edits one generation of a record, and returns errStale once there is another. Each write is conditional
@@ -41,16 +62,16 @@ func (s *storedRecord) latest() *v1.WorkloadCluster {
 	return s.last.DeepCopy()
 }
 
-// confirm reads the record again.
-func (s *storedRecord) confirm(ctx context.Context) error {
+// refresh reads the record again.
+func (s *storedRecord) refresh(ctx context.Context) error {
 	live, err := s.admin.Get(ctx, RecordRef(keyOf(s.latest())))
 	if ignoreAbsent(err) != nil {
 		return err
 	}
-	return s.keep(live)
+	return s.setLatest(live)
 }
 
-func (s *storedRecord) keep(live *unstructured.Unstructured) error {
+func (s *storedRecord) setLatest(live *unstructured.Unstructured) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if changed(s.last, live) {
@@ -64,13 +85,13 @@ func (s *storedRecord) keep(live *unstructured.Unstructured) error {
 	return nil
 }
 
-// edit gives write a copy of the record. Write returns the server's answer, or nil if it has nothing to change, which
-// counts only for a copy that was just read.
+// edit gives write a copy of the record. write returns the server's answer, or nil if it has nothing to change. After
+// nil or a conflict, edit reads the record again and calls write once more.
 func (s *storedRecord) edit(ctx context.Context, write func(*v1.WorkloadCluster) (*unstructured.Unstructured, error)) error {
 	written, err := write(s.latest())
 	if (written == nil && err == nil) || apierrors.IsConflict(err) || object.IsAbsent(err) {
 		err = object.OnConflict(func() (err error) {
-			err = s.confirm(ctx)
+			err = s.refresh(ctx)
 			if err == nil {
 				written, err = write(s.latest())
 			}
@@ -80,7 +101,7 @@ func (s *storedRecord) edit(ctx context.Context, write func(*v1.WorkloadCluster)
 	if err != nil || written == nil {
 		return err
 	}
-	return s.keep(written)
+	return s.setLatest(written)
 }
 
 // editMetadata changes the record's finalizers or ID, and makes no request if they are as edit leaves them.
@@ -88,7 +109,8 @@ func (s *storedRecord) editMetadata(ctx context.Context, edit func(*metav1.Objec
 	changes := func(record *v1.WorkloadCluster) bool {
 		before := record.ObjectMeta.DeepCopy()
 		edit(&record.ObjectMeta)
-		return !slices.Equal(before.Finalizers, record.Finalizers) || before.Annotations[v1.IDAnnotation] != record.Annotations[v1.IDAnnotation]
+		return !slices.Equal(before.Finalizers, record.Finalizers) ||
+			before.Annotations[v1.IDAnnotation] != record.Annotations[v1.IDAnnotation]
 	}
 	if !changes(s.latest()) {
 		return nil
@@ -132,4 +154,39 @@ func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClu
 		return nil, err
 	}
 	return s.latest(), nil
+}
+
+// expireAssignment removes a rollout's version from spec.assigned once the record's author has edited that version in
+// the spec. Otherwise reverting the edit would bring the assignment back. If it changes the record, it returns errStale.
+func expireAssignment(ctx context.Context, s *scope) error {
+	if s.record.Spec.Assigned == nil {
+		return nil
+	}
+	overrides, expired := s.record.Spec.Assigned.Overrides, map[string]any{}
+	if overrides.Platform != nil && !sameVersion(overrides.Platform, s.written.Platform) {
+		expired["platform"] = nil
+	}
+	if overrides.Template != nil && !sameVersion(overrides.Template, s.written.Template) {
+		expired["template"] = nil
+	}
+	if v := overrides.KubernetesVersion; v != "" && "v"+strings.TrimPrefix(v, "v") != s.written.KubernetesVersion {
+		expired["kubernetesVersion"] = nil
+	}
+	if len(expired) == 0 {
+		return nil
+	}
+	return s.stored.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
+		return s.admin.Merge(ctx, RecordRef(keyOf(record)), map[string]any{
+			"metadata": map[string]any{"resourceVersion": record.ResourceVersion},
+			"spec":     map[string]any{"assigned": map[string]any{"overrides": expired}},
+		})
+	})
+}
+
+// rollingBack reports whether a rollout is rolling the platform back, which needs no Downgrade in spec.allow. An expired
+// assignment does not count, even if the record's author later writes the same version.
+func rollingBack(s *scope) bool {
+	assigned := s.record.Spec.Assigned
+	return assigned != nil && assigned.Rollback && assigned.To.Platform != nil && s.written.Platform != nil &&
+		sameVersion(assigned.Overrides.Platform, s.written.Platform)
 }

@@ -9,72 +9,75 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/capi/catalog"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
 // loadTemplate returns the template that the record names: given, if set, or else the published one.
-func (r *run) loadTemplate(ctx context.Context, given *v1.ClusterTemplate) (*v1.ClusterTemplate, error) {
+func loadTemplate(ctx context.Context, s *scope, given *v1.ClusterTemplate) (*v1.ClusterTemplate, error) {
 	const field = "spec.template"
-	want := *r.record.Spec.Template
+	want := *s.record.Spec.Template
 	if given == nil {
 		given = &v1.ClusterTemplate{}
-		if err := r.readPublished(ctx, gvr.ClusterTemplate, want, given, field, "slipway template add"); err != nil {
+		if err := readPublished(ctx, s.admin, gvr.ClusterTemplate, want, given, field, "slipway template add"); err != nil {
 			return nil, err
 		}
 	}
-	return given, usable(r.record, field, want, given.Spec.VersionedRef, given.Spec.Namespaces)
+	return given, checkUsable(s.record, field, want, given.Spec.VersionedRef, given.Spec.Namespaces)
 }
 
 // loadPlatform returns the platform that the record names, or nil if it names none.
-func (r *run) loadPlatform(ctx context.Context, given *v1.Platform) (*platform.Platform, error) {
-	if r.record.Spec.Platform != nil && given == nil {
+func loadPlatform(ctx context.Context, s *scope, given *v1.Platform) (*platform.Platform, error) {
+	if want := s.record.Spec.Platform; want != nil && given == nil {
 		given = &v1.Platform{}
-		if err := r.readPublished(ctx, gvr.Platform, r.record.Spec.Platform.VersionedRef, given, "spec.platform", "slipway platform publish"); err != nil {
+		err := readPublished(ctx, s.admin, gvr.Platform, want.VersionedRef, given, "spec.platform", "slipway platform publish")
+		if err != nil {
 			return nil, err
 		}
 	}
-	return openPlatform(r.record, given)
+	return openPlatform(s.record, given)
 }
 
 func openPlatform(record *v1.WorkloadCluster, packed *v1.Platform) (*platform.Platform, error) {
 	if record.Spec.Platform == nil {
 		return nil, nil
 	}
-	if err := usable(record, "spec.platform", record.Spec.Platform.VersionedRef, packed.Spec.VersionedRef, packed.Spec.Namespaces); err != nil {
-		return nil, err
-	}
-	opened, err := platform.Open(packed)
+	err := checkUsable(record, "spec.platform", record.Spec.Platform.VersionedRef, packed.Spec.VersionedRef, packed.Spec.Namespaces)
 	if err != nil {
 		return nil, err
 	}
-	if version := record.Spec.KubernetesVersion; version != "" {
-		if err := opened.Supports(version); err != nil {
-			return nil, err
-		}
+	opened, err := platform.Open(packed)
+	if version := record.Spec.KubernetesVersion; err == nil && version != "" {
+		err = opened.Supports(version)
 	}
-	return opened, nil
+	return opened, err
 }
 
-func usable(record *v1.WorkloadCluster, field string, want, got v1.VersionedRef, namespaces []string) error {
+func checkUsable(record *v1.WorkloadCluster, field string, want, got v1.VersionedRef, namespaces []string) error {
 	if want != got {
 		return problem.Field(field, "the record asks for %s, but the one given is %s; change either to match", want, got)
 	}
 	if len(namespaces) > 0 && !slices.Contains(namespaces, record.Namespace) {
-		return problem.Field(field, "%s may be used only in the namespaces %s; use one of those, or another version", want, strings.Join(namespaces, ", "))
+		return problem.Field(field, "%s may be used only in the namespaces %s; use one of those, or another version",
+			want, strings.Join(namespaces, ", "))
 	}
 	return nil
 }
 
-func (r *run) readPublished(ctx context.Context, kind schema.GroupVersionKind, want v1.VersionedRef, into any, field, command string) error {
-	err := r.admin.GetInto(ctx, object.NewRef(kind, "", want.ObjectName()), into)
+func readPublished(
+	ctx context.Context, admin *object.Client, kind schema.GroupVersionKind, want v1.VersionedRef, into any, field, command string,
+) error {
+	err := admin.GetInto(ctx, object.NewRef(kind, "", want.ObjectName()), into)
 	if !object.IsAbsent(err) {
 		return err
 	}
 	// The list only improves the message, so its failure does not matter.
-	all, _ := r.admin.List(ctx, kind, "", "")
+	all, _ := admin.List(ctx, kind, "", "")
 	var names, versions []string
 	for _, o := range all {
 		name, _, _ := unstructured.NestedString(o.Object, "spec", "name")
@@ -85,7 +88,74 @@ func (r *run) readPublished(ctx context.Context, kind schema.GroupVersionKind, w
 		}
 	}
 	if len(versions) > 0 {
-		return problem.Field(field, "%s %s is not published; use one of its versions (%s), or publish it with %q", kind.Kind, want, strings.Join(versions, ", "), command)
+		return problem.Field(field, "%s %s is not published; use one of its versions (%s), or publish it with %q",
+			kind.Kind, want, strings.Join(versions, ", "), command)
 	}
 	return problem.Field(field, "no %s is named %q; publish it with %q%s", kind.Kind, want.Name, command, problem.Suggest(want.Name, names))
+}
+
+// Render returns the admin cluster's objects for a record, and warnings, with no cluster to ask.
+func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
+	if record.Spec.Template == nil {
+		return nil, nil, nil
+	}
+	desired, err := renderMachinesOffline(ctx, record.Effective(), sources.Template)
+	if err != nil {
+		return nil, nil, err
+	}
+	return desired.Objects, desired.Warnings, nil
+}
+
+// RenderWorkload returns the workload cluster's objects for a record, and warnings, with no cluster to ask.
+func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
+	record = record.Effective()
+	if record.Spec.Platform != nil && sources.Platform == nil {
+		return nil, nil, problem.Field("spec.platform", "rendering asks no cluster, so it needs the files of %s; give them with --platform DIR",
+			record.Spec.Platform.VersionedRef)
+	}
+	opened, err := openPlatform(record, sources.Platform)
+	if err != nil {
+		return nil, nil, err
+	}
+	var desired *capi.Desired
+	var warnings []string
+	if record.Spec.Template != nil {
+		desired, err = renderMachinesOffline(ctx, record, sources.Template)
+		if err != nil {
+			warnings = append(warnings, "the cluster's CIDRs are unknown: "+err.Error())
+		}
+	}
+	in := workload.Input{Record: record, ID: "offline", Platform: opened, Cluster: placeholderFacts(record, desired)}
+	objects, more, err := workload.Render(ctx, in)
+	return objects, append(warnings, more...), err
+}
+
+func renderMachinesOffline(ctx context.Context, record *v1.WorkloadCluster, template *v1.ClusterTemplate) (_ *capi.Desired, err error) {
+	want := *record.Spec.Template
+	if template == nil {
+		template, err = builtin(ctx, want)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := checkUsable(record, "spec.template", want, template.Spec.VersionedRef, template.Spec.Namespaces); err != nil {
+		return nil, err
+	}
+	return renderTemplate(ctx, capi.Input{Record: record, Template: template, Offline: len(record.Spec.VariablesFrom) > 0})
+}
+
+func builtin(ctx context.Context, want v1.VersionedRef) (*v1.ClusterTemplate, error) {
+	all, err := catalog.Builtin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var known []string
+	for _, template := range all {
+		if template.Spec.VersionedRef == want {
+			return template, nil
+		}
+		known = append(known, template.Spec.String())
+	}
+	return nil, problem.Field("spec.template", "rendering asks no cluster, and %s is not built in (%s are); give it with --template FILE",
+		want, strings.Join(known, ", "))
 }

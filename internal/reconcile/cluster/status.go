@@ -11,47 +11,57 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/reconcile/pacing"
 )
 
 const (
 	unfinishedLimit     = 50
 	stepMessageLimit    = 1000
 	overallMessageLimit = 8000
+
+	readyMessage = "the cluster is ready"
 )
 
-// observation is all that a run has seen. The status is derived from it, here and nowhere else.
+// outcome says how far a run has come.
+type outcome int
+
+const (
+	// unfinished is a run that is under way, was interrupted, or failed.
+	unfinished outcome = iota
+	// holdChanged is a run that only changed a hold of a ready cluster, which stays ready.
+	holdChanged
+	// partlyDone is a run that did all that Options.Only or Options.NoWait asked for.
+	partlyDone
+	complete
+)
+
+// observation is all that a run has seen. Only the functions of this file, which are pure, derive a status.
 type observation struct {
+	outcome outcome
+	failure error
+	partial bool // The run is limited to some of the bundle's steps.
+
 	steps    []v1.StepStatus
 	running  *v1.Versions
 	delivery v1.Delivery
 	machines *v1.Count
 	secrets  []v1.SecretStatus
 
-	endpoint    string // Set once the API has answered.
-	unreachable string // Why an API that should answer does not.
-	suspended   string // Why the run did nothing.
+	endpoint    string // It is set once the API has answered.
+	unreachable string // It says why an API that should answer does not.
+	suspended   string // It says why the run did nothing.
 	// otherEndpoint is set while the kubeconfig leads to another cluster than the one that was last seen ready.
 	otherEndpoint string
-
-	failure  error // The run ended with this.
-	ended    bool  // The run did all that it was asked to.
-	complete bool  // The run did everything.
-	partial  bool  // The run was limited to some of the bundle's steps.
-	carried  bool  // The run only changed a hold of a ready cluster.
-}
-
-func (o observation) clone() observation {
-	o.steps = slices.Clone(o.steps)
-	return o
 }
 
 func (o observation) checked() bool {
 	return slices.Contains(o.steps, v1.StepStatus{Name: stepCheck, State: v1.StepReady})
 }
 
-// into rewrites a status. What the run has not seen keeps its earlier value.
-func (o observation) into(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster) {
-	settled := o.complete && status.ObservedGeneration == record.Generation && meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady)
+// setStatus rewrites a status. What the run has not seen keeps its earlier value.
+func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster) {
+	stillReady := o.outcome == complete && status.ObservedGeneration == record.Generation &&
+		meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady)
 	status.ObservedGeneration = record.Generation
 	status.Delivery = cmp.Or(o.delivery, status.Delivery)
 	if o.otherEndpoint != "" {
@@ -61,24 +71,26 @@ func (o observation) into(status *v1.WorkloadClusterStatus, record *v1.WorkloadC
 		status.Running = *cmp.Or(o.running, &status.Running)
 	}
 	status.Machines = *cmp.Or(o.machines, &status.Machines)
-	status.Unfinished = o.unfinished()
-	if o.carried {
+	status.Unfinished = o.unfinishedSteps()
+	if o.outcome == holdChanged {
 		for i := range status.Conditions {
 			status.Conditions[i].ObservedGeneration = record.Generation
 		}
 		return
 	}
-	// A check of a settled cluster has fewer steps than the run that changed it, which is no reason to write.
-	if !settled {
-		status.Steps = v1.Count{Ready: int32(o.count(done)), Total: int32(len(o.steps))}
+	// A run that changes nothing has fewer steps than the one before it, which is no reason to write.
+	if !stillReady {
+		status.Steps = v1.Count{Ready: int32(len(o.filter(done))), Total: int32(len(o.steps))}
 	}
 
 	c := conditions{list: &status.Conditions, generation: record.Generation}
 	if record.DeletionTimestamp == nil {
-		o.secretsInto(status, c)
-		c.follow(v1.ConditionInfrastructureReady, o.named(stepApplyMachines, stepAwaitMachines), o.has(stepAwaitMachines))
-		c.follow(v1.ConditionPlatformReady, o.named(stepCheckPlatform, stepApplyPlatform), o.has(stepApplyPlatform) && (!o.partial || o.failure != nil))
-		c.follow(v1.ConditionRegistered, o.prefixed(stepRegisterPrefix), true)
+		o.setSecrets(status, c)
+		c.setFromSteps(v1.ConditionInfrastructureReady, o.named(stepApplyMachines, stepAwaitMachines), o.has(stepAwaitMachines))
+		c.setFromSteps(v1.ConditionPlatformReady, o.named(stepCheckPlatform, stepApplyPlatform),
+			o.has(stepApplyPlatform) && (!o.partial || o.failure != nil))
+		registers := func(step v1.StepStatus) bool { return strings.HasPrefix(step.Name, stepRegisterPrefix) }
+		c.setFromSteps(v1.ConditionRegistered, o.filter(registers), true)
 	}
 	if len(record.Spec.Register) == 0 {
 		meta.RemoveStatusCondition(c.list, v1.ConditionRegistered)
@@ -86,7 +98,59 @@ func (o observation) into(status *v1.WorkloadClusterStatus, record *v1.WorkloadC
 	if o.endpoint != "" || o.unreachable != "" {
 		c.setReachable(o.unreachable)
 	}
-	c.setOverall(o.verdict(record))
+	c.setOverall(o.readyReason(record))
+}
+
+// setSecrets says in a status whether the run's Secrets have been applied.
+func (o observation) setSecrets(status *v1.WorkloadClusterStatus, c conditions) {
+	changing := meta.FindStatusCondition(status.Conditions, v1.ConditionSecretsUpToDate)
+	switch {
+	case o.suspended != "":
+	case o.outcome == complete:
+		status.Secrets = nil
+		for _, secret := range o.secrets {
+			status.Secrets = append(status.Secrets, v1.SecretStatus{Name: secret.Name, Applied: cmp.Or(secret.Pending, secret.Applied)})
+		}
+		meta.RemoveStatusCondition(c.list, v1.ConditionSecretsUpToDate)
+	case changing == nil || o.failure == nil || o.partial:
+	case !anyPending(everApplied(o.secrets)): // The Secret has been put back.
+		status.Secrets = everApplied(o.secrets)
+		meta.RemoveStatusCondition(c.list, v1.ConditionSecretsUpToDate)
+	case o.unreachable != "" && changing.Reason != v1.ReasonSecretChangeFailed:
+		c.set(v1.ConditionSecretsUpToDate, false, v1.ReasonSecretChangePending, "a Secret has changed, and the cluster does not answer")
+	default:
+		c.set(v1.ConditionSecretsUpToDate, false, v1.ReasonSecretChangeFailed,
+			"the run with a changed Secret failed, so no other cluster takes the change")
+	}
+}
+
+// setSecretChange says in a status that a Secret has changed, before any run applies it.
+func setSecretChange(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster, secrets []v1.SecretStatus, verdict pacing.Verdict) {
+	c := conditions{list: &status.Conditions, generation: record.Generation}
+	status.Secrets = secrets
+	c.set(v1.ConditionSecretsUpToDate, false, verdict.Reason, verdict.Message)
+	// An edit of the record waits too, since a run cannot apply it without the Secret.
+	if verdict.Waits() && status.ObservedGeneration != record.Generation {
+		status.ObservedGeneration = record.Generation
+		c.setOverall(v1.ReasonProgressing, verdict.Message)
+	}
+}
+
+// setProbeResult makes a ready cluster not ready when its API stops answering, and ready again if nothing else was wrong.
+func setProbeResult(status *v1.WorkloadClusterStatus, failure error) {
+	c := conditions{list: &status.Conditions, generation: status.ObservedGeneration}
+	was := cmp.Or(meta.FindStatusCondition(status.Conditions, v1.ConditionReady), &metav1.Condition{}).Reason
+	if failure != nil {
+		c.setReachable(failure.Error())
+		if was == v1.ReasonSucceeded {
+			c.setOverall(v1.ReasonUnreachable, failure.Error())
+		}
+		return
+	}
+	c.setReachable("")
+	if was == v1.ReasonUnreachable && status.Steps.Ready == status.Steps.Total {
+		c.setOverall(v1.ReasonSucceeded, readyMessage)
+	}
 }
 
 // forgetCluster removes from a status what was seen in the cluster that the kubeconfig led to before.
@@ -102,7 +166,7 @@ func forgetCluster(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster,
 	}
 }
 
-func (o observation) verdict(record *v1.WorkloadCluster) (reason, message string) {
+func (o observation) readyReason(record *v1.WorkloadCluster) (reason, message string) {
 	switch {
 	case o.suspended != "":
 		return v1.ReasonSuspended, o.suspended
@@ -114,7 +178,7 @@ func (o observation) verdict(record *v1.WorkloadCluster) (reason, message string
 		return v1.ReasonFailed, o.failure.Error()
 	case record.DeletionTimestamp != nil:
 		return v1.ReasonDeleting, o.progress()
-	case o.complete:
+	case o.outcome == complete:
 		return v1.ReasonSucceeded, readyMessage
 	default:
 		return v1.ReasonProgressing, o.progress()
@@ -123,11 +187,11 @@ func (o observation) verdict(record *v1.WorkloadCluster) (reason, message string
 
 // progress is one sentence on how far the run has got, and on the step that most needs attention.
 func (o observation) progress() string {
-	summary := fmt.Sprintf("%d of %d steps are done", o.count(done), len(o.steps))
-	if o.ended {
+	summary := fmt.Sprintf("%d of %d steps are done", len(o.filter(done)), len(o.steps))
+	if o.outcome == partlyDone {
 		return "the record is stored; the operator or the next apply does the rest"
 	}
-	for _, step := range o.unfinished() {
+	for _, step := range o.unfinishedSteps() {
 		if step.Message != "" {
 			return fmt.Sprintf("%s; %s: %s", summary, step.Name, step.Message)
 		}
@@ -135,8 +199,8 @@ func (o observation) progress() string {
 	return summary
 }
 
-func (o observation) unfinished() []v1.StepStatus {
-	urgency := []v1.StepState{v1.StepFailed, v1.StepRunning, v1.StepHeld, v1.StepSkipped, v1.StepBlocked, v1.StepPending}
+func (o observation) unfinishedSteps() []v1.StepStatus {
+	priority := []v1.StepState{v1.StepFailed, v1.StepRunning, v1.StepHeld, v1.StepSkipped, v1.StepBlocked, v1.StepPending}
 	var steps []v1.StepStatus
 	for _, step := range o.steps {
 		if step.State != v1.StepReady {
@@ -145,7 +209,7 @@ func (o observation) unfinished() []v1.StepStatus {
 		}
 	}
 	slices.SortFunc(steps, func(a, b v1.StepStatus) int {
-		return cmp.Or(slices.Index(urgency, a.State)-slices.Index(urgency, b.State), strings.Compare(a.Name, b.Name))
+		return cmp.Or(slices.Index(priority, a.State)-slices.Index(priority, b.State), strings.Compare(a.Name, b.Name))
 	})
 	return steps[:min(len(steps), unfinishedLimit)]
 }
@@ -158,16 +222,10 @@ func (o observation) filter(keep func(v1.StepStatus) bool) []v1.StepStatus {
 	return slices.DeleteFunc(slices.Clone(o.steps), func(step v1.StepStatus) bool { return !keep(step) })
 }
 
-func (o observation) count(match func(v1.StepStatus) bool) int { return len(o.filter(match)) }
-
 func (o observation) has(name string) bool { return len(o.named(name)) > 0 }
 
 func (o observation) named(names ...string) []v1.StepStatus {
 	return o.filter(func(step v1.StepStatus) bool { return slices.Contains(names, step.Name) })
-}
-
-func (o observation) prefixed(prefix string) []v1.StepStatus {
-	return o.filter(func(step v1.StepStatus) bool { return strings.HasPrefix(step.Name, prefix) })
 }
 
 func shorten(text string, limit int) string {
@@ -182,4 +240,69 @@ func conditionStatus(holds bool) metav1.ConditionStatus {
 		return metav1.ConditionTrue
 	}
 	return metav1.ConditionFalse
+}
+
+// conditions edits a status's conditions for one generation of the record.
+type conditions struct {
+	list       *[]metav1.Condition
+	generation int64
+}
+
+func (c conditions) set(kind string, holds bool, reason, message string) {
+	meta.SetStatusCondition(c.list, metav1.Condition{
+		Type:               kind,
+		Status:             conditionStatus(holds),
+		Reason:             reason,
+		Message:            shorten(message, overallMessageLimit),
+		ObservedGeneration: c.generation,
+	})
+}
+
+// setFromSteps sets a condition from its steps. It leaves the condition alone unless the run has all of those steps.
+func (c conditions) setFromSteps(kind string, steps []v1.StepStatus, all bool) {
+	if len(steps) == 0 || !all {
+		return
+	}
+	if i := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return s.State == v1.StepFailed }); i >= 0 {
+		c.set(kind, false, v1.ReasonFailed, steps[i].Message)
+		return
+	}
+	if i := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return !done(s) }); i >= 0 {
+		c.set(kind, false, v1.ReasonProgressing, steps[i].Message)
+		return
+	}
+	var skipped []string
+	for _, step := range steps {
+		if step.State == v1.StepSkipped {
+			skipped = append(skipped, step.Name+" was skipped: "+step.Message)
+		}
+	}
+	if len(skipped) > 0 {
+		c.set(kind, false, v1.ReasonSkipped, strings.Join(skipped, "; "))
+		return
+	}
+	c.set(kind, true, v1.ReasonSucceeded, "")
+}
+
+// setReachable takes the reason why the API does not answer, or "" if it does.
+func (c conditions) setReachable(failure string) {
+	if failure == "" {
+		c.set(v1.ConditionReachable, true, v1.ReasonSucceeded, "")
+	} else {
+		c.set(v1.ConditionReachable, false, v1.ReasonUnreachable, failure)
+	}
+}
+
+// setOverall sets the three conditions that kstatus reads.
+func (c conditions) setOverall(reason, message string) {
+	c.set(v1.ConditionReady, reason == v1.ReasonSucceeded, reason, message)
+	setOrRemove := func(kind string, holds bool) {
+		if holds {
+			c.set(kind, true, reason, message)
+		} else {
+			meta.RemoveStatusCondition(c.list, kind)
+		}
+	}
+	setOrRemove(v1.ConditionStalled, reason == v1.ReasonInvalid)
+	setOrRemove(v1.ConditionReconciling, reason != v1.ReasonSucceeded && reason != v1.ReasonInvalid && reason != v1.ReasonSuspended)
 }

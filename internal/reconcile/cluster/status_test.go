@@ -26,7 +26,7 @@ func stepsIn(state v1.StepState, names ...string) (steps []v1.StepStatus) {
 
 func derive(o observation, from v1.WorkloadClusterStatus) v1.WorkloadClusterStatus {
 	status := *from.DeepCopy()
-	o.into(&status, &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Generation: 2}})
+	o.setStatus(&status, &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Generation: 2}})
 	return status
 }
 
@@ -40,7 +40,7 @@ func holding(status v1.WorkloadClusterStatus) (kinds []string) {
 }
 
 func finished() observation {
-	return observation{complete: true, endpoint: "https://a", steps: stepsIn(v1.StepReady, stepApplyMachines, stepAwaitMachines, stepApplyPlatform)}
+	return observation{outcome: complete, endpoint: "https://a", steps: stepsIn(v1.StepReady, stepApplyMachines, stepAwaitMachines, stepApplyPlatform)}
 }
 
 func TestConditionsFollowTheRun(t *testing.T) {
@@ -52,7 +52,7 @@ func TestConditionsFollowTheRun(t *testing.T) {
 		v1.ReasonInvalid:     {observation{failure: problem.New("bad")}, []string{"Stalled"}},
 		v1.ReasonFailed:      {observation{failure: errors.New("boom"), steps: stepsIn(v1.StepFailed, stepApplyPlatform)}, []string{"Reconciling"}},
 		v1.ReasonUnreachable: {observation{failure: errors.New("timed out"), unreachable: "refused"}, []string{"Reconciling"}},
-		v1.ReasonSuspended:   {observation{complete: true, suspended: "paused"}, nil},
+		v1.ReasonSuspended:   {observation{outcome: complete, suspended: "paused"}, nil},
 		// Storing the machines' objects, as a run that does not wait does, says nothing of their readiness.
 		v1.ReasonProgressing: {observation{steps: stepsIn(v1.StepReady, stepApplyMachines)}, []string{"Reconciling"}},
 	} {
@@ -62,11 +62,11 @@ func TestConditionsFollowTheRun(t *testing.T) {
 	}
 }
 
-func TestCheckingASettledClusterLeavesItsStatusAlone(t *testing.T) {
+func TestCheckingAReadyClusterLeavesItsStatusAlone(t *testing.T) {
 	first := finished()
 	first.steps = append(first.steps, stepsIn(v1.StepReady, "migration:0001")...)
-	settled := derive(first, v1.WorkloadClusterStatus{})
-	assert.Equal(t, settled, derive(finished(), settled))
+	ready := derive(first, v1.WorkloadClusterStatus{})
+	assert.Equal(t, ready, derive(finished(), ready))
 }
 
 func TestUnfinishedStepsAreBoundedAndFailuresComeFirst(t *testing.T) {
@@ -83,13 +83,13 @@ func TestUnfinishedStepsAreBoundedAndFailuresComeFirst(t *testing.T) {
 
 func TestAProbeRestoresOnlyTheReadinessThatItTook(t *testing.T) {
 	status := derive(finished(), v1.WorkloadClusterStatus{})
-	probed(&status, errors.New("refused"))
+	setProbeResult(&status, errors.New("refused"))
 	assert.NotContains(t, holding(status), "Ready")
-	probed(&status, nil)
+	setProbeResult(&status, nil)
 	assert.Contains(t, holding(status), "Ready")
 
 	status = derive(observation{failure: errors.New("timed out"), unreachable: "refused", steps: stepsIn(v1.StepFailed, stepConnect)}, status)
-	probed(&status, nil)
+	setProbeResult(&status, nil)
 	assert.Contains(t, holding(status), "Reachable")
 	assert.NotContains(t, holding(status), "Ready")
 }
@@ -101,24 +101,24 @@ func TestOneStepDoesNotMakeThePlatformReady(t *testing.T) {
 }
 
 func TestACheckThatPanicsEndsTheRun(t *testing.T) {
-	withNoClient := &run{record: &v1.WorkloadCluster{}}
-	assert.ErrorContains(t, withNoClient.apply(t.Context(), nil), "panic")
+	withNoClient := &scope{record: &v1.WorkloadCluster{}}
+	_, err := apply(t.Context(), withNoClient, &tracker{})
+	assert.ErrorContains(t, err, "panic")
 }
 
 func TestProgressIsWrittenWhenStepsStandStillOrHaveLongBeenBusy(t *testing.T) {
 	now := time.Now()
 	for name, c := range map[string]struct {
-		moved, written time.Duration
-		quiet, due     bool
+		changed, written time.Duration
+		quiet, due       bool
 	}{
-		"a quick run":                {moved: stillPeriod / 2, written: 3 * time.Second},
-		"a wait":                     {moved: stillPeriod, written: stillPeriod, due: true},
+		"a quick run":                {changed: stillPeriod / 2, written: 3 * time.Second},
+		"a wait":                     {changed: stillPeriod, written: stillPeriod, due: true},
 		"a long run":                 {written: busyPeriod, due: true},
-		"a check of a ready cluster": {moved: stillPeriod, written: busyPeriod, quiet: true},
+		"a check of a ready cluster": {changed: stillPeriod, written: busyPeriod, quiet: true},
 	} {
-		tracked := &tracker{dirty: true, quiet: c.quiet, moved: now.Add(-c.moved), written: now.Add(-c.written), waiting: map[string]time.Time{"web": now.Add(-c.moved)}}
-		_, due := tracked.due(now)
-		assert.Equal(t, c.due, due, name)
+		tracked := &tracker{dirty: true, quiet: c.quiet, changed: now.Add(-c.changed), written: now.Add(-c.written), waiting: map[string]time.Time{"web": now.Add(-c.changed)}}
+		assert.Equal(t, c.due, tracked.due(now), name)
 	}
 }
 
@@ -129,16 +129,16 @@ func TestTheRecordsVersionCountsOnlyIfTheTemplatePassesItOn(t *testing.T) {
 ---
 {apiVersion: example.com/v1, kind: ManagedControlPlane, metadata: {name: c}, spec: `+spec+"}"))
 		require.NoError(t, err)
-		r := &run{record: &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.WorkloadClusterSpec{Template: &template.Spec.VersionedRef, KubernetesVersion: "v1.34.3"}}}
-		r.desired, err = renderMachines(t.Context(), r.record, template)
+		record := &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.WorkloadClusterSpec{Template: &template.Spec.VersionedRef, KubernetesVersion: "v1.34.3"}}
+		desired, err := renderMachinesOffline(t.Context(), record, template)
 		require.NoError(t, err)
-		assert.Equal(t, want, r.setsVersion(), spec)
+		assert.Equal(t, want, setsVersion(record, desired), spec)
 	}
 }
 
 func TestOnlyARunThatHasEndedLeavesTheRestToOthers(t *testing.T) {
 	seen := observation{steps: stepsIn(v1.StepReady, stepCheck)}
 	assert.Equal(t, "1 of 1 steps are done", seen.progress())
-	seen.ended = true
+	seen.outcome = partlyDone
 	assert.Contains(t, seen.progress(), "the next apply does the rest")
 }

@@ -2,86 +2,88 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/pkg/object"
 )
 
 const (
-	// A run's progress is written once its steps have stood waiting for stillPeriod, and every busyPeriod while they
-	// keep moving. So a quick run writes only its outcome.
+	// Progress is written once the steps have been waiting for stillPeriod, and every busyPeriod while they keep
+	// changing. So a quick run writes only its outcome.
 	stillPeriod = time.Second
 	busyPeriod  = 5 * time.Second
-	// quietPeriod is how long a step of a ready cluster may wait before the status shows it. A run that finds all well
+	// quietPeriod is how long a step of a ready cluster may wait before the status shows it. A run that changes nothing
 	// must write nothing.
 	quietPeriod = 5 * time.Second
 	// finishTimeout bounds the last write of the status.
 	finishTimeout = 10 * time.Second
 )
 
-// tracker follows a run's steps, passes them on to the caller, and keeps the record's status current.
+// tracker collects a run's observation, passes each step on to Options.Progress, and decides when to write the status.
 type tracker struct {
-	run          *run
+	scope *scope
+	// work ends when the run is interrupted, and leased only when the Lease is lost.
 	work, leased context.Context
-	done         chan struct{}
-	writing      sync.WaitGroup
 
-	mu      sync.Mutex
-	seen    observation
-	index   map[string]int
-	waiting map[string]time.Time // When each running step first said what it waits for.
-	// moved is when a step last changed, and written when the status last caught up.
-	moved, written time.Time
-	dirty          bool
-	quiet          bool
+	mu   sync.Mutex
+	seen observation
+	// state and machines are nil until loaded is called. Each write of the status reads them anew.
+	state    *recordState
+	machines *machinesPhase
+	// waiting has the time at which each running step first said what it waits for.
+	waiting          map[string]time.Time
+	changed, written time.Time
+	dirty            bool
+	// quiet says that the cluster was ready, and no step has failed or waited for quietPeriod since.
+	quiet bool
 }
 
-func startTracker(work, leased context.Context, r *run) *tracker {
-	t := &tracker{
-		run: r, work: work, leased: leased, done: make(chan struct{}),
-		index: map[string]int{}, waiting: map[string]time.Time{}, written: time.Now(),
-		seen:  observation{partial: len(r.options.Only) > 0, secrets: r.intake},
-		quiet: r.record.IsReady() || r.carriesReadiness(),
+func newTracker(work, leased context.Context, s *scope, secrets []v1.SecretStatus) *tracker {
+	return &tracker{
+		scope: s, work: work, leased: leased, waiting: map[string]time.Time{}, written: time.Now(),
+		seen: observation{partial: s.partial(), secrets: secrets}, quiet: s.record.IsReady() || onlyHoldChanged(s),
 	}
-	t.writing.Go(func() {
-		ticks := time.NewTicker(stillPeriod / 2)
-		defer ticks.Stop()
-		for {
-			select {
-			case <-t.done:
-				return
-			case <-ticks.C:
-				if seen, due := t.due(time.Now()); due {
-					if _, err := t.write(work, seen); err != nil {
-						t.note(func(*observation) {}) // It is tried again, and only the last write's failure is reported.
-					}
-				}
+}
+
+// track calls run with a context that reports to the tracker, and keeps the status current until it returns.
+func (t *tracker) track(run func(context.Context) error) error {
+	running, stop := context.WithCancel(context.Background())
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for sleep(running, stillPeriod/2) {
+			if !t.due(time.Now()) {
+				continue
+			}
+			if _, err := t.write(t.work); err != nil {
+				t.update(func() {}) // The write is tried again, and only the failure of the last one is reported.
 			}
 		}
 	})
-	return t
-}
-
-// carriesReadiness reports whether the cluster was ready just before the hold that this run applies.
-func (r *run) carriesReadiness() bool {
-	return r.options.readyAt > 0 && r.options.readyAt+1 == r.record.Generation
+	err := run(t.scope.consents.Attach(object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)))
+	stop()
+	writer.Wait()
+	if t.seen.checked() {
+		reportConsents(t.leased, t.scope)
+	}
+	return err
 }
 
 func (t *tracker) observe(event graph.Event) {
-	// Steps that are cut short have not failed: the next run goes on with them.
+	// An interrupted step has not failed, since the next run resumes it.
 	if t.work.Err() != nil && (event.State == graph.Failed || event.State == graph.Blocked) {
 		return
 	}
 	step := v1.StepStatus{Name: event.Step, State: v1.StepState(event.State), Message: event.Message}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	i, known := t.index[step.Name]
-	switch {
-	case !known:
-		t.index[step.Name], t.seen.steps = len(t.seen.steps), append(t.seen.steps, step)
+	switch i := slices.IndexFunc(t.seen.steps, func(s v1.StepStatus) bool { return s.Name == step.Name }); {
+	case i < 0:
+		t.seen.steps = append(t.seen.steps, step)
 	case t.seen.steps[i] == step:
 		return
 	default:
@@ -92,110 +94,98 @@ func (t *tracker) observe(event graph.Event) {
 	} else if step.Message != "" && t.waiting[step.Name].IsZero() {
 		t.waiting[step.Name] = time.Now()
 	}
-	t.dirty, t.moved = true, time.Now()
+	t.dirty, t.changed = true, time.Now()
 	t.quiet = t.quiet && step.State != v1.StepFailed
-	if t.run.options.Progress != nil {
-		t.run.options.Progress(step)
+	if progress := t.scope.options.Progress; progress != nil {
+		progress(step)
 	}
 }
 
-func (t *tracker) note(change func(*observation)) {
+func (t *tracker) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	change(&t.seen)
-	t.dirty, t.moved = true, time.Now()
+	change()
+	t.dirty, t.changed = true, time.Now()
 }
 
-func (t *tracker) suspend(why string) { t.note(func(o *observation) { o.suspended = why }) }
+func (t *tracker) loaded(state *recordState, machines *machinesPhase) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.state, t.machines = state, machines
+}
+
+func (t *tracker) suspended(why string)  { t.update(func() { t.seen.suspended = why }) }
+func (t *tracker) unreachable(err error) { t.update(func() { t.seen.unreachable = err.Error() }) }
 
 func (t *tracker) connected(endpoint string) {
-	t.note(func(o *observation) { o.endpoint, o.unreachable = endpoint, "" })
+	t.update(func() { t.seen.endpoint, t.seen.unreachable = endpoint, "" })
 }
 
-func (t *tracker) reached(err error) {
-	t.note(func(o *observation) { o.unreachable = err.Error() })
-}
-
-// due returns what has been seen, and whether the status should now be written.
-func (t *tracker) due(now time.Time) (observation, bool) {
+// due reports whether the status should be written now, and if so counts it as written.
+func (t *tracker) due(now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, since := range t.waiting {
 		t.quiet = t.quiet && now.Sub(since) < quietPeriod
 	}
-	still := len(t.waiting) > 0 && now.Sub(t.moved) >= stillPeriod
+	still := len(t.waiting) > 0 && now.Sub(t.changed) >= stillPeriod
 	if t.quiet || !t.dirty || (!still && now.Sub(t.written) < busyPeriod) {
-		return observation{}, false
+		return false
 	}
 	t.dirty, t.written = false, now
-	return t.seen.clone(), true
+	return true
 }
 
-// stop ends the periodic writes.
-func (t *tracker) stop() {
-	close(t.done)
-	t.writing.Wait()
-}
-
-// finish writes the run's outcome.
+// finish writes the outcome of a run that ended with err, and returns the record. Call it after track.
 func (t *tracker) finish(err error) (*v1.WorkloadCluster, error) {
 	ctx, cancel := context.WithTimeout(t.leased, finishTimeout)
 	defer cancel()
-	t.mu.Lock()
-	seen := t.seen.clone()
-	t.mu.Unlock()
-
-	r := t.run
-	switch partial := len(r.options.Only) > 0; {
-	case t.work.Err() != nil && t.quiet, partial && err == nil && r.record.IsReady(), partial && isUsageError(err, seen):
-		// The run has learnt nothing that the status does not say.
-		return r.stored.editStatus(ctx, func(*v1.WorkloadClusterStatus) {})
-	case t.work.Err() != nil:
+	s, interrupted := t.scope, t.work.Err() != nil
+	switch {
+	// In these cases the run has learnt nothing that the status does not say.
+	case interrupted && t.quiet,
+		err == nil && s.record.IsReady() && (s.partial() || s.options.NoWait && !interrupted),
+		err != nil && s.partial() && len(t.seen.steps) <= 1:
+		return s.stored.editStatus(ctx, func(*v1.WorkloadClusterStatus) {})
+	case interrupted:
 	case err != nil:
-		seen.failure = err
-	case partial && r.carriesReadiness():
-		seen.carried = true
+		t.seen.failure = err
+	case onlyHoldChanged(s):
+		t.seen.outcome = holdChanged
+	case s.partial() || s.options.NoWait:
+		t.seen.outcome = partlyDone
 	default:
-		seen.ended = true
-		seen.complete = !partial && (!r.options.NoWait || r.record.IsReady())
-		if r.options.NoWait && seen.complete {
-			return r.stored.editStatus(ctx, func(*v1.WorkloadClusterStatus) {})
-		}
+		t.seen.outcome = complete
 	}
-	record, err := t.write(ctx, seen)
+	record, err := t.write(ctx)
 	if err == nil {
-		r.announce(ctx, record)
+		reportOutcome(ctx, s, record)
 	}
 	return record, err
 }
 
-// isUsageError reports whether a run of single steps failed before it reached any, which says nothing of the cluster.
-func isUsageError(err error, seen observation) bool { return err != nil && len(seen.steps) <= 1 }
-
-func (t *tracker) write(ctx context.Context, seen observation) (*v1.WorkloadCluster, error) {
-	r := t.run
-	// Until the check is done, the run is still setting what it finds.
-	if seen.checked() {
-		stored := r.store.Get()
-		seen.running, seen.delivery = &stored.Running, stored.Delivery
-		if r.machines != nil {
-			seen.machines = r.machines.Count()
+// write adds the state and the count of machines to the observation, and writes the status that follows from it.
+func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
+	t.mu.Lock()
+	s, seen, state, machines := t.scope, t.seen, t.state, t.machines
+	seen.steps = slices.Clone(seen.steps)
+	t.mu.Unlock()
+	if state != nil && (seen.checked() || seen.failure != nil) {
+		stored := state.store.Get()
+		if seen.checked() {
+			seen.running, seen.delivery = &stored.Running, stored.Delivery
+		}
+		if target := s.api.target.Load(); target != nil && stored.Cluster != "" && stored.Cluster != target.Digest {
+			seen.otherEndpoint = target.Server
 		}
 	}
-	if name := r.record.ClusterName(); name != "" && seen.machines == nil {
-		if count, err := capi.Count(ctx, r.admin, r.record.Namespace, name); err == nil {
+	if machines != nil && seen.checked() {
+		seen.machines = machines.objects.Count()
+	}
+	if name := s.record.ClusterName(); name != "" && seen.machines == nil {
+		if count, err := capi.Count(ctx, s.admin, s.record.Namespace, name); err == nil {
 			seen.machines = &count
 		}
 	}
-	if seen.checked() || seen.failure != nil {
-		seen.otherEndpoint = r.otherEndpoint()
-	}
-	return r.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { seen.into(status, r.record) })
-}
-
-// began reports whether the run has got past its checks.
-func (t *tracker) began() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.seen.checked()
+	return s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { seen.setStatus(status, s.record) })
 }

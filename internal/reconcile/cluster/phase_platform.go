@@ -1,0 +1,181 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/workload"
+)
+
+// platformPhase applies the record's platform and pull secrets, through package workload.
+type platformPhase struct {
+	scope *scope
+	state *recordState
+	// platform is nil when the record has none.
+	platform *platform.Platform
+	// setsVersion says that the record chooses the cluster's Kubernetes version.
+	setsVersion bool
+
+	// workload is nil until render has run, which needs the cluster's API. It was rendered for kubernetesVersion.
+	workload          *workload.Prepared
+	kubernetesVersion string
+}
+
+// prepare renders the bundle against the cluster if that answers already, and otherwise checks it with placeholders.
+func (p *platformPhase) prepare(ctx context.Context, machines *capi.Desired) error {
+	if p.state.expectsAPI() && p.scope.api.connect(ctx) == nil {
+		return p.render(ctx)
+	}
+	err := workload.Rehearse(ctx, p.input(placeholderFacts(p.scope.record, machines)))
+	if errors.Is(err, platform.ErrNeedsCluster) {
+		return nil
+	}
+	return err
+}
+
+// render renders the bundle against the connected cluster. The bundle sees the record's Kubernetes version if the record
+// sets it, so that it renders the same before, during and after an upgrade.
+func (p *platformPhase) render(ctx context.Context) (err error) {
+	s := p.scope
+	facts := RecordFacts(s.record, s.api.client.Config().Host)
+	if name := s.record.ClusterName(); name != "" {
+		live, err := capi.GetCluster(ctx, s.admin, s.record.Namespace, name)
+		if err != nil {
+			return err
+		}
+		facts.PodCIDRs, facts.ServiceCIDRs = CIDRs(live)
+	}
+	if !p.setsVersion {
+		facts.KubernetesVersion, err = serverVersion(s.api.client)
+		if err != nil {
+			return err
+		}
+	}
+	p.kubernetesVersion = facts.KubernetesVersion
+	p.workload, err = workload.Prepare(ctx, s.api.client, p.input(facts))
+	return err
+}
+
+func (p *platformPhase) input(facts platform.Cluster) workload.Input {
+	s := p.scope
+	return workload.Input{
+		Record: s.record, ID: p.state.id, Platform: p.platform, Cluster: facts, ReadSecret: s.secrets.read, Charts: s.charts,
+		Only: s.options.Only, SkipUnknown: s.options.skipUnknown, Downgrade: rollingBack(s),
+		InventoryWritten: p.state.store.Get().InventoryWritten, Delivery: p.state.found.rememberedDelivery(),
+	}
+}
+
+// delivery returns the cluster's delivery at the start of the run, or "" if only its inventory has it and cannot be read.
+func (p *platformPhase) delivery() v1.Delivery {
+	switch {
+	case p.workload != nil:
+		return p.workload.Delivery()
+	case p.state.found.InventoryWritten:
+		return p.state.found.Delivery
+	}
+	return workload.ChooseDelivery(p.scope.record, p.state.found.rememberedDelivery(), p.platform)
+}
+
+func (p *platformPhase) plan(ctx context.Context) ([]workload.StepChange, []string, error) {
+	if !p.state.expectsAPI() {
+		return nil, []string{`the platform is unchecked until the cluster's API answers; "slipway render --workload" prints it`}, nil
+	}
+	// A plan that left out the platform of an unreachable cluster would read as "no changes", so it fails instead.
+	if p.workload == nil {
+		if err := p.scope.api.connect(ctx); err != nil {
+			return nil, nil, err
+		}
+		if err := p.render(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	return p.workload.Plan(ctx)
+}
+
+// steps returns the phase's steps. renderAgain says that the machines are upgraded first, which outdates prepare's render.
+func (p *platformPhase) steps(renderAgain bool) (check, apply graph.Step) {
+	var checked *workload.Checked
+	check = graph.Step{Name: stepCheckPlatform, DependsOn: []string{stepConnect}}
+	check.Run = within(requestsTimeout, func(ctx context.Context) (err error) {
+		checked, err = p.check(ctx, renderAgain)
+		return err
+	})
+	apply = graph.Step{Name: stepApplyPlatform, DependsOn: []string{stepCheckPlatform}}
+	apply.Run = func(ctx context.Context) error { return p.apply(ctx, checked) }
+	return check, apply
+}
+
+func (p *platformPhase) check(ctx context.Context, renderAgain bool) (*workload.Checked, error) {
+	if p.workload == nil || renderAgain {
+		if err := p.render(ctx); err != nil {
+			return nil, err
+		}
+	} else if earlier := p.scope.options.Checked; earlier.covers(p.scope, p.state.found) {
+		p.scope.consents.Add(earlier.consents...)
+		return p.workload.SkipCheck(), nil
+	}
+	return p.workload.Check(ctx)
+}
+
+func (p *platformPhase) apply(ctx context.Context, checked *workload.Checked) error {
+	started, err := checked.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.state.store.Update(ctx, func(s *state) { s.InventoryWritten, s.Delivery = true, p.workload.Delivery() }); err != nil {
+		return err
+	}
+	if err := started.Run(ctx); err != nil || p.scope.partial() {
+		return err
+	}
+	return p.state.store.Update(ctx, func(s *state) {
+		s.Delivery = p.workload.Delivery()
+		advance(&s.Running.Platform, &s.Previous.Platform, p.scope.record.Spec.Written().Platform)
+		if link := p.scope.api.link; link != nil {
+			s.Cluster = link.Target().Digest
+		}
+		if !p.setsVersion {
+			s.Running.KubernetesVersion = p.kubernetesVersion
+		}
+	})
+}
+
+// RecordFacts returns what a bundle sees as .Cluster, as far as it follows from a record and its cluster's address.
+func RecordFacts(record *v1.WorkloadCluster, endpoint string) platform.Cluster {
+	facts := platform.Cluster{
+		Name: record.Name, Namespace: record.Namespace, Labels: record.Labels,
+		KubernetesVersion: record.Spec.KubernetesVersion, APIEndpoint: endpoint,
+	}
+	if address, err := url.Parse(endpoint); err == nil {
+		facts.APIHost, facts.APIPort = address.Hostname(), cmp.Or(address.Port(), "443")
+	}
+	for _, secret := range record.Spec.ImagePullSecrets {
+		facts.ImagePullSecrets = append(facts.ImagePullSecrets, secret.Name)
+	}
+	return facts
+}
+
+// placeholderFacts returns .Cluster for a cluster that cannot be asked. machines may be nil.
+func placeholderFacts(record *v1.WorkloadCluster, machines *capi.Desired) platform.Cluster {
+	facts := RecordFacts(record, "https://"+record.Name+".invalid:6443")
+	if machines != nil {
+		facts.PodCIDRs, facts.ServiceCIDRs = CIDRs(contract.Set(machines.Objects).Cluster())
+	}
+	return facts
+}
+
+// CIDRs returns the networks of a Cluster.
+func CIDRs(cluster *unstructured.Unstructured) (pods, services []string) {
+	pods, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "pods", "cidrBlocks")
+	services, _, _ = unstructured.NestedStringSlice(cluster.Object, "spec", "clusterNetwork", "services", "cidrBlocks")
+	return pods, services
+}

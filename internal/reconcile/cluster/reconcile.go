@@ -1,0 +1,251 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/internal/kube/lease"
+	"slipway.dev/slipway/internal/kube/remote"
+	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// watchDelay is how long a run waits before it watches its inputs, so that a run with nothing to do opens no watch.
+// Such a run still notices a changed record when it writes the status.
+const watchDelay = time.Second
+
+// Converge reconciles a stored record until its cluster matches it or a step fails, and returns the record with its new
+// status. It starts again when the record changes. It returns nil for a record that is gone, or that it has removed.
+func (e *Engine) Converge(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
+	for {
+		record, err := e.reconcile(ctx, key, options)
+		if ctx.Err() != nil || (!errors.Is(err, errStale) && !errors.Is(err, lease.ErrLost)) {
+			return record, err
+		}
+		options.Checked = nil
+		logging.From(ctx).Debug("starting again", "reason", err)
+	}
+}
+
+// reconcile makes one run under the Lease.
+func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
+	// A record that is gone gets no Lease, since nobody would delete one that a killed process left.
+	if _, err := e.Get(ctx, key); err != nil {
+		return nil, ignoreAbsent(err)
+	}
+	held, waited, err := e.acquireLease(ctx, key, options)
+	if err != nil && !errors.Is(err, errDoneByHolder) {
+		return nil, err
+	}
+	if held != nil {
+		defer held.Release()
+	}
+	record, err := e.Get(ctx, key)
+	if err != nil || held == nil {
+		return record, ignoreAbsent(err)
+	}
+	if waited {
+		options.Checked = nil // The other holder may have changed the cluster.
+	}
+	s, err := e.newScope(record, options, held.Fence)
+	if err != nil {
+		return record, err
+	}
+	defer s.close()
+	work, stop := whileCurrent(ctx, s, held)
+	defer stop()
+
+	// The Lease's context outlives ctx, so that an interrupted run can still write its status.
+	if record.DeletionTimestamp == nil {
+		return reconcileNormal(work, held.Context(), s)
+	}
+	record, released, err := reconcileDelete(work, held.Context(), s)
+	if err != nil || !released {
+		return record, err
+	}
+	// The Lease goes before the finalizer, since nobody would delete it once the record is gone.
+	if err := held.End(); err != nil {
+		return s.record, err
+	}
+	unleased := &storedRecord{admin: e.Admin, last: s.stored.latest()}
+	return nil, unleased.editMetadata(ctx, func(m *metav1.ObjectMeta) {
+		m.Finalizers = slices.DeleteFunc(m.Finalizers, func(f string) bool { return f == v1.Finalizer })
+	})
+}
+
+func reconcileNormal(work, leased context.Context, s *scope) (*v1.WorkloadCluster, error) {
+	secrets, postponed, err := paceSecrets(work, s)
+	if postponed {
+		if state, err := loadStateToApply(work, s); err == nil {
+			repair(work, s, state, nil)
+		}
+	}
+	if postponed || err != nil {
+		return s.stored.latest(), err
+	}
+	t := newTracker(work, leased, s, secrets)
+	var p prepared
+	err = t.track(func(ctx context.Context) (err error) {
+		p, err = apply(ctx, s, t)
+		return err
+	})
+	if restart := restartCause(work, s, err); restart != nil {
+		return nil, restart
+	}
+	record, statusErr := t.finish(err)
+	if err != nil && p.state != nil {
+		repair(work, s, p.state, p.platform.workload)
+	}
+	return record, cmp.Or(err, statusErr)
+}
+
+// reconcileDelete reports released once only the record's finalizer is left to remove.
+func reconcileDelete(work, leased context.Context, s *scope) (_ *v1.WorkloadCluster, released bool, _ error) {
+	t := newTracker(work, leased, s, nil)
+	err := t.track(func(ctx context.Context) (err error) {
+		released, err = remove(ctx, s, t)
+		return err
+	})
+	if err == nil && !s.options.NoWait {
+		return nil, released, nil
+	}
+	if restart := restartCause(work, s, err); restart != nil {
+		return nil, false, restart
+	}
+	record, statusErr := t.finish(err)
+	if errors.Is(statusErr, errStale) {
+		statusErr = nil
+	}
+	return record, released, cmp.Or(err, statusErr)
+}
+
+// whileCurrent returns a context that ends when the Lease is lost, the record changes, or its kubeconfig leads to
+// another cluster. stop waits for the watches to end.
+func whileCurrent(ctx context.Context, s *scope, held *lease.Lease) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unregister := context.AfterFunc(held.Context(), func() { cancel(context.Cause(held.Context())) })
+	var watches sync.WaitGroup
+	for _, changed := range []func(context.Context, *scope) bool{watchRecord, watchKubeconfig} {
+		watches.Go(func() {
+			if changed(object.WithReporter(ctx, nil), s) {
+				cancel(errStale)
+			}
+		})
+	}
+	return ctx, func() {
+		unregister()
+		cancel(nil)
+		watches.Wait()
+	}
+}
+
+// watchRecord returns true when the record has changed. A removal is watched from the start.
+func watchRecord(ctx context.Context, s *scope) bool {
+	if s.record.DeletionTimestamp == nil && !sleep(ctx, watchDelay) {
+		return false
+	}
+	return s.admin.Wait(ctx, RecordRef(keyOf(s.record)), func(live *unstructured.Unstructured) (bool, string, error) {
+		return changed(s.record, live), "", nil
+	}) == nil
+}
+
+// watchKubeconfig gives the connection each new version of its Secret, and returns true once that leads to another cluster.
+func watchKubeconfig(ctx context.Context, s *scope) bool {
+	var link *remote.Connection
+	select {
+	case link = <-s.api.connected:
+	case <-ctx.Done():
+		return false
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(link.Moved(), cancel)()
+	if sleep(ctx, watchDelay) {
+		ref, key := kubeconfigSecret(s.record)
+		// If the watch fails, the connection still reads the Secret again after a refused request, and each minute.
+		_ = s.admin.Wait(ctx, ref, func(live *unstructured.Unstructured) (bool, string, error) {
+			var secret corev1.Secret
+			if live != nil && object.Into(live, &secret) == nil {
+				link.Update(secret.Data[key])
+			}
+			return false, "", nil
+		})
+	}
+	<-ctx.Done()
+	return link.Moved().Err() != nil
+}
+
+// restartCause returns errStale or lease.ErrLost if the run's result is out of date, so that it must start again.
+func restartCause(work context.Context, s *scope, err error) error {
+	if s.api.link != nil && s.api.link.Moved().Err() != nil {
+		return errStale
+	}
+	for _, cause := range []error{errStale, lease.ErrLost} {
+		if errors.Is(context.Cause(work), cause) || errors.Is(err, cause) {
+			return cause
+		}
+	}
+	return nil
+}
+
+// repair does what must not wait for a run that failed or was postponed: it removes dropped registrations, and corrects
+// drift. The status keeps the run's own outcome, so a failure here is only an Event. rendered may be nil.
+func repair(ctx context.Context, s *scope, state *recordState, rendered *workload.Prepared) {
+	ctx = object.WithReporter(ctx, nil)
+	try := func(reason string, do func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(ctx, requestsTimeout)
+		defer cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		if err := do(ctx); err != nil && ctx.Err() == nil {
+			recordEvent(ctx, s, true, reason, err.Error())
+		}
+	}
+	try("UnregisterFailed", registerPhase{scope: s, state: state}.removeDropped)
+	if !s.options.CorrectDrift || !state.found.InventoryWritten {
+		return
+	}
+	try("DriftCorrectionFailed", func(ctx context.Context) error {
+		if name := s.record.ClusterName(); name != "" {
+			live, err := capi.GetCluster(ctx, s.admin, s.record.Namespace, name)
+			if err != nil || contract.Paused(live) {
+				return nil
+			}
+		}
+		if s.api.connect(ctx) != nil {
+			return nil
+		}
+		return workload.CorrectDrift(ctx, s.api.client, state.id, s.record.Spec.Holds, rendered)
+	})
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func ignoreAbsent(err error) error {
+	if object.IsAbsent(err) {
+		return nil
+	}
+	return err
+}
