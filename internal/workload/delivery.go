@@ -21,7 +21,6 @@ type delivery interface {
 	releaser
 	// Bootstrap applies a release that must run before the delivery's own controllers can, such as the network.
 	Bootstrap(context.Context, release.Release) error
-	installedChart(context.Context, release.Release) (name, version string, err error)
 	correctDrift(context.Context, release.Ref, helmv2.DriftDetection) error
 	info() deliveryInfo
 	// validate refuses a release step that this delivery cannot install safely.
@@ -49,6 +48,8 @@ type releaser interface {
 type deliveryInfo struct {
 	// storedAs is the delivery that the inventory names until the run has pruned.
 	storedAs v1.Delivery
+	// helm reads Helm's storage, which both deliveries use.
+	helm *release.Engine
 	// namespaces and manifests are those of the delivery's controllers.
 	namespaces []platform.Namespace
 	manifests  []*unstructured.Unstructured

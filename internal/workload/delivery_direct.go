@@ -20,34 +20,27 @@ import (
 // directDelivery runs Helm in this process. It has no controllers in the cluster, so it adds no tasks.
 type directDelivery struct {
 	releaser
-	helm    *release.Engine
 	details deliveryInfo
 }
 
 func newDirectDelivery(ctx context.Context, s *scope, options release.Options) (_ delivery, err error) {
 	helm := release.New(s.client, options)
-	d := directDelivery{releaser: helm, helm: helm, details: deliveryInfo{
-		storedAs:       s.transition.delivery,
-		renderWarnings: []string{"releases are shown as HelmReleases; with Direct delivery, Slipway installs them itself and writes none"},
-	}}
+	const warning = "releases are shown as HelmReleases; with Direct delivery, Slipway installs them itself and writes none"
+	details := deliveryInfo{storedAs: s.transition.delivery, helm: helm, renderWarnings: []string{warning}}
 	// An earlier switch to Direct may have left Flux installed.
 	inFluxNamespace := func(c pullsecret.Copy) bool { return c.Namespace == flux.Namespace }
 	if s.in.Platform != nil && slices.ContainsFunc(s.stored.PullSecrets, inFluxNamespace) {
-		d.details.namespaces, err = keptFluxNamespace(ctx, s)
+		details.namespaces, err = keptFluxNamespace(ctx, s)
 	}
-	return d, err
+	return directDelivery{releaser: helm, details: details}, err
 }
 
 func (d directDelivery) Bootstrap(ctx context.Context, r release.Release) error {
 	return d.Apply(ctx, r)
 }
 
-func (d directDelivery) installedChart(ctx context.Context, r release.Release) (name, version string, err error) {
-	return d.helm.InstalledChart(ctx, r)
-}
-
 func (d directDelivery) correctDrift(ctx context.Context, ref release.Ref, policy helmv2.DriftDetection) error {
-	return d.helm.CorrectDrift(ctx, ref, policy)
+	return d.details.helm.CorrectDrift(ctx, ref, policy)
 }
 
 func (d directDelivery) info() deliveryInfo                                      { return d.details }
@@ -75,8 +68,8 @@ func newSwitchToDirect(ctx context.Context, s *scope, options release.Options) (
 		return nil, err
 	}
 	d := switchToDirect{toDirect: flux.ToDirect{Delivery: from.Delivery}}
-	d.releaser, d.helm = d.toDirect, from.helm
-	d.details = deliveryInfo{storedAs: v1.DeliveryFlux, manifests: from.details.manifests}
+	d.releaser = d.toDirect
+	d.details = deliveryInfo{storedAs: v1.DeliveryFlux, helm: from.details.helm, manifests: from.details.manifests}
 	if s.in.Record.Spec.Held(fluxInstallStep) {
 		d.keepFlux = fluxInstallStep + " is on hold"
 	} else {
@@ -112,7 +105,7 @@ func (d switchToDirect) pruneTasks(_ *platform.Bundle, entries stepEntries, afte
 	}
 	if why != "" {
 		uninstall.skip = graph.Skip("Flux stays installed: %s", why)
-		uninstall.plan = planKeep(fluxInstallStep, "Flux stays installed: "+why)
+		uninstall.plan = planKeep(object.Ref{Kind: "Step", Name: fluxInstallStep}, "Flux stays installed: "+why)
 	}
 	return []task{detach, uninstall}
 }

@@ -26,18 +26,17 @@ const (
 // fluxDelivery installs Flux after the bootstrap steps, and writes a HelmRelease for each release.
 type fluxDelivery struct {
 	*flux.Delivery
-	helm    *release.Engine
 	details deliveryInfo
 }
 
 func newFluxDelivery(s *scope, options release.Options) (d fluxDelivery, err error) {
-	d.helm, d.details = release.New(s.client, options), deliveryInfo{storedAs: v1.DeliveryFlux, steps: []string{fluxInstallStep}}
+	d.details = deliveryInfo{storedAs: v1.DeliveryFlux, helm: release.New(s.client, options), steps: []string{fluxInstallStep}}
 	var revision string
 	if p := s.in.Platform; p != nil {
 		revision, d.details.namespaces = p.Ref().String(), []platform.Namespace{{Name: flux.Namespace}}
 		d.details.manifests, err = p.FluxManifests()
 	}
-	d.Delivery = flux.New(s.client, d.helm, flux.Options{
+	d.Delivery = flux.New(s.client, d.details.helm, flux.Options{
 		Owner: options.Owner, Manifests: d.details.manifests, Revision: revision,
 		DeleteVolumes: options.DeleteVolumes, Downgrade: options.Downgrade, ReplaceCRDs: options.ReplaceCRDs,
 	})
@@ -45,10 +44,6 @@ func newFluxDelivery(s *scope, options release.Options) (d fluxDelivery, err err
 }
 
 func (d fluxDelivery) info() deliveryInfo { return d.details }
-
-func (d fluxDelivery) installedChart(ctx context.Context, r release.Release) (name, version string, err error) {
-	return d.helm.InstalledChart(ctx, r)
-}
 
 // correctDrift does nothing, because helm-controller corrects the drift.
 func (fluxDelivery) correctDrift(context.Context, release.Ref, helmv2.DriftDetection) error {

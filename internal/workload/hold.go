@@ -55,7 +55,8 @@ func unlessHeld(t task, entries stepEntries) task {
 		return t
 	}
 	message := entries.holds[t.name]
-	return task{name: t.name, after: t.after, held: true, skip: graph.Hold("%s", message), plan: planKeep(t.name, message)}
+	plan := planKeep(object.Ref{Kind: "Step", Name: t.name}, message)
+	return task{name: t.name, after: t.after, held: true, skip: graph.Hold("%s", message), plan: plan}
 }
 
 // unmatchedHolds returns a task for each hold on a step that neither the bundle nor the delivery has, so that users see it.

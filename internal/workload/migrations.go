@@ -168,19 +168,24 @@ func (m *migrations) run(ctx context.Context, p migration.Pending) error {
 
 // checkForgets checks the forget actions of the pending migrations against the inventory.
 func (m *migrations) checkForgets(entries stepEntries) (err error) {
+	var forgotten []release.Ref
+	var by []migration.Pending
 	for _, p := range m.pending {
 		for _, action := range p.Actions() {
 			if action.Forget != nil {
-				err = errors.Join(err, m.checkForget(entries, p, *action.Forget))
+				forgotten, by = append(forgotten, *action.Forget), append(by, p)
 			}
 		}
+	}
+	for i, ref := range forgotten {
+		err = errors.Join(err, checkForget(entries, by[i], ref, forgotten))
 	}
 	return err
 }
 
 // checkForget refuses to forget a release that is on hold. It also refuses a forget that has a step's name but not its
-// release, since pruning would then uninstall that release.
-func (m *migrations) checkForget(entries stepEntries, p migration.Pending, ref release.Ref) error {
+// release, since pruning would then uninstall that release, unless it is forgotten too.
+func checkForget(entries stepEntries, p migration.Pending, ref release.Ref, forgotten []release.Ref) error {
 	for _, entry := range entries.stored {
 		if entry.hasRelease(ref) && entries.held(entry.Name) {
 			return problem.New("migration %s forgets the release of step %q, which is on hold; run slipway unhold first", p, entry.Name)
@@ -188,17 +193,10 @@ func (m *migrations) checkForget(entries stepEntries, p migration.Pending, ref r
 	}
 	named := findStep(entries.stored, ref.Name)
 	if combine(entries.stored).hasRelease(ref) || named == nil || len(named.Releases) == 0 ||
-		slices.ContainsFunc(entries.wanted, named.overlaps) || m.forgets(*named) {
+		slices.ContainsFunc(entries.wanted, named.overlaps) || slices.ContainsFunc(forgotten, named.hasRelease) {
 		return nil
 	}
 	had := named.Releases[0]
 	return problem.New("migration %s forgets release %s, but step %q has %s, which would be uninstalled; "+
 		"give the forget namespace: %s and releaseName: %s", p, ref, named.Name, had, had.Namespace, had.ReleaseName)
-}
-
-// forgets reports whether any pending migration forgets a step's release.
-func (m *migrations) forgets(entry stepEntry) bool {
-	return slices.ContainsFunc(m.pending, func(p migration.Pending) bool {
-		return slices.ContainsFunc(p.Actions(), func(a platform.Action) bool { return a.Forget != nil && entry.hasRelease(*a.Forget) })
-	})
 }

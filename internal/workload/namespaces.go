@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -56,33 +57,18 @@ func (d *desired) namespaceManifest(n platform.Namespace) *unstructured.Unstruct
 	return manifest
 }
 
-// namespaceAction is what a run does about one namespace.
-type namespaceAction int
-
-const (
-	useNamespace namespaceAction = iota
-	applyNamespace
-	// cannotLabelNamespace is useNamespace, for one that should be privileged and is someone else's.
-	cannotLabelNamespace
-)
-
-func decideNamespace(n platform.Namespace, live *unstructured.Unstructured, owner object.Owner) namespaceAction {
-	if live == nil {
-		return applyNamespace
-	}
-	ours, labelled := object.OwnedBy(live, owner.ID), live.GetLabels()[enforceLabel] == privileged
+// mustApply reports whether a run creates the namespace or changes its label. Otherwise it uses the namespace as it is.
+func mustApply(n platform.Namespace, live *unstructured.Unstructured, owner object.Owner) bool {
 	switch {
-	case n.Privileged == labelled:
-		return useNamespace
-	// Flux's manifests may bring a label of their own.
-	case ours && (n.Privileged || n.Name != flux.Namespace):
-		return applyNamespace
-	case !n.Privileged:
-		return useNamespace
-	case owner.Adopt || n.Name == v1.SystemNamespace:
-		return applyNamespace
+	case live == nil:
+		return true
+	case n.Privileged == (live.GetLabels()[enforceLabel] == privileged):
+		return false
+	case n.Privileged:
+		return owner.Adopt || object.OwnedBy(live, owner.ID)
 	}
-	return cannotLabelNamespace
+	// Flux's manifests may bring a label of their own, which must not be taken for one to remove.
+	return object.OwnedBy(live, owner.ID) && n.Name != flux.Namespace
 }
 
 // namespaceTasks returns a task for each of the run's own namespaces. One list replaces a read of each.
@@ -102,44 +88,33 @@ func namespaceTasks(ctx context.Context, s *scope, d *desired) (tasks []task, _ 
 }
 
 func namespaceTask(s *scope, n platform.Namespace, manifest, live *unstructured.Unstructured) task {
-	action, owner := decideNamespace(n, live, s.owner), s.owner
-	// Begin creates Slipway's own namespace, with no owner, between this decision and the write.
-	owner.Adopt = owner.Adopt || n.Name == v1.SystemNamespace
-	var skip error
-	// A namespace with no label has the cluster's default level, which is usually privileged.
-	if action == cannotLabelNamespace && live.GetLabels()[enforceLabel] != "" {
-		skip = graph.Skip("%s", notLabelled(n.Name))
+	// Begin creates Slipway's own namespace with no owner, so that one is always adopted.
+	owner := object.Owner{ID: s.owner.ID, Adopt: s.owner.Adopt || n.Name == v1.SystemNamespace}
+	apply := mustApply(n, live, owner)
+	t := task{name: namespacePrefix + n.Name, supporting: true, run: func(ctx context.Context) error {
+		switch {
+		case live != nil && live.GetDeletionTimestamp() != nil:
+			return fmt.Errorf("%s is being deleted; try again when it is gone", object.RefOf(live))
+		case !apply:
+			return nil
+		}
+		_, err := s.client.Apply(ctx, manifest, owner)
+		// Something else has created it since the list was read, so it is used as it is.
+		if _, foreign := errors.AsType[*object.ForeignError](err); foreign {
+			return nil
+		}
+		return err
+	}}
+	if apply {
+		t.plan = planApply(s.client, manifest, owner)
+	} else if level := live.GetLabels()[enforceLabel]; n.Privileged && level != privileged {
+		note := fmt.Sprintf("Slipway did not make namespace %s, so it is not labelled %s=%s; "+
+			"label it yourself, or add Adopt to spec.allow", n.Name, enforceLabel, privileged)
+		t.plan = planKeep(object.RefOf(manifest), note)
+		// A namespace with no label has the cluster's default level, which is usually privileged.
+		if level != "" {
+			t.skip = graph.Skip("%s", note)
+		}
 	}
-	return task{
-		name: namespacePrefix + n.Name, supporting: true, skip: skip,
-		plan: func(ctx context.Context) ([]object.Change, error) {
-			switch action {
-			case applyNamespace:
-				change, err := s.client.Diff(ctx, manifest, owner)
-				return []object.Change{change}, err
-			case cannotLabelNamespace:
-				return []object.Change{{Ref: object.RefOf(manifest), Action: object.Keep, Note: notLabelled(n.Name)}}, nil
-			}
-			return nil, nil
-		},
-		run: func(ctx context.Context) error {
-			switch {
-			case live != nil && live.GetDeletionTimestamp() != nil:
-				return fmt.Errorf("%s is being deleted; try again when it is gone", object.RefOf(live))
-			case action != applyNamespace:
-				return nil
-			}
-			_, err := s.client.Apply(ctx, manifest, owner)
-			// Something else has created it since the list was read, so it is used as it is.
-			if isForeign(err) {
-				return nil
-			}
-			return err
-		},
-	}
-}
-
-func notLabelled(namespace string) string {
-	return fmt.Sprintf("Slipway did not make namespace %s, so it is not labelled %s=%s; label it yourself, or add Adopt to spec.allow",
-		namespace, enforceLabel, privileged)
+	return t
 }

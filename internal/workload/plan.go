@@ -1,15 +1,19 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/base/redact"
+	"slipway.dev/slipway/internal/kube/secretdiff"
+	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -90,13 +94,11 @@ func dryRun(ctx context.Context, words *redact.Words, tasks []task, try func(con
 	group.SetLimit(dryRunLimit)
 	for i, t := range tasks {
 		group.Go(func() error {
-			defer func() {
-				// One cluster's bad chart must not end a process that serves a fleet.
-				if cause := recover(); cause != nil {
-					failures[i] = fmt.Errorf("%s: panic: %v", t.name, cause)
-				}
-			}()
-			if err := redact.Guard(ctx, words, t.sensitive, func(ctx context.Context) error { return try(ctx, i, t) }); err != nil {
+			err := redact.Guard(ctx, words, t.sensitive, func(ctx context.Context) (err error) {
+				defer problem.Recover(&err)
+				return try(ctx, i, t)
+			})
+			if err != nil {
 				failures[i] = fmt.Errorf("%s: %w", t.name, err)
 			}
 			return nil
@@ -124,4 +126,31 @@ func (p *Prepared) checkAdoptedVersion(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// maskChanges removes from the changes of a sensitive task all that differs when the secrets are replaced by stand-ins.
+// It must run under the task's redact.Guard.
+func maskChanges(ctx context.Context, bundle *platform.Bundle, t task, changes []object.Change) {
+	words := redact.WordsOf(ctx)
+	if words == nil || len(changes) == 0 {
+		return
+	}
+	var renders [][]*unstructured.Unstructured
+	for _, style := range secretdiff.Styles() {
+		if t.standIns == nil {
+			break
+		}
+		withStandIns := bundle
+		if bundle.Sensitive {
+			withStandIns = cmp.Or(bundle.StandIns[style], &platform.Bundle{})
+		}
+		// A template may refuse a stand-in. Less is then known to be public.
+		if objects, err := t.standIns(ctx, withStandIns, style); err == nil {
+			renders = append(renders, objects)
+		}
+	}
+	masker := secretdiff.NewMasker(words, renders...)
+	for i, change := range changes {
+		changes[i] = masker.Mask(change)
+	}
 }

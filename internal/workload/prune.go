@@ -35,7 +35,8 @@ func (p pruner) tasks(listed []stepEntry) ([]task, error) {
 	s, d := p.scope, p.desired
 	remaining := p.entries.afterPrune(listed)
 	keep := combine(slices.Concat(p.entries.wanted, remaining))
-	r := remover{client: s.client, owner: s.owner, delivery: d.delivery, deleteVolumes: s.allows(v1.AllowDeleteVolumes), staying: keep.Releases}
+	r := remover{client: s.client, owner: s.owner, delivery: d.delivery, deleteVolumes: s.allows(v1.AllowDeleteVolumes)}
+	r.staying = keep.Releases
 	tasks, err := p.staleStepTasks(r, listed, keep)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,9 @@ func (p pruner) staleStepTasks(r remover, listed []stepEntry, keep stepEntry) ([
 	for _, c := range p.desired.pullSecrets.Copies {
 		keep.Objects = append(keep.Objects, c.Ref())
 	}
-	stale, err := staleEntries(listed, keep, func(kind schema.GroupKind) (bool, error) { return r.client.Namespaced(kind.WithVersion("")) })
+	stale, err := staleEntries(listed, keep, func(kind schema.GroupKind) (bool, error) {
+		return r.client.Namespaced(kind.WithVersion(""))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +121,8 @@ func prunePullSecretsTask(r remover, surplus pullsecret.Removal, remaining []ste
 		plan: func(ctx context.Context) ([]object.Change, error) {
 			changes, err := r.plan(ctx, copies)
 			for _, account := range surplus.Accounts {
-				changes = append(changes, object.Change{Ref: account.Ref(), Action: object.Update, Note: "loses " + graph.Some(account.Secrets)})
+				note := "loses " + graph.Some(account.Secrets)
+				changes = append(changes, object.Change{Ref: account.Ref(), Action: object.Update, Note: note})
 			}
 			return changes, err
 		},
@@ -131,25 +135,18 @@ func (p pruner) recordTask(after []string, dropPruned func(*inventory)) task {
 	manifest := provenance(s, p.desired.bundle)
 	// A ConfigMap of that name in Slipway's namespace can only be Slipway's, so it is always adopted.
 	owner := object.Owner{ID: s.owner.ID, Adopt: true}
-	return task{
-		name: recordStep, after: after,
-		plan: func(ctx context.Context) ([]object.Change, error) {
-			change, err := s.client.Diff(ctx, manifest, owner)
-			return []object.Change{change}, err
-		},
-		run: func(ctx context.Context) error {
-			if _, err := s.client.Apply(ctx, manifest, owner); err != nil {
-				return err
+	return task{name: recordStep, after: after, plan: planApply(s.client, manifest, owner), run: func(ctx context.Context) error {
+		if _, err := s.client.Apply(ctx, manifest, owner); err != nil {
+			return err
+		}
+		return updateInventory(ctx, s, func(inv *inventory) {
+			dropPruned(inv)
+			inv.Platform = p.migrations.history()
+			if inv.Platform != nil {
+				inv.Platform.Running = s.in.Platform.Ref().Version
 			}
-			return updateInventory(ctx, s, func(inv *inventory) {
-				dropPruned(inv)
-				inv.Platform = p.migrations.history()
-				if inv.Platform != nil {
-					inv.Platform.Running = s.in.Platform.Ref().Version
-				}
-			})
-		},
-	}
+		})
+	}}
 }
 
 // provenance returns the manifest of ProvenanceName. It omits Slipway's own version, so that a new binary changes no cluster.

@@ -156,16 +156,16 @@ func (r remover) remove(ctx context.Context, entry stepEntry) error {
 		return err
 	}
 	// Custom resources go first and are waited for, because the operator that finalises them may be in the same step.
-	custom := slices.DeleteFunc(slices.Clone(changes), func(c object.Change) bool { return isBuiltIn(c.Ref) })
-	builtIn := slices.DeleteFunc(changes, func(c object.Change) bool { return !isBuiltIn(c.Ref) })
-	if err := r.deleteAll(ctx, custom); err != nil {
-		return err
+	for _, builtIn := range []bool{false, true} {
+		others := func(c object.Change) bool { return c.Action != object.Delete || isBuiltIn(c.Ref) != builtIn }
+		if err := r.deleteAll(ctx, slices.DeleteFunc(slices.Clone(changes), others)); err != nil {
+			return err
+		}
 	}
-	return r.deleteAll(ctx, builtIn)
+	return nil
 }
 
 func (r remover) deleteAll(ctx context.Context, changes []object.Change) error {
-	changes = slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action != object.Delete })
 	// An object that cannot be deleted does not stop the deletion of the others.
 	var failures []error
 	for _, change := range changes {

@@ -20,7 +20,8 @@ import (
 // step is what one kind of bundle step does. To add a kind, give platform.Step a field for it, implement this interface
 // in a file step_KIND.go, and add a case to newStep.
 type step interface {
-	// manifests returns what the step writes, for an offline render. It must not use the cluster.
+	// manifests returns what the step writes, for an offline render and as the default of task.standIns. It must
+	// not use the cluster.
 	manifests() ([]*unstructured.Unstructured, error)
 	// list adds what the step will make to its inventory entry, which is all that pruning needs to remove it. list
 	// writes nothing to the cluster, and is called once, before task.
@@ -40,19 +41,27 @@ type driftCorrector interface {
 	correctDrift(ctx context.Context, listed stepEntry) error
 }
 
+// stepInput is what every kind of step is given.
+type stepInput struct {
+	spec    platform.Step
+	scope   *scope
+	desired *desired
+}
+
 // newStep lists the kinds of step.
 func newStep(spec platform.Step, s *scope, d *desired) step {
+	in := stepInput{spec: spec, scope: s, desired: d}
 	switch {
 	case spec.Release != nil:
-		return &releaseStep{spec: spec, scope: s, desired: d}
+		return releaseStep(in)
 	case spec.Objects != nil:
-		return &objectsStep{spec: spec, scope: s, desired: d}
+		return &objectsStep{stepInput: in}
 	case spec.Job != nil:
-		return &jobStep{spec: spec, scope: s}
+		return &jobStep{stepInput: in}
 	case spec.Secret != nil:
-		return &secretStep{spec: spec, generated: d.generated}
+		return secretStep(in)
 	default:
-		return &waitStep{spec: spec, client: s.client}
+		return waitStep(in)
 	}
 }
 
@@ -82,10 +91,11 @@ func stepIn(bundle *platform.Bundle, name string) platform.Step {
 // mayPassLater reports whether an object whose dry run failed with err may pass once earlier steps have run. They may
 // repair a webhook or upgrade the object's CRD, and a migration may change or delete the object.
 func mayPassLater(s *scope, m *migrations, ref object.Ref, err error) bool {
+	_, foreign := errors.AsType[*object.ForeignError](err)
 	switch {
 	case !problem.Is(err), m.touches(ref):
 		return true
-	case isForeign(err) || isBuiltIn(ref):
+	case foreign || isBuiltIn(ref):
 		return false
 	}
 	return s.transition.changesVersion || len(s.in.Record.Spec.Platform.Overrides) > 0
@@ -94,11 +104,6 @@ func mayPassLater(s *scope, m *migrations, ref object.Ref, err error) bool {
 // unchecked is the plan's entry for an object whose dry run failed and may pass later.
 func unchecked(ctx context.Context, ref object.Ref, err error) object.Change {
 	return object.Change{Ref: ref, Action: object.Unchecked, Note: redact.Sprintf(ctx, "fails until earlier steps have run: %v", err)}
-}
-
-func isForeign(err error) bool {
-	_, foreign := errors.AsType[*object.ForeignError](err)
-	return foreign
 }
 
 func isKind(ref object.Ref, kinds ...schema.GroupVersionKind) bool {

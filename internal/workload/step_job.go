@@ -13,8 +13,7 @@ import (
 
 // jobStep runs a Job once for each content that it has.
 type jobStep struct {
-	spec  platform.Step
-	scope *scope
+	stepInput
 	// job is set by list.
 	job *job.Job
 }

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/helm/release"
-	"slipway.dev/slipway/internal/kube/secretdiff"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/gvr"
@@ -22,9 +20,7 @@ import (
 
 // objectsStep applies manifests, and waits until each is ready.
 type objectsStep struct {
-	spec    platform.Step
-	scope   *scope
-	desired *desired
+	stepInput
 	// first holds the CRDs and namespaces, which the rest may need. list sets both.
 	first, rest []*unstructured.Unstructured
 }
@@ -62,15 +58,8 @@ func (s *objectsStep) list(_ context.Context, entry *stepEntry) error {
 }
 
 func (s *objectsStep) task(_ stepEntries, m *migrations) task {
-	return task{
-		timeout: s.spec.Timeout,
-		run:     s.apply,
-		plan:    func(ctx context.Context) ([]object.Change, error) { return s.plan(ctx, m) },
-		standIns: func(_ context.Context, b *platform.Bundle, _ secretdiff.Style) ([]*unstructured.Unstructured, error) {
-			other := cmp.Or(stepIn(b, s.spec.Name).Objects, &platform.Objects{})
-			return slices.Concat(stages(other, s.desired.knownClusterScoped)), nil
-		},
-	}
+	plan := func(ctx context.Context) ([]object.Change, error) { return s.plan(ctx, m) }
+	return task{timeout: s.spec.Timeout, run: s.apply, plan: plan}
 }
 
 func (s *objectsStep) apply(ctx context.Context) error {

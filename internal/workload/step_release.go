@@ -17,19 +17,15 @@ import (
 )
 
 // releaseStep installs or upgrades a Helm release through the cluster's delivery.
-type releaseStep struct {
-	spec    platform.Step
-	scope   *scope
-	desired *desired
-}
+type releaseStep stepInput
 
-func (s *releaseStep) manifests() ([]*unstructured.Unstructured, error) {
+func (s releaseStep) manifests() ([]*unstructured.Unstructured, error) {
 	return flux.Objects(*s.spec.Release)
 }
 
 // list also finds the highest version of the chart that the release has had, and sets Release.Downgrade if that is
 // above the wanted one, so that its CRDs stay. An override or a later platform can lower a chart's version too.
-func (s *releaseStep) list(ctx context.Context, entry *stepEntry) (err error) {
+func (s releaseStep) list(ctx context.Context, entry *stepEntry) (err error) {
 	r := s.spec.Release
 	entry.Releases, entry.Chart, entry.HighestChart = []release.Ref{r.Ref()}, r.Chart.Name, r.Chart.Version
 	entry.DriftDetection = release.WithDefaults(r.Spec).DriftDetection
@@ -53,13 +49,13 @@ func (s *releaseStep) list(ctx context.Context, entry *stepEntry) (err error) {
 	}
 	if s.scope.owner.Adopt && !slices.ContainsFunc(s.scope.stored.Steps, entry.overlaps) {
 		var name, version string
-		name, version, err = s.desired.delivery.installedChart(ctx, *r)
+		name, version, err = s.desired.delivery.info().helm.InstalledChart(ctx, *r)
 		had(name, version)
 	}
 	return errors.Join(err, s.desired.delivery.validate(s.desired.bundle, s.spec))
 }
 
-func (s *releaseStep) task(entries stepEntries, m *migrations) task {
+func (s releaseStep) task(entries stepEntries, m *migrations) task {
 	d, r := s.desired.delivery, withoutHeldDependencies(*s.spec.Release, entries)
 	apply := d.Apply
 	if s.spec.Bootstrap {
@@ -93,7 +89,7 @@ func (s *releaseStep) task(entries stepEntries, m *migrations) task {
 	}
 }
 
-func (s *releaseStep) adopts(ctx context.Context, withoutAdopt delivery) bool {
+func (s releaseStep) adopts(ctx context.Context, withoutAdopt delivery) bool {
 	return problem.Is(withoutAdopt.Check(ctx, *s.spec.Release))
 }
 

@@ -6,40 +6,32 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"slipway.dev/slipway/internal/kube/secretdiff"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload/secretgen"
 	"slipway.dev/slipway/pkg/object"
 )
 
 // secretStep stores a generated Secret, and never replaces it.
-type secretStep struct {
-	spec      platform.Step
-	generated *secretgen.Secrets
-}
+type secretStep stepInput
 
-func (s *secretStep) manifests() ([]*unstructured.Unstructured, error) {
+func (s secretStep) manifests() ([]*unstructured.Unstructured, error) {
 	manifest, err := secretgen.Blank(*s.spec.Secret)
 	return []*unstructured.Unstructured{manifest}, err
 }
 
 // list adds no object to the entry, so the Secret is never pruned. It reads the Secret, in case no template has.
-func (s *secretStep) list(ctx context.Context, entry *stepEntry) error {
+func (s secretStep) list(ctx context.Context, entry *stepEntry) error {
 	entry.Public = true
-	_, err := s.generated.Data(ctx, *s.spec.Secret)
+	_, err := s.desired.generated.Data(ctx, *s.spec.Secret)
 	return err
 }
 
-func (s *secretStep) task(stepEntries, *migrations) task {
+func (s secretStep) task(stepEntries, *migrations) task {
 	return task{
 		timeout: s.spec.Timeout, supporting: true,
-		run:  func(ctx context.Context) error { return s.generated.Store(ctx, *s.spec.Secret) },
-		plan: func(ctx context.Context) ([]object.Change, error) { return s.generated.Plan(ctx, *s.spec.Secret) },
-		standIns: func(_ context.Context, b *platform.Bundle, _ secretdiff.Style) ([]*unstructured.Unstructured, error) {
-			if other := stepIn(b, s.spec.Name); other.Secret != nil {
-				return (&secretStep{spec: other}).manifests()
-			}
-			return nil, nil
+		run: func(ctx context.Context) error { return s.desired.generated.Store(ctx, *s.spec.Secret) },
+		plan: func(ctx context.Context) ([]object.Change, error) {
+			return s.desired.generated.Plan(ctx, *s.spec.Secret)
 		},
 	}
 }

@@ -6,27 +6,23 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/object"
 )
 
 // waitStep waits until an object that something else makes is ready.
-type waitStep struct {
-	spec   platform.Step
-	client *object.Client
-}
+type waitStep stepInput
 
-func (*waitStep) manifests() ([]*unstructured.Unstructured, error) { return nil, nil }
-func (*waitStep) list(context.Context, *stepEntry) error           { return nil }
+func (waitStep) manifests() ([]*unstructured.Unstructured, error) { return nil, nil }
+func (waitStep) list(context.Context, *stepEntry) error           { return nil }
 
-func (s *waitStep) task(stepEntries, *migrations) task {
+func (s waitStep) task(stepEntries, *migrations) task {
 	return task{timeout: s.spec.Timeout, run: func(ctx context.Context) error {
 		ready, err := readyCheck(s.spec.Wait.Ready)
 		if err != nil {
 			return err
 		}
 		t := s.spec.Wait.Target
-		return s.client.Wait(ctx, object.Ref{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}, ready)
+		return s.scope.client.Wait(ctx, object.Ref{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}, ready)
 	}}
 }
 

@@ -2,11 +2,16 @@ package workload
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/secretdiff"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/object"
@@ -40,7 +45,7 @@ type task struct {
 	afterRecord func(context.Context) error
 
 	// plan is nil for a task that has no diff to show. If check is nil, Check calls plan.
-	plan  func(context.Context) ([]object.Change, error)
+	plan  planFunc
 	check func(context.Context) error
 	// sensitive says that a secret went into the task, or may have gone into the objects that it changes.
 	sensitive bool
@@ -55,6 +60,8 @@ type task struct {
 	// held says that the task is on hold, so --only need not run its dependencies.
 	held bool
 }
+
+type planFunc func(context.Context) ([]object.Change, error)
 
 // buildTasks orders the run: namespaces and secrets, bootstrap steps, the delivery's controllers, migrations, and then
 // the other steps.
@@ -87,6 +94,11 @@ func buildTasks(ctx context.Context, s *scope, d *desired, m *migrations, steps 
 	for _, spec := range d.bundle.Steps {
 		t := steps[spec.Name].task(entries, m)
 		t.name, t.after, t.sensitive = spec.Name, slices.Clone(spec.DependsOn), entries.sensitive(spec.Name)
+		if t.standIns == nil {
+			t.standIns = func(_ context.Context, b *platform.Bundle, _ secretdiff.Style) ([]*unstructured.Unstructured, error) {
+				return newStep(stepIn(b, spec.Name), s, d).manifests()
+			}
+		}
 		for _, namespace := range spec.Namespaces {
 			t.after = append(t.after, d.namespaceReady(namespace)...)
 		}
@@ -112,9 +124,114 @@ func namesOf(tasks []task) (names []string) {
 	return names
 }
 
-// planKeep returns the plan of a task that leaves a step as it is.
-func planKeep(step, note string) func(context.Context) ([]object.Change, error) {
-	return func(context.Context) ([]object.Change, error) {
-		return []object.Change{{Ref: object.Ref{Kind: "Step", Name: step}, Action: object.Keep, Note: note}}, nil
+// planApply returns the plan of a task that applies one object.
+func planApply(client *object.Client, manifest *unstructured.Unstructured, owner object.Owner) planFunc {
+	return func(ctx context.Context) ([]object.Change, error) {
+		change, err := client.Diff(ctx, manifest, owner)
+		return []object.Change{change}, err
 	}
+}
+
+// planKeep returns the plan of a task that leaves something as it is.
+func planKeep(ref object.Ref, note string) planFunc {
+	return func(context.Context) ([]object.Change, error) {
+		return []object.Change{{Ref: ref, Action: object.Keep, Note: note}}, nil
+	}
+}
+
+// selectTasks returns all tasks, or those that in.Only asks for. The name of a step that the bundle has dropped selects
+// the steps that now have its release or objects.
+func selectTasks(all []task, in Input, entries stepEntries) ([]task, error) {
+	if len(in.Only) == 0 {
+		return all, nil
+	}
+	only := slices.Clone(in.Only)
+	for _, name := range in.Only {
+		switch {
+		case slices.Contains(namesOf(all), name):
+		case findStep(entries.stored, name) != nil:
+			dropped := graph.Skip("the bundle no longer has this step; the next full run prunes what is left of it")
+			all, only = append(all, task{name: name, skip: dropped}), append(only, entries.successors(name)...)
+		case in.SkipUnknown:
+			all = append(all, task{name: name, skip: graph.Skip("there is no such step")})
+		}
+	}
+	return withSupportingTasks(all, only)
+}
+
+// withSupportingTasks keeps the named tasks, in their order, with the namespaces and secrets that they need.
+func withSupportingTasks(all []task, only []string) ([]task, error) {
+	byName, edges := map[string]task{}, map[string][]string{}
+	for _, t := range all {
+		byName[t.name], edges[t.name] = t, t.after
+	}
+	chosen := map[string]bool{}
+	var choose func(name string)
+	choose = func(name string) {
+		chosen[name] = true
+		for _, needed := range edges[name] {
+			if byName[needed].supporting && !chosen[needed] && !byName[name].held {
+				choose(needed)
+			}
+		}
+	}
+	var problems []error
+	for _, name := range only {
+		if _, known := byName[name]; known {
+			choose(name)
+		} else {
+			problems = append(problems, problem.New("there is no step %q%s", name, problem.Suggest(name, namesOf(all))))
+		}
+		if _, known := byName[handoverPrefix+name]; known {
+			choose(handoverPrefix + name)
+		}
+	}
+	var tasks []task
+	narrowed := narrow(edges, func(name string) bool { return chosen[name] })
+	for _, t := range all {
+		if !chosen[t.name] {
+			continue
+		}
+		for _, needed := range t.after {
+			if strings.HasPrefix(needed, migrationPrefix) && !chosen[needed] && !t.held {
+				problems = append(problems,
+					problem.New("step %q must follow %s, which has not run; name that too, or leave out --only", t.name, needed))
+			}
+		}
+		t.after = narrowed[t.name]
+		tasks = append(tasks, t)
+	}
+	return tasks, errors.Join(problems...)
+}
+
+// narrow returns the dependencies among the kept names, including those that run through names that are not kept.
+// It leaves out an edge that would close a cycle, since an inventory can hold the orders of several versions at once.
+func narrow(edges map[string][]string, keep func(string) bool) map[string][]string {
+	nearest, open := map[string][]string{}, map[string]bool{}
+	var visit func(name string)
+	visit = func(name string) {
+		if _, done := nearest[name]; done {
+			return
+		}
+		open[name] = true
+		var found []string
+		for _, next := range edges[name] {
+			if open[next] {
+				continue
+			}
+			visit(next)
+			if keep(next) {
+				found = append(found, next)
+			} else {
+				found = append(found, nearest[next]...)
+			}
+		}
+		slices.Sort(found)
+		nearest[name], open[name] = slices.Compact(found), false
+	}
+	for _, name := range slices.Sorted(maps.Keys(edges)) {
+		visit(name)
+	}
+	maps.DeleteFunc(nearest, func(name string, _ []string) bool { return !keep(name) })
+	return nearest
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/graph"
@@ -60,7 +61,7 @@ func recordEvent(ctx context.Context, s *scope, warning bool, reason, message st
 	logging.From(ctx).Log(ctx, level, "event", "reason", reason, "message", message)
 
 	now, about := metav1.Now(), RecordRef(keyOf(s.record))
-	err := create(ctx, s.admin, &corev1.Event{
+	event, err := object.From(&corev1.Event{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: about.Namespace, GenerateName: about.Name + "-"},
 		InvolvedObject: corev1.ObjectReference{
@@ -74,20 +75,14 @@ func recordEvent(ctx context.Context, s *scope, warning bool, reason, message st
 		LastTimestamp:  now,
 		Count:          1,
 	})
+	var events dynamic.ResourceInterface
+	if err == nil {
+		events, err = s.admin.Resource(object.RefOf(event))
+	}
+	if err == nil {
+		_, err = events.Create(ctx, event, metav1.CreateOptions{FieldManager: object.FieldManager})
+	}
 	if err != nil {
 		logging.From(ctx).Debug("could not record an event", "error", err)
 	}
-}
-
-func create(ctx context.Context, client *object.Client, typed any) error {
-	o, err := object.From(typed)
-	if err != nil {
-		return err
-	}
-	resource, err := client.Resource(object.RefOf(o))
-	if err != nil {
-		return err
-	}
-	_, err = resource.Create(ctx, o, metav1.CreateOptions{FieldManager: object.FieldManager})
-	return err
 }

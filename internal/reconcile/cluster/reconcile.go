@@ -106,7 +106,7 @@ func reconcileNormal(work, leased context.Context, s *scope) (*v1.WorkloadCluste
 		return nil, restart
 	}
 	record, statusErr := t.finish(err)
-	if err != nil && p.state != nil {
+	if err != nil && p.state != nil && work.Err() == nil {
 		repair(work, s, p.state, p.platform.workload)
 	}
 	return record, cmp.Or(err, statusErr)
@@ -204,13 +204,9 @@ func restartCause(work context.Context, s *scope, err error) error {
 // repair does what must not wait for a run that failed or was postponed: it removes dropped registrations, and corrects
 // drift. The status keeps the run's own outcome, so a failure here is only an Event. rendered may be nil.
 func repair(ctx context.Context, s *scope, state *recordState, rendered *workload.Prepared) {
-	ctx = object.WithReporter(ctx, nil)
 	try := func(reason string, do func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(ctx, requestsTimeout)
+		ctx, cancel := context.WithTimeout(object.WithReporter(ctx, nil), requestsTimeout)
 		defer cancel()
-		if ctx.Err() != nil {
-			return
-		}
 		if err := do(ctx); err != nil && ctx.Err() == nil {
 			recordEvent(ctx, s, true, reason, err.Error())
 		}

@@ -110,8 +110,8 @@ func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([
 func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
 	record = record.Effective()
 	if record.Spec.Platform != nil && sources.Platform == nil {
-		return nil, nil, problem.Field("spec.platform", "rendering asks no cluster, so it needs the files of %s; give them with --platform DIR",
-			record.Spec.Platform.VersionedRef)
+		return nil, nil, problem.Field("spec.platform", "rendering asks no cluster, so it needs the files of %s; "+
+			"give them with --platform DIR", record.Spec.Platform.VersionedRef)
 	}
 	opened, err := openPlatform(record, sources.Platform)
 	if err != nil {

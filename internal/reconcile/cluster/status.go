@@ -47,9 +47,9 @@ type observation struct {
 	machines *v1.Count
 	secrets  []v1.SecretStatus
 
-	endpoint    string // It is set once the API has answered.
-	unreachable string // It says why an API that should answer does not.
-	suspended   string // It says why the run did nothing.
+	endpoint    string // endpoint is set once the API has answered.
+	unreachable string // unreachable says why an API that should answer does not.
+	suspended   string // suspended says why the run did nothing.
 	// otherEndpoint is set while the kubeconfig leads to another cluster than the one that was last seen ready.
 	otherEndpoint string
 }
@@ -263,25 +263,24 @@ func (c conditions) setFromSteps(kind string, steps []v1.StepStatus, all bool) {
 	if len(steps) == 0 || !all {
 		return
 	}
-	if i := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return s.State == v1.StepFailed }); i >= 0 {
-		c.set(kind, false, v1.ReasonFailed, steps[i].Message)
-		return
-	}
-	if i := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return !done(s) }); i >= 0 {
-		c.set(kind, false, v1.ReasonProgressing, steps[i].Message)
-		return
-	}
+	failed := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return s.State == v1.StepFailed })
+	pending := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return !done(s) })
 	var skipped []string
 	for _, step := range steps {
 		if step.State == v1.StepSkipped {
 			skipped = append(skipped, step.Name+" was skipped: "+step.Message)
 		}
 	}
-	if len(skipped) > 0 {
+	switch {
+	case failed >= 0:
+		c.set(kind, false, v1.ReasonFailed, steps[failed].Message)
+	case pending >= 0:
+		c.set(kind, false, v1.ReasonProgressing, steps[pending].Message)
+	case len(skipped) > 0:
 		c.set(kind, false, v1.ReasonSkipped, strings.Join(skipped, "; "))
-		return
+	default:
+		c.set(kind, true, v1.ReasonSucceeded, "")
 	}
-	c.set(kind, true, v1.ReasonSucceeded, "")
 }
 
 // setReachable takes the reason why the API does not answer, or "" if it does.
