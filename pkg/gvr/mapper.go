@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// Mapper maps kinds to resources. It asks the server only when it meets a kind that it does not know, so it finds
-// CRDs made after it, and an aggregated API that is down affects only that API's kinds.
+// Mapper maps kinds to resources. It calls discovery only for a kind that it has not cached. So it finds CRDs that are
+// created later, and an aggregated API that is down affects only that API's kinds.
 type Mapper struct {
 	config *rest.Config
 	client *http.Client
@@ -25,7 +25,7 @@ type Mapper struct {
 	lazy meta.RESTMapper
 }
 
-// NewMapper returns a Mapper that has not yet asked the server anything.
+// NewMapper returns a Mapper without contacting the server.
 func NewMapper(cfg *rest.Config, client *http.Client) (*Mapper, error) {
 	lazy, err := apiutil.NewDynamicRESTMapper(cfg, client)
 	if err != nil {
@@ -34,11 +34,11 @@ func NewMapper(cfg *rest.Config, client *http.Client) (*Mapper, error) {
 	return &Mapper{config: cfg, client: client, lazy: lazy}, nil
 }
 
-// Forget drops all that the Mapper has learnt. Call it when the server no longer serves a resource that was found.
+// Forget empties the Mapper's cache. Call it when the server no longer serves a resource that Find returned.
 func (m *Mapper) Forget() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if lazy, err := apiutil.NewDynamicRESTMapper(m.config, m.client); err == nil { // As it was for NewMapper.
+	if lazy, err := apiutil.NewDynamicRESTMapper(m.config, m.client); err == nil { // It succeeded in NewMapper.
 		m.lazy = lazy
 	}
 }
@@ -49,16 +49,16 @@ func (m *Mapper) Find(gvk schema.GroupVersionKind) (mapping *meta.RESTMapping, e
 	if gvk.Version != "" {
 		versions = []string{gvk.Version}
 	}
-	// One bad answer must not end a command. client-go's own result hides some errors, so it is not used.
-	_ = retry.OnError(retry.DefaultBackoff, failedFast, func() error {
+	// OnError returns nil for an error that wraps a context's error, so its result is not used.
+	_ = retry.OnError(retry.DefaultBackoff, isTransient, func() error {
 		mapping, err = m.RESTMapper().RESTMapping(gvk.GroupKind(), versions...)
 		return err
 	})
 	return mapping, err
 }
 
-// failedFast reports whether discovery failed in a way that is cheap to try again.
-func failedFast(err error) bool {
+// isTransient reports whether discovery failed in a way that is quick to retry, which a timeout is not.
+func isTransient(err error) bool {
 	return apierrors.IsInternalError(err) || utilnet.IsProbableEOF(err) || errors.Is(err, io.EOF)
 }
 

@@ -2,12 +2,15 @@ package object
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,14 +22,19 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// FieldManager is the name under which objects are applied.
+// FieldManager is the field manager of every write that this package makes.
 const FieldManager = "slipway"
 
-// discoveryLag is how long a kind may take to appear in discovery once its CRD is established.
-const discoveryLag = 5 * time.Second
+const (
+	// discoveryLag is how long a kind may take to appear in discovery once its CRD is established.
+	discoveryLag = 5 * time.Second
+	// createOnlyVersion is a resourceVersion that no object has. The server ignores it on a create, and answers Conflict if
+	// someone has created the object since it was read.
+	createOnlyVersion = "1"
+)
 
-// Apply makes an object match o by server-side apply, so that fields which others own survive. It writes nothing if
-// nothing would change, and refuses an object that is not the owner's with a *ForeignError.
+// Apply makes the live object match o by server-side apply, which keeps the fields of other field managers. It writes
+// nothing if nothing would change. It returns a *ForeignError if the object exists and owner may not write it.
 func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner Owner) (change Change, err error) {
 	if _, err := c.mapper.Find(o.GroupVersionKind()); meta.IsNoMatchError(err) {
 		lag, cancel := context.WithTimeout(ctx, discoveryLag)
@@ -36,53 +44,53 @@ func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner 
 		}
 	}
 	err = OnConflict(func() error {
-		trial, err := c.begin(ctx, o, owner)
+		attempt, err := c.newApplyAttempt(ctx, o, owner)
 		if err != nil {
 			return err
 		}
-		change = Change{Ref: RefOf(trial.manifest), Action: Create}
-		if trial.live != nil {
-			same, err := c.settled(ctx, trial)
+		change = Change{Ref: RefOf(attempt.manifest), Action: Create}
+		if attempt.live != nil {
+			same, err := c.unchanged(ctx, attempt)
 			if same || err != nil {
-				change.Action, change.Object = Unchanged, trial.live
+				change.Action, change.Object = Unchanged, attempt.live
 				return err
 			}
 			change.Action = Update
 		}
-		if err := c.emptyFirst(ctx, trial); err != nil {
+		if err := c.clearEmptiedMaps(ctx, attempt); err != nil {
 			return err
 		}
-		change.Object, err = c.send(ctx, trial.manifest, nil)
+		change.Object, err = c.serverSideApply(ctx, attempt.manifest, nil)
 		return err
 	})
 	return change, err
 }
 
-// Diff says what Apply would do, and has the server check it, without writing.
+// Diff returns the change that Apply would make, and writes nothing. The server validates the change in a dry run.
 func (c *Client) Diff(ctx context.Context, o *unstructured.Unstructured, owner Owner) (change Change, err error) {
 	err = OnConflict(func() error {
-		trial, err := c.begin(ctx, o, owner)
+		attempt, err := c.newApplyAttempt(ctx, o, owner)
 		if err != nil {
 			return err
 		}
-		change = Change{Ref: RefOf(trial.manifest), Action: Unchanged, Object: trial.live}
-		if trial.plainlySettled() {
+		change = Change{Ref: RefOf(attempt.manifest), Action: Unchanged, Object: attempt.live}
+		if attempt.knownUnchanged() {
 			return nil
 		}
-		result, err := c.rehearse(ctx, trial)
+		result, err := c.dryRun(ctx, attempt)
 		switch {
-		case trial.live == nil && IsAbsent(err):
+		case attempt.live == nil && IsAbsent(err):
 			change.Action, change.Note = Unchecked, "its namespace or CRD is yet to come"
-			change = change.WithDiff(nil, trial.manifest)
+			change = change.WithDiff(nil, attempt.manifest)
 		case err != nil:
 			return err
-		case trial.live == nil:
+		case attempt.live == nil:
 			change.Action = Create
-			change = change.WithDiff(nil, trial.manifest)
-		case !equivalent(trial.live, result):
+			change = change.WithDiff(nil, attempt.manifest)
+		case !equivalent(attempt.live, result):
 			change.Action = Update
-			change = change.WithDiff(trial.live, result)
-			if !OwnedBy(trial.live, owner.ID) {
+			change = change.WithDiff(attempt.live, result)
+			if !OwnedBy(attempt.live, owner.ID) {
 				change.Note = "taken over"
 			}
 		}
@@ -91,8 +99,29 @@ func (c *Client) Diff(ctx context.Context, o *unstructured.Unstructured, owner O
 	return change, err
 }
 
-// begin reads the live object and, if the owner may write it, makes the manifest to send.
-func (c *Client) begin(ctx context.Context, o *unstructured.Unstructured, owner Owner) (*trial, error) {
+// Restore corrects drift without rolling out a change. It calls Apply only if the object is absent, or if owner last
+// applied it with the same contents as o.
+func (c *Client) Restore(ctx context.Context, o *unstructured.Unstructured, owner Owner) error {
+	attempt, err := c.newApplyAttempt(ctx, o, owner)
+	if err != nil || attempt.live != nil && !attempt.sameDigest {
+		return err
+	}
+	_, err = c.Apply(ctx, o, owner)
+	return err
+}
+
+// applyAttempt is a manifest that is ready to be applied over the live object as it was just read.
+type applyAttempt struct {
+	manifest *unstructured.Unstructured
+	// live is nil if the object is absent.
+	live *unstructured.Unstructured
+	// sameDigest is true if the owner last applied these same contents.
+	sameDigest bool
+}
+
+// newApplyAttempt reads the live object and checks that owner may write it. The manifest gets the owner annotations, and
+// the resourceVersion that was checked, so that the write fails with Conflict if the object has changed since.
+func (c *Client) newApplyAttempt(ctx context.Context, o *unstructured.Unstructured, owner Owner) (*applyAttempt, error) {
 	if owner.ID == "" {
 		return nil, errors.New("applying " + RefOf(o).String() + ": the owner has no ID")
 	}
@@ -105,36 +134,68 @@ func (c *Client) begin(ctx context.Context, o *unstructured.Unstructured, owner 
 	} else if err == nil && manifest.GetNamespace() == "" {
 		return nil, problem.New("%s has no namespace; set metadata.namespace", RefOf(o))
 	}
-	live, err := c.find(ctx, RefOf(manifest))
+	live, err := c.Find(ctx, RefOf(manifest))
 	if err != nil {
 		return nil, err
 	}
-	t, err := newTrial(manifest, live, owner)
-	if err == nil && live != nil && len(Owners(live)) == 0 {
-		consent.Used(ctx, v1.AllowAdopt, "take over %s", RefOf(live))
+	content, err := json.Marshal(manifest.Object)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s: %w", RefOf(manifest), err)
 	}
-	return t, err
+	sum := sha256.Sum256(content)
+	digest := hex.EncodeToString(sum[:12])
+
+	attempt := &applyAttempt{manifest: manifest, live: live}
+	annotations := map[string]string{ownerPrefix + owner.ID: digest}
+	maps.Copy(annotations, manifest.GetAnnotations())
+	manifest.SetResourceVersion(createOnlyVersion)
+	if live != nil {
+		if err := owner.mayWrite(live, digest); err != nil {
+			return nil, err
+		}
+		if live.GetDeletionTimestamp() != nil {
+			return nil, fmt.Errorf("%s is being deleted; try again when it is gone", RefOf(live))
+		}
+		if len(Owners(live)) == 0 {
+			consent.Used(ctx, v1.AllowAdopt, "take over %s", RefOf(live))
+		}
+		maps.Copy(annotations, owner.others(live))
+		manifest.SetResourceVersion(live.GetResourceVersion())
+		attempt.sameDigest = live.GetAnnotations()[ownerPrefix+owner.ID] == digest
+	}
+	manifest.SetAnnotations(annotations)
+	return attempt, nil
 }
 
-// settled reports whether applying would leave the live object as it is.
-func (c *Client) settled(ctx context.Context, t *trial) (bool, error) {
-	if !t.sameDigest {
+// knownUnchanged reports whether it is certain, without a dry run, that the apply would change nothing: the same contents
+// were applied last, no other manager has set a field, and no field was removed.
+func (a *applyAttempt) knownUnchanged() bool {
+	byOthers := func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != FieldManager && entry.Subresource != "status"
+	}
+	return a.sameDigest && !slices.ContainsFunc(a.live.GetManagedFields(), byOthers) && contains(a.live.Object, a.manifest.Object)
+}
+
+// unchanged reports whether the apply would leave the live object as it is. It makes a dry run only if it has to.
+func (c *Client) unchanged(ctx context.Context, a *applyAttempt) (bool, error) {
+	if !a.sameDigest {
 		return false, nil
 	}
-	if t.plainlySettled() {
+	if a.knownUnchanged() {
 		return true, nil
 	}
-	result, err := c.send(ctx, t.manifest, []string{metav1.DryRunAll})
-	return err == nil && equivalent(t.live, result), err
+	result, err := c.serverSideApply(ctx, a.manifest, []string{metav1.DryRunAll})
+	return err == nil && equivalent(a.live, result), err
 }
 
-func (c *Client) send(ctx context.Context, manifest *unstructured.Unstructured, dryRun []string) (result *unstructured.Unstructured, err error) {
-	ref := RefOf(manifest)
-	body, err := manifest.MarshalJSON()
+func (c *Client) serverSideApply(ctx context.Context, o *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	ref := RefOf(o)
+	body, err := o.MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", ref, err)
 	}
 	options := metav1.PatchOptions{FieldManager: FieldManager, Force: new(true), DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
+	var result *unstructured.Unstructured
 	err = c.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
 		result, err = r.Patch(ctx, ref.Name, types.ApplyPatchType, body, options)
 		return err
@@ -148,35 +209,3 @@ func (c *Client) send(ctx context.Context, manifest *unstructured.Unstructured, 
 		return nil, fmt.Errorf("applying %s: %w", ref, err)
 	}
 }
-
-// IsRefusal reports whether err is the server's verdict on an object's contents, so that sending it again at once is useless.
-func IsRefusal(err error) bool {
-	if err == nil {
-		return false
-	}
-	// RBAC, quotas and terminating namespaces also answer Forbidden, but not because of the contents.
-	denied := apierrors.IsForbidden(err) && isDenial(err)
-	return denied || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) || isSchemaError(err)
-}
-
-// isDenial spots the answer of an admission policy or a webhook. Each chooses its own status code, so only the API
-// server's wording identifies it.
-func isDenial(err error) bool {
-	return strings.Contains(err.Error(), "denied request") || strings.Contains(err.Error(), "denied the request")
-}
-
-// refusedError is bad input that still shows the server's status to errors.As.
-type refusedError struct {
-	text  string
-	cause error
-}
-
-// Refusal turns an error for which IsRefusal holds into bad input. The denial of a policy or a webhook is still retried.
-func Refusal(err error) error { return &refusedError{text: err.Error(), cause: err} }
-
-func (e *refusedError) Error() string { return e.text }
-
-func (e *refusedError) Unwrap() []error { return []error{problem.New("%s", e.Error()), e.cause} }
-
-// Terminal is false for the denial of an admission policy or a webhook, which can be mended with no change to the input.
-func (e *refusedError) Terminal() bool { return !isDenial(e.cause) }

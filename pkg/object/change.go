@@ -1,34 +1,43 @@
 package object
 
 import (
+	"maps"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/base/redact"
+	"slipway.dev/slipway/pkg/gvr"
 )
 
 // Action is what happened, or would happen, to an object.
 type Action string
 
 const (
-	// Create makes the object.
+	// Create means that the object is absent, and is created.
 	Create Action = "Create"
-	// Update changes it.
+	// Update means that the object exists, and is changed.
 	Update Action = "Update"
-	// Delete deletes it.
+	// Delete means that the object is deleted.
 	Delete Action = "Delete"
-	// Unchanged needs no write.
+	// Unchanged means that the object needs no write.
 	Unchanged Action = "Unchanged"
-	// Unchecked is a creation that the server cannot try yet, because its namespace or CRD is still to come.
+	// Unchecked is a Create that the server cannot dry-run, because its namespace or CRD does not exist yet.
 	Unchecked Action = "Unchecked"
-	// Keep leaves in place an object that is no longer wanted.
+	// Keep means that the object is no longer wanted, but is not deleted.
 	Keep Action = "Keep"
 )
 
 // Change is what happened, or would happen, to one object.
 type Change struct {
-	// Ref is the object.
+	// Ref names the object.
 	Ref Ref `json:"object"`
-	// Action is what is done to it.
+	// Action is what is done to the object.
 	Action Action `json:"action"`
-	// Note explains the action, where it needs it.
+	// Note explains an action whose reason is not obvious.
 	Note string `json:"note,omitempty"`
 	// Diff is a unified diff, with the data of Secrets masked. Only plans have it.
 	Diff string `json:"diff,omitempty"`
@@ -45,4 +54,83 @@ func (c Change) Writes() bool { return c.Action != Unchanged && c.Action != Keep
 func (c Change) WithDiff(before, after *unstructured.Unstructured) Change {
 	c.Before, c.After, c.Diff = before, after, DiffObjects(before, after)
 	return c
+}
+
+// DiffObjects returns a unified diff of two states of an object, either of which may be nil. It leaves out status and the
+// metadata that the server sets. For a Secret it shows which keys change, but not their values.
+func DiffObjects(before, after *unstructured.Unstructured) string {
+	a, b := ForDisplay(before), ForDisplay(after)
+	dataA, dataB := secretData(a), secretData(b)
+	maskData(a, dataB, " (old)")
+	maskData(b, dataA, " (new)")
+	return diffText(asYAML(a), asYAML(b))
+}
+
+// diffText returns a unified diff, with no file header, or "" if the texts are equal.
+func diffText(before, after string) string {
+	if before == after {
+		return ""
+	}
+	// The only error that this can return is its writer's, and that is a buffer.
+	diff, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), Context: 3})
+	return diff
+}
+
+func lines(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return difflib.SplitLines(strings.TrimSuffix(text, "\n"))
+}
+
+// ForDisplay returns a copy of an object as DiffObjects compares it. It does not mask a Secret.
+func ForDisplay(o *unstructured.Unstructured) *unstructured.Unstructured {
+	if o == nil {
+		return nil
+	}
+	out, err := normalised(o)
+	if err != nil {
+		// Show only the name of what cannot be masked reliably.
+		out = &unstructured.Unstructured{}
+		out.SetGroupVersionKind(o.GroupVersionKind())
+		out.SetName(o.GetName())
+	}
+	unstructured.RemoveNestedField(out.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	return out
+}
+
+func secretData(o *unstructured.Unstructured) map[string]any {
+	if o == nil || o.GroupVersionKind() != gvr.Secret {
+		return nil
+	}
+	data, _ := o.Object["data"].(map[string]any)
+	return data
+}
+
+// maskData masks each value of a Secret, and adds the suffix changed to the mask of one that differs from other's.
+func maskData(o *unstructured.Unstructured, other map[string]any, changed string) {
+	data := maps.Clone(secretData(o))
+	if data == nil {
+		return
+	}
+	for key, value := range data {
+		data[key] = redact.Mask
+		if theirs, both := other[key]; both && !contains(theirs, value) {
+			data[key] = redact.Mask + changed
+		}
+	}
+	o.Object["data"] = data
+}
+
+func asYAML(o *unstructured.Unstructured) string {
+	if o == nil {
+		return ""
+	}
+	// Unlike sigs.k8s.io/yaml, this encoder folds no line, which would spread one change over several.
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	_ = encoder.Encode(o.Object) // It has been through JSON already.
+	return text.String()
 }

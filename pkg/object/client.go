@@ -1,21 +1,24 @@
-// Package object applies, compares, deletes and waits for objects of any kind, over the dynamic client.
+// Package object applies, compares, deletes and waits for Kubernetes objects of any kind, over the dynamic client.
 //
-// It writes only what has changed, changes only what its caller owns, and waits by watching.
+// Start with [NewClient] and [Client.Apply]. Apply records an [Owner] in an annotation on each object. It writes only if
+// something would change, and neither it nor [Client.Delete] touches an object of another owner. [Client.Wait] uses a
+// watch that all waits for the same objects share.
 package object
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -26,7 +29,8 @@ import (
 // discoveryTimeout bounds discovery, whose calls take no context.
 const discoveryTimeout = 30 * time.Second
 
-// Client is a connection to one cluster for one piece of work. It is safe for concurrent use.
+// Client is a connection to one cluster. It keeps its watches until it is closed, so make one for each task, such as a
+// reconcile. It is safe for concurrent use.
 type Client struct {
 	config    *rest.Config
 	http      *http.Client
@@ -35,8 +39,9 @@ type Client struct {
 	mapper    *gvr.Mapper
 	narrow    bool
 
-	life     context.Context
-	end      context.CancelFunc
+	// ctx ends when the Client is closed.
+	ctx      context.Context
+	cancel   context.CancelFunc
 	watching sync.WaitGroup
 	mu       sync.Mutex
 	watches  map[watchKey]*sharedWatch
@@ -45,11 +50,11 @@ type Client struct {
 // Option changes how a Client works.
 type Option func(*Client)
 
-// WatchNarrowly makes Wait watch only the object that it waits for. It suits a cluster where most objects are
+// WatchNarrowly makes Wait watch only the object that it waits for, and not its whole kind. Use it where most objects are
 // someone else's, or where the caller may read only some namespaces.
 func WatchNarrowly() Option { return func(c *Client) { c.narrow = true } }
 
-// WithMapper shares another Client's knowledge of the same cluster's kinds.
+// WithMapper makes the Client use the discovery cache of another Client of the same cluster.
 func WithMapper(m *gvr.Mapper) Option { return func(c *Client) { c.mapper = m } }
 
 // NewClient returns a Client without contacting the server. The caller must Close it.
@@ -58,16 +63,16 @@ func NewClient(cfg *rest.Config, options ...Option) (*Client, error) {
 	for _, option := range options {
 		option(c)
 	}
-	// The server's priority and fairness is the rate limit; a second one here only adds delay.
+	// API Priority and Fairness limits the rate on the server. A limit here would only add delay.
 	c.config.QPS, c.config.RateLimiter = -1, nil
 	c.config.WarningHandler = rest.NoWarnings{}
 	if !strings.HasPrefix(c.config.UserAgent, FieldManager) {
 		c.config.UserAgent = FieldManager
 	}
-	c.life, c.end = context.WithCancel(context.Background())
-	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &boundTransport{life: c.life, next: next} })
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &cancelOnCloseTransport{ctx: c.ctx, next: next} })
 	if err := c.connect(); err != nil {
-		c.end()
+		c.cancel()
 		return nil, fmt.Errorf("connecting to %s: %w", cfg.Host, err)
 	}
 	return c, nil
@@ -93,10 +98,10 @@ func (c *Client) connect() (err error) {
 	return err
 }
 
-// Close ends the Client's watches and every request made through it, also by clients built from its Config.
+// Close stops the Client's watches and cancels its requests, including those of clients that were built from Config.
 func (c *Client) Close() {
 	c.mu.Lock()
-	c.end()
+	c.cancel()
 	c.mu.Unlock()
 	c.watching.Wait()
 }
@@ -104,7 +109,7 @@ func (c *Client) Close() {
 // Config returns a configuration for building other clients that pass through the same transport wrappers.
 func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }
 
-// HTTPClient returns the client that carries every request.
+// HTTPClient returns the HTTP client that sends every request, for building typed clients that share its connections.
 func (c *Client) HTTPClient() *http.Client { return c.http }
 
 // Dynamic returns the dynamic client, for requests that this package does not make.
@@ -113,7 +118,7 @@ func (c *Client) Dynamic() dynamic.Interface { return c.dynamic }
 // Discovery returns a discovery client with no cache.
 func (c *Client) Discovery() discovery.DiscoveryInterface { return c.discovery }
 
-// Mapper returns the Client's knowledge of the cluster's kinds.
+// Mapper returns the Client's discovery cache, which maps kinds to resources.
 func (c *Client) Mapper() *gvr.Mapper { return c.mapper }
 
 // Namespaced reports whether objects of a kind live in namespaces.
@@ -125,8 +130,8 @@ func (c *Client) Namespaced(gvk schema.GroupVersionKind) (bool, error) {
 	return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
 }
 
-// Resource returns the dynamic client for ref's kind and namespace. A cluster-scoped kind ignores the namespace. The
-// client logs its writes.
+// Resource returns a dynamic client for ref's kind and namespace, which logs its writes. For a cluster-scoped kind the
+// namespace is ignored.
 func (c *Client) Resource(ref Ref) (dynamic.ResourceInterface, error) {
 	mapping, err := c.mapper.Find(ref.GroupVersionKind())
 	if err != nil {
@@ -160,7 +165,8 @@ func (c *Client) GetInto(ctx context.Context, ref Ref, into any) error {
 }
 
 // List reads a kind's objects from the server. An empty namespace or selector means all.
-func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error) {
+func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespace,
+	labelSelector string) ([]*unstructured.Unstructured, error) {
 	var list *unstructured.UnstructuredList
 	err := c.Do(ctx, NewRef(gvk, namespace, ""), func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
 		list, err = r.List(ctx, metav1.ListOptions{LabelSelector: labelSelector})
@@ -176,16 +182,42 @@ func (c *Client) List(ctx context.Context, gvk schema.GroupVersionKind, namespac
 	return items, nil
 }
 
-// find is Get with nil for an absent object.
-func (c *Client) find(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
+// Find is like Get, but returns nil and no error if the object is absent or its kind is not served.
+func (c *Client) Find(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
 	o, err := c.Get(ctx, ref)
-	if IsAbsent(err) {
-		return nil, nil
-	}
-	return o, err
+	return o, IgnoreAbsent(err)
 }
 
-// IsAbsent reports whether err says that an object does not exist, or that its kind is not served.
-func IsAbsent(err error) bool {
-	return apierrors.IsNotFound(err) || meta.IsNoMatchError(err)
+// FindAnyVersion is like Find, but reads the preferred version of the kind if ref's version is no longer served. Use it for
+// a Ref that was stored.
+func (c *Client) FindAnyVersion(ctx context.Context, ref Ref) (*unstructured.Unstructured, error) {
+	live, err := c.Find(ctx, ref)
+	if live != nil || err != nil {
+		return live, err
+	}
+	gvk := ref.GroupVersionKind()
+	if _, err := c.mapper.Find(gvk); !IsAbsent(err) {
+		return nil, err
+	}
+	preferred, err := c.mapper.Find(gvk.GroupKind().WithVersion(""))
+	if err != nil {
+		return nil, IgnoreAbsent(err)
+	}
+	return c.Find(ctx, NewRef(preferred.GroupVersionKind, ref.Namespace, ref.Name))
+}
+
+// Merge sends a JSON merge patch and returns the patched object. It does not check who owns the object.
+func (c *Client) Merge(ctx context.Context, ref Ref, patch any, subresource ...string) (result *unstructured.Unstructured, err error) {
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, fmt.Errorf("encoding a patch for %s: %w", ref, err)
+	}
+	err = c.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
+		result, err = r.Patch(ctx, ref.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager}, subresource...)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("patching %s: %w", ref, err)
+	}
+	return result, nil
 }

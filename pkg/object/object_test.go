@@ -253,7 +253,7 @@ func TestWaitFollowsAnObjectFromBeforeItsKindExists(t *testing.T) {
 	require.NoError(t, f.Wait(t.Context(), change.Ref, object.Gone))
 }
 
-func TestWaitNeverJudgesAStateOlderThanTheCall(t *testing.T) {
+func TestWaitNeverChecksAStateOlderThanTheCall(t *testing.T) {
 	f := setUp(t)
 	for i := range 20 {
 		o := f.manifest("v1", "ServiceAccount", fmt.Sprint("a", i), "automountServiceAccountToken: true")

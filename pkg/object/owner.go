@@ -1,10 +1,14 @@
 package object
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -12,23 +16,23 @@ import (
 // ownerPrefix, followed by an owner's ID, is an annotation whose value is a digest of what that owner applied.
 const ownerPrefix = "owner.slipway.dev/"
 
-// Owner is the party on whose behalf objects are written.
+// Owner identifies the caller on whose behalf objects are written. Slipway uses one for each cluster's record.
 type Owner struct {
-	// ID marks the owner's objects. It must be valid as the name part of an annotation key.
+	// ID is stored in an annotation on the owner's objects. It must be valid as the name part of an annotation key.
 	ID string
-	// Adopt takes over an object that has no owner. Another owner's object is never taken.
+	// Adopt lets Apply take over an existing object that has no owner. An object of another owner is never taken over.
 	Adopt bool
-	// Share joins the owners of an object, if they all want the same contents.
+	// Share lets Apply add this owner to an object of other owners, if all of them apply the same contents.
 	Share bool
 }
 
-// ForeignError refuses to change an object that is someone else's.
+// ForeignError is returned by Apply and Diff for an existing object that the Owner may not write.
 type ForeignError struct {
-	// Ref is the object.
+	// Ref names the object.
 	Ref Ref
-	// Owned means that another owner has it. Otherwise it was made outside Slipway, and can be adopted.
+	// Owned is true if the object has another owner. Otherwise it has none, and Owner.Adopt would take it over.
 	Owned bool
-	// Differs means that it could be shared, but the other owner wants other contents.
+	// Differs is true if the object could be shared, but another owner applied other contents.
 	Differs bool
 }
 
@@ -46,16 +50,16 @@ func (e *ForeignError) Unwrap() error {
 	}
 }
 
-// OwnedBy reports whether the owner with this ID has o, alone or with others.
+// OwnedBy reports whether id is one of o's owners.
 func OwnedBy(o *unstructured.Unstructured, id string) bool {
 	_, owned := o.GetAnnotations()[ownerPrefix+id]
 	return owned
 }
 
-// Owners returns the IDs of all who have o, sorted.
+// Owners returns the sorted IDs of o's owners.
 func Owners(o *unstructured.Unstructured) (ids []string) {
 	for key := range o.GetAnnotations() {
-		if id, marks := strings.CutPrefix(key, ownerPrefix); marks {
+		if id, found := strings.CutPrefix(key, ownerPrefix); found {
 			ids = append(ids, id)
 		}
 	}
@@ -74,7 +78,7 @@ func (o Owner) others(live *unstructured.Unstructured) map[string]string {
 	return found
 }
 
-// mayWrite decides whether the owner may give live the contents that have this digest.
+// mayWrite returns a *ForeignError unless the owner may apply contents with this digest over live.
 func (o Owner) mayWrite(live *unstructured.Unstructured, digest string) error {
 	ours, others := OwnedBy(live, o.ID), o.others(live)
 	if len(others) == 0 && !ours && !o.Adopt {
@@ -89,4 +93,61 @@ func (o Owner) mayWrite(live *unstructured.Unstructured, digest string) error {
 		}
 	}
 	return nil
+}
+
+// Delete deletes one of owner's objects, and does not wait until it is gone. It does nothing to an object that is absent or
+// is not owner's. From an object that has other owners too, it only removes owner's annotation.
+func (c *Client) Delete(ctx context.Context, ref Ref, owner Owner) (change Change, err error) {
+	err = OnConflict(func() error {
+		live, err := c.FindAnyVersion(ctx, ref)
+		change = Change{Ref: ref, Action: Unchanged, Object: live}
+		switch {
+		case err != nil || live == nil:
+			return err
+		case !OwnedBy(live, owner.ID):
+			change.Action, change.Note = Keep, "it is not ours"
+			return nil
+		case len(owner.others(live)) > 0:
+			change.Action, change.Note = Keep, "another cluster uses it"
+			return c.removeOwner(ctx, live, owner)
+		}
+		change.Action = Delete
+		if live.GetDeletionTimestamp() != nil {
+			return nil
+		}
+		options := metav1.DeleteOptions{
+			PropagationPolicy: new(metav1.DeletePropagationBackground),
+			Preconditions:     &metav1.Preconditions{ResourceVersion: new(live.GetResourceVersion())},
+		}
+		return c.Do(ctx, RefOf(live), func(ctx context.Context, r dynamic.ResourceInterface) error {
+			return r.Delete(ctx, ref.Name, options)
+		})
+	})
+	if IgnoreAbsent(err) != nil {
+		return change, fmt.Errorf("deleting %s: %w", ref, err)
+	}
+	return change, nil
+}
+
+// Disown removes owner's annotation from an object and changes nothing else, so that another owner can adopt it.
+func (c *Client) Disown(ctx context.Context, ref Ref, owner Owner) error {
+	err := OnConflict(func() error {
+		live, err := c.FindAnyVersion(ctx, ref)
+		if err != nil || live == nil || !OwnedBy(live, owner.ID) {
+			return err
+		}
+		return c.removeOwner(ctx, live, owner)
+	})
+	if IgnoreAbsent(err) != nil {
+		return fmt.Errorf("letting go of %s: %w", ref, err)
+	}
+	return nil
+}
+
+func (c *Client) removeOwner(ctx context.Context, live *unstructured.Unstructured, owner Owner) error {
+	_, err := c.Merge(ctx, RefOf(live), map[string]any{"metadata": map[string]any{
+		"resourceVersion": live.GetResourceVersion(),
+		"annotations":     map[string]any{ownerPrefix + owner.ID: nil},
+	}})
+	return err
 }

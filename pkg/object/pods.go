@@ -15,19 +15,19 @@ import (
 	"slipway.dev/slipway/pkg/gvr"
 )
 
-// PodTrouble says why a pod of a Deployment, StatefulSet, DaemonSet or Job does not run, which their own status does
-// not tell. It returns "" for any other object, and when it finds no reason.
+// PodTrouble returns the reason why a pod of a Deployment, StatefulSet, DaemonSet or Job does not run, which the workload's
+// own status omits. It returns "" for any other kind, and if it finds no reason.
 func (c *Client) PodTrouble(ctx context.Context, o *unstructured.Unstructured) string {
-	key, runsPods := podsOf(o)
+	key, runsPods := podWatchKey(o)
 	if !runsPods {
 		return ""
 	}
 	pods, _ := c.List(ctx, key.gvk, key.namespace, key.selector) // The caller has a failure to report already.
-	return firstTrouble(pods)
+	return newestPodTrouble(pods)
 }
 
-// podsOf returns the key that covers a workload's pods.
-func podsOf(o *unstructured.Unstructured) (key watchKey, runsPods bool) {
+// podWatchKey returns the key that selects a workload's pods.
+func podWatchKey(o *unstructured.Unstructured) (key watchKey, runsPods bool) {
 	kind := o.GroupVersionKind().GroupKind().String()
 	if !slices.Contains([]string{"Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "Job.batch"}, kind) {
 		return key, false
@@ -44,8 +44,8 @@ func podsOf(o *unstructured.Unstructured) (key watchKey, runsPods bool) {
 	return watchKey{gvk: gvr.Pod, namespace: o.GetNamespace(), selector: selector.String()}, true
 }
 
-// firstTrouble tells of the newest pod that has any, since older ones may be of the version that is being replaced.
-func firstTrouble(pods []*unstructured.Unstructured) string {
+// newestPodTrouble describes the newest pod that does not run. Older ones may be of the version that is being replaced.
+func newestPodTrouble(pods []*unstructured.Unstructured) string {
 	newestFirst := slices.SortedStableFunc(slices.Values(pods), func(a, b *unstructured.Unstructured) int {
 		return b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time)
 	})
@@ -54,17 +54,17 @@ func firstTrouble(pods []*unstructured.Unstructured) string {
 		if o.GetDeletionTimestamp() != nil || Into(o, &pod) != nil {
 			continue
 		}
-		if why := trouble(&pod); why != "" {
+		if why := podTrouble(&pod); why != "" {
 			return fmt.Sprintf("pod %s: %s", pod.Name, why)
 		}
 	}
 	return ""
 }
 
-func trouble(pod *corev1.Pod) string {
+func podTrouble(pod *corev1.Pod) string {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return explained(c.Reason, c.Message)
+			return joinReason(c.Reason, c.Message)
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -72,15 +72,15 @@ func trouble(pod *corev1.Pod) string {
 		container := fmt.Sprintf("container %s, image %s: ", c.Name, c.Image)
 		switch {
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return container + explained(waiting.Reason, waiting.Message)
+			return container + joinReason(waiting.Reason, waiting.Message)
 		case ended != nil && ended.ExitCode != 0:
-			// Its message is the program's own output, which may hold anything.
+			// The termination message is left out, because it is the program's own output and may hold a secret.
 			return fmt.Sprintf("%s%s, exit code %d", container, cmp.Or(ended.Reason, "ended"), ended.ExitCode)
 		}
 	}
 	return ""
 }
 
-func explained(reason, message string) string {
+func joinReason(reason, message string) string {
 	return strings.TrimSuffix(reason+": "+message, ": ")
 }

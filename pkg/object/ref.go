@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Ref names an object. Inventories store it.
+// Ref names an object. Its JSON form is stored in inventories.
 type Ref struct {
 	// APIVersion and Kind are as in a manifest.
 	APIVersion string `json:"apiVersion"`
@@ -23,7 +23,7 @@ func NewRef(gvk schema.GroupVersionKind, namespace, name string) Ref {
 	return Ref{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: namespace, Name: name}
 }
 
-// RefOf names o.
+// RefOf returns the Ref of o.
 func RefOf(o *unstructured.Unstructured) Ref {
 	return Ref{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 }
@@ -47,7 +47,7 @@ func (r Ref) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
-// From turns a pointer to a typed object, with its TypeMeta set, into a manifest: it has no status.
+// From converts a pointer to a typed object into a manifest with no status. The object's TypeMeta must be set.
 func From(typed any) (*unstructured.Unstructured, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {

@@ -2,36 +2,32 @@ package object
 
 import (
 	"context"
-	"errors"
 	"io"
-	"net"
+	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
-	"slipway.dev/slipway/internal/base/backoff"
 	"slipway.dev/slipway/internal/base/problem"
 )
 
 const (
-	// requestTimeout is a little over the API server's own, so that its better message comes first.
+	// requestTimeout is a little over the API server's own timeout, so that the server's more exact error arrives first.
 	requestTimeout = 65 * time.Second
-	// patience is how long a failure that may pass is tried again: enough for a webhook or an API server to restart.
-	patience = 30 * time.Second
+	// retryTimeout is how long a transient failure is retried. It is enough for a webhook or an API server to restart.
+	retryTimeout = 30 * time.Second
 )
 
-// Do makes a request about ref's kind and namespace, and makes it again after a failure that may pass, such as a
-// dropped connection or a webhook that is starting. The request must be safe to repeat.
+// Do calls request with the dynamic client for ref's kind and namespace. For up to 30 seconds it retries a transient
+// failure, such as a dropped connection or a webhook that is starting. So the request must be safe to repeat.
 func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, dynamic.ResourceInterface) error) error {
-	if faults := slices.Concat(rest.IsValidPathSegmentName(ref.Name), rest.IsValidPathSegmentName(ref.Namespace)); len(faults) > 0 {
+	faults := slices.Concat(rest.IsValidPathSegmentName(ref.Name), rest.IsValidPathSegmentName(ref.Namespace))
+	if len(faults) > 0 {
 		return problem.New("the name %s; give the name alone", problem.Text(faults[0]))
 	}
 	attempt := func() error {
@@ -42,23 +38,25 @@ func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, 
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		err = request(ctx, resource)
-		if unserved(err) {
+		if isResourceNotFound(err) {
 			c.mapper.Forget()
 		}
 		return err
 	}
-	pace, start := backoff.Backoff{First: 50 * time.Millisecond, Most: 2 * time.Second}, time.Now()
-	for {
-		err := attempt()
-		if err == nil || !mayPass(err) || time.Since(start) > patience || c.life.Err() != nil || !pace.Pause(ctx) {
-			return err
-		}
-	}
+	var err error
+	start := time.Now()
+	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 2 * time.Second}
+	// If ctx ends, the last attempt's error says more than the context's.
+	_ = backoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		err = attempt()
+		return err == nil || !isTransient(err) || time.Since(start) > retryTimeout || c.ctx.Err() != nil, nil
+	})
+	return err
 }
 
-// OnConflict runs a read-then-write again when the object changed between the two.
+// OnConflict calls readThenWrite again while it returns a Conflict error, up to 12 times in all.
 func OnConflict(readThenWrite func() error) (err error) {
-	// client-go's own result is nil for an error that wraps a context's, so it is not used.
+	// RetryOnConflict returns nil for an error that wraps a context's error, so its result is not used.
 	_ = retry.RetryOnConflict(wait.Backoff{Steps: 12, Duration: 5 * time.Millisecond, Factor: 1.6, Jitter: 0.5}, func() error {
 		err = readThenWrite()
 		return err
@@ -66,61 +64,36 @@ func OnConflict(readThenWrite func() error) (err error) {
 	return err
 }
 
-// unserved tells the 404 of a resource that is not served from that of an object, which names the object.
-func unserved(err error) bool {
-	status, isStatus := errors.AsType[*apierrors.StatusError](err)
-	if !isStatus || !apierrors.IsNotFound(err) {
-		return false
-	}
-	details := status.Status().Details
-	return apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == ""
-}
-
-func mayPass(err error) bool {
-	if isSchemaError(err) {
-		return false
-	}
-	var network *net.OpError
-	return apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) ||
-		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) || errors.As(err, &network) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
-}
-
-// isSchemaError spots server-side apply's refusal of an unknown field or a wrong type, which has status 500.
-func isSchemaError(err error) bool {
-	return strings.Contains(err.Error(), "failed to create typed patch object")
-}
-
-// boundTransport ends requests when their Client is closed, including those of libraries that pass no context.
-type boundTransport struct {
-	life context.Context
+// cancelOnCloseTransport cancels requests when their Client is closed, including those of libraries that pass no context.
+type cancelOnCloseTransport struct {
+	ctx  context.Context
 	next http.RoundTripper
 }
 
-func (t *boundTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := t.life.Err(); err != nil {
+func (t *cancelOnCloseTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := t.ctx.Err(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(req.Context())
-	stop := context.AfterFunc(t.life, cancel)
+	stop := context.AfterFunc(t.ctx, cancel)
 	release := func() { stop(); cancel() }
 	resp, err := t.next.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		release()
 		return nil, err
 	}
-	resp.Body = &releasingBody{ReadCloser: resp.Body, release: release}
+	resp.Body = &cancelOnCloseBody{ReadCloser: resp.Body, release: release}
 	return resp, nil
 }
 
-func (t *boundTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+func (t *cancelOnCloseTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
-type releasingBody struct {
+type cancelOnCloseBody struct {
 	io.ReadCloser
 	release func()
 }
 
-func (b *releasingBody) Close() error {
+func (b *cancelOnCloseBody) Close() error {
 	defer b.release()
 	return b.ReadCloser.Close()
 }

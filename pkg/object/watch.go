@@ -27,10 +27,10 @@ type watchKey struct {
 	namespace, name, selector string
 }
 
-// wholeKind reports whether the watch is likely to serve later waits too.
+// wholeKind reports whether the watch covers all objects of its kind. Such a watch is kept for later waits.
 func (k watchKey) wholeKind() bool { return k == watchKey{gvk: k.gvk} }
 
-// sharedWatch keeps the current state of some objects, and wakes those who wait on them.
+// sharedWatch is a reflector's store that caches some objects, and signals the waiters of an object when it changes.
 type sharedWatch struct {
 	stop  context.CancelFunc
 	users int // Guarded by Client.mu.
@@ -42,23 +42,23 @@ type sharedWatch struct {
 	waiters map[chan struct{}]cache.ObjectName
 }
 
-// subscribe returns the watch for key, and a channel that is signalled when the named object changes; the zero name
-// means any. The caller must call leave.
-func (c *Client) subscribe(key watchKey, name cache.ObjectName) (w *sharedWatch, changed <-chan struct{}, leave func(), err error) {
+// subscribe returns the watch for key, a channel that is signalled when the named object changes, and a function that the
+// caller must call to unsubscribe. The zero name means any object.
+func (c *Client) subscribe(key watchKey, name cache.ObjectName) (*sharedWatch, <-chan struct{}, func(), error) {
 	resource, err := c.Resource(NewRef(key.gvk, key.namespace, ""))
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.life.Err(); err != nil {
+	if err := c.ctx.Err(); err != nil {
 		return nil, nil, nil, err
 	}
-	w = c.watches[key]
+	w := c.watches[key]
 	if w == nil {
 		w = &sharedWatch{waiters: map[chan struct{}]cache.ObjectName{}}
 		c.watches[key] = w
-		narrow := func(options metav1.ListOptions) metav1.ListOptions {
+		withSelectors := func(options metav1.ListOptions) metav1.ListOptions {
 			options.LabelSelector = key.selector
 			if key.name != "" {
 				options.FieldSelector = fields.OneTermEqualSelector("metadata.name", key.name).String()
@@ -67,11 +67,11 @@ func (c *Client) subscribe(key watchKey, name cache.ObjectName) (w *sharedWatch,
 		}
 		c.start(w, &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				list, err := resource.List(ctx, narrow(options))
+				list, err := resource.List(ctx, withSelectors(options))
 				return list, w.record(err)
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				stream, err := resource.Watch(ctx, narrow(options))
+				stream, err := resource.Watch(ctx, withSelectors(options))
 				return stream, w.record(err)
 			},
 		})
@@ -87,7 +87,7 @@ func (c *Client) subscribe(key watchKey, name cache.ObjectName) (w *sharedWatch,
 
 func (c *Client) start(w *sharedWatch, source *cache.ListWatch) {
 	// Waiters report the watch's failures, so the reflector need not log them.
-	ctx, stop := context.WithCancel(klog.NewContext(c.life, logr.Discard()))
+	ctx, stop := context.WithCancel(klog.NewContext(c.ctx, logr.Discard()))
 	w.stop = stop
 	reflector := cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, w, cache.ReflectorOptions{
 		Name:    "slipway",
@@ -111,8 +111,9 @@ func (c *Client) unsubscribe(key watchKey, w *sharedWatch, signal chan struct{})
 	}
 }
 
-// snapshot returns the named object, or with the zero name all, sorted. They are current once the watch has reached floor.
-func (w *sharedWatch) snapshot(name cache.ObjectName, floor string) (found []*unstructured.Unstructured, current bool, failure error) {
+// snapshot returns the named object, or for the zero name all objects, sorted, and the error of the latest request. current
+// is true once the watch has reached minVersion.
+func (w *sharedWatch) snapshot(name cache.ObjectName, minVersion string) (found []*unstructured.Unstructured, current bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if name.Name == "" {
@@ -122,7 +123,7 @@ func (w *sharedWatch) snapshot(name cache.ObjectName, floor string) (found []*un
 	} else if o := w.objects[name]; o != nil {
 		found = append(found, o)
 	}
-	return found, w.objects != nil && w.failure == nil && !older(w.version, floor), w.failure
+	return found, w.objects != nil && w.failure == nil && !older(w.version, minVersion), w.failure
 }
 
 // older reports whether resource version a is known to come before b. The empty version comes first.
@@ -134,11 +135,11 @@ func older(a, b string) bool {
 	return err == nil && order < 0
 }
 
-// record keeps a request's outcome for the waiters, and returns it.
+// record stores the error of a list or watch request for the waiters, and returns it.
 func (w *sharedWatch) record(err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// A watch that resumes repeats nothing, so its waiters must look again at what came just before the failure.
+	// A watch that resumes does not resend events, so waiters must check again what arrived just before the failure.
 	if err != nil || w.failure != nil {
 		w.wake(cache.ObjectName{})
 	}
@@ -169,7 +170,7 @@ func (w *sharedWatch) Replace(items []any, version string) error {
 	defer w.mu.Unlock()
 	w.objects, w.version = make(map[cache.ObjectName]*unstructured.Unstructured, len(items)), version
 	for _, item := range items {
-		o := slim(item)
+		o := withoutManagedFields(item)
 		w.objects[cache.MetaObjectToName(o)] = o
 	}
 	w.wake(cache.ObjectName{})
@@ -177,7 +178,7 @@ func (w *sharedWatch) Replace(items []any, version string) error {
 }
 
 func (w *sharedWatch) store(item any, present bool) error {
-	o := slim(item)
+	o := withoutManagedFields(item)
 	name := cache.MetaObjectToName(o)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -191,7 +192,7 @@ func (w *sharedWatch) store(item any, present bool) error {
 	return nil
 }
 
-func slim(item any) *unstructured.Unstructured {
+func withoutManagedFields(item any) *unstructured.Unstructured {
 	o := item.(*unstructured.Unstructured)
 	o.SetManagedFields(nil)
 	return o

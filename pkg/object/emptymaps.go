@@ -11,16 +11,16 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// When a server-side apply takes the last field out of a map, as "resources: {}" does, it leaves null. Kubernetes' own
-// kinds read that as empty, but a custom resource is refused, or keeps the null. So such a map is emptied first.
+// When a server-side apply removes the last field of a map, as "resources: {}" does, it leaves null. Kubernetes' own kinds
+// read that as empty, but a custom resource is refused, or keeps the null. So Apply first empties such a map with a patch.
 
 // emptiedMaps returns the paths of the maps that the manifest would turn into null. It does not look inside lists.
-func (t *trial) emptiedMaps() [][]string {
-	if t.live == nil || t.sameDigest || scheme.Scheme.Recognizes(t.manifest.GroupVersionKind()) {
+func (a *applyAttempt) emptiedMaps() [][]string {
+	if a.live == nil || a.sameDigest || scheme.Scheme.Recognizes(a.manifest.GroupVersionKind()) {
 		return nil
 	}
-	return slices.DeleteFunc(emptyMaps(t.manifest.Object, nil), func(path []string) bool {
-		return path[0] == "metadata" || !onlyOurs(t.live, path)
+	return slices.DeleteFunc(emptyMaps(a.manifest.Object, nil), func(path []string) bool {
+		return path[0] == "metadata" || !appliedOnlyBySlipway(a.live, path)
 	})
 }
 
@@ -36,8 +36,8 @@ func emptyMaps(fields map[string]any, at []string) (paths [][]string) {
 	return paths
 }
 
-// onlyOurs reports whether a map has fields, all of which we applied and nobody else holds.
-func onlyOurs(live *unstructured.Unstructured, path []string) bool {
+// appliedOnlyBySlipway reports whether the map at path has fields, and FieldManager is the only manager of each.
+func appliedOnlyBySlipway(live *unstructured.Unstructured, path []string) bool {
 	unclaimed, _, _ := unstructured.NestedMap(live.Object, path...)
 	if len(unclaimed) == 0 {
 		return false
@@ -63,15 +63,15 @@ func onlyOurs(live *unstructured.Unstructured, path []string) bool {
 	return len(unclaimed) == 0
 }
 
-// emptyFirst takes the fields out of those maps, by a write that is as conditional as the apply after it.
-func (c *Client) emptyFirst(ctx context.Context, t *trial) error {
-	paths := t.emptiedMaps()
+// clearEmptiedMaps removes the fields of the emptiedMaps. Like the apply, its patch requires the checked resourceVersion.
+func (c *Client) clearEmptiedMaps(ctx context.Context, a *applyAttempt) error {
+	paths := a.emptiedMaps()
 	if len(paths) == 0 {
 		return nil
 	}
-	patch := map[string]any{"metadata": map[string]any{"resourceVersion": t.live.GetResourceVersion()}}
+	patch := map[string]any{"metadata": map[string]any{"resourceVersion": a.live.GetResourceVersion()}}
 	for _, path := range paths {
-		fields, _, _ := unstructured.NestedMap(t.live.Object, path...)
+		fields, _, _ := unstructured.NestedMap(a.live.Object, path...)
 		for key := range fields {
 			fields[key] = nil
 		}
@@ -79,29 +79,29 @@ func (c *Client) emptyFirst(ctx context.Context, t *trial) error {
 			return err
 		}
 	}
-	emptied, err := c.Merge(ctx, RefOf(t.manifest), patch)
+	emptied, err := c.Merge(ctx, RefOf(a.manifest), patch)
 	if IsRefusal(err) {
-		return Refusal(fmt.Errorf("%s was refused: %w", RefOf(t.manifest), err))
+		return Refusal(fmt.Errorf("%s was refused: %w", RefOf(a.manifest), err))
 	} else if err != nil {
 		return err
 	}
-	t.manifest.SetResourceVersion(emptied.GetResourceVersion())
+	a.manifest.SetResourceVersion(emptied.GetResourceVersion())
 	return nil
 }
 
-// rehearse returns what applying would leave. The server checks it with those maps as they are now.
-func (c *Client) rehearse(ctx context.Context, t *trial) (*unstructured.Unstructured, error) {
-	paths, manifest := t.emptiedMaps(), t.manifest
+// dryRun returns the object as the apply would leave it. The server validates it with the emptiedMaps still filled.
+func (c *Client) dryRun(ctx context.Context, a *applyAttempt) (*unstructured.Unstructured, error) {
+	paths, manifest := a.emptiedMaps(), a.manifest
 	if len(paths) > 0 {
 		manifest = manifest.DeepCopy()
 	}
 	for _, path := range paths {
-		fields, _, _ := unstructured.NestedMap(t.live.Object, path...)
+		fields, _, _ := unstructured.NestedMap(a.live.Object, path...)
 		if err := unstructured.SetNestedMap(manifest.Object, fields, path...); err != nil {
 			return nil, err
 		}
 	}
-	result, err := c.send(ctx, manifest, []string{metav1.DryRunAll})
+	result, err := c.serverSideApply(ctx, manifest, []string{metav1.DryRunAll})
 	for i := 0; err == nil && i < len(paths); i++ {
 		err = unstructured.SetNestedMap(result.Object, map[string]any{}, paths[i]...)
 	}

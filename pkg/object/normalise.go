@@ -1,9 +1,7 @@
 package object
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,61 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/pkg/gvr"
 )
-
-// neverLive is a resource version that no object has. The server ignores it on a create, and answers Conflict if
-// someone made the object since it was read.
-const neverLive = "1"
-
-// trial is one attempt to apply a manifest over the object as it was just read.
-type trial struct {
-	manifest   *unstructured.Unstructured
-	live       *unstructured.Unstructured
-	sameDigest bool
-}
-
-// newTrial checks ownership, then marks manifest with its owners and with the version that the check holds for.
-func newTrial(manifest, live *unstructured.Unstructured, owner Owner) (*trial, error) {
-	content, err := json.Marshal(manifest.Object)
-	if err != nil {
-		return nil, fmt.Errorf("encoding %s: %w", RefOf(manifest), err)
-	}
-	sum := sha256.Sum256(content)
-	digest := hex.EncodeToString(sum[:12])
-
-	t := &trial{manifest: manifest, live: live}
-	annotations := map[string]string{ownerPrefix + owner.ID: digest}
-	maps.Copy(annotations, manifest.GetAnnotations())
-	manifest.SetResourceVersion(neverLive)
-	if live != nil {
-		if err := owner.mayWrite(live, digest); err != nil {
-			return nil, err
-		}
-		if live.GetDeletionTimestamp() != nil {
-			return nil, fmt.Errorf("%s is being deleted; try again when it is gone", RefOf(live))
-		}
-		maps.Copy(annotations, owner.others(live))
-		manifest.SetResourceVersion(live.GetResourceVersion())
-		t.sameDigest = live.GetAnnotations()[ownerPrefix+owner.ID] == digest
-	}
-	manifest.SetAnnotations(annotations)
-	return t, nil
-}
-
-// plainlySettled reports that nothing would change, where that is certain without asking the server: these contents
-// were applied last, nobody else has set a field, and none was removed.
-func (t *trial) plainlySettled() bool {
-	byOthers := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager != FieldManager && entry.Subresource != "status"
-	}
-	return t.sameDigest && !slices.ContainsFunc(t.live.GetManagedFields(), byOthers) && contains(t.live.Object, t.manifest.Object)
-}
 
 // contains reports whether live has every value that want has.
 func contains(live, want any) bool {
@@ -88,12 +37,12 @@ func contains(live, want any) bool {
 	}
 }
 
-// equivalent reports whether two states of an object differ only in what the server keeps for itself.
+// equivalent reports whether two states of an object differ only in status and in metadata that the server sets.
 func equivalent(a, b *unstructured.Unstructured) bool {
-	return reflect.DeepEqual(withoutBookkeeping(a).Object, withoutBookkeeping(b).Object)
+	return reflect.DeepEqual(withoutServerFields(a).Object, withoutServerFields(b).Object)
 }
 
-func withoutBookkeeping(o *unstructured.Unstructured) *unstructured.Unstructured {
+func withoutServerFields(o *unstructured.Unstructured) *unstructured.Unstructured {
 	out := &unstructured.Unstructured{Object: maps.Clone(o.Object)}
 	delete(out.Object, "status")
 	if metadata, ok := o.Object["metadata"].(map[string]any); ok {
@@ -106,9 +55,9 @@ func withoutBookkeeping(o *unstructured.Unstructured) *unstructured.Unstructured
 	return out
 }
 
-// normalised returns a deep copy of o in the form that the server gives back.
+// normalised returns a deep copy of o in the form in which the server would return it, without the owner annotations.
 func normalised(o *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	content, err := json.Marshal(withoutBookkeeping(o).Object)
+	content, err := json.Marshal(withoutServerFields(o).Object)
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", RefOf(o), err)
 	}
@@ -126,7 +75,7 @@ func normalised(o *unstructured.Unstructured) (*unstructured.Unstructured, error
 	return out, nil
 }
 
-// dropOwners removes owners' marks, which no manifest may bring along.
+// dropOwners removes the owner annotations, so that a manifest cannot forge them.
 func dropOwners(o *unstructured.Unstructured) {
 	annotations := o.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, ownerPrefix) })
