@@ -4,87 +4,173 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/readiness"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Apply writes what can be written now, and does not wait. While the control plane moves to a new version, workers
-// are left as they are.
-func (w *Work) Apply(ctx context.Context, ledger Ledger) error {
-	if w.Paused() {
+// Apply writes the changed objects, and does not wait for them. During an upgrade of the control plane it leaves the
+// workers to Finish. It adds each object to the stored State before it creates it.
+func (c *Work) Apply(ctx context.Context, store Ledger) error {
+	if c.Paused() {
 		return nil
 	}
-	wanted := w.refs()
-	state := State{Objects: append(except(ledger.State.Objects, wanted), wanted...), Cluster: &w.desired.Cluster, Created: ledger.State.Created || w.live.Cluster != nil}
-	if err := w.recheck(ctx, state); err != nil {
+	wanted := refsOf(c.diff.objects)
+	state := State{
+		Objects: append(except(store.State.Objects, wanted), wanted...),
+		Cluster: &c.applier.desired.Cluster,
+		Created: store.State.Created || c.diff.live.Cluster != nil,
+	}
+	if c.diff.live.Cluster != nil && c.diff.writes() {
+		if err := recheck(ctx, c.applier.admin, c.applier.desired, state); err != nil {
+			return err
+		}
+	}
+	if err := store.update(ctx, state); err != nil {
 		return err
 	}
-	if err := ledger.record(ctx, state); err != nil {
-		return err
-	}
-	now := w.objects
-	if w.upgrading() {
-		now = now.Without(w.workers...)
-	}
-	for _, o := range now {
-		if err := w.write(ctx, o); err != nil {
+	for _, o := range c.diff.objects.Without(c.diff.deferred()...) {
+		if err := c.applier.apply(ctx, o, c.diff.changes[o]); err != nil {
 			return err
 		}
 		state.Created = state.Created || contract.Is(o, contract.Cluster)
-		if state.Created {
-			if err := ledger.record(ctx, state); err != nil {
-				return err
-			}
+		if err := store.update(ctx, state); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// upgrading reports whether the control plane is yet to reach the wanted version. One that gives no version, as some
-// never do and none does just after a restore, is taken to be on its way for as long as any workers are behind.
-func (w *Work) upgrading() bool {
-	controlPlane, wanted := w.live.ControlPlane, w.objects.Version()
-	if contract.RunningVersion(controlPlane) != "" {
-		return !contract.Reached(controlPlane, wanted)
-	}
-	return controlPlane != nil && slices.ContainsFunc(slices.Concat(w.live.Deployments, w.live.Pools), func(worker contract.Object) bool {
-		return contract.Behind(contract.Text(worker, "spec.template.spec.version"), wanted)
-	})
-}
-
-func (w *Work) writes() bool {
-	return slices.ContainsFunc(w.objects, func(o contract.Object) bool { return w.changes[o].Writes() })
-}
-
-// recheck looks at the cluster again before the first write. Prepare may be hours old if the platform went first, and
-// an apply would make anew whatever has been deleted since.
-func (w *Work) recheck(ctx context.Context, state State) error {
-	if w.live.Cluster == nil || !w.writes() {
-		return nil
-	}
-	now, err := snapshot(ctx, w.admin, w.desired.Cluster)
+// recheck repeats checkIdentity before the first write. If the platform was upgraded first, Prepare may have run hours
+// ago, and an apply would recreate whatever has been deleted since.
+func recheck(ctx context.Context, admin *object.Client, desired *Desired, state State) error {
+	live, err := readSnapshot(ctx, admin, desired.Cluster)
 	if err != nil {
 		return err
 	}
-	if now.Cluster != nil && contract.Paused(now.Cluster) {
-		return fmt.Errorf("%s has been paused; unpause it to go on", w.desired.Cluster)
+	if live.Cluster != nil && contract.Paused(live.Cluster) {
+		return fmt.Errorf("%s has been paused; unpause it to go on", desired.Cluster)
 	}
-	return checkIdentity(w.desired, now, state)
+	return checkIdentity(desired, live, state)
 }
 
-func (w *Work) write(ctx context.Context, o contract.Object) error {
-	if !w.changes[o].Writes() {
+// AskVersion returns the Kubernetes version that the workload cluster's API server reports.
+type AskVersion func(context.Context) (string, error)
+
+// Finish waits for the control plane, applies the workers that Apply left, waits for them, and prunes the objects that
+// are no longer desired. It calls ask only for a managed control plane that reports no version.
+func (c *Work) Finish(ctx context.Context, store Ledger, ask AskVersion) error {
+	if c.Paused() {
 		return nil
 	}
-	_, err := w.admin.Apply(ctx, o, w.ownerOf(o))
-	return w.withPatch(w.withhold(o, err))
+	w := newWaiter(c.applier, c.diff, ask, &c.count)
+	goal := readiness.Goal{Ready: c.applier.desired.HasPlatform, Now: time.Now()}
+	if deferred := c.diff.deferred(); len(deferred) > 0 {
+		if _, err := w.waitForProvider(ctx, readiness.ControlPlane, goal); err != nil {
+			return err
+		}
+		for _, o := range deferred {
+			if err := c.applier.apply(ctx, o, c.diff.changes[o]); err != nil {
+				return err
+			}
+		}
+	}
+	for _, worker := range c.diff.objects.Where(contract.IsWorker) {
+		goal.Workers = append(goal.Workers, contract.LinkTo(worker))
+	}
+	last, err := w.waitForProvider(ctx, readiness.Cluster, goal)
+	if err != nil {
+		return err
+	}
+	// Other tools read a new Cluster's Available condition, which turns true a moment after its machines are ready.
+	if c.diff.live.Cluster == nil && goal.Ready {
+		if _, err := w.wait(ctx, readiness.Available, goal); err != nil {
+			return err
+		}
+	}
+	if err := c.prune(ctx, &store); err != nil {
+		return err
+	}
+	if len(last.Machines) > 0 && !goal.Ready && !last.Networked() {
+		c.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
+	}
+	return nil
 }
 
-func (w *Work) refs() []object.Ref {
-	refs := make([]object.Ref, len(w.objects))
-	for i, o := range w.objects {
-		refs[i] = object.RefOf(o)
+// Note returns a remark for the user about a cluster that Finish accepted, or "". Call it after Finish.
+func (c *Work) Note() string { return c.note }
+
+// Count returns the machine counts that Finish last saw, or nil if they are out of date. It is safe to call during Finish.
+func (c *Work) Count() *v1.Count { return c.count.Load() }
+
+// prune deletes the stored objects that are no longer desired. A template that a MachineSet still uses stays in the State.
+func (c *Work) prune(ctx context.Context, store *Ledger) error {
+	admin, owner, cluster := c.applier.admin, c.applier.owner, c.applier.desired.Cluster
+	wanted := refsOf(c.diff.objects)
+	stale := except(store.State.Objects, wanted)
+	if len(stale) == 0 {
+		return nil
 	}
-	return refs
+	pools := filter(stale, holdsCloudResources)
+	if len(pools) > 0 {
+		c.count.Store(nil) // The count includes their machines.
+	}
+	if err := deleteAndWait(ctx, admin, owner, pools); err != nil {
+		return err
+	}
+	if len(except(stale, revisionHistory(c.diff.live, stale))) > 0 {
+		if err := waitUntilUnused(ctx, admin, cluster, stale); err != nil {
+			return err
+		}
+	}
+	sets, err := list(ctx, admin, cluster, contract.MachineSet)
+	if err != nil {
+		return err
+	}
+	used := templatesUsedBy(sets, stale)
+	for _, ref := range slices.Backward(except(stale, slices.Concat(pools, used))) {
+		if _, err := deleteOrDisown(ctx, admin, owner, ref); err != nil {
+			return err
+		}
+	}
+	next := store.State
+	next.Objects = append(used, wanted...)
+	return store.update(ctx, next)
+}
+
+// waitUntilUnused gives Cluster API a few seconds to delete the emptied MachineSets that use the stale templates. A timeout
+// is no error, because a MachineDeployment with a revision history keeps them.
+func waitUntilUnused(ctx context.Context, admin *object.Client, cluster object.Ref, stale []object.Ref) error {
+	waitCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	unused := func(sets []contract.Object) (bool, string, error) {
+		return len(templatesUsedBy(sets, stale)) == 0, "old ones are still there", nil
+	}
+	err := admin.WaitAll(waitCtx, coreKind(cluster, contract.MachineSet), cluster.Namespace, selector(cluster), unused)
+	if waitCtx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// revisionHistory returns the stale templates that are used only by old MachineSets with no replicas. Cluster API keeps
+// those MachineSets, so there is no point in waiting for them or in planning the templates' deletion.
+func revisionHistory(live readiness.Snapshot, stale []object.Ref) []object.Ref {
+	old := live.Sets.Where(func(set contract.Object) bool {
+		return replicas(set) == 0 && live.Deployments.First(func(d contract.Object) bool { return contract.SameMachines(d, set) }) == nil
+	})
+	return except(templatesUsedBy(old, stale), templatesUsedBy(live.Sets.Without(old...), stale))
+}
+
+// templatesUsedBy returns the refs that name the infrastructure or bootstrap template of one of the MachineSets.
+func templatesUsedBy(sets contract.Set, refs []object.Ref) []object.Ref {
+	return filter(refs, func(ref object.Ref) bool {
+		link := contract.Link{GroupKind: ref.GroupVersionKind().GroupKind(), Name: ref.Name}
+		return slices.ContainsFunc(sets, func(set contract.Object) bool {
+			return contract.Infrastructure(set) == link || contract.Bootstrap(set) == link
+		})
+	})
 }

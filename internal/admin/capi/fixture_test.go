@@ -25,7 +25,7 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-const patience = 5 * time.Minute
+const testTimeout = 5 * time.Minute
 
 // fixture drives one record the way the engine does, with its state in memory.
 type fixture struct {
@@ -70,7 +70,7 @@ func newFixture(t *testing.T, template *v1.ClusterTemplate, namespace, name stri
 	})
 	t.Cleanup(func() {
 		defer admin.Close()
-		require.NoError(t, capi.Remove(f.within(patience), admin, f.owner(), f.state))
+		require.NoError(t, capi.Remove(f.within(testTimeout), admin, f.owner(), f.state))
 	})
 	return f
 }
@@ -85,7 +85,7 @@ func (f *fixture) owner() object.Owner {
 	return object.Owner{ID: "id-" + f.record.Name[len(f.record.Name)-1:] + f.record.Namespace}
 }
 
-func (f *fixture) ledger() capi.Ledger {
+func (f *fixture) store() capi.Ledger {
 	return capi.Ledger{State: f.state, Save: func(_ context.Context, next capi.State) error { f.state = next; return nil }}
 }
 
@@ -94,7 +94,7 @@ func (f *fixture) prepare() (*capi.Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	return capi.Prepare(f.within(patience), f.admin, desired, f.owner(), f.state)
+	return capi.Prepare(f.within(testTimeout), f.admin, desired, f.owner(), f.state)
 }
 
 func (f *fixture) work() *capi.Work {
@@ -117,20 +117,20 @@ func (f *fixture) pools() map[string]string {
 func (f *fixture) apply() *capi.Work {
 	f.Helper()
 	work := f.work()
-	require.NoError(f, work.Apply(f.within(patience), f.ledger()))
+	require.NoError(f, work.Apply(f.within(testTimeout), f.store()))
 	return work
 }
 
-func (f *fixture) converge() *capi.Work {
+func (f *fixture) reconcile() *capi.Work {
 	f.Helper()
 	work := f.apply()
-	require.NoError(f, work.Finish(f.within(patience), f.ledger(), nil))
+	require.NoError(f, work.Finish(f.within(testTimeout), f.store(), nil))
 	return work
 }
 
 // await runs a wait until it reports a text, and returns the error that it is then stopped with.
 func (f *fixture) await(text string, wait func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(f.within(patience))
+	ctx, cancel := context.WithCancel(f.within(testTimeout))
 	defer cancel()
 	return wait(object.WithReporter(ctx, func(_ context.Context, message string) {
 		f.Log(message)

@@ -18,23 +18,23 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-func TestLifeOfAClusterFromAClusterctlTemplate(t *testing.T) {
+func TestLifecycleOfAClusterFromAClusterctlTemplate(t *testing.T) {
 	t.Parallel()
-	liveThrough(newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", strings.Repeat("long-", 12)+"one"), "1 machine replaced")
+	testLifecycle(newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", strings.Repeat("long-", 12)+"one"), "1 machine replaced")
 }
 
-func TestLifeOfAClusterFromAClusterClass(t *testing.T) {
+func TestLifecycleOfAClusterFromAClusterClass(t *testing.T) {
 	t.Parallel()
-	liveThrough(newFixture(t, builtin(t, "clusterclass"), "", strings.Repeat("long-", 12)+"two"), "up to 1 machine replaced, as the ClusterClass decides")
+	testLifecycle(newFixture(t, builtin(t, "clusterclass"), "", strings.Repeat("long-", 12)+"two"), "up to 1 machine replaced, as the ClusterClass decides")
 }
 
-// liveThrough takes a cluster with a real KubeadmControlPlane from creation to deletion. Its name is as long as one can be.
-func liveThrough(f *fixture, onImageChange string) {
+// testLifecycle takes a cluster with a real KubeadmControlPlane from creation to deletion. Its name is as long as one can be.
+func testLifecycle(f *fixture, onImageChange string) {
 	spec := &f.record.Spec
 	spec.NodePools = []v1.NodePool{{Name: "general"}}
 	f.secrets = map[string]string{"REGISTRY_TOKEN": "first"}
 	assert.Equal(f, map[string]string{"control plane": "added with 1 machine", "general": "added with 1 machine"}, f.pools())
-	assert.Contains(f, f.converge().Note(), "no network is installed")
+	assert.Contains(f, f.reconcile().Note(), "no network is installed")
 	workload := f.installNetwork()
 
 	f.Log("a new pool")
@@ -42,7 +42,7 @@ func liveThrough(f *fixture, onImageChange string) {
 		Name: "gpu", Labels: map[string]string{"pool": "gpu"}, Taints: []v1.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}},
 	})
 	assert.Equal(f, map[string]string{"gpu": "added with 1 machine"}, f.pools())
-	assert.Empty(f, f.converge().Note())
+	assert.Empty(f, f.reconcile().Note())
 	nodes, err := workload.List(f.ctx, gvr.Node, "", "pool=gpu")
 	require.NoError(f, err)
 	require.Len(f, nodes, 1)
@@ -54,7 +54,7 @@ func liveThrough(f *fixture, onImageChange string) {
 	f.Log("a repeat writes nothing, even with a changed Secret")
 	f.secrets["REGISTRY_TOKEN"] = "second"
 	before := f.writes()
-	assert.Empty(f, f.converge().Plan().Changes)
+	assert.Empty(f, f.reconcile().Plan().Changes)
 	assert.Equal(f, before, f.writes())
 
 	spec.NodePools[0].Replicas = new(int32(2))
@@ -65,14 +65,14 @@ func liveThrough(f *fixture, onImageChange string) {
 	old := f.names("Machine")
 	spec.NodePools[1].Variables = map[string]string{"IMAGE": "cuda"}
 	assert.Equal(f, map[string]string{"gpu": onImageChange}, f.pools())
-	f.converge()
+	f.reconcile()
 	assert.ElementsMatch(f, []any{"linux", "linux", "cuda"}, f.values("LocalMachine", "spec.image"))
 	assert.Len(f, slices.DeleteFunc(f.names("Machine"), func(name string) bool { return slices.Contains(old, name) }), 1)
 
 	f.Log("pool removal")
 	spec.NodePools = spec.NodePools[:1]
 	assert.Equal(f, map[string]string{"gpu": "removed with 1 machine"}, f.pools())
-	if counted := f.converge().Count(); counted != nil {
+	if counted := f.reconcile().Count(); counted != nil {
 		assert.EqualValues(f, 2, counted.Total, "status must not count the removed pool")
 	}
 	assert.Len(f, f.list("MachineDeployment"), 1)
@@ -84,23 +84,23 @@ func liveThrough(f *fixture, onImageChange string) {
 	work := f.apply()
 	assert.Equal(f, "v1.33.5", work.RunningVersion())
 	assert.Equal(f, []any{"v1.33.5"}, f.values("MachineDeployment", "spec.template.spec.version"), "pools wait for the control plane")
-	require.NoError(f, f.work().Finish(f.within(patience), f.ledger(), nil), "another run takes over")
+	require.NoError(f, f.work().Finish(f.within(testTimeout), f.store(), nil), "another run takes over")
 	assert.Equal(f, []any{"v1.34.3", "v1.34.3"}, f.values("Machine", "spec.version"))
 
 	if len(f.list("ClusterClass")) > 0 {
 		f.Log("a class of another name")
 		f.template.Spec.Patches = []v1.TemplatePatch{{Target: &v1.PatchTarget{Kind: "ClusterClass"}, Rename: "next"}}
-		f.converge()
+		f.reconcile()
 		assert.Equal(f, []string{"next"}, f.names("ClusterClass"))
 	}
 
 	f.Log("deletion")
-	require.NoError(f, capi.Remove(f.within(patience), f.admin, f.owner(), f.state))
+	require.NoError(f, capi.Remove(f.within(testTimeout), f.admin, f.owner(), f.state))
 	for _, kind := range []string{"Cluster", "Machine", "LocalCluster", "KubeadmControlPlane"} {
 		assert.Empty(f, f.names(kind), kind)
 	}
 	for _, ref := range f.state.Objects {
-		assert.NoError(f, f.admin.Wait(f.within(patience), ref, object.Gone))
+		assert.NoError(f, f.admin.Wait(f.within(testTimeout), ref, object.Gone))
 	}
 }
 
@@ -111,9 +111,9 @@ func TestDayTwo(t *testing.T) {
 	spec := &f.record.Spec
 	spec.NodePools = []v1.NodePool{{Name: "general", Replicas: new(int32(2))}}
 	pool := &spec.NodePools[0]
-	f.converge()
+	f.reconcile()
 	workload := f.installNetwork()
-	f.converge()
+	f.reconcile()
 	step := func(name string, run func()) {
 		if !t.Run(name, func(sub *testing.T) { f.T = sub; defer func() { f.T = t }(); run() }) {
 			t.FailNow()
@@ -132,11 +132,11 @@ func TestDayTwo(t *testing.T) {
 		assert.Equal(f, map[string]string{"general": "scaled from 2 to 1"}, f.pools())
 		assert.Equal(f, before, f.writes())
 
-		f.converge()
+		f.reconcile()
 		old := f.names("Machine")
 		pool.Labels = map[string]string{"node-role.kubernetes.io/worker": ""}
-		f.converge()
-		require.NoError(f, workload.WaitAll(f.within(patience), gvr.Node, "", "node-role.kubernetes.io/worker", func(nodes []contract.Object) (bool, string, error) {
+		f.reconcile()
+		require.NoError(f, workload.WaitAll(f.within(testTimeout), gvr.Node, "", "node-role.kubernetes.io/worker", func(nodes []contract.Object) (bool, string, error) {
 			return len(nodes) == 1, "not labelled", nil
 		}))
 		assert.Equal(f, old, f.names("Machine"))
@@ -146,19 +146,19 @@ func TestDayTwo(t *testing.T) {
 		first := f.names("LocalMachineTemplate")
 		pool.Variables = map[string]string{"IMAGE": "broken"}
 		work := f.apply()
-		err := f.await("broken", func(ctx context.Context) error { return work.Finish(ctx, f.ledger(), nil) })
+		err := f.await("broken", func(ctx context.Context) error { return work.Finish(ctx, f.store(), nil) })
 		assert.ErrorContains(f, err, "MachineDeployment hosted-general: 0 of 1 machines ready, 1 to replace (hosted-general-", "the wait gives the provider's reason")
 		assert.Len(f, f.names("LocalMachineTemplate"), 2, "the old one is in use")
 
 		pool.Variables["IMAGE"] = "next"
-		f.converge()
+		f.reconcile()
 		second := f.names("LocalMachineTemplate")
 		assert.Len(f, second, 1)
 		assert.NotEqual(f, first, second)
-		assert.Empty(f, f.converge().Plan().Changes)
+		assert.Empty(f, f.reconcile().Plan().Changes)
 
 		pool.Variables = nil
-		f.converge()
+		f.reconcile()
 		assert.Equal(f, first, f.names("LocalMachineTemplate"))
 	})
 
@@ -187,13 +187,13 @@ func TestDayTwo(t *testing.T) {
 		f.merge(*f.state.Cluster, "spec.paused", true)
 		before := f.writes()
 		pool.Replicas = new(int32(3))
-		assert.True(f, f.converge().Paused())
+		assert.True(f, f.reconcile().Paused())
 		assert.ErrorContains(f, capi.StartRemoval(f.ctx, f.admin, f.owner(), f.state), "is paused")
 		assert.Equal(f, before, f.writes())
 		f.merge(*f.state.Cluster, "spec.paused", nil)
 	})
 
-	// The machines themselves are not waited for: the count is what is at stake.
+	// The machines themselves are not waited for: only the count is tested.
 	step("M2_TheAutoscalersCountIsLeftAlone", func() {
 		count := func() any { return f.values("MachineDeployment", "spec.replicas")[0] }
 		f.merge(f.ref("MachineDeployment", "hosted-general"), "metadata.annotations", map[string]any{contract.PausedAnnotation: ""})
@@ -209,7 +209,7 @@ func TestDayTwo(t *testing.T) {
 		spec.KubernetesVersion = "v1.34.3"
 		assert.Equal(f, map[string]string{"control plane": "changed in place", "general": "7 machines replaced"}, f.pools())
 		work := f.apply()
-		assert.ErrorIs(f, f.await("0 of 7 machines", func(ctx context.Context) error { return work.Finish(ctx, f.ledger(), nil) }), context.Canceled)
+		assert.ErrorIs(f, f.await("0 of 7 machines", func(ctx context.Context) error { return work.Finish(ctx, f.store(), nil) }), context.Canceled)
 		assert.Equal(f, []any{"v1.34.3"}, f.values("MachineDeployment", "spec.template.spec.version"))
 		assert.EqualValues(f, 7, count())
 
@@ -234,11 +234,11 @@ func TestDayTwo(t *testing.T) {
 		assert.Contains(f, f.names("Secret"), "cloud")
 
 		f.merge(object.RefOf(infrastructure), "metadata.finalizers", nil)
-		require.NoError(f, capi.Remove(f.within(patience), f.admin, f.owner(), f.state))
+		require.NoError(f, capi.Remove(f.within(testTimeout), f.admin, f.owner(), f.state))
 		assert.NotContains(f, f.names("Secret"), "cloud")
 		_, err = f.prepare()
 		assert.ErrorContains(f, err, "once existed and is gone")
-		assert.ErrorContains(f, late.Apply(f.ctx, f.ledger()), "once existed and is gone")
+		assert.ErrorContains(f, late.Apply(f.ctx, f.store()), "once existed and is gone")
 		assert.Empty(f, f.names("MachineDeployment"))
 	})
 }

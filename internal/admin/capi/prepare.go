@@ -10,91 +10,91 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// concurrency is how many requests one cluster's run has in flight.
-const concurrency = 8
-
-// Work is a record's objects, checked against the admin cluster and ready to be written.
+// Work holds the changes that make the admin cluster match one record. Prepare returns it, and the caller then runs
+// Apply and Finish.
 type Work struct {
-	admin   *object.Client
-	owner   object.Owner
-	desired *Desired
-	// objects are the desired ones, with what a changed Secret must not change put back.
-	objects contract.Set
-	// live is the cluster as it was found.
-	live readiness.Snapshot
-	// workers are the objects that only workers need. They wait while the control plane moves to a new version.
-	workers contract.Set
-	// exclusive are the objects that no other cluster may share.
-	exclusive contract.Set
-	changes   map[contract.Object]object.Change
-	plan      Plan
-	// leftOver are old templates that only emptied MachineSets used before this run.
-	leftOver []object.Ref
-	note     string
-	// readAt is when live was read.
-	readAt time.Time
-	// counted is the count of machines in the latest snapshot that Finish has judged.
-	counted atomic.Pointer[v1.Count]
+	applier applier
+	diff    diff
+	plan    Plan
+
+	// Finish sets note and count.
+	note  string
+	count atomic.Pointer[v1.Count]
 }
 
-// Prepare checks everything that can be checked without writing, and reports all problems at once.
+// Prepare validates the desired objects against the admin cluster, dry-runs each of them and plans the changes. It writes
+// nothing, and reports all the objects' problems at once.
 func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner object.Owner, state State) (*Work, error) {
-	w := &Work{admin: admin, owner: owner, desired: desired, objects: slices.Clone(desired.Objects), changes: map[contract.Object]object.Change{}}
-	w.plan.Warnings = slices.Clone(desired.Warnings)
-	served, unserved := w.checkKinds()
-	if unserved != nil && !problem.Is(unserved) || served.Cluster() == nil {
-		return nil, unserved
+	served, kindsErr := checkKinds(admin, desired.Objects)
+	if kindsErr != nil && !problem.Is(kindsErr) || served.Cluster() == nil {
+		return nil, kindsErr
 	}
-	var err error
-	w.live, err = snapshot(ctx, admin, desired.Cluster)
+	live, err := readSnapshot(ctx, admin, desired.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	w.readAt = time.Now()
-	if err := checkIdentity(desired, w.live, state); err != nil {
+	readAt := time.Now()
+	if err := checkIdentity(desired, live, state); err != nil {
 		return nil, err
 	}
-	// Only a new cluster can be refused here. The kubeconfig of a Cluster that is yet to be restored is its own.
-	if err := w.checkKubeconfig(ctx); err != nil {
+	// This comes after checkIdentity, which gives the better error for a restored kubeconfig whose Cluster is still absent.
+	if live.Cluster == nil {
+		if err := checkKubeconfig(ctx, admin, desired); err != nil {
+			return nil, err
+		}
+	}
+	if err := checkUpgrade(contract.Set(desired.Objects).Version(), live); err != nil {
+		return nil, errors.Join(kindsErr, err)
+	}
+	c := &Work{applier: applier{admin: admin, owner: owner, desired: desired}}
+	c.diff, err = c.applier.diff(ctx, served, live)
+	if err := errors.Join(kindsErr, err); err != nil {
 		return nil, err
 	}
-	if err := checkUpgrade(w.objects.Version(), w.live); err != nil {
-		return nil, errors.Join(unserved, err)
-	}
-	if err := errors.Join(unserved, w.tryAll(ctx, served)); err != nil {
-		return nil, err
-	}
-	w.workers = w.objects.Reach(w.objects.Where(contract.IsWorker)...).Without(w.objects.Reach(w.objects.Cluster())...)
-	return w, w.makePlan(ctx, state)
+	c.diff.readAt = readAt
+	c.plan, err = makePlan(ctx, c.applier, c.diff, state)
+	return c, err
 }
+
+// Plan returns the changes that Apply and Finish would make.
+func (c *Work) Plan() Plan { return c.plan }
 
 // Paused reports whether the Cluster is paused, in which case Apply and Finish do nothing.
-func (w *Work) Paused() bool { return w.live.Cluster != nil && contract.Paused(w.live.Cluster) }
-
-// RunningVersion returns the control plane's version, or "" if there is none yet. Once it has reached the wanted one, it is
-// spelt as that is: a managed control plane says v1.34.0 or v1.34.3-eks-1 for v1.34.3.
-func (w *Work) RunningVersion() string {
-	running := contract.RunningVersion(w.live.ControlPlane)
-	if running == "" || !contract.Reached(w.live.ControlPlane, w.objects.Version()) {
-		return running
-	}
-	return cmp.Or(w.objects.Version(), running)
+func (c *Work) Paused() bool {
+	return c.diff.live.Cluster != nil && contract.Paused(c.diff.live.Cluster)
 }
 
-// checkKinds returns the objects that the admin cluster can hold where the template puts them.
-func (w *Work) checkKinds() (served contract.Set, err error) {
+// RunningVersion returns the control plane's version, or "" if it has none yet. If that is the wanted version, it returns
+// the record's spelling, because a managed control plane reports v1.34.3 as v1.34.0 or v1.34.3-eks-1.
+func (c *Work) RunningVersion() string {
+	controlPlane, wanted := c.diff.live.ControlPlane, c.diff.objects.Version()
+	running := contract.RunningVersion(controlPlane)
+	if running == "" || !contract.Reached(controlPlane, wanted) {
+		return running
+	}
+	return cmp.Or(wanted, running)
+}
+
+// checkKinds returns the objects whose kind the admin cluster serves, in the scope that the template gives them. The error
+// has a problem for each of the others.
+func checkKinds(admin *object.Client, objects contract.Set) (served contract.Set, err error) {
 	var problems []error
 	var versions []string
 	absent := map[string][]string{}
-	for _, o := range w.objects {
-		switch namespaced, err := w.admin.Namespaced(o.GroupVersionKind()); {
+	for _, o := range objects {
+		namespaced, err := admin.Namespaced(o.GroupVersionKind())
+		switch {
 		case object.IsAbsent(err):
 			version := o.GetAPIVersion()
 			if absent[version] == nil {
@@ -106,20 +106,145 @@ func (w *Work) checkKinds() (served contract.Set, err error) {
 		case err != nil:
 			return nil, err
 		case !namespaced && o.GetNamespace() != "":
-			problems = append(problems, problem.Field("spec.template", "%s is cluster-scoped; publish the template with {kind: %s} under spec.outside, or drop the object with a patch", contract.LinkTo(o), o.GetKind()))
+			problems = append(problems, problem.Field("spec.template", "%s is cluster-scoped; publish the template with "+
+				"{kind: %s} under spec.outside, or drop the object with a patch", contract.LinkTo(o), o.GetKind()))
 		case namespaced && o.GetNamespace() == "":
-			problems = append(problems, problem.Field("spec.template", "%s needs a namespace; give one in the template's spec.outside, or remove that entry", contract.LinkTo(o)))
+			problems = append(problems, problem.Field("spec.template",
+				"%s needs a namespace; give one in the template's spec.outside, or remove that entry", contract.LinkTo(o)))
 		default:
 			served = append(served, o)
 		}
 	}
 	for _, version := range versions {
 		fix := "install the provider, as with clusterctl init"
-		kind := object.Ref{APIVersion: version, Kind: absent[version][0]}.GroupVersionKind()
-		if other, err := w.admin.Mapper().Find(kind.GroupKind().WithVersion("")); err == nil {
+		kind := schema.FromAPIVersionAndKind(version, absent[version][0]).GroupKind()
+		if other, err := admin.Mapper().Find(kind.WithVersion("")); err == nil {
 			fix = fmt.Sprintf("it has %s, so use a template for that version, or upgrade the provider", other.GroupVersionKind.Version)
 		}
-		problems = append(problems, problem.Field("spec.template", "the admin cluster does not serve %s in %s; %s", strings.Join(absent[version], ", "), version, fix))
+		problems = append(problems, problem.Field("spec.template", "the admin cluster does not serve %s in %s; %s",
+			strings.Join(absent[version], ", "), version, fix))
 	}
 	return served, errors.Join(problems...)
+}
+
+// collectionLag is how long the garbage collector may take to delete the Secrets of a deleted Cluster.
+const collectionLag = 15 * time.Second
+
+// checkKubeconfig refuses a new Cluster if a Secret already has the name of its kubeconfig. Cluster API would keep that
+// Secret, so Slipway would install the platform in the cluster that it points to, and later clean that cluster up.
+func checkKubeconfig(ctx context.Context, admin *object.Client, desired *Desired) error {
+	ref := object.NewRef(gvr.Secret, desired.Cluster.Namespace, desired.Cluster.Name+"-kubeconfig")
+	if slices.ContainsFunc(refsOf(desired.Objects), ref.Same) {
+		return nil
+	}
+	secret, err := admin.Find(ctx, ref)
+	if secret == nil {
+		return err
+	}
+	if len(secret.GetOwnerReferences()) > 0 {
+		waitCtx, cancel := context.WithTimeout(ctx, collectionLag)
+		defer cancel()
+		if admin.Wait(waitCtx, ref, object.Gone) == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return problem.New("%s exists, and would be taken for the kubeconfig of the new cluster; "+
+		"rename that Secret, or give the record another name", ref)
+}
+
+// checkIdentity refuses a change that would replace the record's Cluster, its control plane or its infrastructure.
+func checkIdentity(desired *Desired, found readiness.Snapshot, state State) error {
+	const (
+		fix  = "keep the template and variables that made it, or make a new cluster and move the work there"
+		gone = "once existed and is gone, and Slipway will not build another in its place; " +
+			"restore it, or delete the record and make it again"
+	)
+	live := found.Cluster
+	switch {
+	case state.Created && state.Cluster != nil && !state.Cluster.Same(desired.Cluster):
+		return problem.Field("spec.template", "this would drop %s for one named %s; %s", state.Cluster, desired.Cluster.Name, fix)
+	case live == nil && state.Created:
+		return problem.New("%s "+gone, desired.Cluster)
+	case live == nil:
+		return nil
+	case live.GetDeletionTimestamp() != nil:
+		return problem.New("%s is being deleted; when it has gone, delete the record and make it again", desired.Cluster)
+	}
+	wanted := contract.Set(desired.Objects).Cluster()
+	if contract.HasTopology(wanted) != contract.HasTopology(live) {
+		return problem.Field("spec.template", "%s cannot change between a ClusterClass and plain objects, "+
+			"which would drop its control plane and infrastructure; %s", desired.Cluster, fix)
+	}
+	if contract.HasTopology(wanted) {
+		return nil // Cluster API itself refuses a class with other kinds.
+	}
+	var problems []error
+	for _, part := range []struct {
+		link  func(contract.Object) contract.Link
+		found contract.Object
+	}{{contract.Infrastructure, found.Infrastructure}, {contract.ControlPlane, found.ControlPlane}} {
+		now := part.link(live)
+		switch {
+		case now.Name == "":
+		case now != part.link(wanted):
+			problems = append(problems, problem.Field("spec.template", "this would drop the cluster's %s; %s", now, fix))
+		case part.found != nil || contract.Set(desired.Objects).Find(now) == nil:
+		// Both are created before the Cluster, so this one was lost. A new one would mean another network, or an empty etcd.
+		case !state.Created:
+			problems = append(problems, problem.New("%s exists without its %s, and Slipway will not build a blank one for it; "+
+				"restore that, or give the record another name to make a new cluster", desired.Cluster, now))
+		default:
+			problems = append(problems, problem.New("the cluster's %s "+gone, now))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// checkUpgrade refuses a downgrade and a skipped minor version. It allows the next minor version only when the control plane
+// and all workers have reached the current one.
+func checkUpgrade(wanted string, live readiness.Snapshot) error {
+	const field = "spec.kubernetesVersion"
+	running := contract.RunningVersion(live.ControlPlane)
+	asked := cmp.Or(contract.Text(live.Cluster, "spec.topology.version"), contract.Text(live.ControlPlane, "spec.version"), running)
+	to, errTo := version.ParseGeneric(wanted)
+	from, errFrom := version.ParseGeneric(asked)
+	if errTo != nil || errFrom != nil {
+		return nil //nolint:nilerr // There is no version yet, or the provider chooses it.
+	}
+	if order, _ := contract.Compare(wanted, asked); order < 0 {
+		// A patch upgrade that the control plane never reached can be reverted.
+		if back, ok := contract.Compare(wanted, running); to.Minor() == from.Minor() && (back >= 0 || !ok) {
+			return nil
+		}
+		return problem.Field(field, "%s is below the cluster's %s, and Kubernetes cannot be downgraded; set %s or later", wanted, asked, asked)
+	}
+	if to.Major() != from.Major() {
+		return problem.Field(field, "%s is another major version than the cluster's %s; raise one minor version at a time", wanted, asked)
+	}
+	if to.Minor() > from.Minor()+1 {
+		var path []string
+		for minor := from.Minor() + 1; minor < to.Minor() && len(path) < 10; minor++ {
+			path = append(path, fmt.Sprintf("v%d.%d", to.Major(), minor))
+		}
+		return problem.Field(field, "%s is %d minor versions above the cluster's %s; go one at a time: %s, then %s",
+			wanted, to.Minor()-from.Minor(), asked, strings.Join(path, ", then "), wanted)
+	}
+	if to.Minor() == from.Minor() {
+		return nil
+	}
+	behind := func(text string) bool {
+		v, err := version.ParseGeneric(text)
+		return err == nil && v.Minor() < from.Minor()
+	}
+	for _, o := range slices.Concat(live.Deployments, live.Pools, live.Machines) {
+		if at := cmp.Or(contract.Text(o, "spec.template.spec.version"), contract.Text(o, "spec.version")); behind(at) {
+			return problem.Field(field, "%s is still at %s; finish the upgrade to %s before going on to %s",
+				contract.LinkTo(o), at, asked, wanted)
+		}
+	}
+	if behind(running) {
+		return problem.Field(field, "the control plane is still at %s; finish the upgrade to %s before going on to %s",
+			running, asked, wanted)
+	}
+	return nil
 }

@@ -2,9 +2,9 @@ package capi
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
@@ -13,34 +13,32 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// emptySetsLinger is how long Cluster API gets to delete the MachineSets that a rollout has emptied.
-const emptySetsLinger = 10 * time.Second
-
-// StartRemoval asks for the Cluster's deletion, and leaves the order of the rest to Cluster API.
+// StartRemoval deletes the Cluster and does not wait. Cluster API then deletes its machines and infrastructure.
 func StartRemoval(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
 	_, err := deleteCluster(ctx, admin, owner, state)
 	return err
 }
 
-// Remove deletes the Cluster alone and waits for it to go. Providers need their credentials and templates until then.
+// Remove deletes the Cluster, waits until it is gone, and only then deletes the record's other objects. Providers need their
+// credentials and templates until then.
 func Remove(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
 	change, err := deleteCluster(ctx, admin, owner, state)
 	if err != nil {
 		return err
 	}
 	switch change.Action {
-	case object.Keep: // Whoever has the Cluster now needs the rest.
+	case object.Keep: // The Cluster has another owner now, and still needs the other objects.
 		return Orphan(ctx, admin, owner, state)
 	case object.Delete:
-		if err := follow(ctx, admin, object.RefOf(change.Object), readiness.Removal); err != nil {
+		if err := waitFor(ctx, admin, object.RefOf(change.Object), readiness.ClusterDeletion); err != nil {
 			return err
 		}
 	}
-	if err := removeAndWait(ctx, admin, owner, slices.DeleteFunc(slices.Clone(state.Objects), func(ref object.Ref) bool { return !holdsResources(ref) })); err != nil {
+	if err := deleteAndWait(ctx, admin, owner, filter(state.Objects, holdsCloudResources)); err != nil {
 		return err
 	}
 	for _, ref := range slices.Backward(state.Objects) {
-		if _, err := discard(ctx, admin, owner, ref); err != nil {
+		if _, err := deleteOrDisown(ctx, admin, owner, ref); err != nil {
 			return err
 		}
 	}
@@ -52,30 +50,29 @@ func deleteCluster(ctx context.Context, admin *object.Client, owner object.Owner
 		return object.Change{}, nil
 	}
 	live, err := GetCluster(ctx, admin, state.Cluster.Namespace, state.Cluster.Name)
-	if object.IsAbsent(err) {
-		return object.Change{}, nil
-	}
 	if err != nil {
-		return object.Change{}, err
+		return object.Change{}, object.IgnoreAbsent(err)
 	}
 	if object.OwnedBy(live, owner.ID) && contract.Paused(live) && live.GetDeletionTimestamp() == nil {
-		return object.Change{}, problem.New("%s is paused, and Cluster API would never finish deleting it; resume it first, or set deletionPolicy to Orphan", state.Cluster)
+		return object.Change{}, problem.New("%s is paused, and Cluster API would never finish deleting it; "+
+			"resume it first, or set deletionPolicy to Orphan", state.Cluster)
 	}
 	return admin.Delete(ctx, object.RefOf(live), owner)
 }
 
-// holdsResources reports whether an object stands for something in a cloud, which takes credentials to delete.
-func holdsResources(ref object.Ref) bool {
-	return slices.ContainsFunc([]string{"Cluster", "ControlPlane", "MachineDeployment", "MachinePool", "Machine"}, func(end string) bool { return strings.HasSuffix(ref.Kind, end) })
+// holdsCloudResources reports whether an object represents something at the provider, which takes credentials to delete.
+func holdsCloudResources(ref object.Ref) bool {
+	suffixes := []string{"Cluster", "ControlPlane", "MachineDeployment", "MachinePool", "Machine"}
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(ref.Kind, suffix) })
 }
 
-// isKept reports whether an object may hold what others made, so that it is never deleted.
+// isKept reports whether an object may hold the data of others, in which case it is never deleted.
 func isKept(ref object.Ref) bool {
 	kind := ref.GroupVersionKind().GroupKind()
 	return kind == gvr.Namespace.GroupKind() || kind == gvr.CRD.GroupKind() || kind == gvr.PersistentVolumeClaim.GroupKind()
 }
 
-func discard(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref) (object.Change, error) {
+func deleteOrDisown(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref) (object.Change, error) {
 	needed, err := neededByOrphan(ctx, admin, ref)
 	if err != nil {
 		return object.Change{}, err
@@ -86,29 +83,26 @@ func discard(ctx context.Context, admin *object.Client, owner object.Owner, ref 
 	return admin.Delete(ctx, ref, owner)
 }
 
-// removeAndWait removes Cluster API's own objects first. It drains their Nodes, and then deletes the provider's.
-func removeAndWait(ctx context.Context, admin *object.Client, owner object.Owner, refs []object.Ref) error {
+// deleteAndWait deletes objects and waits until they are gone. Cluster API's own kinds go first, because it drains their
+// Nodes and then deletes the provider's objects.
+func deleteAndWait(ctx context.Context, admin *object.Client, owner object.Owner, refs []object.Ref) error {
+	gone := func(o contract.Object) (bool, string, error) { return o == nil, readiness.ObjectDeletion(o), nil }
 	for _, core := range []bool{true, false} {
-		var going []object.Ref
+		var deleting []object.Ref
 		for _, ref := range refs {
 			if (ref.GroupVersionKind().Group == contract.Group) != core {
 				continue
 			}
-			change, err := discard(ctx, admin, owner, ref)
+			change, err := deleteOrDisown(ctx, admin, owner, ref)
 			if err != nil {
 				return err
 			}
 			if change.Action == object.Delete {
-				going = append(going, object.RefOf(change.Object))
+				deleting = append(deleting, object.RefOf(change.Object))
 			}
 		}
-		for _, ref := range going {
-			if err := admin.Wait(ctx, ref, func(o contract.Object) (bool, string, error) {
-				if o == nil {
-					return true, "", nil
-				}
-				return false, readiness.Held(o), nil
-			}); err != nil {
+		for _, ref := range deleting {
+			if err := admin.Wait(ctx, ref, gone); err != nil {
 				return err
 			}
 		}
@@ -116,60 +110,84 @@ func removeAndWait(ctx context.Context, admin *object.Client, owner object.Owner
 	return nil
 }
 
-// prune removes what earlier runs made and this one does not want. A template that is still in use stays listed.
-func (w *Work) prune(ctx context.Context, ledger *Ledger) error {
-	wanted := w.refs()
-	stale := except(ledger.State.Objects, wanted)
-	if len(stale) == 0 {
-		return nil
-	}
-	pools := slices.DeleteFunc(slices.Clone(stale), func(ref object.Ref) bool { return !holdsResources(ref) })
-	if len(pools) > 0 {
-		w.counted.Store(nil) // It includes their machines.
-	}
-	if err := removeAndWait(ctx, w.admin, w.owner, pools); err != nil {
-		return err
-	}
-	if len(except(stale, w.leftOver)) > 0 {
-		if err := w.awaitEmptySets(ctx, stale); err != nil {
+// orphanPrefix, followed by a former owner's ID, is an annotation on a shared object. Its value is the namespace and
+// name of a Cluster that was orphaned and still needs the object.
+const orphanPrefix = "orphan.slipway.dev/"
+
+// Orphan removes the owner's annotation from every object and changes no spec, so that another record can adopt the cluster.
+func Orphan(ctx context.Context, admin *object.Client, owner object.Owner, state State) error {
+	var failures []error
+	// The Cluster comes first, because an orphan annotation has effect only while its Cluster has no owner.
+	if state.Cluster != nil {
+		if err := admin.Disown(ctx, *state.Cluster, owner); err != nil {
 			return err
 		}
 	}
-	sets, err := list(ctx, w.admin, w.desired.Cluster, contract.MachineSet)
-	if err != nil {
-		return err
-	}
-	used := usedBy(sets, stale)
-	for _, ref := range slices.Backward(except(stale, slices.Concat(pools, used))) {
-		if _, err := discard(ctx, w.admin, w.owner, ref); err != nil {
-			return err
+	for _, ref := range state.Objects {
+		err := markIfShared(ctx, admin, owner, ref, state.Cluster)
+		if err == nil {
+			err = admin.Disown(ctx, ref, owner)
 		}
+		failures = append(failures, err)
 	}
-	next := ledger.State
-	next.Objects = append(used, wanted...)
-	return ledger.record(ctx, next)
+	return errors.Join(failures...)
 }
 
-// awaitEmptySets gives Cluster API a moment to let go of old templates. One that keeps a revision history never does.
-func (w *Work) awaitEmptySets(ctx context.Context, stale []object.Ref) error {
-	moment, cancel := context.WithTimeout(ctx, emptySetsLinger)
-	defer cancel()
-	cluster := w.desired.Cluster
-	err := w.admin.WaitAll(moment, coreKind(cluster, contract.MachineSet), cluster.Namespace, selector(cluster), func(sets []contract.Object) (bool, string, error) {
-		return len(usedBy(sets, stale)) == 0, "old ones are still there", nil
-	})
-	if moment.Err() != nil {
-		return ctx.Err()
+// markIfShared adds the orphan annotation to a shared object, so that its last owner does not delete it while the orphaned
+// cluster needs it.
+func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner, ref object.Ref, cluster *object.Ref) error {
+	live, err := admin.FindAnyVersion(ctx, ref)
+	if live == nil || cluster == nil || !object.OwnedBy(live, owner.ID) || !isShared(live) {
+		return err
 	}
+	_, err = admin.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
+		"annotations": map[string]any{orphanPrefix + owner.ID: cluster.Namespace + "/" + cluster.Name},
+	}})
 	return err
 }
 
-// usedBy returns the references that MachineSets have among their templates.
-func usedBy(sets contract.Set, refs []object.Ref) []object.Ref {
-	return slices.DeleteFunc(slices.Clone(refs), func(ref object.Ref) bool {
-		link := contract.Link{GroupKind: ref.GroupVersionKind().GroupKind(), Name: ref.Name}
-		return !slices.ContainsFunc(sets, func(set contract.Object) bool {
-			return contract.Infrastructure(set) == link || contract.Bootstrap(set) == link
-		})
-	})
+// isShared counts orphaned clusters as users, since one of them may be adopted again and then deleted.
+func isShared(live contract.Object) bool {
+	for key := range live.GetAnnotations() {
+		if strings.HasPrefix(key, orphanPrefix) {
+			return true
+		}
+	}
+	return len(object.Owners(live)) > 1
+}
+
+// neededByOrphan reports whether an object was shared with a Cluster that still exists and that no record has adopted.
+func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (bool, error) {
+	live, err := admin.FindAnyVersion(ctx, ref)
+	if live == nil {
+		return false, err
+	}
+	for key, value := range live.GetAnnotations() {
+		namespace, name, named := strings.Cut(value, "/")
+		if !named || !strings.HasPrefix(key, orphanPrefix) {
+			continue
+		}
+		cluster, err := GetCluster(ctx, admin, namespace, name)
+		switch {
+		case object.IsAbsent(err):
+		case err != nil:
+			return false, err
+		case len(object.Owners(cluster)) == 0:
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// DestroysVolumes says why a Cluster's provider may destroy the disks of its PersistentVolumes with it, whatever
+// their reclaim policy. It returns "" for a provider that is not known to.
+func DestroysVolumes(cluster contract.Object) string {
+	kind := contract.Infrastructure(cluster).Kind
+	switch {
+	case strings.HasPrefix(kind, "Azure"):
+		return "Azure deletes the cluster's resource group with the disks in it"
+	case strings.HasPrefix(kind, "ROSA"):
+		return "ROSA deletes the cluster's volume claims and their disks"
+	}
+	return ""
 }

@@ -55,10 +55,10 @@ func TestObjectsWithFixedNamesAreSharedOrRefused(t *testing.T) {
 
 	b.template, b.record.Spec.Variables = a.template, nil
 	b.apply()
-	require.NoError(t, capi.Remove(a.within(patience), a.admin, a.owner(), a.state))
+	require.NoError(t, capi.Remove(a.within(testTimeout), a.admin, a.owner(), a.state))
 	assert.Equal(t, []string{"b"}, b.names("Cluster"))
 	assert.Contains(t, b.names("ConfigMap"), "addon")
-	require.NoError(t, capi.Remove(b.within(patience), b.admin, b.owner(), b.state))
+	require.NoError(t, capi.Remove(b.within(testTimeout), b.admin, b.owner(), b.state))
 	assert.NotContains(t, b.names("ConfigMap"), "addon")
 }
 
@@ -74,10 +74,10 @@ func TestASharedObjectStaysWhileAnOrphanedClusterNeedsIt(t *testing.T) {
 				clusters, err := a.admin.Resource(*a.state.Cluster)
 				require.NoError(t, err)
 				require.NoError(t, clusters.Delete(a.ctx, "a", metav1.DeleteOptions{}))
-				require.NoError(t, a.admin.Wait(a.within(patience), *a.state.Cluster, object.Gone))
+				require.NoError(t, a.admin.Wait(a.within(testTimeout), *a.state.Cluster, object.Gone))
 			}
 			b.apply()
-			require.NoError(t, capi.Remove(b.within(patience), b.admin, b.owner(), b.state))
+			require.NoError(t, capi.Remove(b.within(testTimeout), b.admin, b.owner(), b.state))
 			assert.Equal(t, stillRuns, slices.Contains(b.names("ConfigMap"), "addon"))
 		})
 	}
@@ -92,7 +92,7 @@ func TestAnOrphanKeepsASharedObjectWhoseStoredVersionIsNotServed(t *testing.T) {
 		f.state.Objects[i].APIVersion = "v1beta1"
 	}
 	require.NoError(t, capi.Orphan(a.ctx, a.admin, a.owner(), a.state))
-	require.NoError(t, capi.Remove(b.within(patience), b.admin, b.owner(), b.state))
+	require.NoError(t, capi.Remove(b.within(testTimeout), b.admin, b.owner(), b.state))
 	assert.Contains(t, b.names("ConfigMap"), "addon")
 }
 
@@ -109,8 +109,8 @@ func TestASharedObjectStaysForTheLastClusterToBeOrphaned(t *testing.T) {
 	require.NoError(t, err)
 	work, err := capi.Prepare(a.ctx, a.admin, desired, object.Owner{ID: a.owner().ID, Adopt: true}, a.state)
 	require.NoError(t, err)
-	require.NoError(t, work.Apply(a.ctx, a.ledger()))
-	require.NoError(t, capi.Remove(a.within(patience), a.admin, a.owner(), a.state))
+	require.NoError(t, work.Apply(a.ctx, a.store()))
+	require.NoError(t, capi.Remove(a.within(testTimeout), a.admin, a.owner(), a.state))
 	assert.Equal(t, []string{"b"}, a.names("Cluster"))
 	assert.Contains(t, a.names("ConfigMap"), "addon")
 }
@@ -152,7 +152,7 @@ func TestAnOrphanedClusterCanBeAdoptedAndOnlyThen(t *testing.T) {
 	f := newFixture(t, load(t, withAddon), "", "a")
 	f.apply()
 	require.NoError(t, capi.Orphan(f.ctx, f.admin, f.owner(), f.state))
-	require.NoError(t, capi.Remove(f.within(patience), f.admin, f.owner(), f.state))
+	require.NoError(t, capi.Remove(f.within(testTimeout), f.admin, f.owner(), f.state))
 	assert.Equal(t, []string{"a"}, f.names("Cluster"))
 
 	f.state = capi.State{}
@@ -162,7 +162,7 @@ func TestAnOrphanedClusterCanBeAdoptedAndOnlyThen(t *testing.T) {
 	require.NoError(t, err)
 	work, err := capi.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
 	require.NoError(t, err)
-	require.NoError(t, work.Apply(f.ctx, f.ledger()))
+	require.NoError(t, work.Apply(f.ctx, f.store()))
 	assert.True(t, object.OwnedBy(f.list("Cluster")[0], f.owner().ID))
 }
 
@@ -182,7 +182,7 @@ spec: {template: {spec: {image: "${IMAGE}"}}}
 	require.NoError(t, err)
 	work, err := capi.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
 	require.NoError(t, err)
-	require.NoError(t, work.Apply(f.ctx, f.ledger()))
+	require.NoError(t, work.Apply(f.ctx, f.store()))
 	assert.Equal(t, []any{"first"}, f.values("LocalMachineTemplate", "spec.template.spec.image"))
 }
 
@@ -190,7 +190,7 @@ func TestAWaitEndsWhenTheClusterIsDeleted(t *testing.T) {
 	f := newFixture(t, load(t, withAddon), "", "a")
 	work := f.apply()
 	require.NoError(t, capi.StartRemoval(f.ctx, f.admin, f.owner(), f.state))
-	assert.ErrorContains(t, work.Finish(f.within(patience), f.ledger(), nil), "was deleted")
+	assert.ErrorContains(t, work.Finish(f.within(testTimeout), f.store(), nil), "was deleted")
 }
 
 func TestEveryRefusalIsReportedBeforeAnyWrite(t *testing.T) {
@@ -212,7 +212,7 @@ func TestEveryRefusalIsReportedBeforeAnyWrite(t *testing.T) {
 	assert.Empty(t, f.writes())
 }
 
-// The server's webhooks judge what fits. liveThrough runs clusters with such names, and TestNamesNeverChange pins them.
+// The server's webhooks decide what fits. testLifecycle runs clusters with such names, and TestNamesNeverChange pins them.
 func TestLongNamesFitAndStayDistinct(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("n", 62)

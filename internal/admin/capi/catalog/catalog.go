@@ -26,23 +26,24 @@ import (
 )
 
 const (
-	// longestPlain is the most text that is stored as it reads. With more, kubectl apply's copy of the object would not
-	// fit in its annotation.
-	longestPlain      = 128 << 10
-	longestCompressed = 1 << 20
+	// maxPlainSize is the most text that is stored uncompressed. With more, kubectl apply's copy of the object would not fit
+	// in its annotation.
+	maxPlainSize      = 128 << 10
+	maxCompressedSize = 1 << 20
 )
 
 var (
-	// These tell a document from a bare template, even where it has a mistake and cannot be parsed.
-	namesOurKind = regexp.MustCompile(`\bkind\W+ClusterTemplate\b`)
-	isOurs       = regexp.MustCompile(`(?i)\bapiVersion\W+slipway\.dev/`)
-	// Providers' templates hold Jinja and Go templates of their own, but none that mention these.
-	usesGoData = regexp.MustCompile(`\{\{[^}]*\.(Variables|Name|Namespace|KubernetesVersion|Pool)\b`)
-	namePart   = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	semantic   = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`)
+	// These tell a ClusterTemplate document from a bare template, even if it has a mistake and cannot be parsed.
+	hasTemplateKind      = regexp.MustCompile(`\bkind\W+ClusterTemplate\b`)
+	hasSlipwayAPIVersion = regexp.MustCompile(`(?i)\bapiVersion\W+slipway\.dev/`)
+	// Providers' clusterctl templates hold Jinja and Go templates of their own, but none that use these fields.
+	usesGoData      = regexp.MustCompile(`\{\{[^}]*\.(Variables|Name|Namespace|KubernetesVersion|Pool)\b`)
+	namePart        = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	semanticVersion = regexp.MustCompile(`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`)
 )
 
-// Read reads a ClusterTemplate document as it stands, or makes one around a bare template, with no name or version.
+// Read parses a ClusterTemplate document. If the file is a bare template, it returns a ClusterTemplate with that text and no
+// name or version.
 func Read(file string, data []byte) (*v1.ClusterTemplate, error) {
 	text, err := yamlfile.Text(file, data)
 	if err != nil {
@@ -52,12 +53,12 @@ func Read(file string, data []byte) (*v1.ClusterTemplate, error) {
 		return nil, problem.At(file, 0, "is empty; give a cluster template")
 	}
 	bare := &v1.ClusterTemplate{Spec: v1.ClusterTemplateSpec{Text: yamlfile.EndLine(text)}}
-	if !isOurs.MatchString(text) {
+	if !hasSlipwayAPIVersion.MatchString(text) {
 		return bare, nil
 	}
 	documents, err := yamlfile.Parse(file, data)
 	switch {
-	case err != nil && !namesOurKind.MatchString(text), slices.ContainsFunc(documents, isForeign):
+	case err != nil && !hasTemplateKind.MatchString(text), slices.ContainsFunc(documents, isForeign):
 		return bare, nil // It only mentions one of Slipway's objects.
 	case err != nil:
 		return nil, err
@@ -87,7 +88,7 @@ func Load(ctx context.Context, file string, data []byte) (*v1.ClusterTemplate, e
 	return t, err
 }
 
-// Complete checks a template, fills in all that follows from its text, and compresses that if it is large.
+// Complete validates a template, sets the fields that derive from its text, and compresses the text if it is large.
 func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, err error) {
 	spec := &t.Spec
 	spec.Version = kinds.Version(spec.Version)
@@ -107,7 +108,7 @@ func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, er
 	if err != nil {
 		return nil, err
 	}
-	if len(spec.Text) > longestPlain {
+	if len(spec.Text) > maxPlainSize {
 		var packed bytes.Buffer
 		writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // The level is valid.
 		_, err := writer.Write([]byte(text))
@@ -116,8 +117,9 @@ func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, er
 		}
 		spec.Text, spec.Compressed = "", packed.Bytes()
 	}
-	if len(spec.Compressed) > longestCompressed {
-		return nil, problem.New("template %s is %d KiB when compressed, over the limit of 1 MiB; move its add-ons to a platform", spec.Name, len(spec.Compressed)>>10)
+	if len(spec.Compressed) > maxCompressedSize {
+		return nil, problem.New("template %s is %d KiB when compressed, over the limit of 1 MiB; "+
+			"move its add-ons to a platform", spec.Name, len(spec.Compressed)>>10)
 	}
 	return warnings, nil
 }
@@ -125,13 +127,16 @@ func Complete(ctx context.Context, t *v1.ClusterTemplate) (warnings []string, er
 func check(spec *v1.ClusterTemplateSpec) error {
 	var problems []error
 	if !namePart.MatchString(spec.Name) {
-		problems = append(problems, problem.Field("spec.name", "%q cannot be a template's name; use at most 63 lower-case letters, digits and hyphens", spec.Name))
+		problems = append(problems, problem.Field("spec.name",
+			"%q cannot be a template's name; use at most 63 lower-case letters, digits and hyphens", spec.Name))
 	}
-	if !semantic.MatchString(spec.Version) {
-		problems = append(problems, problem.Field("spec.version", "%q cannot be a template's version; write one such as 1.2.0", spec.Version))
+	if !semanticVersion.MatchString(spec.Version) {
+		problems = append(problems, problem.Field("spec.version",
+			"%q cannot be a template's version; write one such as 1.2.0", spec.Version))
 	}
 	if (spec.Text == "") == (len(spec.Compressed) == 0) {
-		problems = append(problems, problem.New("template %s needs either spec.text or spec.compressed; slipway template add --from FILE --with SETTINGS fills it in", spec.Name))
+		problems = append(problems, problem.New("template %s needs either spec.text or spec.compressed; "+
+			"slipway template add --from FILE --with SETTINGS fills it in", spec.Name))
 	}
 	if spec.Format != "" && spec.Format != v1.FormatClusterctl && spec.Format != v1.FormatGo {
 		problems = append(problems, problem.Field("spec.format", "%q is not a format; write Clusterctl or Go", spec.Format))

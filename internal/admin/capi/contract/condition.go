@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// Condition is a condition of either generation.
+// Condition is a v1beta1 or v1beta2 condition.
 type Condition struct {
 	Type, Status, Reason, Message string
-	// Generation is the one that the condition describes, or 0 if it does not say.
+	// Generation is the condition's observedGeneration, or 0 if it has none.
 	Generation int64
 }
 
-// True reports whether the condition holds.
+// True reports whether the condition's status is True.
 func (c Condition) True() bool { return c.Status == "True" }
 
 // Explanation is the condition's message on one line, or else its reason.
@@ -27,7 +27,8 @@ func (c Condition) Explanation() string {
 	return cmp.Or(strings.ReplaceAll(strings.Join(parts, "; "), ":;", ":"), c.Reason)
 }
 
-// FindCondition returns a condition, or the zero one. A v1beta1 object may also carry its v1beta2 conditions, which say more.
+// FindCondition returns a condition, or the zero Condition. It prefers a v1beta1 object's status.v1beta2.conditions, which
+// have more detail.
 func FindCondition(o Object, kind string) Condition {
 	for _, path := range []string{"status.v1beta2.conditions", "status.conditions"} {
 		for _, fields := range Maps(Field(o, path)) {
@@ -42,8 +43,9 @@ func FindCondition(o Object, kind string) Condition {
 	return Condition{}
 }
 
-// Why returns the object's terminal failure, or else explains the first of these conditions that is there and does not hold.
-func Why(o Object, kinds ...string) string {
+// WhyFalse returns the object's failureMessage, or else explains the first of these conditions that is present and not True.
+// It returns "" if there is none.
+func WhyFalse(o Object, kinds ...string) string {
 	if failure := cmp.Or(Text(o, "status.failureMessage"), Text(o, "status.deprecated.v1beta1.failureMessage")); failure != "" {
 		return failure
 	}
@@ -55,33 +57,33 @@ func Why(o Object, kinds ...string) string {
 	return ""
 }
 
-// Doing explains a condition, such as Deleting, while it holds. Otherwise it returns "".
-func Doing(o Object, kind string) string {
+// WhyTrue explains a condition, such as Deleting, if it is True. Otherwise it returns "".
+func WhyTrue(o Object, kind string) string {
 	if c := FindCondition(o, kind); c.True() {
 		return c.Explanation()
 	}
 	return ""
 }
 
-// ObservedGeneration returns the generation that an object's status describes, if it says.
+// ObservedGeneration returns the generation that an object's status describes, and false if the status has none.
 func ObservedGeneration(o Object) (int64, bool) {
-	if generation, says := Number(o, "status.observedGeneration"); says {
+	if generation, found := Number(o, "status.observedGeneration"); found {
 		return int64(generation), true
 	}
 	generation := cmp.Or(FindCondition(o, "Ready").Generation, FindCondition(o, "Available").Generation)
 	return generation, generation != 0
 }
 
-// Observed reports whether the object's status describes its current spec, as far as it says.
+// Observed reports whether the object's status describes its current spec. It is true for a status with no generation.
 func Observed(o Object) bool {
-	generation, says := ObservedGeneration(o)
-	return !says || generation >= o.GetGeneration()
+	generation, found := ObservedGeneration(o)
+	return !found || generation >= o.GetGeneration()
 }
 
 // HasNode reports whether a Machine has joined its cluster.
 func HasNode(machine Object) bool { return Text(machine, "status.nodeRef.name") != "" }
 
-// MachineReady reports whether a Machine's Node is ready for work. In v1beta1, Ready alone does not cover the Node.
+// MachineReady reports whether a Machine and its Node are ready. In v1beta1, the Ready condition does not cover the Node.
 func MachineReady(machine Object) bool {
 	return HasNode(machine) && machine.GetDeletionTimestamp() == nil &&
 		FindCondition(machine, "Ready").True() && FindCondition(machine, "NodeHealthy").True()

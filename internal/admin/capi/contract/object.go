@@ -44,15 +44,15 @@ func Is(o Object, kind string) bool {
 	return o.GroupVersionKind().GroupKind() == schema.GroupKind{Group: Group, Kind: kind}
 }
 
-// IsWorker reports whether o is a group of workers.
+// IsWorker reports whether o is a group of workers: a MachineDeployment or a MachinePool.
 func IsWorker(o Object) bool { return Is(o, MachineDeployment) || Is(o, MachinePool) }
 
-// IsTemplate reports whether a kind is one that Cluster API stamps other objects from.
+// IsTemplate reports whether a kind is one from which Cluster API creates other objects.
 func IsTemplate(kind schema.GroupKind) bool {
 	return strings.HasSuffix(kind.Kind, "Template") && kind.Group != ""
 }
 
-// Paused reports whether Cluster API has been told to leave a Cluster alone.
+// Paused reports whether a Cluster is paused, by spec.paused or by the annotation.
 func Paused(cluster Object) bool {
 	_, annotated := cluster.GetAnnotations()[PausedAnnotation]
 	return annotated || Field(cluster, "spec.paused") == true
@@ -111,10 +111,10 @@ type Link struct {
 
 func (l Link) String() string { return l.Kind + " " + l.Name }
 
-// LinkTo returns the link that others would have to o.
+// LinkTo returns the link that names o.
 func LinkTo(o Object) Link { return Link{o.GroupVersionKind().GroupKind(), o.GetName()} }
 
-// LinkIn reads a reference of either generation. Anything else gives the zero Link.
+// LinkIn reads a v1beta1 or v1beta2 reference. For any other value it returns the zero Link.
 func LinkIn(value any) Link {
 	fields, _ := value.(map[string]any)
 	text := func(key string) string { s, _ := fields[key].(string); return s }
@@ -144,8 +144,8 @@ func Infrastructure(o Object) Link {
 // Bootstrap returns the link from a group of workers to their bootstrap configuration.
 func Bootstrap(o Object) Link { return LinkIn(Field(o, "spec.template.spec.bootstrap.configRef")) }
 
-// SameMachines reports whether two MachineDeployments, MachineSets or MachinePools make machines that Cluster API
-// sees no need to replace by each other.
+// SameMachines reports whether two MachineDeployments, MachineSets or MachinePools have the same machine template, in the
+// fields whose change makes Cluster API replace machines.
 func SameMachines(a, b Object) bool {
 	for _, field := range []string{"version", "failureDomain", "bootstrap.dataSecretName"} {
 		if Text(a, "spec.template.spec."+field) != Text(b, "spec.template.spec."+field) {

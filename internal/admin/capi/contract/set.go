@@ -8,17 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Set is objects that refer to each other by kind and name.
+// Set is a list of objects that refer to each other by kind and name.
 type Set []Object
 
-// Find returns the object that a link leads to, or nil. A link with no group matches any.
+// Find returns the object that a link names, or nil. A link with no group matches any group.
 func (s Set) Find(link Link) Object {
-	for _, o := range s {
-		if o.GetName() == link.Name && o.GetKind() == link.Kind && (link.Group == "" || link.Group == o.GroupVersionKind().Group) {
-			return o
-		}
-	}
-	return nil
+	return s.First(func(o Object) bool {
+		return o.GetName() == link.Name && o.GetKind() == link.Kind && (link.Group == "" || link.Group == o.GroupVersionKind().Group)
+	})
 }
 
 // Where returns the objects that pass a test.
@@ -31,13 +28,16 @@ func (s Set) Without(others ...Object) Set {
 	return s.Where(func(o Object) bool { return !slices.Contains(others, o) })
 }
 
-// Cluster returns the first Cluster, or nil.
-func (s Set) Cluster() Object {
-	if i := slices.IndexFunc(s, func(o Object) bool { return Is(o, Cluster) }); i >= 0 {
+// First returns the first object that passes a test, or nil.
+func (s Set) First(test func(Object) bool) Object {
+	if i := slices.IndexFunc(s, test); i >= 0 {
 		return s[i]
 	}
 	return nil
 }
+
+// Cluster returns the first Cluster, or nil.
+func (s Set) Cluster() Object { return s.First(func(o Object) bool { return Is(o, Cluster) }) }
 
 // Copy returns deep copies.
 func (s Set) Copy() Set {
@@ -61,7 +61,7 @@ func (s Set) Reach(roots ...Object) Set {
 	return found
 }
 
-// Rename gives objects of the set new names, and makes the set's references follow.
+// Rename gives objects of the set new names, and updates the set's references to them.
 func (s Set) Rename(names map[Object]string) {
 	renamed := s.Where(func(o Object) bool { return names[o] != "" })
 	for _, o := range s {
@@ -76,7 +76,7 @@ func (s Set) Rename(names map[Object]string) {
 	}
 }
 
-// Reference is a place in an object that names another.
+// Reference is a field of an object that names another object.
 type Reference struct {
 	Link
 	// Fields is the map that holds the name.
@@ -85,7 +85,7 @@ type Reference struct {
 	key, suffix string
 }
 
-// azureConfig ends the name of the Secret that Azure's provider makes for a machine template or pool, and names after it.
+// azureConfig is the suffix of the Secret that Azure's provider creates for a machine template or pool, and names after it.
 const azureConfig = "-azure-json"
 
 // References finds the references in an object's spec by their shape, since each provider has fields of its own.
@@ -107,7 +107,8 @@ func References(o Object) []Reference {
 		if !ok {
 			return
 		}
-		switch link, subject := LinkIn(fields), strings.ToLower(strings.TrimSuffix(field, "Ref")); {
+		link, subject := LinkIn(fields), strings.ToLower(strings.TrimSuffix(field, "Ref"))
+		switch {
 		case link.Name != "":
 			found = append(found, Reference{Link: link, Fields: fields, key: "name"})
 		case strings.HasSuffix(subject, "secret") || strings.HasSuffix(subject, "credentials"):

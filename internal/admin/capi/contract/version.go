@@ -8,14 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// SameRelease reports whether two versions are the same but for a leading "v" and a distribution's suffix. A version
-// with no patch number, as managed control planes give, stands for all of its patches.
+// SameRelease reports whether two versions are equal, ignoring a leading "v" and a distribution's suffix. A version with no
+// patch number, as managed control planes report, equals each of its patch releases.
 func SameRelease(a, b string) bool {
 	order, ok := Compare(a, b)
 	return ok && order == 0
 }
 
-// Compare orders two versions as SameRelease sees them. It is not ok if either cannot be read.
+// Compare orders two versions by the rules of SameRelease. ok is false if either cannot be parsed.
 func Compare(a, b string) (order int, ok bool) {
 	x, errX := version.ParseGeneric(a)
 	y, errY := version.ParseGeneric(b)
@@ -28,7 +28,7 @@ func Compare(a, b string) (order int, ok bool) {
 	return order, true
 }
 
-// RunningVersion returns the lowest version that a control plane runs, or "" if it does not say.
+// RunningVersion returns the lowest version that a control plane's status reports, or "" if it reports none.
 func RunningVersion(controlPlane Object) string {
 	running := Text(controlPlane, "status.version")
 	for _, entry := range Maps(Field(controlPlane, "status.versions")) {
@@ -46,7 +46,7 @@ func RunningVersion(controlPlane Object) string {
 // HasMachines reports whether a control plane runs on Machines, and is not hosted by its provider.
 func HasMachines(controlPlane Object) bool { return Infrastructure(controlPlane) != Link{} }
 
-// Reached reports whether a control plane runs a version throughout, as far as it says.
+// Reached reports whether a control plane's status shows no version below the wanted one.
 func Reached(controlPlane Object, wanted string) bool {
 	if ChoosesPatch(controlPlane) {
 		wanted = Minor(wanted)
@@ -54,7 +54,7 @@ func Reached(controlPlane Object, wanted string) bool {
 	return !Behind(RunningVersion(controlPlane), wanted)
 }
 
-// Version returns the Kubernetes version that a cluster's objects ask of its control plane, or "" if they ask for none.
+// Version returns the Kubernetes version in the spec of the topology or the control plane, or "" if there is none.
 func (s Set) Version() string {
 	cluster := s.Cluster()
 	if HasTopology(cluster) {

@@ -9,10 +9,11 @@ import (
 	"slipway.dev/slipway/internal/admin/capi/contract"
 )
 
-// group judges the machines of a control plane or a MachineDeployment. Those in current match its spec.
-func group(owner contract.Object, all, current contract.Set, wanted int, goal Goal) string {
+// machineGroup returns what the machines of a control plane or a MachineDeployment are waiting for. current are those that
+// match the owner's spec.
+func machineGroup(owner contract.Object, all, current contract.Set, wanted int, goal Goal) string {
 	done := current.Where(func(m contract.Object) bool {
-		return contract.MachineReady(m) || !goal.Ready && contract.HasNode(m) && m.GetDeletionTimestamp() == nil
+		return contract.MachineReady(m) || !goal.Ready && contract.HasNode(m) && !deleting(m)
 	})
 	if len(done) == wanted && len(all) == wanted {
 		return ""
@@ -23,17 +24,17 @@ func group(owner contract.Object, all, current contract.Set, wanted int, goal Go
 	} else if len(all) > wanted {
 		waiting += fmt.Sprintf(", %d to remove", len(all)-wanted)
 	}
-	why := reasons(all.Without(done...).Where(func(m contract.Object) bool { return m.GetDeletionTimestamp() != nil || slices.Contains(current, m) }))
+	why := reasons(all.Without(done...).Where(func(m contract.Object) bool { return deleting(m) || slices.Contains(current, m) }))
 	for _, kind := range []string{"Paused", "ScalingUp", "ScalingDown", "RollingOut"} {
-		why = cmp.Or(why, contract.Doing(owner, kind))
+		why = cmp.Or(why, contract.WhyTrue(owner, kind))
 	}
-	if !goal.Ready && len(all) > len(current) && slices.ContainsFunc(done, func(m contract.Object) bool { return !contract.MachineReady(m) }) {
+	if !goal.Ready && len(all) > len(current) && len(done.Where(contract.MachineReady)) < len(done) {
 		why = strings.TrimPrefix(why+"; old machines go only when new ones are Ready, which takes a network", "; ")
 	}
-	return waiting + inBrackets(cmp.Or(why, contract.Why(owner, "MachinesCreated", "MachineSetReady", "Resized")))
+	return waiting + inBrackets(cmp.Or(why, contract.WhyFalse(owner, "MachinesCreated", "MachineSetReady", "Resized")))
 }
 
-// reasons names machines with their reasons, and those that have the same reason together.
+// reasons lists what each machine is waiting for. Machines with the same reason are listed together.
 func reasons(machines contract.Set) string {
 	var order []string
 	names := map[string][]string{}
@@ -53,39 +54,42 @@ func reasons(machines contract.Set) string {
 	return summary(order, "reasons")
 }
 
-// machine returns the earliest thing in a Machine's life that has not happened.
+// machine returns the earliest stage of a Machine's provisioning or deletion that is not complete.
 func machine(m contract.Object) string {
-	if m.GetDeletionTimestamp() != nil {
-		return cmp.Or(contract.Doing(m, "Deleting"), contract.Why(m, "DrainingSucceeded", "VolumeDetachSucceeded"), "being deleted")
+	if deleting(m) {
+		return cmp.Or(contract.WhyTrue(m, "Deleting"), contract.WhyFalse(m, "DrainingSucceeded", "VolumeDetachSucceeded"), "being deleted")
 	}
-	return cmp.Or(contract.Why(m, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady", "NodeHealthy", "Ready"), contract.Text(m, "status.phase"), "just created")
+	return cmp.Or(contract.WhyFalse(m, "BootstrapConfigReady", "BootstrapReady", "InfrastructureReady", "NodeHealthy", "Ready"),
+		contract.Text(m, "status.phase"), "just created")
 }
 
-// Removal says what keeps a Cluster that is being deleted from going.
-func Removal(s Snapshot) string {
+// ClusterDeletion returns what the deletion of a Cluster is waiting for, or "" when the Cluster is gone.
+func ClusterDeletion(s Snapshot) string {
 	if s.Cluster == nil {
 		return ""
 	}
 	if contract.Paused(s.Cluster) {
 		return "the Cluster is paused, and Cluster API deletes nothing until it is resumed"
 	}
-	going := func(o contract.Object) bool { return o != nil && o.GetDeletionTimestamp() != nil }
-	if machines := s.Machines.Where(going); len(machines) > 0 {
+	if machines := s.Machines.Where(deleting); len(machines) > 0 {
 		return Count(len(s.Machines)) + " left" + inBrackets(reasons(machines))
 	}
-	if held := slices.Concat(s.Deployments, s.Pools, contract.Set{s.ControlPlane, s.Infrastructure}).Where(going); len(held) > 0 {
-		return Held(held[0])
-	}
-	return Held(s.Cluster)
+	parts := slices.Concat(s.Deployments, s.Pools, contract.Set{s.ControlPlane, s.Infrastructure})
+	return ObjectDeletion(cmp.Or(parts.First(deleting), s.Cluster))
 }
 
-// Held says what keeps one deleted object.
-func Held(o contract.Object) string {
-	why := cmp.Or(contract.Doing(o, "Deleting"), contract.Why(o, "Ready"))
+func deleting(o contract.Object) bool { return o != nil && o.GetDeletionTimestamp() != nil }
+
+// ObjectDeletion returns what the deletion of one object is waiting for, or "" for nil.
+func ObjectDeletion(o contract.Object) string {
+	if o == nil {
+		return ""
+	}
+	why := cmp.Or(contract.WhyTrue(o, "Deleting"), contract.WhyFalse(o, "Ready"))
 	return fmt.Sprintf("%s is held by the finalizer %s%s", contract.LinkTo(o), strings.Join(o.GetFinalizers(), ", "), inBrackets(why))
 }
 
-// Count gives a number of machines in words.
+// Count returns "1 machine" or "n machines".
 func Count(n int) string {
 	if n == 1 {
 		return "1 machine"

@@ -48,7 +48,8 @@ func TestAManagedControlPlanesOwnSpellingIsNoUpgrade(t *testing.T) {
 		"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "spec": map[string]any{"topology": map[string]any{"version": "v1.34.3"}},
 	}}}
 	for reported, want := range map[string]string{"1.34": "v1.34.3", "1.34.0": "v1.34.3", "v1.34.3-eks-1": "v1.34.3", "1.33.0": "v1.33.0", "": ""} {
-		w := &Work{objects: cluster, live: readiness.Snapshot{ControlPlane: contract.Set{{Object: map[string]any{"status": map[string]any{"version": reported}}}}[0]}}
+		controlPlane := contract.Set{{Object: map[string]any{"status": map[string]any{"version": reported}}}}[0]
+		w := &Work{diff: diff{objects: cluster, live: readiness.Snapshot{ControlPlane: controlPlane}}}
 		assert.Equal(t, want, w.RunningVersion(), reported)
 	}
 }
@@ -86,10 +87,10 @@ func TestAClusterThatIsHalfRestoredGetsNoBlankParts(t *testing.T) {
 func TestPoolsWaitForAControlPlaneThatGivesNoVersion(t *testing.T) {
 	for pool, want := range map[string]bool{"v1.33.5": true, "v1.34.3": false} {
 		o := objectsOf(t, managed, pool)
-		assert.Equal(t, want, (&Work{objects: o, live: readiness.Snapshot{ControlPlane: o[1], Pools: o[3:]}}).upgrading(), pool)
+		assert.Equal(t, want, diff{objects: o, live: readiness.Snapshot{ControlPlane: o[1], Pools: o[3:]}}.upgrading(), pool)
 	}
 	controlPlane, answers := objectsOf(t, managed, "v1.33.5")[1], []string{"v1.33.9-eks-1", "v1.34.1-eks-1"}
-	require.NoError(t, awaitServed(t.Context(), controlPlane, func(context.Context) (answer string, _ error) {
+	require.NoError(t, waitForAPIVersion(t.Context(), controlPlane, func(context.Context) (answer string, _ error) {
 		answer, answers = answers[0], answers[1:]
 		return answer, nil
 	}))
@@ -97,7 +98,7 @@ func TestPoolsWaitForAControlPlaneThatGivesNoVersion(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.ErrorContains(t, awaitServed(ctx, controlPlane, func(context.Context) (string, error) { return "v1.33.9", nil }), "its API is v1.33.9, not yet v1.34")
+	assert.ErrorContains(t, waitForAPIVersion(ctx, controlPlane, func(context.Context) (string, error) { return "v1.33.9", nil }), "its API is v1.33.9, not yet v1.34")
 }
 
 func TestAPoolThatItsCloudScalesKeepsItsSize(t *testing.T) {
@@ -114,7 +115,7 @@ func TestAPoolThatItsCloudScalesKeepsItsSize(t *testing.T) {
 		"resized":                          {by + `: ""`, by + `: ""`, "provider", nil},
 		"annotated by the provider":        {"", by + ": aks", "provider", nil},
 	} {
-		kept := leaveCount(objectsOf(t, pool, 2, c.inTemplate, "none")[0], objectsOf(t, pool, 7, c.onLive, c.manager)[0])
+		kept := keepScaledReplicas(objectsOf(t, pool, 2, c.inTemplate, "none")[0], objectsOf(t, pool, 7, c.onLive, c.manager)[0])
 		assert.Equal(t, c.want, contract.Field(kept, "spec.replicas"), name)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"slipway.dev/slipway/internal/format/envsubst"
 )
 
-// healthy is a cluster in the shape of Cluster API 1.10, which the sandbox cannot show. Each variable spoils one thing.
+// healthy is a cluster in the shape of Cluster API 1.10, which the sandbox cannot show. Each variable breaks one thing.
 const healthy = `
 apiVersion: cluster.x-k8s.io/v1beta1
 kind: Cluster
@@ -81,7 +81,7 @@ func TestWhatAV1beta1ClusterWaitsFor(t *testing.T) {
 		"NODE=False FAILURE=terminated":     "MachineDeployment md: 0 of 1 machines ready (m: terminated)",
 		"POOL_READY=1 POOL=False":           "MachinePool mp: 1 of 2 machines ready (VcpuLimitExceeded)",
 		"NODE=False POOL_READY=0 NETWORK=0": "",
-		// A Ready Node shows a network from elsewhere. Joining is then not enough, or a good pool could go for a bad one.
+		// A Ready Node shows a network from elsewhere. Joining is then not enough, or a healthy pool could be replaced by a broken one.
 		"NODE=False NETWORK=0": "MachineDeployment md: 0 of 1 machines ready (m: Node condition Ready is False.)",
 	} {
 		values := map[string]string{}

@@ -18,11 +18,12 @@ import (
 
 // GetCluster reads a Cluster, in whichever version of Cluster API the admin cluster prefers.
 func GetCluster(ctx context.Context, admin *object.Client, namespace, name string) (contract.Object, error) {
-	return getPreferred(ctx, admin, object.NewRef(schema.GroupVersionKind{Group: contract.Group, Kind: contract.Cluster}, namespace, name))
+	kind := schema.GroupVersionKind{Group: contract.Group, Kind: contract.Cluster}
+	return getPreferred(ctx, admin, object.NewRef(kind, namespace, name))
 }
 
-// getPreferred reads an object whose reference has no version. A 404 for the whole path says nothing of the object, and
-// taking it for gone would stall the record or delete its credentials. The client finds the new version by itself.
+// getPreferred reads an object whose Ref has no version. A 404 for the resource as a whole is not reported as absence,
+// because that would stall the record or delete its credentials. The next call uses the version that is served then.
 func getPreferred(ctx context.Context, admin *object.Client, ref object.Ref) (contract.Object, error) {
 	o, err := admin.Get(ctx, ref)
 	if apierrors.IsNotFound(err) && apierrors.IsUnexpectedServerError(err) {
@@ -31,13 +32,13 @@ func getPreferred(ctx context.Context, admin *object.Client, ref object.Ref) (co
 	return o, err
 }
 
-// Count counts the machines of any Cluster.
+// Count returns how many machines a Cluster wants, and how many of them are ready.
 func Count(ctx context.Context, admin *object.Client, namespace, name string) (v1.Count, error) {
 	cluster, err := GetCluster(ctx, admin, namespace, name)
 	if err != nil {
 		return v1.Count{}, err
 	}
-	s, err := snapshotOf(ctx, admin, cluster)
+	s, err := readSnapshotOf(ctx, admin, cluster)
 	return count(s), err
 }
 
@@ -58,25 +59,22 @@ func count(s readiness.Snapshot) v1.Count {
 	return v1.Count{Ready: int32(min(ready, total)), Total: int32(total)}
 }
 
-// snapshot reads a cluster's objects. The Cluster comes first, so that the others are at least as new as its status.
-func snapshot(ctx context.Context, admin *object.Client, ref object.Ref) (readiness.Snapshot, error) {
-	cluster, err := find(ctx, admin, ref)
+// readSnapshot reads a cluster's objects. It reads the Cluster first, so that the others are at least as new as its status.
+func readSnapshot(ctx context.Context, admin *object.Client, ref object.Ref) (readiness.Snapshot, error) {
+	cluster, err := admin.Find(ctx, ref)
 	if cluster == nil {
 		return readiness.Snapshot{}, err
 	}
-	return snapshotOf(ctx, admin, cluster)
+	return readSnapshotOf(ctx, admin, cluster)
 }
 
-func snapshotOf(ctx context.Context, admin *object.Client, cluster contract.Object) (readiness.Snapshot, error) {
+func readSnapshotOf(ctx context.Context, admin *object.Client, cluster contract.Object) (readiness.Snapshot, error) {
 	s := readiness.Snapshot{Cluster: cluster, Parts: map[contract.Link]contract.Object{}}
 	group, reading := errgroup.WithContext(ctx)
 	for into, link := range linked(&s) {
 		group.Go(func() (err error) {
 			*into, err = getPreferred(reading, admin, resolve(cluster.GetNamespace(), link))
-			if object.IsAbsent(err) {
-				return nil
-			}
-			return err
+			return object.IgnoreAbsent(err)
 		})
 	}
 	for kind, into := range listed(&s) {
@@ -89,34 +87,36 @@ func snapshotOf(ctx context.Context, admin *object.Client, cluster contract.Obje
 	for _, pool := range s.Pools {
 		for _, link := range readiness.PartsOf(pool) {
 			if err == nil {
-				s.Parts[link], err = find(ctx, admin, resolve(cluster.GetNamespace(), link))
+				s.Parts[link], err = admin.Find(ctx, resolve(cluster.GetNamespace(), link))
 			}
 		}
 	}
 	return s, err
 }
 
-// linked returns the fields of a snapshot that its Cluster has a link for.
+// linked maps the fields of a snapshot that hold one object to the Cluster's link to that object, if it has one.
 func linked(s *readiness.Snapshot) map[*contract.Object]contract.Link {
-	links := map[*contract.Object]contract.Link{&s.Infrastructure: contract.Infrastructure(s.Cluster), &s.ControlPlane: contract.ControlPlane(s.Cluster)}
+	links := map[*contract.Object]contract.Link{
+		&s.Infrastructure: contract.Infrastructure(s.Cluster), &s.ControlPlane: contract.ControlPlane(s.Cluster),
+	}
 	maps.DeleteFunc(links, func(_ *contract.Object, link contract.Link) bool { return link.Name == "" })
 	return links
 }
 
-// listed returns the fields of a snapshot that hold all of a kind.
+// listed maps each kind that is listed to the field of the snapshot that holds it.
 func listed(s *readiness.Snapshot) map[string]*contract.Set {
-	return map[string]*contract.Set{contract.MachineDeployment: &s.Deployments, contract.MachinePool: &s.Pools, contract.MachineSet: &s.Sets, contract.Machine: &s.Machines}
+	return map[string]*contract.Set{
+		contract.MachineDeployment: &s.Deployments, contract.MachinePool: &s.Pools,
+		contract.MachineSet: &s.Sets, contract.Machine: &s.Machines,
+	}
 }
 
 func list(ctx context.Context, admin *object.Client, cluster object.Ref, kind string) (contract.Set, error) {
 	found, err := admin.List(ctx, coreKind(cluster, kind), cluster.Namespace, selector(cluster))
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return found, err
+	return found, object.IgnoreAbsent(err)
 }
 
-// resolve names the object of a link in whichever version the admin cluster prefers, since v1beta2 gives none.
+// resolve returns the Ref of a link. It has no version, since v1beta2 links give none, so the preferred one is read.
 func resolve(namespace string, link contract.Link) object.Ref {
 	return object.NewRef(link.WithVersion(""), namespace, link.Name)
 }
@@ -126,12 +126,3 @@ func coreKind(cluster object.Ref, kind string) schema.GroupVersionKind {
 }
 
 func selector(cluster object.Ref) string { return contract.ClusterLabel + "=" + cluster.Name }
-
-// find is Get with nil for an absent object.
-func find(ctx context.Context, admin *object.Client, ref object.Ref) (contract.Object, error) {
-	o, err := admin.Get(ctx, ref)
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return o, err
-}

@@ -26,23 +26,23 @@ func healthyWith(t *testing.T, values map[string]string) readiness.Snapshot {
 
 func TestAPoolThatTheAutoscalerIsResizingIsReady(t *testing.T) {
 	now := time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
-	// A letter is a machine: r is ready, b is booting, g is going, and s has long been sick.
+	// A letter is a machine: r is ready, b is booting, g is going, and s has long been unhealthy.
 	for name, c := range map[string]struct {
-		fewest, machines, template string
-		newSet, ready              bool
+		minSize, machines, template string
+		newSet, ready               bool
 	}{
-		"scaling up":             {fewest: "1", machines: "rb", ready: true},
-		"scaling down":           {fewest: "1", machines: "rg", ready: true},
-		"scaling up from none":   {fewest: "0", machines: "b", ready: true},
+		"scaling up":             {minSize: "1", machines: "rb", ready: true},
+		"scaling down":           {minSize: "1", machines: "rg", ready: true},
+		"scaling up from none":   {minSize: "0", machines: "b", ready: true},
 		"a pool of a fixed size": {machines: "rb"},
-		"below its minimum":      {fewest: "2", machines: "rb"},
-		"a sick machine":         {fewest: "1", machines: "rs"},
-		"machines to replace":    {fewest: "0", machines: "r", template: "two"},
-		"an unproved image":      {fewest: "0", machines: "b", newSet: true},
+		"below its minimum":      {minSize: "2", machines: "rb"},
+		"a sick machine":         {minSize: "1", machines: "rs"},
+		"machines to replace":    {minSize: "0", machines: "r", template: "two"},
+		"an unproved image":      {minSize: "0", machines: "b", newSet: true},
 	} {
 		s := healthyWith(t, map[string]string{"TEMPLATE": c.template})
 		pool := s.Deployments[0]
-		pool.SetAnnotations(map[string]string{contract.MinSizeAnnotation: c.fewest})
+		pool.SetAnnotations(map[string]string{contract.MinSizeAnnotation: c.minSize})
 		contract.Field(pool, "spec").(map[string]any)["replicas"] = int64(len(c.machines) - strings.Count(c.machines, "g"))
 		if c.newSet {
 			s.Sets[0].SetCreationTimestamp(metav1.NewTime(now))
@@ -91,32 +91,32 @@ func changedPool(t *testing.T, status string) readiness.Snapshot {
 func TestAMachinePoolsOldHealthDoesNotCount(t *testing.T) {
 	noon := time.Date(2026, 1, 5, 12, 0, 0, 0, time.UTC)
 	for status, want := range map[string]struct {
-		waiting string
-		doubt   time.Duration
+		waiting  string
+		consider time.Duration
 	}{
 		"observedGeneration: 2": {},
 		"observedGeneration: 1": {waiting: "CloudPool mp: its controller has not seen the change yet"},
 		`conditions: [{type: Ready, status: "True", observedGeneration: 1}]`: {waiting: "CloudPool mp: its controller has not seen the change yet"},
-		`conditions: [{type: Ready, status: "False", reason: Updating}]`:     {waiting: "CloudPool mp: Updating", doubt: 20 * time.Second},
-		"ready: true": {doubt: 20 * time.Second},
+		`conditions: [{type: Ready, status: "False", reason: Updating}]`:     {waiting: "CloudPool mp: Updating", consider: 20 * time.Second},
+		"ready: true": {consider: 20 * time.Second},
 	} {
 		s := changedPool(t, status)
 		if want.waiting != "" {
 			want.waiting = "MachinePool mp: 2 of 2 machines ready (" + want.waiting + ")"
 		}
 		assert.Equal(t, want.waiting, readiness.Cluster(s, readiness.Goal{Workers: []contract.Link{contract.LinkTo(s.Pools[0])}, Ready: true}), status)
-		doubt, _ := readiness.Doubt(s, noon.Add(10*time.Second))
-		assert.Equal(t, want.doubt, doubt, status)
-		doubt, _ = readiness.Doubt(s, noon.Add(time.Minute))
-		assert.Zero(t, doubt, status)
+		consider, _ := readiness.GraceLeft(s, noon.Add(10*time.Second))
+		assert.Equal(t, want.consider, consider, status)
+		consider, _ = readiness.GraceLeft(s, noon.Add(time.Minute))
+		assert.Zero(t, consider, status)
 	}
 }
 
-func TestAChangeThroughAClusterClassIsDoubtedToo(t *testing.T) {
+func TestAChangeThroughAClusterClassGetsTheGracePeriodToo(t *testing.T) {
 	s := changedPool(t, "ready: true")
 	contract.Maps(contract.Field(s.Parts[contract.Infrastructure(s.Pools[0])], "metadata.managedFields"))[0]["manager"] = "capi-topology"
-	doubt, _ := readiness.Doubt(s, time.Date(2026, 1, 5, 12, 0, 10, 0, time.UTC))
-	assert.Equal(t, 20*time.Second, doubt)
+	consider, _ := readiness.GraceLeft(s, time.Date(2026, 1, 5, 12, 0, 10, 0, time.UTC))
+	assert.Equal(t, 20*time.Second, consider)
 }
 
 func TestAV1beta2PoolIsReadyByItsNodesAndNotItsInstances(t *testing.T) {
