@@ -1,4 +1,9 @@
-// Package registration tells other systems on the admin cluster about a workload cluster.
+// Package registration registers a workload cluster with other systems that run on the admin cluster.
+//
+// Each system has a file of its own, which defines one value of the type system. To add one:
+//  1. Add a v1.Registration constant, and extend its Enum marker.
+//  2. Write the system's file. verrazzano.go is the shortest example.
+//  3. List it in systems, below.
 package registration
 
 import (
@@ -6,26 +11,56 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/adminaccount"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// ErrNotInstalled says that the admin cluster lacks the system to register with.
-var ErrNotInstalled = errors.New("not installed on the admin cluster")
+// systems lists every system that spec.register can name.
+var systems = map[v1.Registration]system{
+	v1.RegisterArgoCD:         argoCD,
+	v1.RegisterClusterProfile: clusterProfile,
+	v1.RegisterRancher:        rancher,
+	v1.RegisterVerrazzano:     verrazzano,
+}
 
-// ErrNotAllowed says that no administrator has let the record's namespace register with the system.
-var ErrNotAllowed = errors.New("not allowed")
+// system says how to register a cluster with one system. The first three fields are required.
+type system struct {
+	// kind is served by the admin cluster only if the system is installed.
+	kind schema.GroupVersionKind
+	// ref names the object that register writes. It is stored, so it must never change for a record.
+	ref func(*Registrar) (object.Ref, error)
+	// register creates or updates that object. It is called on every reconcile.
+	register func(context.Context, *Registrar, object.Ref, Target) error
+
+	// validate refuses a record that cannot be registered. It contacts no cluster.
+	validate func(*Registrar) error
+	// authorize returns ErrNotAllowed if an administrator must first allow the record's namespace.
+	authorize func(context.Context, *Registrar) error
+	// revert is set if register edits an object that it did not create. Unregister then calls it, and deletes nothing.
+	revert func(context.Context, *Registrar, object.Ref) error
+	// account is the account that register creates in the workload cluster, if any, with its own name as the owner's ID.
+	account *adminaccount.Account
+}
+
+var (
+	// ErrNotInstalled says that the admin cluster lacks the system to register with.
+	ErrNotInstalled = errors.New("not installed on the admin cluster")
+	// ErrNotAllowed says that no administrator has let the record's namespace register with the system.
+	ErrNotAllowed = errors.New("not allowed")
+)
 
 // Entry is one registration, as the inventory stores it.
 type Entry struct {
 	System v1.Registration `json:"system"`
-	// Object is the record that was made, or for Rancher the Cluster that was labelled.
+	// Object is the object that was created, or for Rancher the Cluster that was labelled.
 	Object object.Ref `json:"object"`
 }
 
@@ -35,16 +70,29 @@ func (e Entry) Change(wanted bool) object.Change {
 	if !wanted {
 		change.Action, change.Note = object.Delete, "unregisters from "+string(e.System)
 	}
-	if e.System == v1.RegisterRancher {
+	if systems[e.System].revert != nil {
 		change.Action = object.Update
 	}
 	return change
 }
 
-// GrantsAccess reports whether the entry has an account in the cluster.
-func (e Entry) GrantsAccess() bool { return e.System == v1.RegisterArgoCD }
+// GrantsAccess reports whether the entry has a service account in the workload cluster.
+func (e Entry) GrantsAccess() bool { return systems[e.System].account != nil }
 
-// Registrar registers one cluster.
+// Accounts describes the accounts with cluster-admin that Slipway has created in a record's cluster for other systems.
+func Accounts(record *v1.WorkloadCluster, entries []Entry) (accounts []string) {
+	for _, entry := range entries {
+		if entry.GrantsAccess() {
+			accounts = append(accounts, systems[entry.System].account.String())
+		}
+	}
+	if madeByRancher(record) {
+		accounts = append(accounts, adminaccount.Rancher.String())
+	}
+	return accounts
+}
+
+// Registrar registers one record's cluster.
 type Registrar struct {
 	Admin  *object.Client
 	Owner  object.Owner
@@ -53,90 +101,76 @@ type Registrar struct {
 	ClusterName string
 }
 
-// Target is the running cluster.
+// Target is the running workload cluster.
 type Target struct {
 	Client            *object.Client
 	Kubeconfig        []byte
 	KubernetesVersion string
 }
 
-// Check refuses registrations that cannot work for this record.
+// Check refuses registrations that cannot work for this record. It contacts no cluster.
 func (r *Registrar) Check() error {
 	var problems []error
-	if slices.Contains(r.Record.Spec.Register, v1.RegisterRancher) {
-		if madeByRancher(r.Record) {
-			problems = append(problems, problem.Field("spec.register", "Rancher made this cluster, and would list it twice; remove Rancher"))
-		} else if r.ClusterName == "" {
-			problems = append(problems, problem.Field("spec.register", "Rancher imports only Cluster API clusters this way; remove Rancher, or use existing.cluster"))
+	for _, name := range r.Record.Spec.Register {
+		if validate := systems[name].validate; validate != nil {
+			problems = append(problems, validate(r))
 		}
-	}
-	if existing := r.Record.Spec.Existing; existing != nil && existing.AdminCluster && slices.Contains(r.Record.Spec.Register, v1.RegisterArgoCD) {
-		problems = append(problems, problem.Field("spec.register", "Argo CD already knows the cluster that it runs in; remove ArgoCD"))
 	}
 	return errors.Join(problems...)
 }
 
-// Entry says what registering with a system would make. It returns ErrNotInstalled if the system's CRD is absent, and
-// ErrNotAllowed if it is off for the record's namespace.
-func (r *Registrar) Entry(ctx context.Context, system v1.Registration) (Entry, error) {
-	entry := Entry{System: system}
-	var sign schema.GroupVersionKind // A kind whose presence shows that the system is installed.
-	switch system {
-	case v1.RegisterClusterProfile:
-		entry.Object, sign = object.RefOf(r.clusterProfile()), clusterProfileKind
-	case v1.RegisterVerrazzano:
-		entry.Object, sign = object.RefOf(r.managedCluster()), managedClusterKind
-	case v1.RegisterArgoCD:
-		entry.Object, sign = r.argoSecretRef(), argoApplicationKind
-	case v1.RegisterRancher:
-		mapping, err := r.Admin.Mapper().Find(schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"})
-		if err != nil {
-			return entry, fmt.Errorf("finding the Cluster to register with Rancher: %w", err)
-		}
-		entry.Object, sign = object.NewRef(mapping.GroupVersionKind, r.Record.Namespace, r.ClusterName), rancherClusterKind
-	default:
-		return entry, problem.Field("spec.register", "this Slipway does not know %q; use a newer one", system)
+// Entry returns the entry that Register would write for a system. It returns ErrNotInstalled if the system's CRD is
+// absent, and ErrNotAllowed if the record's namespace may not use the system.
+func (r *Registrar) Entry(ctx context.Context, name v1.Registration) (entry Entry, err error) {
+	entry.System = name
+	s, known := systems[name]
+	if !known {
+		return entry, problem.Field("spec.register", "this Slipway does not know %q; use a newer one", name)
 	}
-	_, err := r.Admin.Mapper().Find(sign)
+	entry.Object, err = s.ref(r)
+	if err != nil {
+		return entry, err
+	}
+	_, err = r.Admin.Mapper().Find(s.kind)
 	if object.IsAbsent(err) {
-		return entry, fmt.Errorf("%s is %w", sign.GroupKind(), ErrNotInstalled)
+		return entry, fmt.Errorf("%s is %w", s.kind.GroupKind(), ErrNotInstalled)
 	}
-	if err == nil && system == v1.RegisterArgoCD {
-		_, err = r.argoRouting(ctx)
+	if err == nil && s.authorize != nil {
+		err = s.authorize(ctx, r)
 	}
 	return entry, err
 }
 
-// Register makes or updates an entry's record. The inventory must list the entry first.
+// Register creates or updates the object of an entry that Entry returned. The caller must store the entry first.
 func (r *Registrar) Register(ctx context.Context, entry Entry, target Target) error {
-	switch entry.System {
-	case v1.RegisterClusterProfile:
-		return r.registerProfile(ctx, target)
-	case v1.RegisterArgoCD:
-		return r.registerArgo(ctx, target)
-	case v1.RegisterRancher:
-		return r.setAutoImport(ctx, entry.Object, "true")
-	default:
-		_, err := r.Admin.Apply(ctx, r.managedCluster(), r.Owner)
-		return err
-	}
+	return systems[entry.System].register(ctx, r, entry.Object, target)
 }
 
-// Unregister removes an entry's record. Given the cluster's client, it also revokes access that the entry was granted.
+// Unregister undoes Register. If cluster is not nil, it also deletes the entry's account from the workload cluster.
 func (r *Registrar) Unregister(ctx context.Context, entry Entry, cluster *object.Client) error {
-	if entry.System == v1.RegisterRancher {
-		return r.setAutoImport(ctx, entry.Object, "")
+	s := systems[entry.System]
+	if s.revert != nil {
+		return s.revert(ctx, r, entry.Object)
 	}
-	if _, err := r.Admin.Delete(ctx, entry.Object, r.Owner); err != nil {
+	_, err := r.Admin.Delete(ctx, entry.Object, r.Owner)
+	if err != nil || s.account == nil || cluster == nil {
 		return err
 	}
-	if entry.GrantsAccess() && cluster != nil {
-		return revokeArgo(ctx, cluster)
-	}
-	return nil
+	return s.account.Revoke(ctx, cluster, object.Owner{ID: s.account.Name})
 }
 
-// sharedName names a record in a namespace that all teams share. The digest keeps their clusters apart.
+var trackingLabel = regexp.MustCompile(`^(app\.kubernetes\.io|applyset\.kubernetes\.io|argocd\.argoproj\.io|[a-z.]+\.fluxcd\.io)/`)
+
+// labels returns the record's labels, so that other systems can select clusters as rollouts do. It leaves out the tracking
+// labels of GitOps tools, which would prune a registration that had them.
+func (r *Registrar) labels() map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, r.Record.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return trackingLabel.MatchString(key) })
+	return labels
+}
+
+// sharedName returns the name of an object in a namespace that all teams share. A digest makes it unique to the record.
 func (r *Registrar) sharedName() string {
 	digest := sha256.Sum256([]byte(r.Record.Namespace + "/" + r.Record.Name))
 	return fmt.Sprintf("%.40s-%x", r.Record.Name, digest[:5])

@@ -1,4 +1,4 @@
-// Package setup prepares an admin cluster for Slipway.
+// Package setup installs Slipway's CRDs, namespace and admission policies in an admin cluster.
 package setup
 
 import (
@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/pkg/object"
@@ -42,8 +44,8 @@ func Objects() ([]*unstructured.Unstructured, error) {
 	return all, nil
 }
 
-// Run applies Objects and returns when they are in force. It may be repeated, also over what the Helm chart installed.
-// It leaves a later release's objects alone: older CRDs would drop the newer fields from every record.
+// Run applies Objects and waits until they are ready. It is safe to repeat, also over what the Helm chart installed. It does
+// nothing if a newer Slipway has installed them, because older CRDs would drop the newer fields from every record.
 func Run(ctx context.Context, admin *object.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -51,7 +53,7 @@ func Run(ctx context.Context, admin *object.Client) error {
 	if err != nil {
 		return err
 	}
-	if later, err := superseded(ctx, admin, objects); later || err != nil {
+	if newer, err := newerIsInstalled(ctx, admin, objects); newer || err != nil {
 		return err
 	}
 	owner := object.Owner{ID: "slipway", Adopt: true}
@@ -75,18 +77,31 @@ func Run(ctx context.Context, admin *object.Client) error {
 	return nil
 }
 
-// revisionAnnotation, on one of the Objects, numbers them all.
+// revisionAnnotation is on one of the Objects, and holds the revision of them all.
 const revisionAnnotation = "slipway.dev/revision"
 
-func superseded(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) (bool, error) {
+func newerIsInstalled(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) (bool, error) {
 	revision := func(o *unstructured.Unstructured) int {
-		n, _ := strconv.Atoi(o.GetAnnotations()[revisionAnnotation]) // None counts as the oldest.
+		n, _ := strconv.Atoi(o.GetAnnotations()[revisionAnnotation]) // An object with no revision counts as the oldest.
 		return n
 	}
 	ours := slices.MaxFunc(objects, func(a, b *unstructured.Unstructured) int { return revision(a) - revision(b) })
-	live, err := admin.Get(ctx, object.RefOf(ours))
-	if object.IsAbsent(err) {
-		return false, nil
+	live, err := admin.Find(ctx, object.RefOf(ours))
+	return live != nil && revision(live) > revision(ours), err
+}
+
+// Missing lists what the admin cluster lacks before it can create clusters, and how to install each.
+func Missing(admin *object.Client) (missing []string, err error) {
+	served, err := admin.Discovery().ServerGroups()
+	if err != nil {
+		return nil, err
 	}
-	return err == nil && revision(live) > revision(ours), err
+	if !slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return g.Name == "cluster.x-k8s.io" }) {
+		missing = append(missing, `Cluster API: install it with "clusterctl init". Records with spec.existing work without it`)
+	}
+	// Providers choose their own API groups, but by convention an infrastructure provider's has this prefix.
+	if !slices.ContainsFunc(served.Groups, func(g metav1.APIGroup) bool { return strings.HasPrefix(g.Name, "infrastructure.") }) {
+		missing = append(missing, `an infrastructure provider: install one with "clusterctl init --infrastructure NAME"`)
+	}
+	return missing, nil
 }
