@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// cache remembers results up to a total weight, and lets concurrent callers
-// share one fetch. Failures are not remembered.
+// cache keeps the most recently used results up to a total weight, and lets concurrent callers share one fetch. It does not
+// keep errors. A nil cache keeps nothing.
 type cache[T any] struct {
 	limit int
-	// life is how long a result holds; 0 is for ever.
-	life time.Duration
+	// ttl is how long a result is kept. Zero means no limit.
+	ttl time.Duration
 
 	mu      sync.Mutex
 	entries map[string]*entry[T]
@@ -19,27 +19,31 @@ type cache[T any] struct {
 }
 
 type entry[T any] struct {
-	done       chan struct{}
-	value      T
-	err        error
-	abandoned  bool // The fetching caller's context ended, which says nothing about the chart.
-	weight     int  // 0 until it is fetched.
-	made, used time.Time
+	done            chan struct{}
+	value           T
+	err             error
+	cancelled       bool // The fetching caller's context ended, so another caller must fetch again.
+	weight          int  // It is 0 until the fetch has succeeded.
+	fetchedAt, used time.Time
 }
 
 func (c *cache[T]) get(ctx context.Context, key string, fetch func() (value T, weight int, err error)) (T, error) {
+	if c == nil {
+		value, _, err := fetch()
+		return value, err
+	}
 	for {
 		e, first := c.find(key)
 		if first {
 			var weight int
 			e.value, weight, e.err = fetch()
-			e.abandoned = e.err != nil && ctx.Err() != nil
+			e.cancelled = e.err != nil && ctx.Err() != nil
 			c.finish(key, e, weight)
 			return e.value, e.err
 		}
 		select {
 		case <-e.done:
-			if !e.abandoned {
+			if !e.cancelled {
 				return e.value, e.err
 			}
 		case <-ctx.Done():
@@ -53,7 +57,7 @@ func (c *cache[T]) find(key string) (e *entry[T], first bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e = c.entries[key]
-	if e != nil && e.weight > 0 && c.life > 0 && time.Since(e.made) > c.life {
+	if e != nil && e.weight > 0 && c.ttl > 0 && time.Since(e.fetchedAt) > c.ttl {
 		c.drop(key)
 		e = nil
 	}
@@ -77,7 +81,7 @@ func (c *cache[T]) finish(key string, e *entry[T], weight int) {
 		c.drop(key)
 		return
 	}
-	e.weight, e.made = max(weight, 1), time.Now()
+	e.weight, e.fetchedAt = max(weight, 1), time.Now()
 	c.weight += e.weight
 	for c.weight > c.limit {
 		oldest := key

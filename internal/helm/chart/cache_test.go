@@ -12,7 +12,7 @@ import (
 
 func TestCacheDropsTheLeastRecentlyUsedAndTheStale(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, fetched := &cache[string]{limit: 2, life: time.Minute}, ""
+		c, fetched := &cache[string]{limit: 2, ttl: time.Minute}, ""
 		get := func(keys string) {
 			for _, key := range keys {
 				<-time.After(time.Second)

@@ -58,7 +58,7 @@ func newClient(s Source) (*client, error) {
 	return &client{source: s, tokens: auth.NewCache(), http: &http.Client{Transport: retrying, Timeout: 5 * time.Minute}}, nil
 }
 
-// get reads a URL. The login goes only to the source's own host, since an index may point anywhere.
+// get reads a URL. Set withLogin only for the source's own host, since an index may point anywhere.
 func (c *client) get(ctx context.Context, address string, withLogin bool, limit int64) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -69,7 +69,7 @@ func (c *client) get(ctx context.Context, address string, withLogin bool, limit 
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, c.explain(err)
+		return nil, c.withHint(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode != http.StatusOK {
@@ -98,8 +98,8 @@ func (c *client) loginHint(status int) string {
 	}
 }
 
-// explain adds the fix to failures that have a usual one.
-func (c *client) explain(err error) error {
+// withHint adds the usual fix to an error that has one.
+func (c *client) withHint(err error) error {
 	var response *errcode.ErrorResponse
 	var authority x509.UnknownAuthorityError
 	switch {

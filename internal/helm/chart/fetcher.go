@@ -3,56 +3,49 @@ package chart
 import (
 	"context"
 	_ "crypto/sha256" // go-digest hashes only with what is linked in.
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// fresh is how long we believe what a repository said a version points to.
-const fresh = 30 * time.Second
+// versionTTL is how long an index, and the digest that a version resolved to, are cached.
+const versionTTL = 30 * time.Second
 
 // Fetcher fetches and parses each chart once. It is safe for concurrent use.
 type Fetcher struct {
-	charts   cache[*helmchart.Chart] // By digest, so never stale.
-	versions cache[string]           // From a version or range to a digest.
-	indexes  cache[*index]
-	clients  cache[*client]
-
-	// unpushed and parent are set only by WithUnpushed.
+	charts   *cache[*helmchart.Chart] // The key has the digest, so an entry is never stale.
+	versions *cache[string]           // It maps a version or a range to a digest.
+	indexes  *cache[*index]
+	clients  *cache[*client]
 	unpushed Archives
-	parent   *Fetcher
-}
-
-// Archives holds packed charts that are not pushed yet.
-type Archives interface {
-	// ChartArchive returns the .tgz of the chart with this name, or nil.
-	ChartArchive(name string) []byte
 }
 
 // NewFetcher returns a Fetcher that keeps about 128 MiB of charts.
 func NewFetcher() *Fetcher {
 	return &Fetcher{
-		charts:   cache[*helmchart.Chart]{limit: 128 << 20},
-		versions: cache[string]{limit: 4096, life: fresh},
-		indexes:  cache[*index]{limit: 200_000, life: fresh},
-		clients:  cache[*client]{limit: 64},
+		charts:   &cache[*helmchart.Chart]{limit: 128 << 20},
+		versions: &cache[string]{limit: 4096, ttl: versionTTL},
+		indexes:  &cache[*index]{limit: 200_000, ttl: versionTTL},
+		clients:  &cache[*client]{limit: 64},
 	}
 }
 
-// WithUnpushed returns a Fetcher that also loads the given charts, under the digests that Push would give them. They
-// never enter f's cache, so f still fails for a chart that its registry lacks.
+// WithUnpushed returns a Fetcher that shares f's caches, and also loads the given charts under the digests that Push would
+// give them. Those charts are never cached, so f still fails for a chart that its registry lacks.
 func (f *Fetcher) WithUnpushed(charts Archives) *Fetcher {
-	with := NewFetcher()
-	with.unpushed, with.parent = charts, f
-	return with
+	with := *f
+	with.unpushed = charts
+	return &with
 }
 
-// Resolve returns ref with an exact version and a digest, having checked that
-// the chart loads.
+// Resolve returns ref with an exact version and a digest. It checks that the chart loads.
 func (f *Fetcher) Resolve(ctx context.Context, ref Ref) (Ref, error) {
 	resolved, shared, err := f.find(ctx, ref)
 	if err == nil {
@@ -64,8 +57,7 @@ func (f *Fetcher) Resolve(ctx context.Context, ref Ref) (Ref, error) {
 	return resolved, nil
 }
 
-// Load returns a chart with its ValuesFiles applied. The caller may change it,
-// except for the bytes of its files.
+// Load returns a chart with its ValuesFiles applied. The caller may modify it, except for the bytes of its files.
 func (f *Fetcher) Load(ctx context.Context, ref Ref) (*helmchart.Chart, error) {
 	_, shared, err := f.find(ctx, ref)
 	if err != nil {
@@ -81,14 +73,7 @@ func (f *Fetcher) Load(ctx context.Context, ref Ref) (*helmchart.Chart, error) {
 	return c, nil
 }
 
-// add caches an archive under ref's digest.
-func (f *Fetcher) add(ctx context.Context, ref Ref, archive []byte) error {
-	_, err := f.charts.get(ctx, ref.Source.key(ref.Name, ref.Digest), func() (*helmchart.Chart, int, error) {
-		return parseAndWeigh(ctx, archive)
-	})
-	return err
-}
-
+// find returns ref with an exact version and a digest, and the chart, which the caller must not modify.
 func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, error) {
 	if err := ref.Source.check(); err != nil {
 		return ref, nil, err
@@ -96,16 +81,13 @@ func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, err
 	if ref.Name == "" {
 		return ref, nil, problem.New("the chart has no name")
 	}
-	if f.parent != nil && !f.addUnpushed(ctx, ref) {
-		return f.parent.find(ctx, ref)
-	}
 	wanted, err := parseRange(ref.Version)
 	if err != nil {
 		return ref, nil, err
 	}
 	if ref.Digest == "" {
 		ref.Digest, err = f.versions.get(ctx, ref.Source.key(ref.Name, ref.Version), func() (string, int, error) {
-			found, err := f.locate(ctx, ref, wanted)
+			found, err := f.resolveDigest(ctx, ref, wanted)
 			return found, 1, err
 		})
 		if err != nil {
@@ -114,15 +96,12 @@ func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, err
 	} else if d, err := digest.Parse(ref.Digest); err != nil || d.Algorithm() != digest.SHA256 {
 		return ref, nil, problem.New("digest %q must be sha256: and 64 hexadecimal digits", ref.Digest)
 	}
-	c, err := f.charts.get(ctx, ref.Source.key(ref.Name, ref.Digest), func() (*helmchart.Chart, int, error) {
-		archive, err := f.download(ctx, ref, wanted)
+	c := findUnpushed(ctx, f.unpushed, ref)
+	if c == nil {
+		c, err = f.cached(ctx, ref, func() ([]byte, error) { return f.download(ctx, ref, wanted) })
 		if err != nil {
-			return nil, 0, err
+			return ref, nil, err
 		}
-		return parseAndWeigh(ctx, archive)
-	})
-	if err != nil {
-		return ref, nil, err
 	}
 	if ref.Version != "" && !wanted.allows(c.Metadata.Version) {
 		return ref, nil, problem.New("%s holds version %s; correct the version or the digest", ref.Digest, c.Metadata.Version)
@@ -131,32 +110,38 @@ func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, err
 	return ref, c, nil
 }
 
-// addUnpushed reports whether ref names one of the unpushed charts, and caches that chart.
-func (f *Fetcher) addUnpushed(ctx context.Context, ref Ref) bool {
-	archive := f.unpushed.ChartArchive(ref.Name)
-	if archive == nil {
-		return false
-	}
-	pushed, err := RefOf(ctx, ref.Source, archive)
-	return err == nil && pushed.Digest == ref.Digest && f.add(ctx, ref, archive) == nil
+// cached returns the chart that has ref's digest. If that is not in the cache, it parses the archive that read returns.
+func (f *Fetcher) cached(ctx context.Context, ref Ref, read func() ([]byte, error)) (*helmchart.Chart, error) {
+	return f.charts.get(ctx, ref.Source.key(ref.Name, ref.Digest), func() (*helmchart.Chart, int, error) {
+		archive, err := read()
+		if err != nil {
+			return nil, 0, err
+		}
+		c, err := Parse(ctx, archive)
+		if err != nil {
+			return nil, 0, err
+		}
+		return c, size(c), nil
+	})
 }
 
-// locate returns the digest of the newest version that is wanted.
-func (f *Fetcher) locate(ctx context.Context, ref Ref, wanted versionRange) (string, error) {
+// resolveDigest returns the digest of the newest wanted version.
+func (f *Fetcher) resolveDigest(ctx context.Context, ref Ref, wanted versionRange) (string, error) {
 	c, err := f.client(ctx, ref.Source)
 	if err != nil {
 		return "", err
 	}
 	if ref.Source.IsOCI() {
-		return c.locateInRegistry(ctx, ref.Name, wanted)
+		return c.resolveInRegistry(ctx, ref.Name, wanted)
 	}
-	archive, err := f.downloadListed(ctx, c, ref, wanted)
+	// An index's digests are optional and may be wrong, so the digest is computed from the archive.
+	archive, err := f.downloadFromIndex(ctx, c, ref, wanted)
 	if err != nil {
 		return "", err
 	}
-	// An index's digests are optional and may be wrong, so the archive speaks for itself.
 	ref.Digest = digest.FromBytes(archive).String()
-	return ref.Digest, f.add(ctx, ref, archive)
+	_, err = f.cached(ctx, ref, func() ([]byte, error) { return archive, nil })
+	return ref.Digest, err
 }
 
 // download returns the archive that has ref's digest.
@@ -168,7 +153,7 @@ func (f *Fetcher) download(ctx context.Context, ref Ref, wanted versionRange) ([
 	if ref.Source.IsOCI() {
 		return c.pull(ctx, ref.Name, ref.Digest)
 	}
-	archive, err := f.downloadListed(ctx, c, ref, wanted)
+	archive, err := f.downloadFromIndex(ctx, c, ref, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -178,9 +163,10 @@ func (f *Fetcher) download(ctx context.Context, ref Ref, wanted versionRange) ([
 	return archive, nil
 }
 
-// Moved is the error for a version whose content is no longer what was locked.
+// Moved returns the error for a version whose digest in the repository is no longer the locked one.
 func Moved(locked Ref, now string) error {
-	return problem.New("the repository now serves %s under this version, not the locked %s; restore it, or publish a new version of the platform", now, locked.Digest)
+	return problem.New("the repository now serves %s under this version, not the locked %s; "+
+		"restore it, or publish a new version of the platform", now, locked.Digest)
 }
 
 func (f *Fetcher) client(ctx context.Context, s Source) (*client, error) {
@@ -188,14 +174,6 @@ func (f *Fetcher) client(ctx context.Context, s Source) (*client, error) {
 		c, err := newClient(s)
 		return c, 1, err
 	})
-}
-
-func parseAndWeigh(ctx context.Context, archive []byte) (c *helmchart.Chart, weight int, err error) {
-	c, err = Parse(ctx, archive)
-	if err != nil {
-		return nil, 0, err
-	}
-	return c, size(c), nil
 }
 
 func size(c *helmchart.Chart) int {
@@ -207,4 +185,53 @@ func size(c *helmchart.Chart) int {
 		total += size(sub)
 	}
 	return total
+}
+
+// CheckServed returns an error unless the repository serves the locked digest under the chart's exact version, which is what
+// Flux asks for.
+func (f *Fetcher) CheckServed(ctx context.Context, locked Ref) error {
+	if !locked.Source.IsOCI() {
+		byVersion := locked
+		byVersion.Digest = ""
+		now, _, err := f.find(ctx, byVersion)
+		if err == nil && now.Digest != locked.Digest {
+			return Moved(locked, now.Digest)
+		}
+		return err
+	}
+	c, repo, err := f.repositoryOf(ctx, locked)
+	if err != nil {
+		return err
+	}
+	now, err := repo.Resolve(ctx, tagOf(locked.Version))
+	switch {
+	case errors.Is(err, errdef.ErrNotFound):
+		return problem.New("the registry has no tag %s, which Flux would ask for; "+
+			"tag the chart with the version in its Chart.yaml, or use Direct delivery", tagOf(locked.Version))
+	case err == nil && now.Digest.String() != locked.Digest:
+		return Moved(locked, now.Digest.String())
+	}
+	return c.withHint(err)
+}
+
+// ArchiveDigest returns the digest of a locked chart's archive. In a registry, Ref.Digest is that of the manifest.
+func (f *Fetcher) ArchiveDigest(ctx context.Context, locked Ref) (string, error) {
+	if !locked.Source.IsOCI() {
+		return locked.Digest, nil
+	}
+	c, repo, err := f.repositoryOf(ctx, locked)
+	if err != nil {
+		return "", err
+	}
+	layer, err := c.chartLayer(ctx, repo, locked.Digest)
+	return layer.Digest.String(), err
+}
+
+func (f *Fetcher) repositoryOf(ctx context.Context, ref Ref) (*client, *remote.Repository, error) {
+	c, err := f.client(ctx, ref.Source)
+	if err != nil {
+		return nil, nil, err
+	}
+	repo, err := c.repository(ref.Name)
+	return c, repo, err
 }

@@ -14,38 +14,39 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// index is the little that we need of an HTTP repository's index.yaml.
+// index holds the fields of an HTTP repository's index.yaml that are needed to find an archive.
 type index struct {
-	Entries map[string][]listing `yaml:"entries"`
+	Entries map[string][]indexEntry `yaml:"entries"`
 }
 
-type listing struct {
+type indexEntry struct {
 	Version string   `yaml:"version"`
 	Digest  string   `yaml:"digest"`
 	URLs    []string `yaml:"urls"`
 }
 
 // downloadListed fetches the archive that the repository's index lists for ref.
-func (f *Fetcher) downloadListed(ctx context.Context, c *client, ref Ref, wanted versionRange) ([]byte, error) {
+func (f *Fetcher) downloadFromIndex(ctx context.Context, c *client, ref Ref, wanted versionRange) ([]byte, error) {
 	base, err := url.Parse(ref.Source.URL)
 	if err != nil {
 		return nil, err
 	}
 	indexURL := base.JoinPath("index.yaml")
 	var cached bool
-	look := func() (listing, error) {
+	look := func() (indexEntry, error) {
 		cached = true
 		list, err := f.indexes.get(ctx, ref.Source.key(), func() (*index, int, error) {
 			cached = false
 			return c.readIndex(ctx, indexURL)
 		})
 		if err != nil {
-			return listing{}, err
+			return indexEntry{}, err
 		}
 		return list.find(ref, wanted)
 	}
 	found, err := look()
-	if missing := (*missingError)(nil); errors.As(err, &missing) && cached {
+	// The version may have been published since the index was cached.
+	if cached && errors.As(err, new(*notFoundError)) {
 		f.indexes.forget(ref.Source.key())
 		found, err = look()
 	}
@@ -84,13 +85,14 @@ func (c *client) readIndex(ctx context.Context, address *url.URL) (list *index, 
 	return list, weight, nil
 }
 
-func (i *index) find(ref Ref, wanted versionRange) (listing, error) {
-	listings, found := i.Entries[ref.Name]
+func (i *index) find(ref Ref, wanted versionRange) (indexEntry, error) {
+	entries, found := i.Entries[ref.Name]
 	if !found {
-		return listing{}, &missingError{"the repository has no such chart" + problem.Suggest(ref.Name, slices.Sorted(maps.Keys(i.Entries)))}
+		hint := problem.Suggest(ref.Name, slices.Sorted(maps.Keys(i.Entries)))
+		return indexEntry{}, &notFoundError{"the repository has no such chart" + hint}
 	}
-	versions := make([]string, len(listings))
-	for n, l := range listings {
+	versions := make([]string, len(entries))
+	for n, l := range entries {
 		if ref.Digest != "" && "sha256:"+strings.TrimPrefix(l.Digest, "sha256:") == ref.Digest {
 			return l, nil
 		}
@@ -98,7 +100,7 @@ func (i *index) find(ref Ref, wanted versionRange) (listing, error) {
 	}
 	version, err := wanted.pick(versions)
 	if err != nil {
-		return listing{}, err
+		return indexEntry{}, err
 	}
-	return listings[slices.Index(versions, version)], nil
+	return entries[slices.Index(versions, version)], nil
 }

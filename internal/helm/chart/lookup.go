@@ -5,47 +5,48 @@ import (
 	"slices"
 )
 
-// A subprocess cannot ask the cluster. A template's lookup there finds nothing at first, and the question goes back with
-// the result. The caller answers it, and renders again if it found something.
+// The subprocess has no client for the cluster. So a template's lookup first returns nothing, and its arguments are sent back
+// with the result. Render then makes the lookups, and renders again if any of them found something.
 const (
 	maxLookups = 5000
-	// maxRenders allows for lookups whose arguments come from the answers to earlier ones.
+	// maxRenders allows for lookups whose arguments come from the results of earlier ones.
 	maxRenders = 10
 )
 
-// LookupFunc is a template's lookup.
+// LookupFunc implements the lookup function of templates.
 type LookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
-// question holds the arguments of a lookup.
-type question [4]string
+// lookupArgs holds the apiVersion, kind, namespace and name of a lookup.
+type lookupArgs [4]string
 
-// answers are the lookups of one render.
-type answers struct {
-	Known map[question]map[string]any
-	open  []question
+// lookupCache holds the results of one Render's lookups, and the lookups that have no result yet.
+type lookupCache struct {
+	Known      map[lookupArgs]map[string]any
+	unresolved []lookupArgs
 }
 
 // lookup runs in the subprocess.
-func (a *answers) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
-	q := question{apiVersion, kind, namespace, name}
-	found, known := a.Known[q]
-	if !known && !slices.Contains(a.open, q) {
-		a.open = append(a.open, q)
+func (c *lookupCache) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	args := lookupArgs{apiVersion, kind, namespace, name}
+	found, known := c.Known[args]
+	if !known && !slices.Contains(c.unresolved, args) {
+		c.unresolved = append(c.unresolved, args)
 	}
-	if len(a.Known)+len(a.open) > maxLookups {
-		return nil, fmt.Errorf("the chart makes more than the limit of %d different lookups; list the objects with one lookup instead", maxLookups)
+	if len(c.Known)+len(c.unresolved) > maxLookups {
+		return nil, fmt.Errorf("the chart makes more than the limit of %d different lookups; "+
+			"list the objects with one lookup instead", maxLookups)
 	}
 	return CopyValues(found), nil
 }
 
-// fill answers the questions, and reports whether any answer differs from the empty one that the render was given.
-func (a *answers) fill(questions []question, lookup LookupFunc) (changed bool, err error) {
-	for _, q := range questions {
-		found, err := lookup(q[0], q[1], q[2], q[3])
+// resolve makes the lookups, and reports whether any result differs from the empty one that the last render got.
+func (c *lookupCache) resolve(unresolved []lookupArgs, lookup LookupFunc) (changed bool, err error) {
+	for _, args := range unresolved {
+		found, err := lookup(args[0], args[1], args[2], args[3])
 		if err != nil {
-			return false, fmt.Errorf("the chart's lookup of a %s: %w", q[1], err)
+			return false, fmt.Errorf("the chart's lookup of a %s: %w", args[1], err)
 		}
-		a.Known[q], changed = found, changed || len(found) > 0
+		c.Known[args], changed = found, changed || len(found) > 0
 	}
 	return changed, nil
 }

@@ -19,8 +19,7 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// Pack makes the archive of a chart's folder, honouring .helmignore. The same
-// files always give the same bytes.
+// Pack makes the archive of a chart's folder, honouring .helmignore. The same files always give the same bytes.
 func Pack(dir fs.FS) (archive []byte, name, version string, err error) {
 	files, err := readFolder(dir)
 	if err != nil {
@@ -101,11 +100,12 @@ func readFolder(dir fs.FS) (files []*helmarchive.BufferedFile, err error) {
 	return files, err
 }
 
-// checkDependencies refuses a chart that would install without its subcharts, silently.
+// checkDependencies refuses a chart that lacks a subchart, because Helm's SDK would silently install it without.
 func checkDependencies(c *helmchart.Chart) error {
 	for _, wanted := range c.Metadata.Dependencies {
 		if !slices.ContainsFunc(c.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == wanted.Name }) {
-			return problem.New("chart %s depends on %s, which is not in its charts folder; run `helm dependency build`", c.Name(), wanted.Name)
+			return problem.New("chart %s depends on %s, which is not in its charts folder; run `helm dependency build`",
+				c.Name(), wanted.Name)
 		}
 	}
 	return nil

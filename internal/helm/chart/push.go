@@ -17,8 +17,7 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// artifact is a chart as a registry stores it. It holds no time, so the same
-// archive always has the same digest.
+// artifact is a chart as a registry stores it. It has no timestamp, so the same archive always has the same digest.
 type artifact struct {
 	ref              Ref
 	chart            *helmchart.Chart
@@ -51,8 +50,7 @@ func newArtifact(ctx context.Context, s Source, archive []byte) (*artifact, erro
 	return a, err
 }
 
-// RefOf returns what Push would for a version that is new to the registry,
-// without contacting it.
+// RefOf returns the Ref that Push would return for a version that is new to the registry, without contacting it.
 func RefOf(ctx context.Context, s Source, archive []byte) (Ref, error) {
 	a, err := newArtifact(ctx, s, archive)
 	if err != nil {
@@ -61,8 +59,8 @@ func RefOf(ctx context.Context, s Source, archive []byte) (Ref, error) {
 	return a.ref, nil
 }
 
-// Push stores a chart in a registry under its own name and version. A version
-// that is there with the same files is left alone; with others, it is refused.
+// Push stores a chart in a registry under its own name and version. If that version exists with the same files, Push returns
+// its Ref. If it exists with other files, Push fails.
 func Push(ctx context.Context, s Source, archive []byte) (Ref, error) {
 	a, err := newArtifact(ctx, s, archive)
 	if err != nil {
@@ -84,24 +82,25 @@ func (a *artifact) push(ctx context.Context, archive []byte) error {
 		return err
 	}
 	tag := tagOf(a.ref.Version)
-	switch existing, err := repo.Resolve(ctx, tag); {
+	existing, err := repo.Resolve(ctx, tag)
+	switch {
 	case err == nil:
-		return a.join(ctx, c, existing.Digest.String())
+		return a.acceptExisting(ctx, c, existing.Digest.String())
 	case !errors.Is(err, errdef.ErrNotFound):
-		return c.explain(err)
+		return c.withHint(err)
 	}
 	for mediaType, blob := range map[string][]byte{configMediaType: a.config, layerMediaType: archive} {
 		if _, err := oras.PushBytes(ctx, repo, mediaType, blob); err != nil && !errors.Is(err, errdef.ErrAlreadyExists) {
-			return c.explain(err)
+			return c.withHint(err)
 		}
 	}
 	_, err = oras.TagBytes(ctx, repo, ocispec.MediaTypeImageManifest, a.manifest, tag)
-	return c.explain(err)
+	return c.withHint(err)
 }
 
-// join accepts the version that the registry has if its files are ours, even
-// when `helm push` or another compressor packed them.
-func (a *artifact) join(ctx context.Context, c *client, existing string) error {
+// acceptExisting takes the digest of the version in the registry if it has the same files, even if `helm push` or another
+// compressor packed them.
+func (a *artifact) acceptExisting(ctx context.Context, c *client, existing string) error {
 	if existing == a.ref.Digest {
 		return nil
 	}
@@ -130,4 +129,26 @@ func sameFiles(a, b *helmchart.Chart) bool {
 		return encoded
 	}
 	return bytes.Equal(contents(a), contents(b))
+}
+
+// Archives holds packed charts that are not pushed yet.
+type Archives interface {
+	// ChartArchive returns the .tgz of the chart with this name, or nil.
+	ChartArchive(name string) []byte
+}
+
+// findUnpushed returns the chart among archives that Push would give ref's digest, or nil. archives may be nil.
+func findUnpushed(ctx context.Context, archives Archives, ref Ref) *helmchart.Chart {
+	if archives == nil {
+		return nil
+	}
+	archive := archives.ChartArchive(ref.Name)
+	if archive == nil {
+		return nil
+	}
+	a, err := newArtifact(ctx, ref.Source, archive)
+	if err != nil || a.ref.Digest != ref.Digest {
+		return nil
+	}
+	return a.chart
 }

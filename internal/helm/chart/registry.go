@@ -42,20 +42,20 @@ func (c *client) repository(name string) (*remote.Repository, error) {
 	return repo, nil
 }
 
-func (c *client) locateInRegistry(ctx context.Context, name string, wanted versionRange) (string, error) {
+func (c *client) resolveInRegistry(ctx context.Context, name string, wanted versionRange) (string, error) {
 	repo, err := c.repository(name)
 	if err != nil {
 		return "", err
 	}
 	if wanted.exact() {
-		// Some registries allow pulls but not listing. A miss goes on, to find v1.2.3 for 1.2.3.
+		// Some registries allow pulls but not listing. If the tag is absent, the list may still have v1.2.3 for 1.2.3.
 		if found, err := repo.Resolve(ctx, tagOf(wanted.text)); !errors.Is(err, errdef.ErrNotFound) {
-			return found.Digest.String(), c.explain(err)
+			return found.Digest.String(), c.withHint(err)
 		}
 	}
 	tags, err := registry.Tags(ctx, repo)
 	if err != nil {
-		return "", c.explain(err)
+		return "", c.withHint(err)
 	}
 	for i, tag := range tags {
 		tags[i] = strings.ReplaceAll(tag, "_", "+")
@@ -65,11 +65,10 @@ func (c *client) locateInRegistry(ctx context.Context, name string, wanted versi
 		return "", err
 	}
 	found, err := repo.Resolve(ctx, tagOf(version))
-	return found.Digest.String(), c.explain(err)
+	return found.Digest.String(), c.withHint(err)
 }
 
-// pull returns the archive of the manifest that has this tag or digest. oras
-// checks each piece against its digest.
+// pull returns the archive of the manifest that has this tag or digest. oras verifies each blob against its digest.
 func (c *client) pull(ctx context.Context, name, reference string) ([]byte, error) {
 	repo, err := c.repository(name)
 	if err != nil {
@@ -83,14 +82,14 @@ func (c *client) pull(ctx context.Context, name, reference string) ([]byte, erro
 		return nil, problem.New("the archive is larger than %d MiB", maxArchive>>20)
 	}
 	archive, err := content.FetchAll(ctx, repo, layer)
-	return archive, c.explain(err)
+	return archive, c.withHint(err)
 }
 
 // chartLayer describes the archive of the manifest that has this tag or digest.
 func (c *client) chartLayer(ctx context.Context, repo *remote.Repository, reference string) (layer ocispec.Descriptor, err error) {
 	_, body, err := oras.FetchBytes(ctx, repo, reference, oras.DefaultFetchBytesOptions)
 	if err != nil {
-		return layer, c.explain(err)
+		return layer, c.withHint(err)
 	}
 	var manifest ocispec.Manifest
 	if err := json.Unmarshal(body, &manifest); err != nil {

@@ -30,7 +30,7 @@ type RenderOptions struct {
 	// Lookup is called in the caller's process. When it is nil, the templates' lookup finds nothing.
 	Lookup     LookupFunc `json:"-"`
 	SkipSchema bool
-	// PostRenderer is nil when there is nothing to do, which spares Helm a parse of the whole manifest.
+	// PostRenderer should be nil if it has nothing to do, so that Helm need not parse the whole manifest.
 	PostRenderer *PostRenderer
 	// Lint only runs the templates, in Helm's lint mode, and gives an empty result.
 	Lint bool
@@ -49,33 +49,33 @@ type Rendered struct {
 type renderInput struct {
 	Chart   tree
 	Options RenderOptions
-	Answers *answers
+	Lookups *lookupCache
 }
 
-// renderOutput has the failure too, since that may come from a lookup that is yet to be answered.
+// renderOutput carries a failure as data, because a lookup that is still unresolved may have caused it.
 type renderOutput struct {
-	Rendered  Rendered
-	Failure   string
-	Questions []question
+	Rendered   Rendered
+	Failure    string
+	Unresolved []lookupArgs
 }
 
 var renderTask = bounded.Define(tasks, func(call *bounded.Call, in renderInput) (renderOutput, error) {
-	rendered, err := render(call, in.Chart.chart(), in.Options, in.Answers.lookup)
-	if err == nil || errors.As(err, new(*bounded.LimitError)) || len(in.Answers.open) == 0 {
-		return renderOutput{Rendered: rendered, Questions: in.Answers.open}, err
+	rendered, err := render(call, in.Chart.chart(), in.Options, in.Lookups.lookup)
+	if err == nil || errors.As(err, new(*bounded.LimitError)) || len(in.Lookups.unresolved) == 0 {
+		return renderOutput{Rendered: rendered, Unresolved: in.Lookups.unresolved}, err
 	}
-	return renderOutput{Failure: err.Error(), Questions: in.Answers.open}, nil
+	return renderOutput{Failure: err.Error(), Unresolved: in.Lookups.unresolved}, nil
 })
 
 // Render checks values against a chart's schema, runs its templates and post-renders them, all within the limits of
 // package bounded. It changes neither the chart nor the values.
 func Render(ctx context.Context, c *helmchart.Chart, options RenderOptions) (Rendered, error) {
-	in := renderInput{Chart: treeOf(c), Options: options, Answers: &answers{Known: map[question]map[string]any{}}}
+	in := renderInput{Chart: treeOf(c), Options: options, Lookups: &lookupCache{Known: map[lookupArgs]map[string]any{}}}
 	for range maxRenders {
 		out, err := renderTask.Run(ctx, c.Name(), in)
 		again := false
 		if err == nil && options.Lookup != nil {
-			again, err = in.Answers.fill(out.Questions, options.Lookup)
+			again, err = in.Lookups.resolve(out.Unresolved, options.Lookup)
 		}
 		switch {
 		case err != nil:
@@ -87,10 +87,11 @@ func Render(ctx context.Context, c *helmchart.Chart, options RenderOptions) (Ren
 			return out.Rendered, nil
 		}
 	}
-	return Rendered{}, &bounded.LimitError{File: c.Name(), Reason: fmt.Sprintf("its lookups depend on each other past the limit of %d levels", maxRenders)}
+	reason := fmt.Sprintf("its lookups depend on each other past the limit of %d levels", maxRenders)
+	return Rendered{}, &bounded.LimitError{File: c.Name(), Reason: reason}
 }
 
-// render takes the steps that Helm's install and upgrade share, in their order.
+// render runs in the subprocess. It takes the steps that Helm's install and upgrade share, in their order.
 func render(call *bounded.Call, c *helmchart.Chart, o RenderOptions, lookup LookupFunc) (Rendered, error) {
 	call.At(c.Name() + "/Chart.yaml")
 	if err := chartutil.ProcessDependencies(c, o.Values); err != nil {
@@ -103,8 +104,10 @@ func render(call *bounded.Call, c *helmchart.Chart, o RenderOptions, lookup Look
 	if err != nil {
 		return Rendered{}, err
 	}
-	if wanted := c.Metadata.KubeVersion; wanted != "" && o.Capabilities != nil && !chartutil.IsCompatibleRange(wanted, o.Capabilities.KubeVersion.String()) {
-		return Rendered{}, fmt.Errorf("chart requires kubeVersion: %s which is incompatible with Kubernetes %s", wanted, o.Capabilities.KubeVersion.Version)
+	wanted := c.Metadata.KubeVersion
+	if wanted != "" && o.Capabilities != nil && !chartutil.IsCompatibleRange(wanted, o.Capabilities.KubeVersion.String()) {
+		return Rendered{}, fmt.Errorf("chart requires kubeVersion: %s which is incompatible with Kubernetes %s",
+			wanted, o.Capabilities.KubeVersion.Version)
 	}
 
 	helm := engine.Engine{LintMode: o.Lint, CustomTemplateFuncs: template.FuncMap{"lookup": lookup}}
@@ -159,15 +162,17 @@ func checkOutput(files map[string]string) error {
 }
 
 func outputTooLarge(file string) error {
-	return &bounded.LimitError{File: file, Reason: fmt.Sprintf("the chart's output is larger than the limit of %d MiB; look for a long loop", maxText>>20)}
+	reason := fmt.Sprintf("the chart's output is larger than the limit of %d MiB; look for a long loop", maxText>>20)
+	return &bounded.LimitError{File: file, Reason: reason}
 }
 
-// assemble has Helm set the notes and hooks apart, post-render and sort. Helm offers that only as a part of an install,
-// so this is a dry run of a chart whose templates print the rendered files.
+// assemble has Helm separate the notes and hooks, post-render and sort. Helm offers that only as part of an install, so this
+// is a dry run of a chart whose templates print the rendered files.
 func assemble(name string, files map[string]string, o RenderOptions) (*helmrelease.Release, error) {
 	printed := &helmchart.Chart{Metadata: &helmchart.Metadata{Name: name}}
 	for file := range files {
-		printed.Templates = append(printed.Templates, &common.File{Name: strings.TrimPrefix(file, name+"/"), Data: []byte("{{ rendered .Template.Name }}")})
+		printer := &common.File{Name: strings.TrimPrefix(file, name+"/"), Data: []byte("{{ rendered .Template.Name }}")}
+		printed.Templates = append(printed.Templates, printer)
 	}
 	config := action.NewConfiguration()
 	config.CustomTemplateFuncs = template.FuncMap{"rendered": func(file string) string { return files[file] }}
@@ -203,4 +208,28 @@ func CRDs(ctx context.Context, c *helmchart.Chart, values map[string]any) ([]hel
 		return files, nil
 	}
 	return crdsTask.Run(ctx, c.Name(), crdsInput{Chart: treeOf(c), Values: values})
+}
+
+// tree is a chart in a form that package bounded can copy. Helm keeps a chart's subcharts in a private field.
+type tree struct {
+	Root      *helmchart.Chart
+	Subcharts []tree
+}
+
+// treeOf returns a chart's tree, which shares its content.
+func treeOf(c *helmchart.Chart) tree {
+	t := tree{Root: c}
+	for _, sub := range c.Dependencies() {
+		t.Subcharts = append(t.Subcharts, treeOf(sub))
+	}
+	return t
+}
+
+// chart rebuilds the chart from a tree that was copied.
+func (t tree) chart() *helmchart.Chart {
+	t.Root.SetDependencies()
+	for _, sub := range t.Subcharts {
+		t.Root.AddDependency(sub.chart())
+	}
+	return t.Root
 }

@@ -13,10 +13,11 @@ import (
 	"slipway.dev/slipway/internal/base/bounded"
 )
 
-// Helm does not say which file it is working on. The functions here find that out, so that a chart which passes a limit
+// Helm does not say which file it is working on. The functions here find that out, so that a chart which exceeds a limit
 // fails with the file's name.
 
-// traceSuffix makes the name of a template that Helm runs just before another: it runs them in descending order of name.
+// traceSuffix, added to a template's name, gives a name that Helm runs just before it, because Helm runs templates in
+// descending order of name.
 const traceSuffix = "\x00"
 
 // traceTemplates parses each template alone, and adds one before it that reports its name and prints nothing.
@@ -28,7 +29,7 @@ func traceTemplates(call *bounded.Call, c *helmchart.Chart, funcs template.FuncM
 	traced := slices.Clone(c.Templates) // A subchart with two aliases shares the slice.
 	for _, file := range c.Templates {
 		if strings.HasSuffix(file.Name, traceSuffix) {
-			continue // Aliases share the subcharts that lie deep below them.
+			continue // A nested subchart is visited once for each alias of its parent.
 		}
 		call.At(path.Join(c.ChartFullPath(), file.Name))
 		tree := &parse.Tree{Name: file.Name, Mode: parse.SkipFuncCheck}

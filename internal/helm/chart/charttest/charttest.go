@@ -46,9 +46,9 @@ type Options struct {
 
 // Repository is a chart repository that ends with the test.
 type Repository struct {
-	// Source has all that it takes to get in.
+	// Source has the repository's URL and credentials.
 	Source chart.Source
-	// Requests counts those that were let in, and Downloads those for an archive.
+	// Requests counts the authenticated requests, and Downloads those for an archive.
 	Requests, Downloads atomic.Int32
 	// Down makes every request fail.
 	Down   atomic.Bool
