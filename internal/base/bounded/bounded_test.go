@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		_, err := testTask.Run(context.Background(), "task", order{Do: "connect", Value: address})
 		panic(err)
 	}
-	// Only the size of the limits differs from the product's, to spare the tests half a minute.
+	// Only the size of the limits differs from the product's, to save the tests half a minute.
 	quickLimits.CPU, fullLimits.CPU = 500*time.Millisecond, 3*time.Second
 	leak.Check(m)
 }
@@ -104,7 +104,7 @@ func TestAFailureKeepsItsTextAndAPanicDoesNot(t *testing.T) {
 	assert.NotContains(t, err.Error(), "hunter2")
 }
 
-func TestPassingALimitIsAProblemWithTheFilesName(t *testing.T) {
+func TestExceedingALimitIsAProblemWithTheFilesName(t *testing.T) {
 	for _, c := range []struct {
 		order order
 		want  string

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -19,8 +20,8 @@ type process struct {
 	command *exec.Cmd
 	stdin   io.Writer
 	// output carries the subprocess's responses and, if it crashes, what the Go runtime prints.
-	output  *bufio.Reader
-	greeted bool
+	output *bufio.Reader
+	ready  bool
 	// expiry stops the process while it is idle.
 	expiry *time.Timer
 }
@@ -48,43 +49,43 @@ func startProcess(group string) (*process, error) {
 func (p *process) run(ctx context.Context, r request) (response, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, r.Limits.WallTime, fmt.Errorf("it did not end within %s", r.Limits.WallTime))
 	defer cancel()
-	spare := context.AfterFunc(ctx, p.kill)
+	stopWatching := context.AfterFunc(ctx, p.kill)
 
 	var at string
-	answer, err := p.exchange(r, func(file string) { at = file })
+	result, err := p.exchange(r, func(file string) { at = file })
 	switch {
 	case err != nil:
 		err = p.whyExited(r.Limits, err)
-	case answer.Limit != nil:
-		err = answer.Limit
+	case result.Limit != nil:
+		err = result.Limit
 	}
-	if !spare() {
+	if !stopWatching() {
 		return response{}, context.Cause(ctx)
 	}
-	limit, passed := errors.AsType[*LimitError](err)
-	if passed && limit.File == "" {
+	limit, exceeded := errors.AsType[*LimitError](err)
+	if exceeded && limit.File == "" {
 		limit.File = at
 	}
-	return answer, err
+	return result, err
 }
 
 func (p *process) exchange(r request, progress func(file string)) (response, error) {
-	for !p.greeted {
+	for !p.ready {
 		line, err := p.output.ReadString('\n')
 		if err != nil {
 			return response{}, err
 		}
-		p.greeted = line == greeting+"\n"
+		p.ready = line == readyLine+"\n"
 	}
 	if err := cbor.NewEncoder(p.stdin).Encode(r); err != nil {
 		return response{}, err
 	}
 	for {
-		answer, err := readResponse(p.output)
-		if err != nil || answer.At == "" {
-			return answer, err
+		result, err := readResponse(p.output)
+		if err != nil || result.At == "" {
+			return result, err
 		}
-		progress(answer.At)
+		progress(result.At)
 	}
 }
 
@@ -93,10 +94,12 @@ func (p *process) exchange(r request, progress func(file string)) (response, err
 func (p *process) whyExited(l limits, cause error) error {
 	printed, _ := io.ReadAll(io.LimitReader(p.output, 64<<10)) // What could be read is enough.
 	p.stop()
-	switch code := p.command.ProcessState.ExitCode(); {
+	code := p.command.ProcessState.ExitCode()
+	switch {
 	case code == exitCPU:
 		return tooSlow(l)
-	case code == exitMemory, bytes.Contains(printed, []byte("out of memory")), bytes.Contains(printed, []byte("cannot allocate memory")):
+	case code == exitMemory, bytes.Contains(printed, []byte("out of memory")),
+		bytes.Contains(printed, []byte("cannot allocate memory")):
 		return tooMuchMemory(l)
 	case bytes.Contains(printed, []byte("stack overflow")):
 		return tooDeep()
@@ -112,4 +115,46 @@ func (p *process) stop() {
 		p.kill()
 		_ = p.command.Wait() // ProcessState says how it ended.
 	}
+}
+
+// program is the running executable. It is found at start-up, before the working directory changes or the file is replaced.
+var program = findProgram()
+
+type programFile struct {
+	path string
+	info os.FileInfo
+	err  error
+}
+
+func findProgram() programFile {
+	// This path leads to the running program even after its file was replaced or deleted.
+	path := "/proc/self/exe"
+	_, err := os.Stat(path)
+	if err != nil {
+		path, err = os.Executable()
+	}
+	// Rancher's jail has no /proc, which os.Executable needs on Linux.
+	if err != nil && len(os.Args) > 0 {
+		path, err = exec.LookPath(os.Args[0])
+	}
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return programFile{err: fmt.Errorf("this program's file cannot be found: %w", err)}
+	}
+	info, err := os.Stat(path)
+	return programFile{path, info, err}
+}
+
+// check refuses another file at the program's path, which would not know the same tasks.
+func (f programFile) check() error {
+	if f.err != nil {
+		return f.err
+	}
+	now, err := os.Stat(f.path)
+	if err != nil || !os.SameFile(now, f.info) {
+		return fmt.Errorf("%s was replaced or removed while it ran; start it again", f.path)
+	}
+	return nil
 }

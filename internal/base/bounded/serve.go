@@ -1,13 +1,17 @@
 package bounded
 
 import (
+	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"math"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"runtime/metrics"
 	"strings"
@@ -20,7 +24,8 @@ import (
 // groupVariable names the group that a subprocess serves.
 const groupVariable = "SLIPWAY_SUBPROCESS"
 
-// Serve never returns in a subprocess of this group, and does nothing in any other process.
+// Serve runs the group's tasks and never returns if this process is one of the group's subprocesses. Otherwise it does
+// nothing.
 func (g *Group) Serve() {
 	if os.Getenv(groupVariable) != g.Name {
 		return
@@ -42,11 +47,11 @@ func (g *Group) Serve() {
 			requests <- r
 		}
 	}()
-	_, err := fmt.Print("\n", greeting, "\n")
+	_, err := fmt.Print("\n", readyLine, "\n")
 	exitOn(err)
 	send := func(r response) { exitOn(writeResponse(os.Stdout, r)) }
 	for r := range requests {
-		send(g.answer(r, &Call{limits: r.Limits, send: send}))
+		send(g.handle(r, &Call{limits: r.Limits, send: send}))
 	}
 }
 
@@ -57,7 +62,7 @@ func exitOn(err error) {
 	}
 }
 
-func (g *Group) answer(r request, call *Call) response {
+func (g *Group) handle(r request, call *Call) response {
 	// The collector works harder near its soft limit, so garbage does not count against the hard one.
 	debug.SetMemoryLimit(int64(r.Limits.Memory) / 4 * 3)
 	done := make(chan struct{})
@@ -69,14 +74,14 @@ func (g *Group) answer(r request, call *Call) response {
 	if err == nil {
 		output, err = cbor.Marshal(result)
 	}
-	// A short task can pass the limit between two checks, and the next task in this process would be blamed.
+	// A short task can exceed the limit between two checks, and the next task in this process would be blamed.
 	enforceMemory(r.Limits)
 	if len(output) > maxOutput {
 		err = tooLarge()
 	}
-	limit, passed := errors.AsType[*LimitError](err)
+	limit, exceeded := errors.AsType[*LimitError](err)
 	switch {
-	case passed:
+	case exceeded:
 		return response{Limit: limit}
 	case err != nil:
 		return response{Failure: shorten(err.Error())}
@@ -84,7 +89,7 @@ func (g *Group) answer(r request, call *Call) response {
 	return response{Output: output}
 }
 
-// enforce ends the process when it passes a limit. The runtime counts an allocation before its pages are touched, so
+// enforce ends the process when it exceeds a limit. The runtime counts an allocation before its pages are touched, so
 // even a single huge one is seen in time. Limits of the kernel would not do: macOS does not enforce them, and on Linux
 // they count address space that Go only reserves.
 func enforce(l limits, done <-chan struct{}) {
@@ -119,4 +124,59 @@ func shorten(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:kept]+" ... "+text[len(text)-kept:], "")
+}
+
+// readyLine is the line after which a subprocess's responses begin. Other packages may print while they are initialized.
+const readyLine = "\x00slipway subprocess"
+
+// request asks a subprocess to run a task.
+type request struct {
+	Task   int
+	Limits limits
+	Input  cbor.RawMessage
+}
+
+// response is either progress, with only At set, or the end of a run.
+type response struct {
+	At string
+
+	Output  cbor.RawMessage
+	Failure string
+	Limit   *LimitError
+}
+
+// decoding gives free-form values the types that Helm's values have. CBOR's own limits are lifted, since memory is limited.
+var decoding, _ = cbor.DecOptions{ // The options are valid.
+	DefaultMapType:   reflect.TypeFor[map[string]any](),
+	IntDec:           cbor.IntDecConvertSignedOrBigInt,
+	UTF8:             cbor.UTF8DecodeInvalid,
+	MaxNestedLevels:  math.MaxUint16,
+	MaxArrayElements: math.MaxInt32,
+	MaxMapPairs:      math.MaxInt32,
+}.DecMode()
+
+// writeResponse puts a zero byte and the length before a response, which tells it from the text of a crash.
+func writeResponse(to io.Writer, r response) error {
+	data, err := cbor.Marshal(r)
+	if err == nil {
+		_, err = to.Write(append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(data))), data...))
+	}
+	return err
+}
+
+// readResponse leaves unread anything that is not a response.
+func readResponse(from *bufio.Reader) (r response, err error) {
+	header, err := from.Peek(5)
+	if err != nil {
+		return r, err
+	}
+	if header[0] != 0 {
+		return r, errors.New("it printed text in place of a response")
+	}
+	data := make([]byte, len(header)+int(binary.BigEndian.Uint32(header[1:])))
+	if _, err := io.ReadFull(from, data); err != nil {
+		return r, err
+	}
+	err = decoding.Unmarshal(data[len(header):], &r)
+	return r, err
 }

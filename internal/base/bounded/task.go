@@ -3,14 +3,21 @@
 //
 // The subprocess is the running program, started again. It never reaches main, because Group.Serve takes it over while
 // packages are initialized. So a test binary, or a program that embeds Slipway, needs no code for it.
+//
+// task.go and process.go are the parent's side, and serve.go is the subprocess's.
 package bounded
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
+	"golang.org/x/sync/semaphore"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -50,21 +57,21 @@ func (t Task[In, Out]) Run(ctx context.Context, name string, in In) (out Out, er
 	if err != nil {
 		return out, problem.At(name, 0, "%v", err)
 	}
-	answer, err := t.group.run(ctx, request{Task: t.index, Input: input})
-	limit, passed := errors.AsType[*LimitError](err)
+	result, err := t.group.run(ctx, request{Task: t.index, Input: input})
+	limit, exceeded := errors.AsType[*LimitError](err)
 	switch {
 	case ctx.Err() != nil:
 		return out, fmt.Errorf("%s: %w", name, context.Cause(ctx))
-	case passed && limit.File == "":
+	case exceeded && limit.File == "":
 		return out, &LimitError{File: name, Reason: limit.Reason}
-	case passed:
+	case exceeded:
 		return out, limit
 	case err != nil:
 		return out, fmt.Errorf("%s: %w: %w", name, ErrSubprocess, err)
-	case answer.Failure != "":
-		return out, errors.New(answer.Failure)
+	case result.Failure != "":
+		return out, errors.New(result.Failure)
 	}
-	err = decoding.Unmarshal(answer.Output, &out)
+	err = decoding.Unmarshal(result.Output, &out)
 	return out, err
 }
 
@@ -74,13 +81,99 @@ type Call struct {
 	send   func(response)
 }
 
-// Final reports whether this run has the full limits, so that passing one is an error. Nearly all runs are not final,
+// Final reports whether this run has the full limits, so that exceeding one is an error. Nearly all runs are not final,
 // and those may skip work that only serves At.
 func (c *Call) Final() bool { return c.limits.Final }
 
-// At names the file that the task is about to work on, for the error if it passes a limit.
+// At names the file that the task is about to work on, for the error if it exceeds a limit.
 func (c *Call) At(file string) {
 	if c.Final() {
 		c.send(response{At: file})
+	}
+}
+
+const idleTimeout = 30 * time.Second
+
+// These are global because the memory that they guard is the whole program's. A quick run takes one slot, and a full
+// run takes all but one.
+var (
+	slotCount = int64(min(max(runtime.GOMAXPROCS(0), 2), 4))
+	slots     = semaphore.NewWeighted(slotCount)
+	fullRuns  = semaphore.NewWeighted(1)
+)
+
+func (g *Group) run(ctx context.Context, r request) (response, error) {
+	result, err := g.runWithin(ctx, r, quickLimits, 1)
+	if err == nil || ctx.Err() != nil {
+		return result, err
+	}
+	// This also retries a run whose process was killed from outside.
+	if err := fullRuns.Acquire(ctx, 1); err != nil {
+		return response{}, err
+	}
+	defer fullRuns.Release(1)
+	return g.runWithin(ctx, r, fullLimits, slotCount-1)
+}
+
+func (g *Group) runWithin(ctx context.Context, r request, l limits, weight int64) (result response, err error) {
+	if err := slots.Acquire(ctx, weight); err != nil {
+		return response{}, err
+	}
+	defer slots.Release(weight)
+
+	// A full run has a process of its own, which then gives its memory back.
+	var p *process
+	if !l.Final {
+		p = g.idle.take()
+	}
+	if p == nil {
+		p, err = startProcess(g.Name)
+		if err != nil {
+			return response{}, err
+		}
+	}
+	r.Limits = l
+	result, err = p.run(ctx, r)
+	if err != nil || l.Final {
+		p.stop()
+	} else {
+		g.idle.keep(p)
+	}
+	return result, err
+}
+
+// idleProcesses keeps subprocesses between runs, each for idleTimeout.
+type idleProcesses struct {
+	mu        sync.Mutex
+	processes []*process
+}
+
+// take returns the process that was used last, so that those which are not needed expire. It returns nil if there is none.
+func (i *idleProcesses) take() *process {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if len(i.processes) == 0 {
+		return nil
+	}
+	last := i.processes[len(i.processes)-1]
+	i.processes = i.processes[:len(i.processes)-1]
+	last.expiry.Stop()
+	return last
+}
+
+func (i *idleProcesses) keep(p *process) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.processes = append(i.processes, p)
+	p.expiry = time.AfterFunc(idleTimeout, func() { i.expire(p) })
+}
+
+func (i *idleProcesses) expire(p *process) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	at := slices.Index(i.processes, p)
+	if at >= 0 {
+		i.processes = slices.Delete(i.processes, at, at+1)
+		p.stop()
 	}
 }

@@ -1,4 +1,4 @@
-// Package consent reports where a run relies on an entry of spec.allow, so that plan and apply can name each one.
+// Package consent records the actions that rely on an entry of spec.allow, so that plan and apply can name each one.
 package consent
 
 import (

@@ -1,4 +1,4 @@
-// Package deadline gives timeouts that do not run until something has happened, such as a cluster's first worker joining.
+// Package deadline provides timeouts that start at a later event, such as a cluster's first worker joining.
 package deadline
 
 import (
@@ -13,7 +13,7 @@ func StartingAt(ctx context.Context, start <-chan struct{}) context.Context {
 	return context.WithValue(ctx, startKey{}, start)
 }
 
-// WithTimeout is context.WithTimeout, except under a context from StartingAt whose start has not come.
+// WithTimeout is like context.WithTimeout. Under a context from StartingAt, the timeout begins when start is closed.
 func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	start, postponed := ctx.Value(startKey{}).(<-chan struct{})
 	select {
@@ -40,7 +40,7 @@ func WithTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	return c, cancel
 }
 
-// postponedContext has a Done channel of its own, so that the contexts made from it take their error from Err.
+// postponedContext has its own Done channel, so that derived contexts call its Err and see DeadlineExceeded, not Canceled.
 type postponedContext struct {
 	context.Context
 	done chan struct{}

@@ -9,7 +9,7 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// State is where a step stands.
+// State is the phase of a step.
 type State string
 
 // A step is Pending, then Blocked or Running, and then ends in one of the others.
@@ -35,7 +35,7 @@ type (
 	stepKey     struct{}
 )
 
-// WithObserver returns a context whose runs, nested ones too, send their events to observe, from many goroutines.
+// WithObserver returns a context under which Run, also when nested, calls observe with each event, from many goroutines.
 func WithObserver(ctx context.Context, observe func(Event)) context.Context {
 	return context.WithValue(ctx, observerKey{}, observe)
 }
@@ -66,19 +66,19 @@ func emit(ctx context.Context, event Event) {
 	}
 }
 
-// Skip is returned by a step that could not be done and did not have to be. Its dependants go on.
+// Skip returns the error with which a step says that it could not be done and is optional. Its dependants still run.
 func Skip(format string, a ...any) error {
-	return &passed{state: Skipped, message: fmt.Sprintf(format, a...)}
+	return &skipError{state: Skipped, message: fmt.Sprintf(format, a...)}
 }
 
-// Hold is returned by a step that was told to change nothing. Its dependants go on.
+// Hold returns the error with which a step says that it is held, and changed nothing. Its dependants still run.
 func Hold(format string, a ...any) error {
-	return &passed{state: Held, message: fmt.Sprintf(format, a...)}
+	return &skipError{state: Held, message: fmt.Sprintf(format, a...)}
 }
 
-type passed struct {
+type skipError struct {
 	state   State
 	message string
 }
 
-func (p *passed) Error() string { return p.message }
+func (p *skipError) Error() string { return p.message }

@@ -1,15 +1,16 @@
-// Package problem marks errors that come from bad input. They give exit code 2, and stall a record whose
-// run has no other kind of error.
+// Package problem marks errors that come from bad input. They give exit code 2, and they stall a record if its reconcile
+// has no other kind of error.
 package problem
 
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 )
 
-// Problem is one fault in the input, with as much of its place as is known.
+// Problem is one fault in the input, with as much of its location as is known.
 type Problem struct {
 	File    string
 	Line    int
@@ -50,7 +51,7 @@ type source struct {
 	args   []any
 }
 
-// New returns a problem with no place.
+// New returns a problem with no location.
 func New(format string, a ...any) error { return At("", 0, format, a...) }
 
 // Field returns a problem with a field of a record, such as spec.nodePools[1].name.
@@ -83,4 +84,11 @@ func Terminal(err error) bool {
 		return !slices.ContainsFunc(err.Unwrap(), func(each error) bool { return !Terminal(each) })
 	}
 	return false
+}
+
+// Recover turns a panic into an error, so that one record cannot end a process that serves a fleet. Call it with defer.
+func Recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a bug in Slipway: %v\n%s", cause, debug.Stack())
+	}
 }

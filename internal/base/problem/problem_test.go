@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestErrorGivesAsMuchOfThePlaceAsIsKnown(t *testing.T) {
+func TestErrorGivesAsMuchOfTheLocationAsIsKnown(t *testing.T) {
 	assert.EqualError(t, &Problem{File: "a.yaml", Line: 3, Field: "spec.x", Message: "bad"}, "a.yaml:3: spec.x: bad")
 	assert.EqualError(t, At("a.yaml", 0, "bad"), "a.yaml: bad")
 	assert.EqualError(t, New("bad"), "bad")

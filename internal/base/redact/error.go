@@ -112,7 +112,8 @@ func (w *Words) describe(err error) string {
 	case *withheldError:
 		return w.describe(err.cause)
 	case *problem.Problem:
-		public := problem.Problem{File: w.Name(err.File), Line: err.Line, Field: w.field(err.Field), Message: cmp.Or(w.Summary(err.Message), "failed")}
+		public := problem.Problem{File: w.Name(err.File), Line: err.Line, Field: w.field(err.Field)}
+		public.Message = cmp.Or(w.Summary(err.Message), "failed")
 		format, args := err.Source()
 		if format != "" && !isBare(format) {
 			public.Message, public.Field = w.sprintf(format, args), err.Field

@@ -10,7 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// phrases say what kind of failure or wait a text is about. They come from Slipway, Helm, Flux and Kubernetes.
+// phrases are the parts of messages from Slipway, Helm, Flux and Kubernetes that name a kind of failure or wait. Summary
+// keeps them, and drops any text that is not listed here or matched by a pattern below.
 var phrases = []string{
 	// Helm's actions.
 	"install failed", "upgrade failed", "test failed", "rollback failed", "uninstall failed", "repair failed", "was interrupted",
@@ -44,12 +45,12 @@ var phrases = []string{
 
 var (
 	// objectPattern matches `Kind namespace/name`, `Kind/namespace/name` and `Kind.group "name"`.
-	objectPattern = regexp.MustCompile(`^([A-Z][A-Za-z0-9]+|release|pod)(?:\.[a-z0-9.]+)?(?:[ /]([a-z0-9](?:[-./:\w]*\w)?)| "([^"\s]+)")`)
-	kindPattern   = regexp.MustCompile(`\b(?:[A-Z]|release |pod )`)
-	placePattern  = regexp.MustCompile(`([-./\w]*templates/[-./\w]*\w)(:\d+)?`)
-	fieldPattern  = regexp.MustCompile(`\b((?:metadata|spec|data|stringData)(?:\.[-\w]+|\[[^\]\s]*\])*): `)
-	indexPattern  = regexp.MustCompile(`\[\d+\]`)
-	countPattern  = regexp.MustCompile(`\b(?:Replicas|Available|Ready|Updated|Current): \d+/\d+`)
+	objectPattern   = regexp.MustCompile(`^([A-Z][A-Za-z0-9]+|release|pod)(?:\.[a-z0-9.]+)?(?:[ /]([a-z0-9](?:[-./:\w]*\w)?)| "([^"\s]+)")`)
+	kindPattern     = regexp.MustCompile(`\b(?:[A-Z]|release |pod )`)
+	templatePattern = regexp.MustCompile(`([-./\w]*templates/[-./\w]*\w)(:\d+)?`)
+	fieldPattern    = regexp.MustCompile(`\b((?:metadata|spec|data|stringData)(?:\.[-\w]+|\[[^\]\s]*\])*): `)
+	indexPattern    = regexp.MustCompile(`\[\d+\]`)
+	countPattern    = regexp.MustCompile(`\b(?:Replicas|Available|Ready|Updated|Current): \d+/\d+`)
 )
 
 // knownKinds are Kubernetes' kinds and those that Slipway's messages name.
@@ -70,8 +71,8 @@ type fragment struct {
 	text       string
 }
 
-// Summary reduces a text that may quote a secret to the objects, templates and fields that it names, and the kinds of
-// failure that it tells of. It returns "" if there are none.
+// Summary reduces a text that may quote a secret to the objects, templates, fields and kinds of failure that it names. It
+// returns "" if there are none.
 func (w *Words) Summary(text string) string {
 	found := w.objectsIn(text)
 	for _, phrase := range phrases {
@@ -79,7 +80,7 @@ func (w *Words) Summary(text string) string {
 			found = append(found, fragment{i, i + len(phrase), phrase})
 		}
 	}
-	for _, m := range placePattern.FindAllStringSubmatchIndex(text, -1) {
+	for _, m := range templatePattern.FindAllStringSubmatchIndex(text, -1) {
 		if w.Public(text[m[2]:m[3]]) {
 			found = append(found, fragment{m[0], m[1], text[m[0]:m[1]]})
 		}
@@ -98,7 +99,8 @@ func (w *Words) Summary(text string) string {
 		if f.start < end || seen[f.text] {
 			continue
 		}
-		switch between := text[end:f.start]; {
+		between := text[end:f.start]
+		switch {
 		case summary.Len() == 0:
 		case between == " " || between == ", " || between == "; ":
 			summary.WriteString(between)

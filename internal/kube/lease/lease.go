@@ -1,4 +1,4 @@
-// Package lease lets one process at a time work on something, and stops its writes once it may have lost that right.
+// Package lease locks a resource with a Kubernetes Lease, and blocks the holder's writes once it may have lost the Lease.
 //
 // client-go's leader election polls, keeps its Lease for ever, and cannot fence writes, so it is not used here.
 package lease
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -16,10 +17,15 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/dynamic"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -35,37 +41,37 @@ var (
 
 // Lease is a held Lease. The holder must Release it.
 type Lease struct {
-	client   *object.Client
-	ref      object.Ref
-	leases   coordination.LeaseInterface
-	duration time.Duration
-	live     *coordinationv1.Lease // Only keep touches it, and End after keep has ended.
-	until    atomic.Pointer[time.Time]
+	client        *object.Client
+	ref           object.Ref
+	leases        coordination.LeaseInterface
+	duration      time.Duration
+	live          *coordinationv1.Lease // Only renewUntilDone uses it, and End after that has returned.
+	writeDeadline atomic.Pointer[time.Time]
 
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	keeping sync.WaitGroup
-	ended   bool
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	renewing sync.WaitGroup
+	ended    bool
 }
 
 // Context ends when the Lease is lost or released, or when the context that acquired it ends.
 func (l *Lease) Context() context.Context { return l.ctx }
 
-// Fence returns a copy of cfg whose clients send no write once the Lease's Context has ended or its time has run out.
-// It holds for libraries that go on after their context is cancelled, and for a process that was frozen.
+// Fence returns a copy of cfg whose clients send no write once the Lease's Context has ended or its renewal is overdue. This
+// also stops libraries that ignore a cancelled context, and a process that resumes after being frozen.
 func (l *Lease) Fence(cfg *rest.Config) *rest.Config {
 	fenced := rest.CopyConfig(cfg)
 	fenced.Wrap(func(next http.RoundTripper) http.RoundTripper { return &fence{lease: l, next: next} })
 	return fenced
 }
 
-// Release is End for a holder that can let the Lease lapse by itself.
+// Release calls End and ignores its error. A Lease that is not deleted expires by itself.
 func (l *Lease) Release() { _ = l.End() }
 
 // End ends the Lease's Context and deletes the Lease, so that the next holder need not wait. It may be repeated.
 func (l *Lease) End() error {
 	l.cancel(context.Canceled)
-	l.keeping.Wait()
+	l.renewing.Wait()
 	if l.ended {
 		return nil
 	}
@@ -73,7 +79,7 @@ func (l *Lease) End() error {
 	defer cancel()
 	err := l.client.Do(ctx, l.ref, func(ctx context.Context, _ dynamic.ResourceInterface) error {
 		return object.OnConflict(func() error {
-			err := l.leases.Delete(ctx, l.ref.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &l.live.ResourceVersion}})
+			err := l.leases.Delete(ctx, l.ref.Name, *metav1.NewRVDeletionPrecondition(l.live.ResourceVersion))
 			if apierrors.IsConflict(err) {
 				return cmp.Or(l.refresh(ctx), err)
 			}
@@ -87,13 +93,13 @@ func (l *Lease) End() error {
 	return fmt.Errorf("releasing %s: %w", l.ref, err)
 }
 
-// extend counts from before the request that renewed the Lease, and stops a fifth short of the time that others
-// wait, so that a write sent at the last moment can land first.
-func (l *Lease) extend(asked time.Time) {
-	l.until.Store(new(asked.Add(l.duration - l.duration/5)))
+// extend moves writeDeadline after a renewal that was sent at sentAt. The deadline is a fifth of the duration before others
+// may take the Lease, so that a write sent at the last moment arrives first.
+func (l *Lease) extend(sentAt time.Time) {
+	l.writeDeadline.Store(new(sentAt.Add(l.duration - l.duration/5)))
 }
 
-func (l *Lease) keep() {
+func (l *Lease) renewUntilDone() {
 	renewals := time.NewTicker(l.duration / 5)
 	defer renewals.Stop()
 	for {
@@ -108,18 +114,18 @@ func (l *Lease) keep() {
 	}
 }
 
-// expired asks both clocks: the monotonic one stops while a laptop sleeps, and the wall clock can be set back.
+// expired checks both clocks, because the monotonic one stops while a laptop sleeps and the wall clock can be set back.
 func (l *Lease) expired() bool {
-	now, until := time.Now(), *l.until.Load()
-	return now.After(until) || now.Round(0).After(until.Round(0))
+	now, writeDeadline := time.Now(), *l.writeDeadline.Load()
+	return now.After(writeDeadline) || now.Round(0).After(writeDeadline.Round(0))
 }
 
 func (l *Lease) renew() error {
-	ctx, cancel := context.WithDeadline(l.ctx, *l.until.Load())
+	ctx, cancel := context.WithDeadline(l.ctx, *l.writeDeadline.Load())
 	defer cancel()
 	return object.OnConflict(func() error {
-		asked, next := time.Now(), l.live.DeepCopy()
-		next.Spec.RenewTime = &metav1.MicroTime{Time: asked}
+		sentAt, next := time.Now(), l.live.DeepCopy()
+		next.Spec.RenewTime = &metav1.MicroTime{Time: sentAt}
 		stored, err := l.leases.Update(ctx, next, metav1.UpdateOptions{})
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 			if err := l.refresh(ctx); err != nil {
@@ -128,13 +134,13 @@ func (l *Lease) renew() error {
 		}
 		if err == nil {
 			l.live = stored
-			l.extend(asked)
+			l.extend(sentAt)
 		}
 		return err
 	})
 }
 
-// refresh reads the Lease again, in case a renewal landed whose answer did not.
+// refresh reads the Lease again, in case a renewal was stored and its response was lost.
 func (l *Lease) refresh(ctx context.Context) error {
 	live, err := l.leases.Get(ctx, l.live.Name, metav1.GetOptions{})
 	switch {
@@ -146,12 +152,7 @@ func (l *Lease) refresh(ctx context.Context) error {
 	return err
 }
 
-func holder(lease *coordinationv1.Lease) string {
-	if lease.Spec.HolderIdentity == nil {
-		return ""
-	}
-	return *lease.Spec.HolderIdentity
-}
+func holder(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 type fence struct {
 	lease *Lease
@@ -171,3 +172,116 @@ func (f *fence) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (f *fence) WrappedRoundTripper() http.RoundTripper { return f.next }
+
+// Options say which Lease to take, and for whom.
+type Options struct {
+	// Name is the Lease's name in Slipway's namespace.
+	Name string
+	// Holder identifies this process to others who find the Lease held.
+	Holder string
+	// Duration is DefaultDuration if zero.
+	Duration time.Duration
+	// Yield makes Acquire return ErrBusy, rather than wait, if the Lease is held.
+	Yield bool
+	// Waiting, if set, is called each time Acquire finds that someone else holds the Lease.
+	Waiting func(holder string)
+}
+
+// Acquire returns once the caller holds the Lease, and renews it in the background. The client must not be fenced by it.
+func Acquire(ctx context.Context, client *object.Client, options Options) (*Lease, error) {
+	typed, err := coordination.NewForConfigAndClient(client.Config(), client.HTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	ref := object.NewRef(gvr.Lease, v1.SystemNamespace, options.Name)
+	l := &Lease{client: client, ref: ref, leases: typed.Leases(ref.Namespace), duration: cmp.Or(options.Duration, DefaultDuration)}
+	// The suffix keeps two goroutines of one process apart.
+	identity := options.Holder + "_" + rand.String(6)
+
+	var expired *coordinationv1.Lease
+	for first := true; ; first = false {
+		sentAt := time.Now()
+		err := client.Do(ctx, ref, func(ctx context.Context, _ dynamic.ResourceInterface) (err error) {
+			l.live, err = l.tryAcquire(ctx, identity, first, expired)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("taking %s: %w", ref, err)
+		}
+		expired = nil
+		if l.live == nil {
+			continue
+		}
+		if holder(l.live) == identity {
+			l.extend(sentAt)
+			l.ctx, l.cancel = context.WithCancelCause(ctx)
+			l.renewing.Go(l.renewUntilDone)
+			return l, nil
+		}
+		if options.Yield && l.live.Spec.RenewTime != nil && time.Since(l.live.Spec.RenewTime.Time) < durationOf(l.live) {
+			return nil, fmt.Errorf("%w (%s)", ErrBusy, holder(l.live))
+		}
+		if options.Waiting != nil {
+			options.Waiting(holder(l.live))
+		}
+		expired, err = waitForChange(ctx, client, ref, l.live)
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// tryAcquire creates the Lease, or takes it over if it still equals expired. It returns the stored Lease, which may be
+// someone else's, or nil if another write came first.
+func (l *Lease) tryAcquire(ctx context.Context, identity string, first bool, expired *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	now := metav1.NowMicro()
+	want := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: l.ref.Name},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &identity,
+			LeaseDurationSeconds: new(int32(math.Ceil(l.duration.Seconds()))),
+			AcquireTime:          &now,
+			RenewTime:            &now,
+		},
+	}
+	// A Lease exists only during work, so it is usually free.
+	if first {
+		if live, err := l.leases.Create(ctx, want, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return live, err
+		}
+	}
+	live, err := l.leases.Get(ctx, l.ref.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		live, err = l.leases.Create(ctx, want, metav1.CreateOptions{})
+	case err == nil && expired != nil && expired.ResourceVersion == live.ResourceVersion:
+		want.ObjectMeta = live.ObjectMeta
+		live, err = l.leases.Update(ctx, want, metav1.UpdateOptions{})
+	}
+	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+// waitForChange returns nil when the Lease changes or is deleted. If neither happens for its whole duration, by this
+// process's own clock, it has expired and waitForChange returns it.
+func waitForChange(ctx context.Context, client *object.Client, ref object.Ref,
+	seen *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	waitCtx, cancel := context.WithTimeout(object.WithReporter(ctx, nil), durationOf(seen))
+	defer cancel()
+	err := client.Wait(waitCtx, ref, func(o *unstructured.Unstructured) (bool, string, error) {
+		return o == nil || o.GetResourceVersion() != seen.ResourceVersion, "held by " + holder(seen), nil
+	})
+	if ctx.Err() == nil && waitCtx.Err() != nil {
+		return seen, nil
+	}
+	return nil, err
+}
+
+func durationOf(lease *coordinationv1.Lease) time.Duration {
+	if lease.Spec.LeaseDurationSeconds == nil {
+		return DefaultDuration
+	}
+	return time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second
+}

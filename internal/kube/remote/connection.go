@@ -3,49 +3,55 @@ package remote
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// recheck is how long a kubeconfig that works is used before it is read again.
-const recheck = time.Minute
+// reloadInterval is how long a kubeconfig that works is used before it is read again.
+const reloadInterval = time.Minute
 
 // Source reads the current kubeconfig of a cluster.
 type Source func(context.Context) ([]byte, error)
 
-// Connection reaches one cluster with whatever credentials its kubeconfig now has. When a request is turned away, it
-// reads the kubeconfig again, and repeats the request if that has changed. So work goes on through a rotation. Once the
-// kubeconfig leads to another cluster, every request fails with ErrMoved.
+// Connection is an http.RoundTripper for one cluster that survives a rotation of its credentials. When a request fails or
+// gets 401 or 403, it reads the kubeconfig again, and repeats the request if that has changed. Once the kubeconfig names
+// another cluster, every request fails with ErrMoved.
 type Connection struct {
-	source Source
-	target Target
-	moved  context.Context
-	move   context.CancelFunc
+	source    Source
+	target    Target
+	moved     context.Context
+	markMoved context.CancelFunc
 
 	mu      sync.Mutex
-	current *route
-	read    time.Time
+	current *endpoint
+	readAt  time.Time
 }
 
-// route is one version of the kubeconfig.
-type route struct {
+// endpoint is the server and the transport of one version of the kubeconfig.
+type endpoint struct {
 	kubeconfig []byte
 	server     *url.URL
-	authority  []byte
+	caData     []byte
 	transport  http.RoundTripper
 }
 
 // Connect reads the kubeconfig, and does not contact the cluster. The caller must Close the Connection.
 func Connect(ctx context.Context, source Source) (*Connection, error) {
 	c := &Connection{source: source}
-	c.moved, c.move = context.WithCancel(context.Background())
+	c.moved, c.markMoved = context.WithCancel(context.Background())
 	first, err := c.reload(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -70,12 +76,12 @@ func (c *Connection) Kubeconfig() []byte {
 	return c.current.kubeconfig
 }
 
-// Update takes a kubeconfig that the caller has just read. One that cannot be used changes nothing.
+// Update switches to a kubeconfig that the caller has just read. It ignores one that cannot be used.
 func (c *Connection) Update(kubeconfig []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.read = time.Now()
-	_, _ = c.replace(kubeconfig) // The next run reports what is wrong with it.
+	c.readAt = time.Now()
+	_, _ = c.replace(kubeconfig) // The next reconcile reports what is wrong with it.
 }
 
 // Close drops the network connections that are not in use.
@@ -88,9 +94,9 @@ func (c *Connection) Close() {
 // RoundTrip sends a request with the current credentials.
 func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.mu.Lock()
-	used, due := c.current, time.Since(c.read) > recheck
+	used, stale := c.current, time.Since(c.readAt) > reloadInterval
 	c.mu.Unlock()
-	if due {
+	if stale {
 		if fresh, err := c.reload(req.Context(), used); err == nil {
 			used = fresh
 		}
@@ -106,7 +112,7 @@ func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, nil
 	}
 	fresh, reloadErr := c.reload(req.Context(), used)
-	// A write that got no answer may have landed, so only its sender can judge whether to repeat it.
+	// A write that got no response may have been stored, so only its sender can decide whether to repeat it.
 	if reloadErr != nil || fresh == used || (err != nil && req.Method != http.MethodGet) {
 		return resp, err
 	}
@@ -120,12 +126,12 @@ func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	return fresh.transport.RoundTrip(again)
 }
 
-// reload returns a newer route than used if there is one, and used otherwise.
-func (c *Connection) reload(ctx context.Context, used *route) (*route, error) {
+// reload reads the kubeconfig, and returns a newer endpoint than used if there is one, and used otherwise.
+func (c *Connection) reload(ctx context.Context, used *endpoint) (*endpoint, error) {
 	data, err := c.source(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.read = time.Now()
+	c.readAt = time.Now()
 	switch {
 	case c.current != used:
 		return c.current, nil
@@ -136,18 +142,18 @@ func (c *Connection) reload(ctx context.Context, used *route) (*route, error) {
 }
 
 // replace makes a kubeconfig the current one, unless it leads to another cluster. The caller holds mu.
-func (c *Connection) replace(kubeconfig []byte) (*route, error) {
+func (c *Connection) replace(kubeconfig []byte) (*endpoint, error) {
 	old := c.current
 	if old != nil && bytes.Equal(kubeconfig, old.kubeconfig) {
 		return old, nil
 	}
-	fresh, err := newRoute(kubeconfig)
+	fresh, err := newEndpoint(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
 	if old != nil {
 		if !old.sameCluster(fresh) {
-			c.move()
+			c.markMoved()
 			return nil, ErrMoved
 		}
 		utilnet.CloseIdleConnectionsFor(old.transport)
@@ -156,7 +162,7 @@ func (c *Connection) replace(kubeconfig []byte) (*route, error) {
 	return fresh, nil
 }
 
-func newRoute(kubeconfig []byte) (*route, error) {
+func newEndpoint(kubeconfig []byte) (*endpoint, error) {
 	cfg, err := Parse(kubeconfig)
 	if err != nil {
 		return nil, err
@@ -173,7 +179,7 @@ func newRoute(kubeconfig []byte) (*route, error) {
 	if err != nil {
 		return nil, problem.New("the kubeconfig's certificates cannot be used: %v", err)
 	}
-	return &route{kubeconfig: kubeconfig, server: server, authority: cfg.CAData, transport: transport}, nil
+	return &endpoint{kubeconfig: kubeconfig, server: server, caData: cfg.CAData, transport: transport}, nil
 }
 
 func rewind(req *http.Request) (*http.Request, bool) {
@@ -187,4 +193,33 @@ func rewind(req *http.Request) (*http.Request, bool) {
 	body, err := req.GetBody()
 	again.Body = body
 	return again, err == nil
+}
+
+// ErrMoved is the error of each request once a Connection's kubeconfig leads to another cluster.
+var ErrMoved = errors.New("the kubeconfig now names another server or certificate authority; connect again")
+
+// Target identifies the cluster that a kubeconfig leads to.
+type Target struct {
+	// Server is the API server's URL.
+	Server string
+	// Digest covers the URL and the certificate authorities, and no credential.
+	Digest string
+}
+
+func (e *endpoint) target() Target {
+	sum := sha256.Sum256(slices.Concat([]byte(e.server.String()+"\n"), e.caData))
+	return Target{Server: e.server.String(), Digest: fmt.Sprintf("%x", sum[:12])}
+}
+
+// sameCluster reports whether both endpoints have the same server and share a CA certificate. One is enough, because a CA is
+// rotated through a bundle that holds the old certificate and the new one.
+func (e *endpoint) sameCluster(other *endpoint) bool {
+	if e.server.String() != other.server.String() {
+		return false
+	}
+	// A kubeconfig that relies on the system's authorities has none to parse.
+	ours, _ := cert.ParseCertsPEM(e.caData)
+	theirs, _ := cert.ParseCertsPEM(other.caData)
+	return len(ours)+len(theirs) == 0 ||
+		slices.ContainsFunc(ours, func(c *x509.Certificate) bool { return slices.ContainsFunc(theirs, c.Equal) })
 }

@@ -1,4 +1,4 @@
-// Package remote owns the connections to workload clusters.
+// Package remote connects to workload clusters with kubeconfigs that are untrusted, and that may be rotated at any time.
 package remote
 
 import (
@@ -20,7 +20,7 @@ func Parse(data []byte) (*rest.Config, error) {
 		// The parser's message may quote the file, credentials and all.
 		return nil, problem.New("the kubeconfig is not valid YAML or JSON of kind Config; check it with kubectl config view")
 	}
-	if err := selfContained(config); err != nil {
+	if err := checkSelfContained(config); err != nil {
 		return nil, err
 	}
 	if config.CurrentContext == "" && len(config.Contexts) == 1 {
@@ -34,7 +34,8 @@ func Parse(data []byte) (*rest.Config, error) {
 		return nil, problem.New("the kubeconfig names no cluster; set its current-context")
 	case err != nil && strings.Contains(err.Error(), "'proxy-url'"):
 		// The message quotes the URL, which is where a proxy's password goes.
-		return nil, problem.New("the kubeconfig's proxy-url cannot be used; start it with http://, https:// or socks5://, and percent-encode any login in it")
+		return nil, problem.New("the kubeconfig's proxy-url cannot be used; " +
+			"start it with http://, https:// or socks5://, and percent-encode any login in it")
 	case err != nil:
 		return nil, problem.New("the kubeconfig cannot be used: %v", err)
 	case strings.Contains(cfg.Host, "@"):
@@ -44,19 +45,22 @@ func Parse(data []byte) (*rest.Config, error) {
 	return cfg, nil
 }
 
-func selfContained(config *clientcmdapi.Config) error {
+func checkSelfContained(config *clientcmdapi.Config) error {
 	var problems []error
 	for name, user := range config.AuthInfos {
 		if user.Exec != nil || user.AuthProvider != nil {
-			problems = append(problems, problem.New("the kubeconfig's user %q runs a credential plugin; use a token or a client certificate", name))
+			problems = append(problems,
+				problem.New("the kubeconfig's user %q runs a credential plugin; use a token or a client certificate", name))
 		}
 		if user.TokenFile != "" || user.ClientCertificate != "" || user.ClientKey != "" {
-			problems = append(problems, problem.New("the kubeconfig's user %q names a file; embed it with kubectl config view --flatten", name))
+			problems = append(problems,
+				problem.New("the kubeconfig's user %q names a file; embed it with kubectl config view --flatten", name))
 		}
 	}
 	for name, cluster := range config.Clusters {
 		if cluster.CertificateAuthority != "" {
-			problems = append(problems, problem.New("the kubeconfig's cluster %q names a file; embed it with kubectl config view --flatten", name))
+			problems = append(problems,
+				problem.New("the kubeconfig's cluster %q names a file; embed it with kubectl config view --flatten", name))
 		}
 	}
 	return errors.Join(problems...)

@@ -9,9 +9,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-
-	"slipway.dev/slipway/internal/base/backoff"
 )
 
 const (
@@ -21,7 +20,7 @@ const (
 	pingAttempts = 3
 )
 
-// Ping asks an API server whether it is ready. A server that is takes one small request.
+// Ping returns nil if an API server is ready. For a healthy server it makes one request, to /readyz.
 func Ping(ctx context.Context, cfg *rest.Config) error {
 	client, err := rest.HTTPClientFor(cfg)
 	if err != nil {
@@ -33,15 +32,18 @@ func Ping(ctx context.Context, cfg *rest.Config) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	pace := backoff.Backoff{First: 25 * time.Millisecond, Most: time.Second}
-	for attempt := 1; ; attempt++ {
-		if err := askReady(ctx, client, server); err == nil || attempt == pingAttempts || !pace.Pause(ctx) {
-			return err
-		}
-	}
+	attempts := 0
+	backoff := wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: pingAttempts}
+	// If ctx ends, the last attempt's error says more than the context's.
+	_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err = getReadyz(ctx, client, server)
+		attempts++
+		return err == nil || attempts == pingAttempts, nil
+	})
+	return err
 }
 
-func askReady(ctx context.Context, client *http.Client, server *url.URL) error {
+func getReadyz(ctx context.Context, client *http.Client, server *url.URL) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, server.JoinPath("readyz").String(), nil)
 	if err != nil {
 		return err

@@ -17,42 +17,42 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// A place is a path of keys in an object. The items of a list share a place, unless they have names. A fact is a place
-// with a key that is there, or with a scalar or one line of a string that it holds.
+// facts is a set of strings that describe an object. Each is the path of a field, or a path with the scalar or the line of a
+// string that it holds. The items of a list share one path, unless they have names.
 type facts = sets.Set[string]
 
-func keyAt(place, key string) string { return place + "\x00" + key }
+func keyAt(path, key string) string { return path + "\x00" + key }
 
-func itemAt(place string, item any) string {
+func itemAt(path string, item any) string {
 	fields, _ := item.(map[string]any)
 	name, _ := fields["name"].(string)
-	return place + "\x01" + name
+	return path + "\x01" + name
 }
 
-func holds(place string, value any) string { return place + "\x02" + fmt.Sprint(value) }
+func valueAt(path string, value any) string { return path + "\x02" + fmt.Sprint(value) }
 
 func linesOf(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") }
 
 func factsOf(o *unstructured.Unstructured) facts {
 	found := facts{}
-	var walk func(place string, value any)
-	walk = func(place string, value any) {
-		found.Insert(place)
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		found.Insert(path)
 		switch v := value.(type) {
 		case map[string]any:
 			for key, field := range v {
-				walk(keyAt(place, key), field)
+				walk(keyAt(path, key), field)
 			}
 		case []any:
 			for _, item := range v {
-				walk(itemAt(place, item), item)
+				walk(itemAt(path, item), item)
 			}
 		case string:
 			for _, line := range linesOf(v) {
-				found.Insert(holds(place, line))
+				found.Insert(valueAt(path, line))
 			}
 		default:
-			found.Insert(holds(place, v))
+			found.Insert(valueAt(path, v))
 		}
 	}
 	if o != nil {
@@ -105,7 +105,8 @@ func (m Masker) Mask(change object.Change) object.Change {
 	return change.WithDiff(was.object(before, change.Ref), is.object(after, change.Ref))
 }
 
-// side masks one side of a diff. What is not public is left out if the other side has it too, and otherwise masked.
+// side masks the old or the new side of a diff. What is not public is left out if the other side has it too, and is
+// otherwise masked.
 type side struct {
 	words         *redact.Words
 	public, other facts
@@ -123,10 +124,10 @@ func (s side) object(o *unstructured.Unstructured, ref object.Ref) *unstructured
 	return shown
 }
 
-func (s side) fields(place string, fields map[string]any) map[string]any {
+func (s side) fields(path string, fields map[string]any) map[string]any {
 	shown := map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		at := keyAt(place, key)
+		at := keyAt(path, key)
 		value, show := s.value(at, fields[key])
 		switch {
 		case !show:
@@ -139,37 +140,38 @@ func (s side) fields(place string, fields map[string]any) map[string]any {
 	return shown
 }
 
-func (s side) value(place string, value any) (shown any, show bool) {
-	matters := s.public.Has(place) || !s.other.Has(place)
+func (s side) value(path string, value any) (shown any, show bool) {
+	matters := s.public.Has(path) || !s.other.Has(path)
 	switch v := value.(type) {
 	case map[string]any:
-		fields := s.fields(place, v)
+		fields := s.fields(path, v)
 		return fields, matters || len(fields) > 0
 	case []any:
 		items := []any{}
 		for _, item := range v {
-			masked, show := s.value(itemAt(place, item), item)
+			masked, show := s.value(itemAt(path, item), item)
 			if show {
 				items = append(items, masked)
 			}
 		}
 		return items, matters || len(items) > 0
 	case string:
-		return s.text(place, v)
+		return s.text(path, v)
 	}
-	if s.public.Has(holds(place, value)) {
+	if s.public.Has(valueAt(path, value)) {
 		return value, true
 	}
-	return redact.Mask + s.suffix, !s.other.Has(holds(place, value))
+	return redact.Mask + s.suffix, !s.other.Has(valueAt(path, value))
 }
 
-func (s side) text(place, text string) (shown string, show bool) {
+func (s side) text(path, text string) (shown string, show bool) {
 	var lines []string
+	mask := redact.Mask + s.suffix
 	for _, line := range linesOf(text) {
-		switch mask := redact.Mask + s.suffix; {
-		case s.public.Has(holds(place, line)):
+		switch {
+		case s.public.Has(valueAt(path, line)):
 			lines = append(lines, line)
-		case s.other.Has(holds(place, line)):
+		case s.other.Has(valueAt(path, line)):
 		case len(lines) == 0 || lines[len(lines)-1] != mask: // The number of a secret's lines is not shown.
 			lines = append(lines, mask)
 		}

@@ -34,7 +34,7 @@ func (s Style) Values(values map[string]any) map[string]any {
 	return standIns
 }
 
-// Lookup puts stand-ins in place of the data of a Secret, or of each Secret in a list.
+// Lookup replaces, in place, the data of a Secret that a template looked up, or of each Secret in a list, with stand-ins.
 func (s Style) Lookup(answer map[string]any) {
 	items, _ := answer["items"].([]any)
 	for _, item := range items {
@@ -50,35 +50,35 @@ func (s Style) Lookup(answer map[string]any) {
 	}
 }
 
-func (s Style) value(at string, value any) any {
+func (s Style) value(path string, value any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		fields := make(map[string]any, len(v))
 		for key, field := range v {
-			fields[key] = s.value(at+"."+key, field)
+			fields[key] = s.value(path+"."+key, field)
 		}
 		return fields
 	case []any:
 		items := make([]any, len(v))
 		for i, item := range v {
-			items[i] = s.value(at+"."+strconv.Itoa(i), item)
+			items[i] = s.value(path+"."+strconv.Itoa(i), item)
 		}
 		return items
 	case string:
-		return s.Text(at, v)
+		return s.Text(path, v)
 	case bool:
 		return v != (s == OtherShape)
 	case int64:
-		return s.number(at, v)
+		return s.number(path, v)
 	case float64:
-		return float64(s.number(at, int64(v))) + (v-math.Trunc(v))/3
+		return float64(s.number(path, int64(v))) + (v-math.Trunc(v))/3
 	}
 	return value
 }
 
-func (s Style) number(at string, n int64) int64 {
+func (s Style) number(path string, n int64) int64 {
 	const largest = 1e14 // Helm rounds numbers with a few more digits.
-	other, _ := strconv.ParseInt(sameShape(at, strconv.FormatInt(n%largest, 10)), 10, 64)
+	other, _ := strconv.ParseInt(sameShape(path, strconv.FormatInt(n%largest, 10)), 10, 64)
 	if s == OtherShape {
 		return other*10 + (n%10+15)%10
 	}
@@ -98,11 +98,11 @@ func (s Style) Text(name, secret string) string {
 	return sameShape(name, secret)
 }
 
-// source gives each field its own stand-in, so that stand-ins which become keys or names do not collide.
-func source(at string) *rand.Rand { return rand.New(rand.NewChaCha8(sha256.Sum256([]byte(at)))) }
+// randomFor returns a generator seeded by a field's path, so that stand-ins which become keys or names do not collide.
+func randomFor(path string) *rand.Rand { return rand.New(rand.NewChaCha8(sha256.Sum256([]byte(path)))) }
 
-func sameShape(at, secret string) string {
-	random := source(at)
+func sameShape(path, secret string) string {
+	random := randomFor(path)
 	onlySigns := !strings.ContainsFunc(secret, func(c rune) bool { return unicode.IsLetter(c) || unicode.IsDigit(c) })
 	return strings.Map(func(c rune) rune {
 		first, count := 'a', 26
@@ -125,8 +125,8 @@ func sameShape(at, secret string) string {
 
 // otherShape is longer than the secret, so that a template can cut it at the same places. It is the base64 of lower-case
 // letters, so that it is plain text whether or not a template decodes it.
-func otherShape(at string, length int) string {
-	random, letters := source(at+"other"), make([]byte, length/3*3+6)
+func otherShape(path string, length int) string {
+	random, letters := randomFor(path+"other"), make([]byte, length/3*3+6)
 	for i := range letters {
 		letters[i] = byte('a' + random.IntN(26))
 	}

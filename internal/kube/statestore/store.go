@@ -4,19 +4,24 @@ package statestore
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
+	"io"
+	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -44,8 +49,9 @@ func Open[T any](ctx context.Context, client *object.Client, name string) (*Stor
 
 func (s *Store[T]) read(ctx context.Context) error {
 	live := &corev1.ConfigMap{}
-	switch err := s.client.GetInto(ctx, s.ref, live); {
-	// A state that was read before is a loss. Writing it afresh would keep only the change at hand.
+	err := s.client.GetInto(ctx, s.ref, live)
+	switch {
+	// If the state was read before, its absence is an error. Writing it again would store only the current change.
 	case object.IsAbsent(err) && s.live == nil:
 		return nil
 	case err != nil:
@@ -81,8 +87,8 @@ func (s *Store[T]) state() (state T) {
 	return state
 }
 
-// Update stores the state as change leaves it, unless it is stored already. If someone else has written the state,
-// change runs again on theirs.
+// Update calls change on a copy of the state, and stores the result if it differs. If someone else has written the state
+// meanwhile, Update reads it and calls change again.
 func (s *Store[T]) Update(ctx context.Context, change func(*T)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,10 +120,7 @@ func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 		next.ObjectMeta = *s.live.ObjectMeta.DeepCopy()
 	}
 	if annotated, ok := any(state).(Annotated); ok {
-		if next.Annotations == nil {
-			next.Annotations = map[string]string{}
-		}
-		maps.Copy(next.Annotations, annotated.Annotations())
+		next.Annotations = labels.Merge(next.Annotations, annotated.Annotations())
 	}
 	if err := encode(next, content); err != nil {
 		return err
@@ -136,13 +139,14 @@ func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 	return nil
 }
 
-// makeNamespace asks first, because the API server pauses before it refuses a write to a namespace that is absent.
-// Whoever may not ask could not make it either.
+// makeNamespace creates Slipway's namespace if it is absent. Waiting for the write to fail would be slow, because the API
+// server delays that error. Other errors of the read are ignored, since a caller who may not read it cannot create it.
 func (s *Store[T]) makeNamespace(ctx context.Context) error {
 	if _, err := s.client.Get(ctx, object.NewRef(gvr.Namespace, "", v1.SystemNamespace)); !apierrors.IsNotFound(err) {
 		return nil
 	}
-	namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: v1.SystemNamespace}}
+	namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+	namespace.Name = v1.SystemNamespace
 	if _, err := s.send(ctx, namespace); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -166,16 +170,93 @@ func (s *Store[T]) send(ctx context.Context, typed any) (stored *unstructured.Un
 	return stored, err
 }
 
-// Delete removes the state. One that is absent is fine.
+// Delete removes the state. It succeeds if the state is absent.
 func (s *Store[T]) Delete(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.client.Do(ctx, s.ref, func(ctx context.Context, r dynamic.ResourceInterface) error {
 		return r.Delete(ctx, s.ref.Name, metav1.DeleteOptions{})
 	})
-	if err != nil && !object.IsAbsent(err) {
+	if object.IgnoreAbsent(err) != nil {
 		return fmt.Errorf("deleting %s: %w", s.ref, err)
 	}
 	s.live, s.content = nil, nil
 	return nil
+}
+
+const (
+	// format must rise whenever an older Slipway would misread a state, or lose part of it by writing it back.
+	format = 1
+	// firstRelease is the oldest Slipway that knows this format. It is stored so that an older one can name it.
+	firstRelease = "v0.1.0"
+
+	// Label marks every stored state.
+	Label = "slipway.dev/inventory"
+
+	formatKey     = "format"
+	needsKey      = "needsSlipway"
+	plainKey      = "state.json"
+	compressedKey = "state.json.gz"
+
+	plainLimit    = 128 << 10 // Smaller states stay readable with kubectl.
+	storedLimit   = 500 << 10
+	unpackedLimit = 64 << 20
+)
+
+func newConfigMap(name string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: v1.SystemNamespace,
+			Name:      name,
+			Labels:    map[string]string{Label: "true", "clusterctl.cluster.x-k8s.io/move": ""},
+		},
+	}
+}
+
+func encode(into *corev1.ConfigMap, content []byte) error {
+	into.Data = map[string]string{formatKey: strconv.Itoa(format), needsKey: firstRelease}
+	if len(content) <= plainLimit {
+		into.Data[plainKey] = string(content)
+		return nil
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err := writer.Write(content)
+	if err := errors.Join(err, writer.Close()); err != nil {
+		return err
+	}
+	if packed.Len() > storedLimit || len(content) > unpackedLimit {
+		return problem.New("the inventory would take %d KiB compressed, and the limit is %d KiB; "+
+			"move objects into charts, which keep their own lists", packed.Len()>>10, storedLimit>>10)
+	}
+	into.BinaryData = map[string][]byte{compressedKey: packed.Bytes()}
+	return nil
+}
+
+// Decode reads the state in a ConfigMap. It refuses one that a newer Slipway wrote.
+func Decode[T any](from *corev1.ConfigMap) (state T, err error) {
+	name := fmt.Sprintf("ConfigMap %s/%s", from.Namespace, from.Name)
+	damaged := func(err error) error {
+		return problem.New("%s is damaged (%v); restore it from a backup", name, err)
+	}
+	stored, err := strconv.Atoi(from.Data[formatKey])
+	if err != nil {
+		return state, damaged(fmt.Errorf("its %s is %q", formatKey, from.Data[formatKey]))
+	}
+	if stored > format {
+		return state, problem.New("%s has format %d, and this Slipway knows only up to %d; use Slipway %s or later",
+			name, stored, format, from.Data[needsKey])
+	}
+	var content io.Reader = bytes.NewBufferString(from.Data[plainKey])
+	if packed, ok := from.BinaryData[compressedKey]; ok {
+		content, err = gzip.NewReader(bytes.NewReader(packed))
+		if err != nil {
+			return state, damaged(err)
+		}
+	}
+	if err := json.NewDecoder(io.LimitReader(content, unpackedLimit)).Decode(&state); err != nil {
+		return state, damaged(err)
+	}
+	return state, nil
 }

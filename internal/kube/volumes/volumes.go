@@ -1,5 +1,5 @@
 // Package volumes keeps volume claims from being deleted as a side effect: by the garbage collector when their owner
-// goes, or by a StatefulSet's retention policy.
+// is deleted, or by a StatefulSet's retention policy.
 package volumes
 
 import (
@@ -27,10 +27,10 @@ func Is(o *unstructured.Unstructured) bool {
 	return o.GroupVersionKind() == gvr.PersistentVolumeClaim || o.GroupVersionKind() == gvr.PersistentVolume
 }
 
-// DeletedWith reports whether o is a StatefulSet whose claims go when it is deleted.
+// DeletedWith reports whether o is a StatefulSet whose claims are deleted with it.
 func DeletedWith(o *unstructured.Unstructured) bool { return deletes(o, "whenDeleted") }
 
-// DeletedByScaling reports whether o is a StatefulSet whose claims go when it is scaled down.
+// DeletedByScaling reports whether o is a StatefulSet whose claims are deleted when it is scaled down.
 func DeletedByScaling(o *unstructured.Unstructured) bool { return deletes(o, "whenScaled") }
 
 func deletes(o *unstructured.Unstructured, when string) bool {
@@ -39,7 +39,7 @@ func deletes(o *unstructured.Unstructured, when string) bool {
 	return o.GroupVersionKind() == statefulSetKind && policy == "Delete" && len(templates) > 0
 }
 
-// CheckScale refuses to apply desired over live if that would scale claims away, unless the record allows it.
+// CheckScale refuses to apply desired over live if that would delete claims by scaling down, unless allowed is set.
 func CheckScale(ctx context.Context, live, desired *unstructured.Unstructured, allowed bool) error {
 	if live == nil || !DeletedByScaling(desired) {
 		return nil
@@ -53,7 +53,8 @@ func CheckScale(ctx context.Context, live, desired *unstructured.Unstructured, a
 		consent.Used(ctx, v1.AllowDeleteVolumes, "scale %s from %d to %d, which deletes claims", object.RefOf(live), from, int64(to))
 		return nil
 	}
-	return problem.New("scaling %s from %d to %d would delete volume claims; set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain, or add DeleteVolumes to spec.allow",
+	return problem.New("scaling %s from %d to %d would delete volume claims; "+
+		"set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain, or add DeleteVolumes to spec.allow",
 		object.RefOf(live), from, int64(to))
 }
 
@@ -64,8 +65,9 @@ func Owned(ctx context.Context, client *object.Client, live *unstructured.Unstru
 	return claims, err
 }
 
-// dependants returns the claims that would go with live, and their owners.
-func dependants(ctx context.Context, client *object.Client, live *unstructured.Unstructured) (owners, claims []*unstructured.Unstructured, err error) {
+// dependants returns the claims that would be deleted with live, and their owners.
+func dependants(ctx context.Context, client *object.Client,
+	live *unstructured.Unstructured) (owners, claims []*unstructured.Unstructured, err error) {
 	custom := !scheme.Scheme.Recognizes(live.GroupVersionKind())
 	if !custom && live.GroupVersionKind() != statefulSetKind {
 		return nil, nil, nil
@@ -86,12 +88,10 @@ func dependants(ctx context.Context, client *object.Client, live *unstructured.U
 	return owners, ownedBy(claims, owners), nil
 }
 
-func list(ctx context.Context, client *object.Client, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error) {
+func list(ctx context.Context, client *object.Client, kind schema.GroupVersionKind,
+	namespace string) ([]*unstructured.Unstructured, error) {
 	all, err := client.List(ctx, kind, namespace, "")
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return all, err
+	return all, object.IgnoreAbsent(err)
 }
 
 func ownedBy(objects, owners []*unstructured.Unstructured) []*unstructured.Unstructured {
@@ -106,8 +106,8 @@ func namesOneOf(owners []*unstructured.Unstructured) func(metav1.OwnerReference)
 	}
 }
 
-// BeforeDelete must succeed before live is deleted. Unless the record allows volumes to go, it refuses a volume and a
-// namespace that has claims, and takes the owner references off the claims that would go with live.
+// BeforeDelete must succeed before live is deleted. Unless allowed is set, it refuses a volume and a namespace that has
+// claims, and removes the owner references from the claims that would be deleted with live.
 func BeforeDelete(ctx context.Context, client *object.Client, live *unstructured.Unstructured, allowed bool) error {
 	if allowed {
 		return NoteDelete(ctx, client, live)
@@ -137,7 +137,7 @@ func BeforeDelete(ctx context.Context, client *object.Client, live *unstructured
 	return nil
 }
 
-// NoteDelete reports the use of DeleteVolumes for each volume that goes when live is deleted.
+// NoteDelete reports the use of DeleteVolumes for each volume that is deleted with live.
 func NoteDelete(ctx context.Context, client *object.Client, live *unstructured.Unstructured) error {
 	contained, err := containedIn(ctx, client, live)
 	if err != nil {
@@ -150,7 +150,7 @@ func NoteDelete(ctx context.Context, client *object.Client, live *unstructured.U
 	return err
 }
 
-// containedIn returns a volume itself, or the claims in a namespace.
+// containedIn returns live if it is a volume or a claim, and its claims if it is a namespace.
 func containedIn(ctx context.Context, client *object.Client, live *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
 	switch {
 	case Is(live):
@@ -161,7 +161,7 @@ func containedIn(ctx context.Context, client *object.Client, live *unstructured.
 	return nil, nil
 }
 
-// retain changes a StatefulSet's policy, and waits until its controller no longer puts owner references on claims.
+// retain sets a StatefulSet's whenDeleted to Retain, and waits until its controller stops adding owner references to claims.
 func retain(ctx context.Context, client *object.Client, owner *unstructured.Unstructured) error {
 	if !DeletedWith(owner) {
 		return nil
@@ -184,11 +184,8 @@ func retain(ctx context.Context, client *object.Client, owner *unstructured.Unst
 
 func orphan(ctx context.Context, client *object.Client, ref object.Ref, owners []*unstructured.Unstructured) error {
 	return object.OnConflict(func() error {
-		claim, err := client.Get(ctx, ref)
-		if object.IsAbsent(err) {
-			return nil
-		}
-		if err != nil {
+		claim, err := client.Find(ctx, ref)
+		if claim == nil {
 			return err
 		}
 		_, err = client.Merge(ctx, ref, map[string]any{"metadata": map[string]any{

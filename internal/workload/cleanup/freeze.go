@@ -15,19 +15,19 @@ import (
 )
 
 const (
-	// policyName names the admission policy, and owns it.
+	// policyName is the name of the admission policy and its binding, and their owner's ID.
 	policyName = "slipway-teardown"
 	// freezeTimeout leaves the rest of the deadline to the deletions.
 	freezeTimeout = 30 * time.Second
 )
 
-// freeze keeps what is about to be deleted from coming back. Flux is suspended, whoever installed it, and an admission
-// policy stops an upgrade that is already under way, and any other operator. A failure does not hold up the deletions.
+// freeze keeps the objects that are about to be deleted from being created again. It suspends Flux, whoever installed it,
+// and adds an admission policy that stops an upgrade in progress and other operators. If it fails, the deletions still run.
 func (c cleanup) freeze(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
 	err := errors.Join(
-		c.forbidNew(ctx),
+		c.denyCreation(ctx),
 		// Kustomizations first, or one could resume a HelmRelease.
 		c.suspendAll(ctx, schema.GroupVersionKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}),
 		c.suspendAll(ctx, schema.GroupVersionKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}),
@@ -44,13 +44,13 @@ func (c cleanup) suspendAll(ctx context.Context, kind schema.GroupVersionKind) e
 	for _, o := range all {
 		if suspended, _, _ := unstructured.NestedBool(o.Object, "spec", "suspend"); !suspended && o.GetDeletionTimestamp() == nil {
 			_, err := c.client.Merge(ctx, object.RefOf(o), map[string]any{"spec": map[string]any{"suspend": true}})
-			failures = append(failures, unlessAbsent(err))
+			failures = append(failures, object.IgnoreAbsent(err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (c cleanup) forbidNew(ctx context.Context) error {
+func (c cleanup) denyCreation(ctx context.Context) error {
 	var rules []admissionv1.NamedRuleWithOperations
 	forbid := func(group, resource string) {
 		rules = append(rules, admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
@@ -71,17 +71,20 @@ func (c cleanup) forbidNew(ctx context.Context) error {
 			MatchConstraints: &admissionv1.MatchResources{ResourceRules: rules},
 			Validations: []admissionv1.Validation{{
 				Expression: `request.resource.resource == "services" && dyn(object).spec.type != "LoadBalancer"`,
-				Message:    "Slipway is deleting this cluster, and this object would outlive it; if the cluster is to stay, delete ValidatingAdmissionPolicyBinding " + policyName,
+				Message: "Slipway is deleting this cluster, and this object would outlive it; " +
+					"if the cluster is to stay, delete ValidatingAdmissionPolicyBinding " + policyName,
 			}},
 		},
 	}
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{
 		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: name,
-		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: policyName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: policyName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
 	}
 	// Kubernetes before 1.30 has no admission policies.
 	if _, err := c.client.Mapper().Find(policy.GroupVersionKind()); err != nil {
-		return unlessAbsent(err)
+		return object.IgnoreAbsent(err)
 	}
 	for _, typed := range []any{policy, binding} {
 		manifest, err := object.From(typed)
@@ -93,11 +96,4 @@ func (c cleanup) forbidNew(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func unlessAbsent(err error) error {
-	if object.IsAbsent(err) {
-		return nil
-	}
-	return err
 }

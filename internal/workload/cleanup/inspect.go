@@ -57,7 +57,7 @@ func Inspect(ctx context.Context, client *object.Client) (Resources, error) {
 		found.Volumes = append(found.Volumes, Volume{Description: describeVolume(&volume), OnMachines: onMachines(&volume.Spec)})
 	}
 	for _, claim := range list(gvr.PersistentVolumeClaim) {
-		if !exists[text(claim, "spec", "volumeName")] {
+		if !exists[stringAt(claim, "spec", "volumeName")] {
 			found.UnboundClaims = append(found.UnboundClaims, "claim "+claim.GetNamespace()+"/"+claim.GetName())
 		}
 	}
@@ -79,10 +79,10 @@ func listAll(ctx context.Context, client *object.Client, kind schema.GroupVersio
 	}
 	mapping, err := client.Mapper().Find(kind)
 	if err != nil {
-		return nil, unlessAbsent(err)
+		return nil, object.IgnoreAbsent(err)
 	}
 	all, err := client.List(ctx, mapping.GroupVersionKind, "", "")
-	return all, unlessAbsent(err)
+	return all, object.IgnoreAbsent(err)
 }
 
 // describeLoadBalancer includes the addresses, by which a person can find the load balancer at the provider.
@@ -140,8 +140,8 @@ func diskID(spec *corev1.PersistentVolumeSpec) string {
 	return ""
 }
 
-// inClusterDrivers are the endings of the names of CSI drivers that usually store data on the nodes' own disks. Rook
-// puts its namespace before Ceph's names, so the leading dots leave out the drivers of a Ceph that runs elsewhere.
+// inClusterDrivers are the name suffixes of CSI drivers that usually store data on the nodes' own disks. Rook prefixes
+// Ceph's names with its namespace, so the leading dots exclude the drivers of a Ceph that runs elsewhere.
 var inClusterDrivers = []string{
 	"driver.longhorn.io", ".rbd.csi.ceph.com", ".cephfs.csi.ceph.com", ".nfs.csi.ceph.com", "openebs.io", "io.openebs.csi-mayastor",
 	"topolvm.io", "linstor.csi.linbit.com", "pxd.portworx.com", "directpv-min-io", "hostpath.csi.k8s.io",

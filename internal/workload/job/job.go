@@ -1,5 +1,5 @@
-// Package job runs a Kubernetes Job to its end, once for each content. A Job cannot be edited, so another content
-// replaces it.
+// Package job runs a Kubernetes Job to completion, once for each version of its spec. A Job's spec is immutable, so a changed
+// one deletes the Job and creates it again.
 package job
 
 import (
@@ -21,24 +21,24 @@ const (
 	ttlField         = "ttlSecondsAfterFinished"
 )
 
-// Job is one content of a Job.
+// Job is one version of a Kubernetes Job.
 type Job struct {
-	// Digest changes with the Job's name, namespace, spec and occasion.
+	// Digest changes with the Job's name, namespace, spec and trigger.
 	Digest string
 
 	manifest *unstructured.Unstructured
 	ttl      any
 }
 
-// New prepares a manifest. A Job that has completed for one occasion runs again for another.
-func New(manifest *unstructured.Unstructured, occasion string) (*Job, error) {
-	content, err := json.Marshal([]any{occasion, manifest.GetNamespace(), manifest.GetName(), manifest.Object["spec"]})
+// New returns the Job for a manifest. A completed Job runs again when trigger changes, even if the manifest does not.
+func New(manifest *unstructured.Unstructured, trigger string) (*Job, error) {
+	content, err := json.Marshal([]any{trigger, manifest.GetNamespace(), manifest.GetName(), manifest.Object["spec"]})
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", object.RefOf(manifest), err)
 	}
 	sum := sha256.Sum256(content)
 	j := &Job{Digest: hex.EncodeToString(sum[:12]), manifest: manifest.DeepCopy()}
-	// Until its end is on record elsewhere, the Job is the only evidence that it ran. Expire puts the field back.
+	// Until its completion is stored, the Job is the only evidence that it ran, so it must not expire. Expire restores the field.
 	if spec, ok := j.manifest.Object["spec"].(map[string]any); ok {
 		j.ttl = spec[ttlField]
 		delete(spec, ttlField)
@@ -52,16 +52,15 @@ func New(manifest *unstructured.Unstructured, occasion string) (*Job, error) {
 // Ref names the Job.
 func (j *Job) Ref() object.Ref { return object.RefOf(j.manifest) }
 
-// observe returns the live Job, or nil, and whether that is this content and has not failed.
-func (j *Job) observe(ctx context.Context, client *object.Client, owner object.Owner) (live *unstructured.Unstructured, current bool, err error) {
-	live, err = client.Get(ctx, j.Ref())
-	switch {
-	case object.IsAbsent(err):
-		return nil, false, nil
-	case err != nil:
+// observe returns the live Job, or nil. current is true if it has this digest, has not failed and is not being deleted.
+func (j *Job) observe(ctx context.Context, client *object.Client,
+	owner object.Owner) (live *unstructured.Unstructured, current bool, err error) {
+	live, err = client.Find(ctx, j.Ref())
+	if live == nil {
 		return nil, false, err
-	case !object.OwnedBy(live, owner.ID):
-		// Replacing it takes the same right as applying over it. The server's refusal to edit a Job is beside the point.
+	}
+	if !object.OwnedBy(live, owner.ID) {
+		// Diff checks that the owner may adopt the Job. The server's refusal to change its immutable spec does not matter.
 		if _, err := client.Diff(ctx, j.manifest, owner); err != nil && !object.IsRefusal(err) {
 			return nil, false, err
 		}
@@ -70,7 +69,7 @@ func (j *Job) observe(ctx context.Context, client *object.Client, owner object.O
 	return live, failure == nil && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[digestAnnotation] == j.Digest, nil
 }
 
-// Plan says what Run would do, and has the server check the Job.
+// Plan returns the change that Run would make, and validates the Job in a dry run.
 func (j *Job) Plan(ctx context.Context, client *object.Client, owner object.Owner) (object.Change, error) {
 	live, current, err := j.observe(ctx, client, owner)
 	switch {
@@ -80,16 +79,16 @@ func (j *Job) Plan(ctx context.Context, client *object.Client, owner object.Owne
 		return client.Diff(ctx, j.manifest, owner)
 	}
 	// The server would refuse this as an edit of the live Job, so it is tried as a new one.
-	trial := j.manifest.DeepCopy()
-	trial.SetName("trial-" + j.Digest)
-	if _, err := client.Diff(ctx, trial, owner); err != nil {
+	renamed := j.manifest.DeepCopy()
+	renamed.SetName("trial-" + j.Digest)
+	if _, err := client.Diff(ctx, renamed, owner); err != nil {
 		return object.Change{}, fmt.Errorf("trying %s under another name: %w", j.Ref(), err)
 	}
 	return object.Change{Ref: j.Ref(), Action: object.Update, Note: "runs again"}.WithDiff(nil, j.manifest), nil
 }
 
-// Run returns when the Job has completed. It goes on with one that an earlier run started, and replaces one that
-// failed or has another content.
+// Run returns when the Job has completed. It waits for a Job that an earlier reconcile started, and replaces one that failed
+// or has another digest.
 func (j *Job) Run(ctx context.Context, client *object.Client, owner object.Owner) error {
 	live, current, err := j.observe(ctx, client, owner)
 	if err != nil {
@@ -111,7 +110,7 @@ func (j *Job) Run(ctx context.Context, client *object.Client, owner object.Owner
 	return nil
 }
 
-// remove waits until the Job's pods are gone too, so that two contents never run side by side.
+// remove deletes a Job and waits until its pods are gone too, so that two versions never run at once.
 func remove(ctx context.Context, client *object.Client, live *unstructured.Unstructured) error {
 	if live == nil {
 		return nil
@@ -123,7 +122,7 @@ func remove(ctx context.Context, client *object.Client, live *unstructured.Unstr
 			Preconditions:     &metav1.Preconditions{UID: new(live.GetUID())},
 		})
 	})
-	if err != nil && !object.IsAbsent(err) {
+	if object.IgnoreAbsent(err) != nil {
 		return fmt.Errorf("deleting the earlier %s: %w", ref, err)
 	}
 	return client.Wait(ctx, ref, object.Gone)
@@ -135,8 +134,5 @@ func (j *Job) Expire(ctx context.Context, client *object.Client) error {
 		return nil
 	}
 	_, err := client.Merge(ctx, j.Ref(), map[string]any{"spec": map[string]any{ttlField: j.ttl}})
-	if object.IsAbsent(err) {
-		return nil
-	}
-	return err
+	return object.IgnoreAbsent(err)
 }

@@ -15,11 +15,13 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Account is a service account and the pull secrets that it should name. The account is never Slipway's own.
+// Account is a service account and the pull secrets that it should name. Slipway edits the account, but does not own it.
 type Account struct {
 	Namespace, Name string
 	Secrets         []string
 }
+
+type secretRefs = []corev1.LocalObjectReference
 
 // Ref names the ServiceAccount.
 func (a Account) Ref() object.Ref { return object.NewRef(gvr.ServiceAccount, a.Namespace, a.Name) }
@@ -28,34 +30,32 @@ func (a Account) Ref() object.Ref { return object.NewRef(gvr.ServiceAccount, a.N
 func (a Account) Plan(ctx context.Context, client *object.Client) (object.Change, error) {
 	change := object.Change{Ref: a.Ref(), Action: object.Unchanged}
 	var live corev1.ServiceAccount
-	switch err := client.GetInto(ctx, a.Ref(), &live); {
+	err := client.GetInto(ctx, a.Ref(), &live)
+	switch {
 	case object.IsAbsent(err):
 		change.Action, change.Note = object.Keep, "gets "+strings.Join(a.Secrets, ", ")+" once it exists"
 	case err != nil:
 		return change, err
-	case len(a.added(live.ImagePullSecrets)) > len(live.ImagePullSecrets):
+	case len(a.withSecrets(live.ImagePullSecrets)) > len(live.ImagePullSecrets):
 		change.Action, change.Note = object.Update, "gets "+strings.Join(a.Secrets, ", ")
 	}
 	return change, nil
 }
 
-// Attach adds the secrets to those that the account names. An absent account is an error for object.IsAbsent.
+// Attach adds the secrets to the account's imagePullSecrets. If the account is absent, object.IsAbsent holds for the error.
 func (a Account) Attach(ctx context.Context, client *object.Client) error {
-	return a.edit(ctx, client, a.added)
+	return a.edit(ctx, client, a.withSecrets)
 }
 
-// detach takes the secrets off the account, if it still exists.
+// detach removes the secrets from the account's imagePullSecrets, if the account still exists.
 func (a Account) detach(ctx context.Context, client *object.Client) error {
-	err := a.edit(ctx, client, func(named []corev1.LocalObjectReference) []corev1.LocalObjectReference {
+	err := a.edit(ctx, client, func(named secretRefs) secretRefs {
 		return slices.DeleteFunc(slices.Clone(named), func(r corev1.LocalObjectReference) bool { return slices.Contains(a.Secrets, r.Name) })
 	})
-	if object.IsAbsent(err) {
-		return nil
-	}
-	return err
+	return object.IgnoreAbsent(err)
 }
 
-func (a Account) added(named []corev1.LocalObjectReference) []corev1.LocalObjectReference {
+func (a Account) withSecrets(named secretRefs) secretRefs {
 	all := slices.Clone(named)
 	for _, name := range a.Secrets {
 		if ref := (corev1.LocalObjectReference{Name: name}); !slices.Contains(all, ref) {
@@ -65,9 +65,9 @@ func (a Account) added(named []corev1.LocalObjectReference) []corev1.LocalObject
 	return all
 }
 
-// edit rewrites the whole list under its resource version. The list is atomic, so server-side apply would drop the
-// entries of others.
-func (a Account) edit(ctx context.Context, client *object.Client, change func([]corev1.LocalObjectReference) []corev1.LocalObjectReference) error {
+// edit replaces the whole of imagePullSecrets, on condition of the resourceVersion. The list is atomic, so server-side apply
+// would drop the entries of others.
+func (a Account) edit(ctx context.Context, client *object.Client, change func(secretRefs) secretRefs) error {
 	return object.OnConflict(func() error {
 		var live corev1.ServiceAccount
 		if err := client.GetInto(ctx, a.Ref(), &live); err != nil {
@@ -97,10 +97,10 @@ func (a Account) ReplaceStranded(ctx context.Context, client *object.Client, acc
 			return err
 		}
 		for _, item := range pending.Items {
-			if !a.stranded(&item, accountIsNew) {
+			if !a.needsReplacing(&item, accountIsNew) {
 				continue
 			}
-			if err := r.Delete(ctx, item.GetName(), metav1.DeleteOptions{}); err != nil && !object.IsAbsent(err) {
+			if err := r.Delete(ctx, item.GetName(), metav1.DeleteOptions{}); object.IgnoreAbsent(err) != nil {
 				return err
 			}
 		}
@@ -112,20 +112,21 @@ func (a Account) ReplaceStranded(ctx context.Context, client *object.Client, acc
 	return nil
 }
 
-func (a Account) stranded(o *unstructured.Unstructured, accountIsNew bool) bool {
+func (a Account) needsReplacing(o *unstructured.Unstructured, accountIsNew bool) bool {
 	var pod corev1.Pod
 	if object.Into(o, &pod) != nil {
 		return false
 	}
 	controller := metav1.GetControllerOf(&pod)
-	if controller == nil || pod.DeletionTimestamp != nil || len(a.added(pod.Spec.ImagePullSecrets)) == len(pod.Spec.ImagePullSecrets) {
+	if controller == nil || pod.DeletionTimestamp != nil || len(a.withSecrets(pod.Spec.ImagePullSecrets)) == len(pod.Spec.ImagePullSecrets) {
 		return false
 	}
 	// A Job counts a deleted pod as a failure, so its pods are left until they are known to be stuck.
 	if accountIsNew && controller.Kind != gvr.Job.Kind {
 		return true
 	}
-	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	return slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool {
 		return s.State.Waiting != nil && pullFailed(s.State.Waiting)
 	})
 }

@@ -1,5 +1,5 @@
 // Package pullsecret copies a record's image pull secrets into a workload cluster, attaches them to service accounts,
-// and takes both back.
+// and removes both again. pulltest.go tests a changed secret before it replaces a working one.
 package pullsecret
 
 import (
@@ -30,7 +30,7 @@ type Copy struct {
 // Ref names the copy's Secret.
 func (c Copy) Ref() object.Ref { return object.NewRef(gvr.Secret, c.Namespace, c.Name) }
 
-// Input is what decides the copies.
+// Input is what Resolve makes the copies from.
 type Input struct {
 	Wanted []v1.PullSecret
 	// Namespaces get each secret that lists none of its own.
@@ -43,7 +43,7 @@ type Input struct {
 type Set struct {
 	// Copies are in the record's order.
 	Copies []Copy
-	// Warnings name the secrets that go nowhere.
+	// Warnings name the secrets that are copied to no namespace.
 	Warnings []string
 
 	content map[string][]byte
@@ -71,7 +71,8 @@ func Resolve(ctx context.Context, in Input) (*Set, error) {
 			namespaces = in.Namespaces
 		}
 		if len(namespaces) == 0 {
-			set.Warnings = append(set.Warnings, fmt.Sprintf("%s: Secret %s is copied nowhere, because no bundle uses a namespace; list some under namespaces", field, wanted.Name))
+			set.Warnings = append(set.Warnings, fmt.Sprintf("%s: Secret %s is copied nowhere, because no bundle uses a namespace; "+
+				"list some under namespaces", field, wanted.Name))
 		}
 		for _, namespace := range namespaces {
 			set.Copies = append(set.Copies, Copy{Namespace: namespace, Name: wanted.Name, ServiceAccounts: wanted.ServiceAccounts})
@@ -161,4 +162,62 @@ func (s *Set) Accounts(namespace string) []Account {
 		}
 	}
 	return accounts
+}
+
+// Union returns the copies of both lists, each with the service accounts of both.
+func Union(stored, wanted []Copy) []Copy {
+	all := slices.Clone(wanted)
+	for _, old := range stored {
+		i := indexOf(all, old)
+		if i < 0 {
+			all = append(all, old)
+			continue
+		}
+		all[i].ServiceAccounts = slices.Concat(all[i].ServiceAccounts, without(old.ServiceAccounts, all[i].ServiceAccounts))
+	}
+	return all
+}
+
+// Removal lists the Secrets to delete from a cluster, and the service accounts to detach them from.
+type Removal struct {
+	// Accounts lose the secrets that they list here.
+	Accounts []Account
+	Secrets  []object.Ref
+}
+
+// Surplus returns the Secrets and the attachments that stored has and wanted lacks.
+func Surplus(stored, wanted []Copy) Removal {
+	var removal Removal
+	for _, old := range stored {
+		accounts := old.ServiceAccounts
+		if i := indexOf(wanted, old); i >= 0 {
+			accounts = without(accounts, wanted[i].ServiceAccounts)
+		} else {
+			removal.Secrets = append(removal.Secrets, old.Ref())
+		}
+		for _, name := range accounts {
+			removal.Accounts = append(removal.Accounts, Account{Namespace: old.Namespace, Name: name, Secrets: []string{old.Name}})
+		}
+	}
+	return removal
+}
+
+// Empty reports whether there is nothing to remove.
+func (r Removal) Empty() bool { return len(r.Accounts)+len(r.Secrets) == 0 }
+
+// Detach removes the secrets from the service accounts. It continues after an error, and ignores an absent account.
+func (r Removal) Detach(ctx context.Context, client *object.Client) error {
+	var failures []error
+	for _, account := range r.Accounts {
+		failures = append(failures, account.detach(ctx, client))
+	}
+	return errors.Join(failures...)
+}
+
+func indexOf(copies []Copy, c Copy) int {
+	return slices.IndexFunc(copies, func(other Copy) bool { return other.Namespace == c.Namespace && other.Name == c.Name })
+}
+
+func without(names, drop []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(drop, name) })
 }

@@ -92,7 +92,7 @@ func TestSurplusOfTheUnionIsWhatOnlyTheStoredListHas(t *testing.T) {
 	assert.True(t, Surplus(wanted, wanted).Empty())
 }
 
-func TestOnlyPodsThatAControllerReplacesAreStranded(t *testing.T) {
+func TestOnlyPodsThatAControllerReplacesAreDeleted(t *testing.T) {
 	for name, test := range map[string]struct {
 		controller, waiting, has string
 		accountIsNew, want       bool
@@ -113,7 +113,7 @@ func TestOnlyPodsThatAControllerReplacesAreStranded(t *testing.T) {
 			}
 			content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&pod)
 			require.NoError(t, err)
-			assert.Equal(t, test.want, Account{Secrets: []string{"registry"}}.stranded(&unstructured.Unstructured{Object: content}, test.accountIsNew))
+			assert.Equal(t, test.want, Account{Secrets: []string{"registry"}}.needsReplacing(&unstructured.Unstructured{Object: content}, test.accountIsNew))
 		})
 	}
 }

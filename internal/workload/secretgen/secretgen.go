@@ -1,4 +1,4 @@
-// Package secretgen keeps the secrets that a bundle has Slipway generate. Each is made once, and never replaced.
+// Package secretgen generates the Secrets that a bundle asks for. Each is generated once, and never replaced.
 package secretgen
 
 import (
@@ -20,15 +20,15 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// ownerAnnotation holds the owner's ID. It is not the mark of an applied object, so nothing ever prunes the Secret.
+// ownerAnnotation holds the owner's ID. It differs from the annotation of package object, so the Secret is never pruned.
 const ownerAnnotation = "slipway.dev/generated-for"
 
-// Secrets reads the stored secrets of a bundle, and makes those that are new. It serves one run, and is safe for
-// concurrent use.
+// Secrets reads a bundle's generated Secrets, and generates the new ones. It caches them, so make one for each reconcile. It
+// is safe for concurrent use.
 type Secrets struct {
 	client *object.Client
 	owner  object.Owner
-	made   []object.Ref
+	stored []object.Ref
 
 	mu    sync.Mutex
 	known map[object.Ref]content
@@ -40,15 +40,14 @@ type content struct {
 	live *unstructured.Unstructured
 }
 
-// New returns Secrets that add what they read to secrets. made lists those that were stored before, so that a missing
-// one is a loss.
-func New(client *object.Client, owner object.Owner, made []object.Ref) *Secrets {
-	return &Secrets{client: client, owner: owner, made: made, known: map[object.Ref]content{}}
+// New returns Secrets for one reconcile. stored lists the Secrets that were stored before, whose absence is an error.
+func New(client *object.Client, owner object.Owner, stored []object.Ref) *Secrets {
+	return &Secrets{client: client, owner: owner, stored: stored, known: map[object.Ref]content{}}
 }
 
 func secretRef(s platform.Secret) object.Ref { return object.NewRef(gvr.Secret, s.Namespace, s.Name) }
 
-// Data returns a secret's content, which is the same for the whole run whether or not it is stored yet.
+// Data returns a Secret's content. It is the same for each call, whether or not the Secret is stored yet.
 func (g *Secrets) Data(ctx context.Context, s platform.Secret) (map[string][]byte, error) {
 	secret, err := g.get(ctx, s)
 	return secret.data, err
@@ -70,18 +69,19 @@ func (g *Secrets) get(ctx context.Context, s platform.Secret) (content, error) {
 
 func (g *Secrets) readOrGenerate(ctx context.Context, s platform.Secret) (content, error) {
 	ref := secretRef(s)
-	made := slices.Contains(g.made, ref)
-	live, err := g.client.Get(ctx, ref)
+	stored := slices.Contains(g.stored, ref)
+	live, err := g.client.Find(ctx, ref)
 	switch {
-	case object.IsAbsent(err) && made:
-		return content{}, problem.New("%s was generated once and is now missing; Slipway does not replace it, because data may depend on it. Restore it from a backup, or create it with new content yourself", ref)
-	case object.IsAbsent(err):
-		data, err := s.Generate()
-		return content{data: data}, err
 	case err != nil:
 		return content{}, err
-	// One that was made and has no mark was restored by hand.
-	case !made && !g.owner.Adopt && live.GetAnnotations()[ownerAnnotation] != g.owner.ID && !object.OwnedBy(live, g.owner.ID):
+	case live == nil && stored:
+		return content{}, problem.New("%s was generated once and is now missing; Slipway does not replace it, "+
+			"because data may depend on it. Restore it from a backup, or create it with new content yourself", ref)
+	case live == nil:
+		data, err := s.Generate()
+		return content{data: data}, err
+	// A Secret that was stored before needs no annotation, since it may have been restored by hand.
+	case !stored && !g.owner.Adopt && live.GetAnnotations()[ownerAnnotation] != g.owner.ID && !object.OwnedBy(live, g.owner.ID):
 		return content{}, &object.ForeignError{Ref: ref}
 	}
 	var secret corev1.Secret
@@ -90,8 +90,8 @@ func (g *Secrets) readOrGenerate(ctx context.Context, s platform.Secret) (conten
 	}
 	for _, key := range []string{s.Key, s.PublicKey} {
 		if key != "" && len(secret.Data[key]) == 0 {
-			return content{}, problem.New("%s has no key %q, only %q, and a generated secret is never changed; add the key yourself, or give the step another secretName",
-				ref, key, slices.Sorted(maps.Keys(secret.Data)))
+			return content{}, problem.New("%s has no key %q, only %q, and a generated secret is never changed; "+
+				"add the key yourself, or give the step another secretName", ref, key, slices.Sorted(maps.Keys(secret.Data)))
 		}
 	}
 	return content{data: secret.Data, live: live}, nil
