@@ -194,7 +194,8 @@ func (c *Client) serverSideApply(ctx context.Context, o *unstructured.Unstructur
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s: %w", ref, err)
 	}
-	options := metav1.PatchOptions{FieldManager: FieldManager, Force: new(true), DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
+	options := metav1.PatchOptions{FieldManager: FieldManager, Force: new(true), DryRun: dryRun}
+	options.FieldValidation = metav1.FieldValidationStrict
 	var result *unstructured.Unstructured
 	err = c.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
 		result, err = r.Patch(ctx, ref.Name, types.ApplyPatchType, body, options)

@@ -33,7 +33,8 @@ func IsRefusal(err error) bool {
 	}
 	// RBAC, quotas and terminating namespaces also answer Forbidden, but not because of the contents.
 	denied := apierrors.IsForbidden(err) && isDenial(err)
-	return denied || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) || isSchemaError(err)
+	return denied || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		isSchemaError(err)
 }
 
 // isDenial reports whether an admission policy or a webhook rejected the request. Each chooses its own status code, so only

@@ -95,7 +95,8 @@ func (c *Work) Finish(ctx context.Context, store Ledger, ask AskVersion) error {
 		return err
 	}
 	if len(last.Machines) > 0 && !goal.Ready && !last.Networked() {
-		c.note = "the machines have joined, but the record has no platform, so no network is installed and Nodes stay NotReady until one is"
+		c.note = "the machines have joined, but the record has no platform, " +
+			"so no network is installed and Nodes stay NotReady until one is"
 	}
 	return nil
 }

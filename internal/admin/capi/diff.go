@@ -110,12 +110,13 @@ func (a applier) diff(ctx context.Context, objects contract.Set, live readiness.
 		unwritten := r.change.Action == object.Update || r.change.Action == object.Create && live.Cluster != nil
 		classChanges = classChanges || contract.Is(r.manifest, contract.ClusterClass) && unwritten
 		if classChanges && contract.Is(r.manifest, contract.Cluster) && object.IsRefusal(errs[i]) {
-			r.change = object.Change{Ref: a.desired.Cluster, Action: object.Unchecked, Note: "it depends on the change to its ClusterClass"}
-			errs[i] = nil
+			const note = "it depends on the change to its ClusterClass"
+			r.change, errs[i] = object.Change{Ref: a.desired.Cluster, Action: object.Unchecked, Note: note}, nil
 		}
 		if len(r.keptFields) > 0 {
 			d.warnings = append(d.warnings, fmt.Sprintf("%s keeps its old %s: a changed Secret replaces no machines by itself; "+
-				"give the variable MACHINE_REVISION a new value to replace them", contract.LinkTo(r.manifest), strings.Join(r.keptFields, ", ")))
+				"give the variable MACHINE_REVISION a new value to replace them",
+				contract.LinkTo(r.manifest), strings.Join(r.keptFields, ", ")))
 		}
 		d.objects, d.changes[r.manifest] = append(d.objects, r.manifest), r.change
 		errs[i] = a.withRenameHint(errs[i])

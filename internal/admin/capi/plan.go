@@ -172,7 +172,7 @@ func groupChanges(d diff) (changes []groupChange) {
 // what a variable does, so for a changed variable only the most machines that could be replaced is known.
 func topologyChanges(live readiness.Snapshot, after contract.Object) []groupChange {
 	differs := func(a, b any, paths ...string) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { return !reflect.DeepEqual(contract.At(a, path), contract.At(b, path)) })
+		return slices.ContainsFunc(paths, func(p string) bool { return !reflect.DeepEqual(contract.At(a, p), contract.At(b, p)) })
 	}
 	classDigest := func(topology any) any {
 		annotations, _ := contract.At(topology, "controlPlane.metadata.annotations").(map[string]any)

@@ -216,7 +216,8 @@ func checkUpgrade(wanted string, live readiness.Snapshot) error {
 		if back, ok := contract.Compare(wanted, running); to.Minor() == from.Minor() && (back >= 0 || !ok) {
 			return nil
 		}
-		return problem.Field(field, "%s is below the cluster's %s, and Kubernetes cannot be downgraded; set %s or later", wanted, asked, asked)
+		return problem.Field(field, "%s is below the cluster's %s, and Kubernetes cannot be downgraded; set %s or later",
+			wanted, asked, asked)
 	}
 	if to.Major() != from.Major() {
 		return problem.Field(field, "%s is another major version than the cluster's %s; raise one minor version at a time", wanted, asked)

@@ -59,7 +59,8 @@ func Some(names []string) string {
 func emit(ctx context.Context, event Event) {
 	if event.State != Pending {
 		// The step has redacted its own message.
-		logging.From(logging.With(ctx, "step", event.Step)).Debug("step changed", "state", event.State, "message", problem.Text(event.Message))
+		log := logging.From(logging.With(ctx, "step", event.Step))
+		log.Debug("step changed", "state", event.State, "message", problem.Text(event.Message))
 	}
 	if observe, _ := ctx.Value(observerKey{}).(func(Event)); observe != nil {
 		observe(event)

@@ -129,7 +129,8 @@ func (w *Words) contains(phrase string) bool {
 	}
 	found, asked := w.found.Load(phrase)
 	if !asked {
-		found = w.parent.contains(phrase) || slices.ContainsFunc(w.texts(), func(text string) bool { return indexWhole(text, phrase, 0) >= 0 })
+		found = w.parent.contains(phrase) ||
+			slices.ContainsFunc(w.texts(), func(text string) bool { return indexWhole(text, phrase, 0) >= 0 })
 		w.found.Store(phrase, found)
 	}
 	return found.(bool)

@@ -126,7 +126,8 @@ func (r versionRange) pick(versions []string) (string, error) {
 			newest = append(newest, v.Original())
 		}
 	}
-	return "", &notFoundError{"no version matches " + cmp.Or(r.text, "*") + "; the newest are: " + cmp.Or(strings.Join(newest, ", "), "none")}
+	listed := cmp.Or(strings.Join(newest, ", "), "none")
+	return "", &notFoundError{"no version matches " + cmp.Or(r.text, "*") + "; the newest are: " + listed}
 }
 
 // notFoundError says that a repository lacks a chart or a version. It is not marked as bad input, because the chart may

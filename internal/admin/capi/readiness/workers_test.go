@@ -36,7 +36,7 @@ func TestAPoolThatTheAutoscalerIsResizingIsReady(t *testing.T) {
 		"scaling up from none":   {minSize: "0", machines: "b", ready: true},
 		"a pool of a fixed size": {machines: "rb"},
 		"below its minimum":      {minSize: "2", machines: "rb"},
-		"a sick machine":         {minSize: "1", machines: "rs"},
+		"an unhealthy machine":   {minSize: "1", machines: "rs"},
 		"machines to replace":    {minSize: "0", machines: "r", template: "two"},
 		"an unproved image":      {minSize: "0", machines: "b", newSet: true},
 	} {
