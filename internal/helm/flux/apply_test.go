@@ -19,8 +19,8 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// written counts our objects of a kind that were made for Flux.
-func (b bench) written(kind schema.GroupVersionKind) (count int) {
+// countOwned counts the test's objects of a kind that a Delivery wrote, except those being deleted.
+func (b bench) countOwned(kind schema.GroupVersionKind) (count int) {
 	all, err := b.Client.List(b.T.Context(), kind, "", "slipway.dev/delivery")
 	require.NoError(b.T, err)
 	for _, o := range all {
@@ -39,7 +39,7 @@ func TestFluxInstallsUpgradesAndRemovesFromPrivateRepositories(t *testing.T) {
 			assert.Equal(t, []string{"Create Release app", "Create ConfigMap app", "Create Deployment app"}, b.plan(first)[:3])
 			b.apply(first)
 			assert.EqualValues(t, 1, b.Field(gvr.Deployment, "app", "status.availableReplicas"))
-			b.settled(first)
+			b.requireInSync(first)
 
 			b.Chart = b.Repo.Add(t, "app", "1.1.0", releasetest.App(nil))
 			second := b.Release(message("two"))
@@ -48,15 +48,15 @@ func TestFluxInstallsUpgradesAndRemovesFromPrivateRepositories(t *testing.T) {
 			assert.Equal(t, "two", b.Said())
 			assert.Equal(t, []string{"1 superseded", "2 deployed"}, b.History())
 			require.NoError(t, b.delivery().Prune(t.Context(), nil))
-			assert.Equal(t, 1, b.written(helmChart))
+			assert.Equal(t, 1, b.countOwned(helmChart))
 			b.Repo.Down.Store(true)
-			b.settled(second)
+			b.requireInSync(second)
 
 			require.NoError(t, b.delivery().Remove(t.Context(), second.Ref()))
 			require.NoError(t, b.delivery().Prune(t.Context(), nil))
 			assert.Nil(t, b.Find(gvr.Deployment, "app"))
 			assert.Empty(t, b.History())
-			assert.Zero(t, b.written(helmRelease)+b.written(helmChart)+b.written(helmRepository)+b.written(gvr.Secret))
+			assert.Zero(t, b.countOwned(helmRelease)+b.countOwned(helmChart)+b.countOwned(helmRepository)+b.countOwned(gvr.Secret))
 		})
 	}
 }
@@ -67,7 +67,7 @@ func TestFluxIsNotGivenAChartThatItCannotFetch(t *testing.T) {
 	b.Chart = b.Repo.Add(t, "app", "1.1.0", releasetest.App(nil))
 	second := b.Release(message("two"))
 
-	// Slipway has the chart already, so the failure is Flux's to find.
+	// Slipway has the chart already, so only Flux's fetch fails.
 	d := b.delivery()
 	require.NoError(t, d.Check(t.Context(), second))
 	unlocked := second
@@ -97,7 +97,7 @@ func TestFluxRefreshesItsSourcesForANewPlatformVersion(t *testing.T) {
 	assert.Equal(t, []string{"1 deployed"}, b.History())
 }
 
-func TestFluxC3_SecretValuesTravelInASecret(t *testing.T) {
+func TestFluxGetsSensitiveValuesFromASecret(t *testing.T) {
 	b := newBench(t, oci)
 	b.Create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: more}, data: {values.yaml: "data: {message: lost, other: more}", single: single}}`)
 	for _, password := range []string{"marker \"one\" $\\#{{\n---", "marker two"} {
@@ -109,8 +109,8 @@ func TestFluxC3_SecretValuesTravelInASecret(t *testing.T) {
 		assert.NotContains(t, shown, "marker")
 		assert.NotContains(t, shown, base64.StdEncoding.EncodeToString([]byte("marker")))
 		require.NoError(t, b.delivery().Prune(t.Context(), nil))
-		assert.Equal(t, 1, b.written(gvr.Secret))
-		b.settled(r)
+		assert.Equal(t, 1, b.countOwned(gvr.Secret))
+		b.requireInSync(r)
 	}
 }
 
@@ -126,7 +126,7 @@ func TestFluxReportsAFailureAtOnceAndRetriesOnTheNextApply(t *testing.T) {
 	}
 	b.Create(releasetest.Namespace(b.Namespace + "-later"))
 	b.apply(gated)
-	b.settled(gated)
+	b.requireInSync(gated)
 
 	endless := b.Release(values{"extra": []string{releasetest.Hook("check", "pre-upgrade", "broken")}}, "upgrade: {remediation: {retries: -1}}")
 	assert.ErrorContains(t, b.delivery().Apply(t.Context(), endless), "pre-upgrade hooks failed")
@@ -153,7 +153,7 @@ func TestFluxRepairsDriftWhenSlipwayApplies(t *testing.T) {
 	b := newBench(t, oci)
 	r := b.Release(nil, "interval: 1h")
 	b.apply(r)
-	b.nudge("app") // A reconciliation that is still queued would repair the drift by itself.
+	b.reconcileNow("app") // A reconciliation that is still queued would repair the drift by itself.
 	b.Delete(gvr.ConfigMap, "app")
 	assert.Equal(t, []string{"Create ConfigMap app"}, b.plan(r))
 	b.apply(r)
@@ -161,7 +161,7 @@ func TestFluxRepairsDriftWhenSlipwayApplies(t *testing.T) {
 	assert.Equal(t, []string{"1 deployed"}, b.History())
 }
 
-func TestFluxP5_CRDsNamespacesAndVolumesAreNeverLost(t *testing.T) {
+func TestFluxNeverDeletesCRDsNamespacesOrVolumes(t *testing.T) {
 	b := newBench(t, oci)
 	inFolder, templated := "folder."+b.Namespace+".example.com", "templated."+b.Namespace+".example.com"
 	files := func(fields ...string) map[string]string {
@@ -184,7 +184,7 @@ func TestFluxP5_CRDsNamespacesAndVolumesAreNeverLost(t *testing.T) {
 	stillThere()
 
 	b.apply(old, func(o *flux.Options) { o.Downgrade = true })
-	b.settled(old)
+	b.requireInSync(old)
 	stillThere()
 
 	b.apply(full)
@@ -207,7 +207,7 @@ func TestFluxValuesFiles(t *testing.T) {
 		b.Chart.ValuesFiles = strings.Fields(c.files)
 		b.apply(b.Release(nil))
 		assert.Equal(t, c.want, b.Field(gvr.ConfigMap, "app", "data"))
-		b.settled(b.Release(nil))
+		b.requireInSync(b.Release(nil))
 	}
 }
 
@@ -220,7 +220,7 @@ func TestFluxKeepsDependsOnAndNullValues(t *testing.T) {
 	b.apply(second)
 	assert.Equal(t, []any{values{"name": "first", "namespace": b.Namespace}}, b.Field(helmRelease, "app", "spec.dependsOn"))
 	assert.Equal(t, values{"other": "set"}, b.Field(gvr.ConfigMap, "app", "data"))
-	b.settled(second)
+	b.requireInSync(second)
 }
 
 func TestFluxTakesAPolicyOrAValueThatHasBecomeEmpty(t *testing.T) {
@@ -232,7 +232,7 @@ func TestFluxTakesAPolicyOrAValueThatHasBecomeEmpty(t *testing.T) {
 	assert.Equal(t, values{"data": values{}}, b.Field(helmRelease, "app", "spec.values"))
 	assert.Equal(t, "default", b.Said())
 	assert.Equal(t, []string{"1 superseded", "2 deployed"}, b.History())
-	b.settled(emptied)
+	b.requireInSync(emptied)
 }
 
 func TestFluxHasTheServerValidateFields(t *testing.T) {

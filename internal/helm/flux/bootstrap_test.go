@@ -16,14 +16,14 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-func TestFluxP1_P8_TheNetworkGoesDirectlyWhileFluxCannotRun(t *testing.T) {
+func TestTheNetworkIsAppliedDirectlyWhileFluxCannotRun(t *testing.T) {
 	t.Parallel()
 	b := bench{releasetest.New(t, harness.NewCluster(t, harness.ClusterOptions{NeedsNetwork: true}), oci)}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*releasetest.Patience)
 	defer cancel()
 	b.Chart = b.Repo.Add(t, "app", "1.0.0", releasetest.App(map[string]string{"network.yaml": "network: true"}))
 	b.Chart.ValuesFiles = []string{"values.yaml", "network.yaml"}
-	converge := func(r release.Release) {
+	bootstrapAndApply := func(r release.Release) {
 		t.Helper()
 		d := b.delivery()
 		require.NoError(t, d.Check(ctx, r))
@@ -39,15 +39,15 @@ func TestFluxP1_P8_TheNetworkGoesDirectlyWhileFluxCannotRun(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, releasetest.Summary(changes), "Unchecked Deployment helm-controller")
 	assert.Contains(t, b.plan(good), "Unchecked HelmRelease app")
-	converge(good)
+	bootstrapAndApply(good)
 
 	t.Log("a second run writes nothing")
 	b.Requests()
-	converge(good)
+	bootstrapAndApply(good)
 	assert.Empty(t, b.Writes())
 
-	t.Log("while Flux is well, a change goes through it")
-	converge(b.Release(message("two")))
+	t.Log("while Flux is available, a change goes through it")
+	bootstrapAndApply(b.Release(message("two")))
 	assert.Equal(t, "two", b.Said())
 	assert.NotContains(t, b.Writes(), "PATCH /api/v1/namespaces/"+b.Namespace+"/configmaps/app")
 
@@ -64,13 +64,13 @@ func TestFluxP1_P8_TheNetworkGoesDirectlyWhileFluxCannotRun(t *testing.T) {
 	require.Error(t, <-ended)
 
 	mended := b.Release(message("mended"))
-	converge(mended)
+	bootstrapAndApply(mended)
 	assert.Equal(t, "mended", b.Said())
 
 	t.Log("removal does not need Flux")
 	_, err = b.Client.Merge(ctx, controller, values{"spec": values{"replicas": 0}})
 	require.NoError(t, err)
 	require.NoError(t, b.delivery().Remove(ctx, mended.Ref()))
-	assert.Zero(t, b.written(helmRelease))
+	assert.Zero(t, b.countOwned(helmRelease))
 	assert.Empty(t, b.History())
 }

@@ -1,21 +1,31 @@
 package flux
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io/fs"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"text/template"
 
+	"github.com/Masterminds/semver/v3"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
+	templates "slipway.dev/slipway/templates/flux"
 )
 
-// Install applies Flux's manifests and waits until it runs. A cluster that has
-// someone else's Flux keeps it. The caller sets the deadline.
+// Install applies Options.Manifests and waits until they are ready. If the cluster already has its own Flux, Install only
+// waits for that to be available. The caller sets the deadline.
 func (d *Delivery) Install(ctx context.Context) error {
 	theirs, err := d.foreignControllers(ctx)
 	if err != nil {
@@ -28,7 +38,7 @@ func (d *Delivery) Install(ctx context.Context) error {
 		})
 	}
 	// The controllers exit if they start before their CRDs or their permissions.
-	var namespaces, ground, deployments []*unstructured.Unstructured
+	var namespaces, prerequisites, deployments []*unstructured.Unstructured
 	for _, o := range d.options.Manifests {
 		switch o.GroupVersionKind() {
 		case gvr.Namespace:
@@ -36,15 +46,15 @@ func (d *Delivery) Install(ctx context.Context) error {
 		case gvr.Deployment:
 			deployments = append(deployments, o)
 		default:
-			ground = append(ground, o)
+			prerequisites = append(prerequisites, o)
 		}
 	}
 	if err := forEach(ctx, namespaces, d.ensureNamespace); err != nil {
 		return err
 	}
-	for _, stage := range [][]*unstructured.Unstructured{ground, deployments} {
+	for _, stage := range [][]*unstructured.Unstructured{prerequisites, deployments} {
 		err := forEach(ctx, stage, func(ctx context.Context, o *unstructured.Unstructured) error {
-			if stays, err := d.staysAsItIs(ctx, o); stays || err != nil {
+			if keep, err := d.keepsExisting(ctx, o); keep || err != nil {
 				return err
 			}
 			change, err := d.client.Apply(ctx, o, d.options.Owner)
@@ -66,9 +76,9 @@ func (d *Delivery) PlanInstall(ctx context.Context) (changes []object.Change, er
 		return nil, err
 	}
 	for _, o := range d.options.Manifests {
-		if stays, err := d.staysAsItIs(ctx, o); err != nil {
+		if keep, err := d.keepsExisting(ctx, o); err != nil {
 			return nil, err
-		} else if stays {
+		} else if keep {
 			continue
 		}
 		change, diffErr := d.client.Diff(ctx, o, d.options.Owner)
@@ -80,8 +90,8 @@ func (d *Delivery) PlanInstall(ctx context.Context) (changes []object.Change, er
 	return changes, err
 }
 
-// staysAsItIs reports whether o is a namespace that exists or, in a downgrade, a CRD that does.
-func (d *Delivery) staysAsItIs(ctx context.Context, o *unstructured.Unstructured) (bool, error) {
+// keepsExisting reports whether Install must skip o: a Namespace that exists or, in a downgrade, a CRD that exists.
+func (d *Delivery) keepsExisting(ctx context.Context, o *unstructured.Unstructured) (bool, error) {
 	if kind := o.GroupVersionKind(); kind != gvr.Namespace && (kind != gvr.CRD || !d.options.Downgrade) {
 		return false, nil
 	}
@@ -89,102 +99,156 @@ func (d *Delivery) staysAsItIs(ctx context.Context, o *unstructured.Unstructured
 	return live != nil, err
 }
 
-// ensureNamespace leaves alone a namespace that exists, whoever made it.
+// ensureNamespace creates a Namespace. It does not change or claim one that exists.
 func (d *Delivery) ensureNamespace(ctx context.Context, o *unstructured.Unstructured) error {
 	live, err := d.find(ctx, object.RefOf(o))
 	if err != nil || live != nil {
 		return err
 	}
 	_, err = d.client.Apply(ctx, o, d.options.Owner)
-	if foreign := (*object.ForeignError)(nil); errors.As(err, &foreign) {
+	if errors.As(err, new(*object.ForeignError)) {
 		return nil
 	}
 	return err
 }
 
-// controllers returns the Deployments of the two controllers, wherever they run.
-func (d *Delivery) controllers(ctx context.Context) (found []*unstructured.Unstructured, err error) {
-	for _, name := range []string{helmController, sourceController} {
-		live, err := d.find(ctx, object.NewRef(gvr.Deployment, Namespace, name))
-		if err != nil {
-			return nil, err
-		}
-		if live != nil {
-			found = append(found, live)
-		}
-	}
-	if len(found) == 2 {
-		return found, nil
-	}
-	all, err := d.client.List(ctx, gvr.Deployment, "", "")
-	return slices.DeleteFunc(all, func(o *unstructured.Unstructured) bool { return controllerIn(o) == "" }), err
-}
-
-// controllerIn names the Flux controller that a Deployment runs. Other projects have a helm-controller too.
-func controllerIn(deployment *unstructured.Unstructured) string {
-	labels := deployment.GetLabels()
-	isFlux := deployment.GetNamespace() == Namespace || labels["app.kubernetes.io/part-of"] == "flux"
-	containers, _, _ := unstructured.NestedSlice(deployment.Object, "spec", "template", "spec", "containers")
-	for _, name := range []string{helmController, sourceController} {
-		runsImage := slices.ContainsFunc(containers, func(c any) bool {
-			container, _ := c.(map[string]any)
-			image, _ := container["image"].(string)
-			return strings.Contains(image, "fluxcd/"+name)
-		})
-		if runsImage || isFlux && (deployment.GetName() == name || labels["app.kubernetes.io/component"] == name) {
-			return name
-		}
-	}
-	return ""
-}
-
-// foreignControllers returns the controllers if any of them is not ours.
-func (d *Delivery) foreignControllers(ctx context.Context) ([]*unstructured.Unstructured, error) {
-	found, err := d.controllers(ctx)
-	if err != nil || !slices.ContainsFunc(found, func(o *unstructured.Unstructured) bool { return !d.owns(o) }) {
-		return nil, err
-	}
-	if missing := missingController(found); missing != "" {
-		return nil, problem.New("the cluster has its own Flux (%s) but no %s; add that to it, or use Direct delivery", object.RefOf(found[0]), missing)
-	}
-	return found, nil
-}
-
-func missingController(found []*unstructured.Unstructured) string {
-	for _, name := range []string{helmController, sourceController} {
-		if !slices.ContainsFunc(found, func(o *unstructured.Unstructured) bool { return controllerIn(o) == name }) {
-			return name
-		}
-	}
-	return ""
-}
-
-// healthyControllers returns the controllers if all of them are available.
-func (d *Delivery) healthyControllers(ctx context.Context) ([]*unstructured.Unstructured, error) {
-	found, err := d.controllers(ctx)
-	if err != nil || missingController(found) != "" {
-		return nil, err
-	}
-	for _, o := range found {
-		if up, _, _ := available(o); !up {
-			return nil, nil
-		}
-	}
-	return found, nil
-}
-
-func available(deployment *unstructured.Unstructured) (bool, string, error) {
-	if deployment == nil {
-		return object.Exists(deployment)
-	}
-	replicas, _, _ := unstructured.NestedInt64(deployment.Object, "status", "availableReplicas")
-	return replicas > 0, "has no available pod", nil
-}
-
-func forEach(ctx context.Context, objects []*unstructured.Unstructured, work func(context.Context, *unstructured.Unstructured) error) error {
+// forEach runs work for all the objects at once, and cancels the rest when one fails.
+func forEach(
+	ctx context.Context, objects []*unstructured.Unstructured, work func(context.Context, *unstructured.Unstructured) error,
+) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, o := range objects {
 		group.Go(func() error { return work(ctx, o) })
 	}
 	return group.Wait()
+}
+
+const (
+	// Namespace is where Install runs Flux's controllers.
+	Namespace = "flux-system"
+
+	helmController   = "helm-controller"
+	sourceController = "source-controller"
+	defaultRegistry  = "ghcr.io/fluxcd"
+)
+
+// Settings are the `flux` section of a platform.
+type Settings struct {
+	// Version is a release of Flux, such as v2.9.4, and picks both controllers' image tags.
+	Version string `json:"version,omitempty"`
+	// HelmControllerVersion and SourceControllerVersion each override one tag.
+	HelmControllerVersion   string `json:"helmControllerVersion,omitempty"`
+	SourceControllerVersion string `json:"sourceControllerVersion,omitempty"`
+	// Registry is the prefix of the controllers' images.
+	Registry string `json:"registry,omitempty"`
+	// Tolerations are given to both controllers.
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// Env is given to both controllers, as for HTTPS_PROXY and NO_PROXY.
+	Env []corev1.EnvVar `json:"env,omitempty"`
+	// ImagePullSecrets name Secrets in Flux's namespace.
+	ImagePullSecrets []string `json:"imagePullSecrets,omitempty"`
+}
+
+// tags are the image tags of the two controllers.
+type tags struct{ helm, source string }
+
+// fluxReleases lists the releases of Flux that have every feature that Slipway uses. The default, under "", must match
+// the API modules in go.mod, from which the CRDs are generated.
+var fluxReleases = map[string]tags{
+	"":      {"v1.6.5", "v1.9.6"},
+	"2.8.0": {"v1.5.0", "v1.8.0"},
+	"2.8.1": {"v1.5.1", "v1.8.0"},
+	"2.8.2": {"v1.5.2", "v1.8.1"},
+	"2.8.3": {"v1.5.3", "v1.8.1"},
+	"2.8.4": {"v1.5.3", "v1.8.1"},
+	"2.8.5": {"v1.5.3", "v1.8.2"},
+	"2.8.6": {"v1.5.4", "v1.8.3"},
+	"2.8.7": {"v1.5.4", "v1.8.4"},
+	"2.8.8": {"v1.5.5", "v1.8.5"},
+	"2.9.0": {"v1.6.1", "v1.9.1"},
+	"2.9.1": {"v1.6.2", "v1.9.2"},
+	"2.9.2": {"v1.6.2", "v1.9.3"},
+	"2.9.3": {"v1.6.3", "v1.9.3"},
+	"2.9.4": {"v1.6.3", "v1.9.4"},
+}
+
+var registryPattern = regexp.MustCompile(`^[a-zA-Z0-9][-.a-zA-Z0-9]*(:[0-9]+)?(/[a-z0-9][-._a-z0-9]*)*$`)
+
+// Manifests returns Flux's namespace, CRDs and controllers as YAML.
+func Manifests(s Settings) (string, error) {
+	versions, err := s.tags()
+	registry := strings.TrimSuffix(cmp.Or(s.Registry, defaultRegistry), "/")
+	if !registryPattern.MatchString(registry) {
+		err = errors.Join(err, problem.Field("flux.registry",
+			"%q must be a host and a path with no scheme, such as mirror.example.com/fluxcd", s.Registry))
+	}
+	var pullSecrets []corev1.LocalObjectReference
+	for _, name := range s.ImagePullSecrets {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			err = errors.Join(err, problem.Field("flux.imagePullSecrets", "%q is not the name of a Secret", name))
+		}
+		pullSecrets = append(pullSecrets, corev1.LocalObjectReference{Name: name})
+	}
+	if err != nil {
+		return "", err
+	}
+
+	controllers, err := template.New("flux").Funcs(template.FuncMap{"json": asJSON}).Parse(templates.Controllers)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = controllers.Execute(&out, map[string]any{
+		"Namespace": Namespace, "Tolerations": s.Tolerations, "Env": s.Env, "ImagePullSecrets": pullSecrets,
+		"Controllers": []struct{ Name, Image string }{
+			{sourceController, registry + "/" + sourceController + ":" + versions.source},
+			{helmController, registry + "/" + helmController + ":" + versions.helm},
+		},
+	})
+	if err != nil {
+		return "", err
+	}
+	crds, err := fs.Glob(templates.CRDs, "crds/*.yaml")
+	if err != nil {
+		return "", err
+	}
+	for _, name := range crds {
+		text, err := templates.CRDs.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		out.Write(text) // Each begins with "---".
+	}
+	return out.String(), nil
+}
+
+func (s Settings) tags() (tags, error) {
+	found, known := fluxReleases[strings.TrimPrefix(s.Version, "v")]
+	if !known {
+		return tags{}, problem.Field("flux.version",
+			"%q is not one of %s; for a later patch, set helmControllerVersion and sourceControllerVersion",
+			s.Version, strings.Join(slices.Sorted(maps.Keys(fluxReleases))[1:], ", "))
+	}
+	override := func(tag *string, field, version string, minors ...uint64) error {
+		if version == "" {
+			return nil
+		}
+		v, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v"))
+		if err != nil || v.Major() != 1 || !slices.Contains(minors, v.Minor()) || v.Metadata() != "" {
+			return problem.Field(field, "%q must be v1.%d.x or v1.%d.x, to go with the CRDs that Slipway installs",
+				version, minors[0], minors[1])
+		}
+		*tag = "v" + v.String()
+		return nil
+	}
+	err := errors.Join(
+		override(&found.helm, "flux.helmControllerVersion", s.HelmControllerVersion, 5, 6),
+		override(&found.source, "flux.sourceControllerVersion", s.SourceControllerVersion, 8, 9),
+	)
+	return found, err
+}
+
+func asJSON(value any) (string, error) {
+	encoded, err := json.Marshal(value)
+	return string(encoded), err
 }

@@ -35,7 +35,7 @@ func TestFluxUninstallsNothingThatAFailedInstallTookOver(t *testing.T) {
 	b.apply(good, adopt)
 	assert.Equal(t, uid, b.Field(gvr.ConfigMap, "app", "metadata.uid"))
 	assert.EqualValues(t, 1, b.Field(helmRelease, "app", "spec.install.remediation.retries"))
-	b.settled(good)
+	b.requireInSync(good)
 }
 
 func TestFluxDowngradesNoCRDThroughANewHelmRelease(t *testing.T) {
@@ -55,7 +55,7 @@ func TestFluxDowngradesNoCRDThroughANewHelmRelease(t *testing.T) {
 
 	require.NoError(t, b.delivery().Remove(t.Context(), old.Ref()))
 	b.apply(old, downgrade)
-	b.settled(old)
+	b.requireInSync(old)
 	b.AssertCRDHas(group, "colour")
 
 	require.NoError(t, b.delivery().Remove(t.Context(), old.Ref()))
@@ -65,7 +65,7 @@ func TestFluxDowngradesNoCRDThroughANewHelmRelease(t *testing.T) {
 	b.AssertCRDHas(group, "size")
 }
 
-func TestFluxDowngradesNoCRDThatCameWhileItWasBypassed(t *testing.T) {
+func TestFluxDowngradesNoCRDThatWasUpgradedWhileItWasSuspended(t *testing.T) {
 	b := newBench(t, oci)
 	group := b.Namespace + ".example.com"
 	b.Chart = b.Repo.Add(t, "app", "1.0.0", releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, "size")}))
@@ -107,7 +107,7 @@ func TestFluxGetsTheMissingCRDsOfADowngrade(t *testing.T) {
 	b.Chart = b.Repo.Add(t, "app", "1.1.0", releasetest.App(map[string]string{"crds/a.yaml": releasetest.CRD(group, "size")}))
 	r := b.Release(values{"extra": []string{releasetest.Widget(group, "{size: large}")}})
 	b.apply(r, downgrade)
-	b.settled(r)
+	b.requireInSync(r)
 	b.AssertCRDHas(group, "size")
 }
 
@@ -132,10 +132,10 @@ func TestFluxInstallsAChartThatRendersOnlyWithItsOwnCRDs(t *testing.T) {
 	r := b.Release(nil, "install: {remediation: {retries: 2}}")
 	b.apply(r)
 	assert.EqualValues(t, 2, b.Field(helmRelease, "app", "spec.install.remediation.retries"))
-	b.settled(r)
+	b.requireInSync(r)
 }
 
-func TestOurFailedInstallMayChangeItsChartUnderAdopt(t *testing.T) {
+func TestAFailedFluxInstallMayChangeItsChartUnderAdopt(t *testing.T) {
 	b := newBench(t, oci)
 	require.ErrorContains(t, b.delivery(adopt).Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")), "failed under Flux")
 	b.Chart = b.Repo.Add(t, "other", "1.0.0", releasetest.App(nil))

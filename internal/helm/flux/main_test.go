@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	leak.Check(m)
 }
 
-// sharedCluster runs a Flux that is none of the tests' own. The sandbox deletes it when the process ends.
+// sharedCluster runs a Flux that none of the tests owns. The sandbox deletes it when the process ends.
 var sharedCluster = sync.OnceValues(func() (*harness.Cluster, error) {
 	cluster, err := harness.StartCluster(harness.ClusterOptions{})
 	if err != nil {
@@ -76,7 +76,7 @@ func newBench(t *testing.T, repository charttest.Options) bench {
 
 var oci = charttest.Options{OCI: true}
 
-// delivery returns a new one, as each run of Slipway has.
+// delivery returns a new Delivery, as each reconcile of a cluster makes.
 func (b bench) delivery(changes ...func(*flux.Options)) *flux.Delivery {
 	o := flux.Options{Owner: object.Owner{ID: b.Namespace}, Revision: "base 1.0.0"}
 	require.NoError(b.T, addManifests(&o, flux.Settings{}))
@@ -107,8 +107,8 @@ func (b bench) plan(r release.Release, changes ...func(*flux.Options)) []string 
 	return releasetest.Summary(planned)
 }
 
-// settled ends a run by pruning, and checks that another run has nothing to do.
-func (b bench) settled(r release.Release) {
+// requireInSync prunes, as the end of a reconcile does, and checks that another reconcile plans and writes nothing.
+func (b bench) requireInSync(r release.Release) {
 	b.T.Helper()
 	require.NoError(b.T, b.delivery().Prune(b.T.Context(), []release.Release{r}))
 	require.Empty(b.T, b.plan(r))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,7 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/helm/chart"
@@ -27,76 +28,105 @@ import (
 )
 
 const (
-	// deliveryLabel is on all that a Delivery writes for releases, so that Prune can find it.
+	// deliveryLabel is on every object that this file builds, so that Prune can list them.
 	deliveryLabel = "slipway.dev/delivery"
-	// revisionAnnotation holds the platform version for which a source was last refreshed.
+	// revisionAnnotation holds Options.Revision on a HelmRepository, so that a new platform version updates it.
 	revisionAnnotation = "slipway.dev/platform"
 
-	// sourceInterval can be long: versions are exact, and we ask when there is a new one.
+	// sourceInterval can be long, because chart versions are exact and Apply requests a fetch when it needs one.
 	sourceInterval = time.Hour
 )
 
-// objectSet is what Flux needs to run one release.
-type objectSet struct {
-	sourceSecrets         []*unstructured.Unstructured
-	repository, helmChart *unstructured.Unstructured
-	values                *unstructured.Unstructured // nil unless the values are sensitive
-	helmRelease           *unstructured.Unstructured
-
-	errs []error
-}
-
-func (s *objectSet) secrets() []*unstructured.Unstructured {
-	if s.values == nil {
-		return slices.Clone(s.sourceSecrets)
-	}
-	return append(slices.Clone(s.sourceSecrets), s.values)
-}
-
-// Objects returns what Apply would write for a release, without a cluster or a
-// registry. So valuesFiles stay as they are, and names lack the owner's part.
+// Objects returns what Apply would write for a release, without a cluster or a registry. So valuesFiles are not merged
+// into the values, and the hashes in the names do not include the owner.
 func Objects(r release.Release) ([]*unstructured.Unstructured, error) {
-	set, err := build(protect(r, Options{}), limits{}, Options{})
+	r = withKeepPatch(r, Options{})
+	hr, err := newHelmRelease(r, limits{}, object.Owner{})
 	if err != nil {
 		return nil, err
 	}
-	return append(set.secrets(), set.repository, set.helmChart, set.helmRelease), nil
+	s := newSources(r.Chart, Options{})
+	return append(secretsOf(r, Options{}), s.repository, s.helmChart, hr), nil
 }
 
-// build takes a prepared release.
-func build(r release.Release, limited limits, o Options) (*objectSet, error) {
-	s := &objectSet{}
-	s.addSources(r.Chart, o)
+// newHelmRelease returns the HelmRelease for a release that prepare has returned.
+func newHelmRelease(r release.Release, l limits, owner object.Owner) (*unstructured.Unstructured, error) {
+	spec := helmReleaseSpec(r, owner)
+	l.applyTo(&spec)
+	hr, err := newObject(helmReleaseKind, spec.StorageNamespace, r.Name, &helmv2.HelmRelease{Spec: spec})
+	if err != nil {
+		return nil, err
+	}
+	// Otherwise Flux's first reconcile would only add the finalizer, and its second would wait for the back-off.
+	hr.SetFinalizers([]string{helmv2.HelmReleaseFinalizer})
+	dropEmptyPolicies(specOf(hr))
+	// The Go type omits false, but applying the HelmRelease must resume it.
+	return hr, unstructured.SetNestedField(hr.Object, false, "spec", "suspend")
+}
 
+// helmReleaseSpec adds chartRef to the release's spec, and replaces sensitive values by a reference to their Secret.
+func helmReleaseSpec(r release.Release, owner object.Owner) helmv2.HelmReleaseSpec {
 	spec := *r.Spec.DeepCopy()
-	spec.ChartRef = &helmv2.CrossNamespaceSourceReference{Kind: sourcev1.HelmChartKind, Namespace: v1.SystemNamespace, Name: s.helmChart.GetName()}
+	spec.ChartRef = &helmv2.CrossNamespaceSourceReference{
+		Kind: sourcev1.HelmChartKind, Namespace: v1.SystemNamespace, Name: chartName(r.Chart, owner),
+	}
 	if ssa := spec.Install.ServerSideApply; ssa == nil || *ssa {
-		// Helm's server-side apply is strict whatever this says. With it off, Helm also downloads and parses
-		// OpenAPI documents for each release, only to learn that the server validates.
+		// Helm's server-side apply always has the API server validate fields. Without this, Helm would also download and
+		// parse the OpenAPI documents for each release, only to find that out.
 		spec.Install.DisableOpenAPIValidation = true
 	}
-	if r.Sensitive && spec.Values != nil {
-		// Flux notices a new name, and not new content.
-		name := hashedName(r.Name+"-values", o.Owner.ID, string(spec.Values.Raw))
-		s.values = s.secret(spec.StorageNamespace, name, map[string][]byte{"values.yaml": spec.Values.Raw})
-		// Inline values come after whole documents and before single values.
-		single := func(from helmv2.ValuesReference) bool { return from.TargetPath != "" }
-		documents := slices.DeleteFunc(slices.Clone(spec.ValuesFrom), single)
-		singles := slices.DeleteFunc(spec.ValuesFrom, func(from helmv2.ValuesReference) bool { return !single(from) })
-		spec.Values, spec.ValuesFrom = nil, slices.Concat(documents, []helmv2.ValuesReference{{Kind: "Secret", Name: name}}, singles)
+	if secret := valuesSecret(r, owner); secret != nil {
+		// Flux merges spec.values after the references without a targetPath and before those with one. The Secret must
+		// take the same position.
+		hasPath := func(from helmv2.ValuesReference) bool { return from.TargetPath != "" }
+		before := slices.DeleteFunc(slices.Clone(spec.ValuesFrom), hasPath)
+		after := slices.DeleteFunc(spec.ValuesFrom, func(from helmv2.ValuesReference) bool { return !hasPath(from) })
+		spec.ValuesFrom = slices.Concat(before, []helmv2.ValuesReference{{Kind: "Secret", Name: secret.GetName()}}, after)
+		spec.Values = nil
 	}
-	limited.restrict(&spec)
-	s.helmRelease = s.object(helmReleaseKind, spec.StorageNamespace, r.Name, &helmv2.HelmRelease{Spec: spec})
-	// Flux would spend its first look on adding this, and come back only after its retry delay.
-	s.helmRelease.SetFinalizers([]string{helmv2.HelmReleaseFinalizer})
-	dropEmptyPolicies(specOf(s.helmRelease))
-	// Said outright, so that applying it resumes a suspended release.
-	s.errs = append(s.errs, unstructured.SetNestedField(s.helmRelease.Object, false, "spec", "suspend"))
-	return s, errors.Join(s.errs...)
+	return spec
 }
 
-// addSources puts them in Slipway's namespace, where the releases' workloads cannot read the login.
-func (s *objectSet) addSources(ref chart.Ref, o Options) {
+// dropEmptyPolicies removes empty maps, such as the `test: {}` that is left of `test.enable: false`. Flux reads them
+// as absent, and server-side apply would turn a map that loses its last field into null, which the API server refuses.
+func dropEmptyPolicies(spec map[string]any) {
+	for key, value := range spec {
+		if fields, isMap := value.(map[string]any); isMap && key != "values" {
+			dropEmptyPolicies(fields)
+			if len(fields) == 0 {
+				delete(spec, key)
+			}
+		}
+	}
+}
+
+// valuesSecret returns the Secret for a release's values, or nil if they are not sensitive. Its name includes a hash of
+// the values, because Flux reconciles when valuesFrom changes and not when a Secret's data does.
+func valuesSecret(r release.Release, owner object.Owner) *unstructured.Unstructured {
+	if !r.Sensitive || r.Spec.Values == nil {
+		return nil
+	}
+	name := hashedName(r.Name+"-values", owner.ID, string(r.Spec.Values.Raw))
+	return mustNewObject(gvr.Secret, r.Spec.StorageNamespace, name, &corev1.Secret{Data: map[string][]byte{"values.yaml": r.Spec.Values.Raw}})
+}
+
+// secretsOf returns all the Secrets that Flux reads for a release.
+func secretsOf(r release.Release, o Options) []*unstructured.Unstructured {
+	secrets := newSources(r.Chart, o).secrets
+	if values := valuesSecret(r, o.Owner); values != nil {
+		return append(secrets, values)
+	}
+	return secrets
+}
+
+// sources are the objects from which source-controller fetches one chart. They are in Slipway's namespace, where the
+// releases' workloads cannot read the repository's credentials.
+type sources struct {
+	secrets               []*unstructured.Unstructured
+	repository, helmChart *unstructured.Unstructured
+}
+
+func newSources(ref chart.Ref, o Options) (s sources) {
 	source, interval := ref.Source, metav1.Duration{Duration: sourceInterval}
 	name := repositoryName(source, o.Owner)
 	repository := sourcev1.HelmRepositorySpec{URL: source.URL, Interval: interval}
@@ -104,21 +134,24 @@ func (s *objectSet) addSources(ref chart.Ref, o Options) {
 		repository.Type, repository.Insecure = sourcev1.HelmRepositoryTypeOCI, source.PlainHTTP
 	}
 	addSecret := func(suffix string, data map[string][]byte) *fluxmeta.LocalObjectReference {
-		s.sourceSecrets = append(s.sourceSecrets, s.secret(v1.SystemNamespace, name+suffix, data))
+		s.secrets = append(s.secrets, mustNewObject(gvr.Secret, v1.SystemNamespace, name+suffix, &corev1.Secret{Data: data}))
 		return &fluxmeta.LocalObjectReference{Name: name + suffix}
 	}
 	if source.Username != "" || source.Password != "" {
-		repository.SecretRef = addSecret("-login", map[string][]byte{"username": []byte(source.Username), "password": []byte(source.Password)})
+		login := map[string][]byte{"username": []byte(source.Username), "password": []byte(source.Password)}
+		repository.SecretRef = addSecret("-login", login)
 	}
 	if source.CA != "" {
 		repository.CertSecretRef = addSecret("-ca", map[string][]byte{"ca.crt": []byte(source.CA)})
 	}
-	s.repository = s.object(repositoryKind, v1.SystemNamespace, name, &sourcev1.HelmRepository{Spec: repository})
-	s.helmChart = s.object(helmChartKind, v1.SystemNamespace, chartName(ref, o.Owner), &sourcev1.HelmChart{Spec: sourcev1.HelmChartSpec{
-		Chart: ref.Name, Version: ref.Version, ValuesFiles: ref.ValuesFiles, Interval: interval,
-		SourceRef: sourcev1.LocalHelmChartSourceReference{Kind: sourcev1.HelmRepositoryKind, Name: name},
-	}})
-	// As with a HelmRelease, adding these would cost Flux a round. It never reconciles a registry, so that needs none.
+	s.repository = mustNewObject(repositoryKind, v1.SystemNamespace, name, &sourcev1.HelmRepository{Spec: repository})
+	s.helmChart = mustNewObject(helmChartKind, v1.SystemNamespace, chartName(ref, o.Owner), &sourcev1.HelmChart{
+		Spec: sourcev1.HelmChartSpec{
+			Chart: ref.Name, Version: ref.Version, ValuesFiles: ref.ValuesFiles, Interval: interval,
+			SourceRef: sourcev1.LocalHelmChartSourceReference{Kind: sourcev1.HelmRepositoryKind, Name: name},
+		},
+	})
+	// The finalizers save Flux a reconcile. It never reconciles an OCI HelmRepository, so that must have none.
 	s.helmChart.SetFinalizers([]string{sourcev1.SourceFinalizer})
 	if !source.IsOCI() {
 		s.repository.SetFinalizers([]string{sourcev1.SourceFinalizer})
@@ -126,21 +159,25 @@ func (s *objectSet) addSources(ref chart.Ref, o Options) {
 	if o.Revision != "" {
 		s.repository.SetAnnotations(map[string]string{revisionAnnotation: o.Revision})
 	}
+	return s
 }
 
-func (s *objectSet) secret(namespace, name string, data map[string][]byte) *unstructured.Unstructured {
-	return s.object(gvr.Secret, namespace, name, &corev1.Secret{Data: data})
-}
-
-func (s *objectSet) object(kind schema.GroupVersionKind, namespace, name string, typed interface{ GetObjectKind() schema.ObjectKind }) *unstructured.Unstructured {
+func newObject(kind schema.GroupVersionKind, namespace, name string, typed runtime.Object) (*unstructured.Unstructured, error) {
 	typed.GetObjectKind().SetGroupVersionKind(kind)
 	o, err := object.From(typed)
 	if err != nil {
-		s.errs, o = append(s.errs, err), &unstructured.Unstructured{}
+		return nil, err
 	}
 	o.SetNamespace(namespace)
 	o.SetName(name)
 	o.SetLabels(map[string]string{deliveryLabel: "flux"})
+	return o, nil
+}
+
+// mustNewObject is for types that hold no raw JSON, whose conversion cannot fail.
+func mustNewObject(kind schema.GroupVersionKind, namespace, name string, typed runtime.Object) *unstructured.Unstructured {
+	o, err := newObject(kind, namespace, name, typed)
+	utilruntime.Must(err)
 	return o
 }
 
@@ -148,9 +185,10 @@ func repositoryName(source chart.Source, owner object.Owner) string {
 	return hashedName(cmp.Or(source.Name, "charts"), owner.ID, source.Name, source.URL)
 }
 
-// chartName is new for each version, so that a HelmRelease changes chart and values in one write.
+// chartName differs for each version of a chart, so that one write to a HelmRelease changes both its chart and its values.
 func chartName(ref chart.Ref, owner object.Owner) string {
-	return hashedName(ref.Name+"-"+ref.Version, repositoryName(ref.Source, owner), ref.Name, ref.Version, ref.Digest, strings.Join(ref.ValuesFiles, "\n"))
+	return hashedName(ref.Name+"-"+ref.Version,
+		repositoryName(ref.Source, owner), ref.Name, ref.Version, ref.Digest, strings.Join(ref.ValuesFiles, "\n"))
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

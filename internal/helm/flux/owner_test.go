@@ -17,19 +17,19 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// nudge makes Flux look at the HelmRelease, and waits until it has.
-func (b bench) nudge(name string) {
+// reconcileNow asks Flux to reconcile a HelmRelease, and waits until it has.
+func (b bench) reconcileNow(name string) {
 	b.T.Helper()
-	b.Edit(helmRelease, name, "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: nudge}}")
+	b.Edit(helmRelease, name, "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: now}}")
 	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Patience)
 	defer cancel()
 	require.NoError(b.T, b.Client.Wait(ctx, object.NewRef(helmRelease, b.Namespace, name), func(o *unstructured.Unstructured) (bool, string, error) {
 		handled, _, err := unstructured.NestedString(o.Object, "status", "lastHandledReconcileAt")
-		return handled == "nudge", "not handled", err
+		return handled == "now", "not handled", err
 	}))
 }
 
-func TestFluxP9_AHeldReleaseKeepsChangesMadeByHand(t *testing.T) {
+func TestFluxKeepsChangesMadeByHandToAHeldRelease(t *testing.T) {
 	b := newBench(t, oci)
 	r := b.Release(message("ours"))
 	b.apply(r)
@@ -39,17 +39,17 @@ func TestFluxP9_AHeldReleaseKeepsChangesMadeByHand(t *testing.T) {
 	assert.Empty(t, b.Writes())
 
 	b.Helm("upgrade", "app", "app.tgz", "--set", "data.message=by-hand,data.added=by-hand")
-	b.nudge("app")
+	b.reconcileNow("app")
 	require.NoError(t, b.delivery().Prune(t.Context(), nil))
 	assert.Equal(t, "by-hand", b.Said())
-	assert.Equal(t, 1, b.written(helmChart))
+	assert.Equal(t, 1, b.countOwned(helmChart))
 
 	b.apply(r)
 	assert.Equal(t, values{"message": "ours"}, b.Field(gvr.ConfigMap, "app", "data"))
-	b.settled(r)
+	b.requireInSync(r)
 }
 
-func TestFluxP10_AReleaseInstalledByHelmIsRefusedOrAdopted(t *testing.T) {
+func TestFluxDeliveryRefusesOrAdoptsAReleaseInstalledByHelm(t *testing.T) {
 	b := newBench(t, oci)
 	b.Helm("install", "app", "app.tgz", "--wait", "--set", "data.theirs=yes", "--set-json", fmt.Sprintf("extra=[%q]", releasetest.Claim("data")))
 	pods, r := b.Pods(), b.Release(nil)
@@ -62,10 +62,10 @@ func TestFluxP10_AReleaseInstalledByHelmIsRefusedOrAdopted(t *testing.T) {
 	assert.Equal(t, pods, b.Pods())
 	assert.Equal(t, values{"message": "default"}, b.Field(gvr.ConfigMap, "app", "data"))
 	assert.NotNil(t, b.Find(gvr.PersistentVolumeClaim, "data"), "Flux's first upgrade deleted a volume")
-	b.settled(r)
+	b.requireInSync(r)
 }
 
-func TestFluxP10_SomeonesHelmReleaseIsRefusedOrRetired(t *testing.T) {
+func TestFluxDeliveryRefusesOrDeletesAForeignHelmRelease(t *testing.T) {
 	for _, c := range []struct{ name, theirs, delivery string }{
 		{"of the same name", "app", "Flux"}, {"of another name", "theirs", "Flux"}, {"by direct delivery", "theirs", "Direct"},
 	} {
@@ -77,7 +77,7 @@ func TestFluxP10_SomeonesHelmReleaseIsRefusedOrRetired(t *testing.T) {
   metadata: {name: %s, labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: git}},
   spec: {interval: 1h, releaseName: app, values: {data: {message: same}}, chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: theirs}}}}}`, c.theirs))
 			b.AwaitRevision("1 deployed")
-			b.nudge(c.theirs)
+			b.reconcileNow(c.theirs)
 			pods, r := b.Pods(), b.Release(message("same"))
 			apply := func(adopt bool) error {
 				owner := object.Owner{ID: b.Namespace, Adopt: adopt}
@@ -106,7 +106,7 @@ func TestFluxP10_SomeonesHelmReleaseIsRefusedOrRetired(t *testing.T) {
 	}
 }
 
-func TestFluxLetsGoOfAReleaseWithoutUninstallingIt(t *testing.T) {
+func TestFluxDeliveryDetachesAReleaseWithoutUninstallingIt(t *testing.T) {
 	b := newBench(t, oci)
 	old := b.Release(nil)
 	b.apply(old)
@@ -119,7 +119,7 @@ func TestFluxLetsGoOfAReleaseWithoutUninstallingIt(t *testing.T) {
 	assert.Equal(t, pods, b.Pods())
 
 	require.NoError(t, b.delivery().Forget(t.Context(), old.Ref()))
-	assert.Zero(t, b.written(helmRelease))
+	assert.Zero(t, b.countOwned(helmRelease))
 	assert.Empty(t, b.History())
 	assert.Equal(t, pods, b.Pods())
 }
@@ -144,7 +144,7 @@ func TestFluxThatIsSomeoneElsesIsKept(t *testing.T) {
 }
 
 // Most Flux repositories keep their HelmReleases, and so Helm's history, apart from the workloads.
-func TestFluxP10_SomeonesHelmReleaseWithItsHistoryElsewhereIsRefusedOrRetired(t *testing.T) {
+func TestFluxDeliveryRefusesOrDeletesAForeignHelmReleaseWithAnotherStorageNamespace(t *testing.T) {
 	b := newBench(t, oci)
 	b.Create(releasetest.Namespace(b.Namespace + "-flux"))
 	b.Create(fmt.Sprintf(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: theirs},

@@ -11,36 +11,46 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/helm/release"
 )
 
-// prepare returns the release as Flux is to run it. A bootstrap release is
-// installed from the same, so that Flux finds nothing to change.
+// prepare validates a release, resolves its chart, and returns it as Flux must run it. Bootstrap installs from the same
+// result, so that Flux's first upgrade changes no object.
 func (d *Delivery) prepare(ctx context.Context, r release.Release) (_ release.Release, err error) {
 	if err := release.Validate(r.Spec); err != nil {
 		return r, err
 	}
-	err = d.checkFeatures(ctx, r)
+	err = d.refuseIgnoredFields(ctx, r)
 	if err == nil && (r.Chart.Digest == "" || r.Chart.Version == "") {
-		r.Chart, err = d.direct.Charts().Resolve(ctx, r.Chart)
+		r.Chart, err = d.forFlux.Charts().Resolve(ctx, r.Chart)
 	}
 	if err == nil {
-		r, err = d.foldValuesFiles(ctx, r)
+		r, err = d.inlineValuesFiles(ctx, r)
 	}
 	if err != nil {
 		return r, fmt.Errorf("release %s: %w", r.Ref(), err)
 	}
-	return protect(r, d.options), nil
+	return withKeepPatch(r, d.options), nil
 }
 
-// foldValuesFiles turns files that only add to values.yaml into values. Given
-// the files, Flux repacks the chart under another version, and that restarts
-// every pod that has the chart's version in a label.
-func (d *Delivery) foldValuesFiles(ctx context.Context, r release.Release) (release.Release, error) {
+// prepareAndFind returns the results of prepare and findHelmRelease.
+func (d *Delivery) prepareAndFind(ctx context.Context, given release.Release) (release.Release, *unstructured.Unstructured, error) {
+	r, err := d.prepare(ctx, given)
+	if err != nil {
+		return r, nil, err
+	}
+	live, err := d.findHelmRelease(ctx, r.Ref())
+	return r, live, err
+}
+
+// inlineValuesFiles moves the valuesFiles that follow values.yaml into spec.values. Given valuesFiles, Flux repacks the
+// chart under another version, which restarts every pod that has the chart's version in a label.
+func (d *Delivery) inlineValuesFiles(ctx context.Context, r release.Release) (release.Release, error) {
 	files := r.Chart.ValuesFiles
-	// Folded values would override valuesFrom, which files do not.
+	// spec.values overrides valuesFrom and the files must not, so a release with both keeps its files.
 	if len(files) == 0 || path.Clean(files[0]) != "values.yaml" || len(files) > 1 && len(r.Spec.ValuesFrom) > 0 {
 		return r, nil
 	}
@@ -48,7 +58,7 @@ func (d *Delivery) foldValuesFiles(ctx context.Context, r release.Release) (rele
 	if len(files) == 1 {
 		return r, nil
 	}
-	c, err := d.direct.Charts().Load(ctx, r.Chart)
+	c, err := d.forFlux.Charts().Load(ctx, r.Chart)
 	if err != nil {
 		return r, err
 	}
@@ -61,17 +71,18 @@ func (d *Delivery) foldValuesFiles(ctx context.Context, r release.Release) (rele
 	return r, err
 }
 
-// protect adds Slipway's defaults, and a patch that tells Helm to keep what it must never delete.
-func protect(r release.Release, o Options) release.Release {
+// withKeepPatch adds Slipway's defaults, and a post-renderer that sets helm.sh/resource-policy: keep on the kinds that
+// Flux must never delete.
+func withKeepPatch(r release.Release, o Options) release.Release {
 	r.Spec = release.WithDefaults(r.Spec)
 	kinds := []string{"Namespace", "CustomResourceDefinition"}
 	if !o.DeleteVolumes {
 		kinds = append(kinds, "PersistentVolumeClaim", "PersistentVolume")
 	}
-	// Flux upgrades when the chart's version, the values or the patches change. The comment makes it do so
-	// for other content or other valuesFiles under the same version.
-	patch := fmt.Sprintf("# chart content %s\napiVersion: v1\nkind: Any\nmetadata:\n  name: any\n  annotations:\n    helm.sh/resource-policy: keep\n",
-		shortHash(r.Chart.Digest, strings.Join(r.Chart.ValuesFiles, "\n")))
+	// Flux upgrades only when the chart's version, the values or the post-renderers change. The YAML comment makes it
+	// upgrade too when the chart's digest or valuesFiles change under the same version.
+	patch := "# chart content " + shortHash(r.Chart.Digest, strings.Join(r.Chart.ValuesFiles, "\n")) +
+		"\napiVersion: v1\nkind: Any\nmetadata:\n  name: any\n  annotations:\n    helm.sh/resource-policy: keep\n"
 	r.Spec.PostRenderers = append(r.Spec.PostRenderers, patchOf(kustomize.Selector{Kind: anyOf(kinds)}, patch))
 	return r
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -17,17 +15,18 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// sourceTimeout covers source-controller's own minute for each of an index and a chart.
+// sourceTimeout exceeds source-controller's own timeouts: one minute for an index, and one for a chart.
 const sourceTimeout = 3 * time.Minute
 
-// deliverChart returns when Flux has the chart. A HelmRelease written before
-// that would hide a failure to fetch it.
-func (d *Delivery) deliverChart(ctx context.Context, ref chart.Ref, set *objectSet) error {
+// applySources applies a chart's HelmRepository and HelmChart, and returns when the HelmChart has an artifact. It comes
+// before the HelmRelease, whose status would not show a failed fetch as a failure.
+func (d *Delivery) applySources(ctx context.Context, ref chart.Ref) error {
+	s := newSources(ref, d.options)
 	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
-	err := d.once(object.RefOf(set.repository).String(), func() error { return d.applyRepository(ctx, ref.Source, set) })
+	err := d.once(object.RefOf(s.repository).String(), func() error { return d.applyRepository(ctx, ref.Source, s) })
 	if err == nil {
-		err = d.once(object.RefOf(set.helmChart).String(), func() error { return d.applyChart(ctx, ref, set) })
+		err = d.once(object.RefOf(s.helmChart).String(), func() error { return d.applyChart(ctx, ref, s) })
 	}
 	if err != nil {
 		return fmt.Errorf("chart %s: %w", ref, err)
@@ -35,50 +34,50 @@ func (d *Delivery) deliverChart(ctx context.Context, ref chart.Ref, set *objectS
 	return nil
 }
 
-func (d *Delivery) applyRepository(ctx context.Context, source chart.Source, set *objectSet) error {
+func (d *Delivery) applyRepository(ctx context.Context, source chart.Source, s sources) error {
 	namespace := &unstructured.Unstructured{}
 	namespace.SetGroupVersionKind(gvr.Namespace)
 	namespace.SetName(v1.SystemNamespace)
 	if err := d.once(v1.SystemNamespace, func() error { return d.ensureNamespace(ctx, namespace) }); err != nil {
 		return err
 	}
-	stale := false
-	for _, secret := range set.sourceSecrets {
-		change, err := d.client.Apply(ctx, secret, d.writer())
+	secretChanged := false
+	for _, secret := range s.secrets {
+		change, err := d.client.Apply(ctx, secret, d.ownerWithoutAdopt())
 		if err != nil {
 			return err
 		}
-		stale = stale || change.Action == object.Update
+		secretChanged = secretChanged || change.Action == object.Update
 	}
-	if _, err := d.findLasting(ctx, object.RefOf(set.repository)); err != nil {
+	if _, err := d.findUnlessDeleted(ctx, object.RefOf(s.repository)); err != nil {
 		return err
 	}
-	change, err := d.client.Apply(ctx, set.repository, d.writer())
-	if err != nil || source.IsOCI() { // Flux never reconciles a registry: it is only an address.
+	change, err := d.client.Apply(ctx, s.repository, d.ownerWithoutAdopt())
+	if err != nil || source.IsOCI() { // Flux never reconciles an OCI HelmRepository.
 		return err
 	}
 	switch {
 	case change.Action == object.Create:
 		return d.once("refresh "+change.Ref.String(), func() error { return d.client.Wait(ctx, change.Ref, repositoryReady("")) })
-	case stale || change.Action == object.Update:
-		// Not awaited: only a release that needs a new chart should fail with the repository.
-		_, err = d.request(ctx, change.Ref, false)
+	case secretChanged || change.Action == object.Update:
+		// Do not wait for the fetch: while a repository is down, only releases that need a new chart may fail.
+		_, err = d.requestReconcile(ctx, change.Ref)
 	}
 	return err
 }
 
-func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, set *objectSet) error {
-	target := object.RefOf(set.helmChart)
-	live, err := d.findLasting(ctx, target)
+func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, s sources) error {
+	target := object.RefOf(s.helmChart)
+	live, err := d.findUnlessDeleted(ctx, target)
 	if err != nil {
 		return err
 	}
 	if usable, _, _ := chartUsable("")(live); !usable {
-		if err := d.beforeFetch(ctx, ref, object.RefOf(set.repository)); err != nil {
+		if err := d.beforeFetch(ctx, ref, object.RefOf(s.repository)); err != nil {
 			return err
 		}
 	}
-	change, err := d.client.Apply(ctx, set.helmChart, d.writer())
+	change, err := d.client.Apply(ctx, s.helmChart, d.ownerWithoutAdopt())
 	if err != nil {
 		return err
 	}
@@ -86,14 +85,14 @@ func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, set *objectSet
 	if usable {
 		return d.checkArtifact(ctx, ref, change.Object)
 	}
-	request := ""
+	token := ""
 	if failure != nil {
-		request, err = d.request(ctx, target, false)
+		token, err = d.requestReconcile(ctx, target)
 		if err != nil {
 			return err
 		}
 	}
-	if err := d.client.Wait(ctx, target, chartUsable(request)); err != nil {
+	if err := d.client.Wait(ctx, target, chartUsable(token)); err != nil {
 		return err
 	}
 	live, err = d.client.Get(ctx, target)
@@ -103,42 +102,41 @@ func (d *Delivery) applyChart(ctx context.Context, ref chart.Ref, set *objectSet
 	return d.checkArtifact(ctx, ref, live)
 }
 
-// checkedAnnotation holds the digest of a HelmChart's artifact once that is known to be the locked chart.
+// checkedAnnotation holds a HelmChart's status.artifact.digest once that artifact is known to be the locked chart.
 const checkedAnnotation = "slipway.dev/checked-artifact"
 
-// checkArtifact compares what Flux has fetched with the lock, since source-controller fetches again by version after
-// each restart. It deletes a HelmChart that has other content, so that no release is made from it.
+// checkArtifact compares a HelmChart's artifact with the locked digest, since source-controller fetches again by version
+// after each restart. It deletes a HelmChart that has other content, so that Flux cannot deploy it.
 func (d *Delivery) checkArtifact(ctx context.Context, locked chart.Ref, helmChart *unstructured.Unstructured) error {
 	fetched, _, _ := unstructured.NestedString(helmChart.Object, "status", "artifact", "digest")
 	if fetched == locked.Digest || fetched == helmChart.GetAnnotations()[checkedAnnotation] {
 		return nil
 	}
 	err := d.compareArtifact(ctx, locked, fetched)
-	// A repacked chart that was never checked may well have been fetched before its source changed.
+	// A repacked chart that was never checked is kept, because Flux may have fetched it before the repository changed.
 	if problem.Is(err) && (len(locked.ValuesFiles) == 0 || helmChart.GetAnnotations()[checkedAnnotation] != "") {
-		_, deleteErr := d.client.Delete(ctx, object.RefOf(helmChart), d.writer())
+		_, deleteErr := d.client.Delete(ctx, object.RefOf(helmChart), d.ownerWithoutAdopt())
 		return errors.Join(err, deleteErr)
 	}
 	if err != nil {
 		return err
 	}
-	_, err = d.client.Merge(ctx, object.RefOf(helmChart), map[string]any{"metadata": map[string]any{"annotations": map[string]any{checkedAnnotation: fetched}}})
-	return err
+	return d.patchMetadata(ctx, object.RefOf(helmChart), map[string]any{"annotations": map[string]string{checkedAnnotation: fetched}})
 }
 
 func (d *Delivery) compareArtifact(ctx context.Context, locked chart.Ref, fetched string) error {
-	if len(locked.ValuesFiles) > 0 { // Flux has repacked the chart, so only its source can be compared.
-		return d.direct.Charts().CheckServed(ctx, locked)
+	if len(locked.ValuesFiles) > 0 { // Flux has repacked the chart, so only the repository's copy can be compared.
+		return d.forFlux.Charts().CheckServed(ctx, locked)
 	}
-	archive, err := d.direct.Charts().ArchiveDigest(ctx, locked)
+	archive, err := d.forFlux.Charts().ArchiveDigest(ctx, locked)
 	if err == nil && archive != fetched {
 		return chart.Moved(locked, fetched)
 	}
 	return err
 }
 
-// findLasting is find that waits out a source which the last run pruned, and Flux has yet to let go of.
-func (d *Delivery) findLasting(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
+// findUnlessDeleted is find, but for a source that is being deleted it waits until that is gone, and returns nil.
+func (d *Delivery) findUnlessDeleted(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
 	live, err := d.find(ctx, ref)
 	if live != nil && live.GetDeletionTimestamp() != nil {
 		return nil, d.client.Wait(ctx, ref, object.Gone)
@@ -146,31 +144,20 @@ func (d *Delivery) findLasting(ctx context.Context, ref object.Ref) (*unstructur
 	return live, err
 }
 
-// beforeFetch checks the lock, since a HelmChart cannot name a digest, and has
-// Flux read the repository's index again.
+// beforeFetch checks that the repository still serves the locked digest, which a HelmChart cannot name. It then has Flux
+// fetch the repository's index again, so that the index lists the version.
 func (d *Delivery) beforeFetch(ctx context.Context, locked chart.Ref, repository object.Ref) error {
-	if err := d.direct.Charts().CheckServed(ctx, locked); err != nil {
+	if err := d.forFlux.Charts().CheckServed(ctx, locked); err != nil {
 		return err
 	}
 	if locked.Source.IsOCI() {
 		return nil
 	}
 	return d.once("refresh "+repository.String(), func() error {
-		request, err := d.request(ctx, repository, false)
+		token, err := d.requestReconcile(ctx, repository)
 		if err != nil {
 			return err
 		}
-		return d.client.Wait(ctx, repository, repositoryReady(request))
+		return d.client.Wait(ctx, repository, repositoryReady(token))
 	})
-}
-
-// request asks Flux to reconcile an object now, and with reset to forget a release's failures.
-func (d *Delivery) request(ctx context.Context, ref object.Ref, reset bool) (token string, err error) {
-	token = time.Now().UTC().Format(time.RFC3339Nano)
-	annotations := map[string]any{fluxmeta.ReconcileRequestAnnotation: token}
-	if reset {
-		annotations[helmv2.ResetRequestAnnotation] = token
-	}
-	_, err = d.client.Merge(ctx, ref, map[string]any{"metadata": map[string]any{"annotations": annotations}})
-	return token, err
 }

@@ -1,9 +1,11 @@
 package flux
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,128 +19,131 @@ import (
 )
 
 var (
-	// errHelmFailed marks a failure of the release itself, and not of Flux.
+	// errHelmFailed wraps the failure of a Helm action, as opposed to a failure of Flux.
 	errHelmFailed = errors.New("failed under Flux")
-	// errInterrupted marks an action that Flux cancelled, and then counted as a failure.
+	// errInterrupted wraps an action that Flux cancelled and then counted as a failure.
 	errInterrupted = errors.New("interrupted under Flux")
 )
 
-// reading is the part of a Flux object that we judge it by.
-type reading struct {
-	Metadata struct {
-		Generation int64 `json:"generation"`
-	} `json:"metadata"`
-	Spec struct {
-		Suspend bool `json:"suspend"`
-	} `json:"spec"`
-	Status struct {
-		ObservedGeneration      int64              `json:"observedGeneration"`
-		LastAttemptedGeneration int64              `json:"lastAttemptedGeneration"`
-		LastHandledReconcileAt  string             `json:"lastHandledReconcileAt"`
-		Conditions              []metav1.Condition `json:"conditions"`
-		Artifact                *struct{}          `json:"artifact"`
-	} `json:"status"`
+// fluxStatus holds the fields that tell the state of a HelmRelease, a HelmChart or a HelmRepository.
+type fluxStatus struct {
+	generation int64
+
+	ObservedGeneration      int64              `json:"observedGeneration"`
+	LastAttemptedGeneration int64              `json:"lastAttemptedGeneration"`
+	LastHandledReconcileAt  string             `json:"lastHandledReconcileAt"`
+	Conditions              []metav1.Condition `json:"conditions"`
+	Artifact                *struct{}          `json:"artifact"`
 }
 
-func read(o *unstructured.Unstructured) (r reading, err error) {
+func statusOf(o *unstructured.Unstructured) (fluxStatus, error) {
 	if o == nil {
-		return r, errors.New("it was deleted")
+		return fluxStatus{}, errors.New("it was deleted")
 	}
-	err = object.Into(o, &r)
-	return r, err
+	var typed struct {
+		Status fluxStatus `json:"status"`
+	}
+	err := object.Into(o, &typed)
+	typed.Status.generation = o.GetGeneration()
+	return typed.Status, err
 }
 
-func (r reading) observed() bool { return r.Status.ObservedGeneration == r.Metadata.Generation }
+func (s fluxStatus) observed() bool { return s.ObservedGeneration == s.generation }
 
-// current returns a condition if it has this status and speaks of this generation.
-func (r reading) current(kind string, status metav1.ConditionStatus) *metav1.Condition {
-	c := meta.FindStatusCondition(r.Status.Conditions, kind)
-	if c == nil || c.Status != status || c.ObservedGeneration != r.Metadata.Generation {
+// condition returns a condition if it has this status and is for the current generation.
+func (s fluxStatus) condition(conditionType string, status metav1.ConditionStatus) *metav1.Condition {
+	c := meta.FindStatusCondition(s.Conditions, conditionType)
+	if c == nil || c.Status != status || c.ObservedGeneration != s.generation {
 		return nil
 	}
 	return c
 }
 
-func (r reading) holds(kind string) bool {
-	return meta.IsStatusConditionTrue(r.Status.Conditions, kind)
+func (s fluxStatus) isTrue(conditionType string) bool {
+	return meta.IsStatusConditionTrue(s.Conditions, conditionType)
 }
 
-// answered reports whether Flux has finished a reconciliation that began after our request, if we made one.
-func (r reading) answered(request string) bool {
-	return request == "" || r.Status.LastHandledReconcileAt == request
+// handled reports whether Flux has finished the reconcile that requestReconcile asked for. An empty token means no request.
+func (s fluxStatus) handled(token string) bool {
+	return token == "" || s.LastHandledReconcileAt == token
 }
 
-// doing says what Flux is busy with, for people.
-func (r reading) doing() string {
-	for _, c := range []*metav1.Condition{
-		r.current(fluxmeta.ReadyCondition, metav1.ConditionFalse), r.current(fluxmeta.ReconcilingCondition, metav1.ConditionTrue),
-	} {
-		if c != nil {
-			return c.Message
-		}
+// progress returns a message that tells the user what Flux is doing.
+func (s fluxStatus) progress() string {
+	notReady := s.condition(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+	if c := cmp.Or(notReady, s.condition(fluxmeta.ReconcilingCondition, metav1.ConditionTrue)); c != nil {
+		return c.Message
 	}
 	return "Flux has not acted on it yet"
 }
 
-// releaseReady is the Check of a HelmRelease. Flux sets observedGeneration on a
-// suspended one too, and then Ready is from before.
-func releaseReady(request string) object.Check {
+// isReady reports whether hr, which may be nil, is Ready at its current generation.
+func isReady(hr *unstructured.Unstructured) bool {
+	ready, _, _ := releaseReady("")(hr)
+	return ready
+}
+
+// releaseReady checks that a HelmRelease is Ready at its current generation, after the request with this token.
+func releaseReady(token string) object.Check {
 	return func(o *unstructured.Unstructured) (bool, string, error) {
-		r, err := read(o)
+		s, err := statusOf(o)
 		switch {
 		case err != nil:
 			return false, "", err
-		case r.Spec.Suspend:
+		case suspended(o): // Flux still sets observedGeneration, but Ready is from an earlier generation.
 			return false, "", errors.New("it was suspended meanwhile")
-		case !r.answered(request):
-			return false, r.doing(), nil
-		case r.observed() && r.holds(fluxmeta.ReadyCondition) && !r.holds(fluxmeta.ReconcilingCondition):
+		case !s.handled(token):
+			return false, s.progress(), nil
+		case s.observed() && s.isTrue(fluxmeta.ReadyCondition) && !s.isTrue(fluxmeta.ReconcilingCondition):
 			return true, "", nil
 		}
-		return false, r.doing(), r.releaseFailure()
+		return false, s.progress(), s.releaseFailure()
 	}
 }
 
+var helmActionReason = regexp.MustCompile(`^(Install|Upgrade|Test|Rollback|Uninstall)`)
+
 // releaseFailure returns the first failure that Flux reports, without waiting for its retries.
-func (r reading) releaseFailure() error {
-	notReady := r.current(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+func (s fluxStatus) releaseFailure() error {
+	notReady := s.condition(fluxmeta.ReadyCondition, metav1.ConditionFalse)
 	if notReady == nil {
 		return nil
 	}
-	passing := []string{
-		helmv2.DependencyNotReadyReason, "SourceNotReady", "PendingRelease", fluxmeta.ProgressingReason, fluxmeta.HealthCheckCanceledReason,
+	transient := []string{
+		helmv2.DependencyNotReadyReason, "SourceNotReady", "PendingRelease",
+		fluxmeta.ProgressingReason, fluxmeta.HealthCheckCanceledReason,
 	}
-	if slices.Contains(passing, notReady.Reason) {
-		// With no retries left, Flux gives up on an action that it cancelled, and leaves Ready as it was.
-		if stalled := r.current(fluxmeta.StalledCondition, metav1.ConditionTrue); stalled != nil && r.observed() {
+	if slices.Contains(transient, notReady.Reason) {
+		// If Flux cancels an action and has no retries left, it sets Stalled and leaves Ready unchanged.
+		if stalled := s.condition(fluxmeta.StalledCondition, metav1.ConditionTrue); stalled != nil && s.observed() {
 			return fmt.Errorf("%w: %s; %s", errInterrupted, stalled.Message, notReady.Message)
 		}
 		return nil
 	}
-	if slices.ContainsFunc([]string{"Install", "Upgrade", "Test", "Rollback", "Uninstall"}, func(action string) bool { return strings.HasPrefix(notReady.Reason, action) }) {
-		return r.helmFailure(notReady)
+	if helmActionReason.MatchString(notReady.Reason) {
+		return s.helmFailure(notReady)
 	}
 	if notReady.Reason == helmv2.ArtifactFailedReason && !strings.HasPrefix(notReady.Message, "Could not load chart") {
-		return nil // A cache is behind, or source-controller is fetching again after a restart.
+		return nil // Flux's cache is stale, or source-controller is fetching again after a restart.
 	}
 	return fmt.Errorf("%s: %s", notReady.Reason, notReady.Message)
 }
 
-// helmFailure judges a Ready condition that tells of a Helm action.
-func (r reading) helmFailure(notReady *metav1.Condition) error {
-	// Flux stamps a condition with the generation at the time of writing, so the end
-	// of an older generation's action looks like this one's.
-	if r.Status.LastAttemptedGeneration != r.Metadata.Generation && notReady.Reason != helmv2.UninstallFailedReason {
+// helmFailure returns the error for a Ready condition whose reason names a Helm action, or nil if Flux is not done yet.
+func (s fluxStatus) helmFailure(notReady *metav1.Condition) error {
+	// Flux gives a condition the generation that is current when it writes it, so the result of an older generation's
+	// action can look current.
+	if s.LastAttemptedGeneration != s.generation && notReady.Reason != helmv2.UninstallFailedReason {
 		return nil
 	}
-	// It also leaves Ready as it was while it tests or corrects drift.
-	if busy := meta.FindStatusCondition(r.Status.Conditions, fluxmeta.ReconcilingCondition); busy != nil &&
+	// Flux does not update Ready while it runs tests or corrects drift. Only the message of Reconciling shows that.
+	if busy := meta.FindStatusCondition(s.Conditions, fluxmeta.ReconcilingCondition); busy != nil &&
 		(strings.HasPrefix(busy.Message, "Running 'test'") || strings.HasPrefix(busy.Message, "Running 'correct")) {
 		return nil
 	}
-	// After a rollback or an uninstall, Ready tells of that and these of the cause.
-	for _, kind := range []string{helmv2.ReleasedCondition, helmv2.TestSuccessCondition} {
-		switch cause := r.current(kind, metav1.ConditionFalse); {
+	// After a remediation, Ready describes the rollback or uninstall, and these conditions describe the failure.
+	for _, conditionType := range []string{helmv2.ReleasedCondition, helmv2.TestSuccessCondition} {
+		switch cause := s.condition(conditionType, metav1.ConditionFalse); {
 		case cause == nil || !strings.HasSuffix(cause.Reason, "Failed"):
 		case strings.HasSuffix(cause.Message, context.Canceled.Error()):
 			return fmt.Errorf("%w: %s", errInterrupted, cause.Message)
@@ -148,38 +153,37 @@ func (r reading) helmFailure(notReady *metav1.Condition) error {
 			return fmt.Errorf("%w: %s; %s", errHelmFailed, cause.Message, notReady.Message)
 		}
 	}
-	if notReady.Reason == helmv2.UninstallSucceededReason { // It is being replaced by a chart of another name.
+	if notReady.Reason == helmv2.UninstallSucceededReason { // The chart's name changed, so an install follows.
 		return nil
 	}
 	return fmt.Errorf("%w: %s", errHelmFailed, notReady.Message)
 }
 
-// repositoryReady is the Check that an index has been fetched.
-func repositoryReady(request string) object.Check {
-	return sourceCheck(request, func(r reading) bool { return r.answered(request) && r.holds(fluxmeta.ReadyCondition) })
+// repositoryReady checks that Flux has fetched a HelmRepository's index.
+func repositoryReady(token string) object.Check {
+	return sourceCheck(token, func(s fluxStatus) bool { return s.handled(token) && s.isTrue(fluxmeta.ReadyCondition) })
 }
 
-// chartUsable is helm-controller's own test of a HelmChart: what was fetched
-// once serves while the repository is down.
-func chartUsable(request string) object.Check {
-	return sourceCheck(request, func(r reading) bool { return r.Status.Artifact != nil && !r.holds(fluxmeta.StalledCondition) })
+// chartUsable checks a HelmChart as helm-controller does: an artifact is usable even while the repository is down.
+func chartUsable(token string) object.Check {
+	return sourceCheck(token, func(s fluxStatus) bool { return s.Artifact != nil && !s.isTrue(fluxmeta.StalledCondition) })
 }
 
-func sourceCheck(request string, good func(reading) bool) object.Check {
+func sourceCheck(token string, done func(fluxStatus) bool) object.Check {
 	return func(o *unstructured.Unstructured) (bool, string, error) {
-		r, err := read(o)
-		if err != nil || r.observed() && good(r) {
+		s, err := statusOf(o)
+		if err != nil || s.observed() && done(s) {
 			return err == nil, "", err
 		}
-		notReady := r.current(fluxmeta.ReadyCondition, metav1.ConditionFalse)
-		if notReady != nil && r.answered(request) && !lacksRepository(notReady) {
+		notReady := s.condition(fluxmeta.ReadyCondition, metav1.ConditionFalse)
+		if notReady != nil && s.handled(token) && !lacksRepository(notReady) {
 			return false, "", errors.New(notReady.Message)
 		}
-		return false, r.doing(), nil
+		return false, s.progress(), nil
 	}
 }
 
-// lacksRepository spots a HelmChart whose repository source-controller's cache has not seen yet.
+// lacksRepository reports whether a HelmChart failed only because its HelmRepository is not in source-controller's cache yet.
 func lacksRepository(c *metav1.Condition) bool {
 	return c.Reason == "NoSourceArtifact" || strings.HasPrefix(c.Message, "failed to get source")
 }

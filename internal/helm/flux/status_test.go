@@ -17,7 +17,7 @@ import (
 	"slipway.dev/slipway/pkg/templates"
 )
 
-func TestOnlyThisGenerationsVerdictCounts(t *testing.T) {
+func TestReleaseReadyConsidersOnlyTheCurrentGeneration(t *testing.T) {
 	condition := func(kind, status, reason string, generation int) string {
 		return fmt.Sprintf("{type: %s, status: %q, reason: %s, message: %[3]s, observedGeneration: %d},", kind, status, reason, generation)
 	}
