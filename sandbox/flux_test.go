@@ -65,7 +65,7 @@ func TestFluxServesAClusterWhileItsDeploymentsAreAvailable(t *testing.T) {
 		return history[0].(map[string]any)["version"]
 	}
 
-	t.Log("a dependant is not woken by its dependency, only by a request or after 30 s")
+	t.Log("a dependant is reconciled on request or after 30 s, and not when its dependency becomes ready")
 	second := helmRelease("second", "dependsOn: [{name: first}]")
 	k.awaitCondition(t, second, "Ready", "DependencyNotReady")
 	k.awaitCondition(t, k.parse(t, "{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: default-second}}")[0], "Ready", "True")
@@ -93,7 +93,7 @@ func TestFluxServesAClusterWhileItsDeploymentsAreAvailable(t *testing.T) {
 		require.True(c, k.exists(t.Context(), controller))
 		assert.NotContains(c, controller.Object["status"], "availableReplicas")
 	})
-	time.Sleep(time.Second) // Nothing shows when the sandbox has seen the same.
+	time.Sleep(time.Second) // There is no way to see when the sandbox has noticed this too.
 	first = helmRelease("first", "values: {tag: '3'}")
 	assert.Never(t, func() bool {
 		hr := first.DeepCopy()
@@ -104,7 +104,7 @@ func TestFluxServesAClusterWhileItsDeploymentsAreAvailable(t *testing.T) {
 	k.awaitCondition(t, first, "Ready", "UpgradeSucceeded")
 	assert.EqualValues(t, 3, revision(first))
 
-	t.Log("a deleted source is let go, though another wrote its finalizer")
+	t.Log("a deleted source loses Flux's finalizer, even if the user added it")
 	held := k.apply(t, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmChart, metadata: {name: held, finalizers: [finalizers.fluxcd.io]},
 		spec: {chart: app, interval: 1h, sourceRef: {kind: HelmRepository, name: charts}}}`)[0]
 	k.awaitCondition(t, held, "Ready", "True")

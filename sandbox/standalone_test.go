@@ -43,7 +43,7 @@ func (k kube) awaitPod(t *testing.T, object client.Object, want string) {
 	})
 }
 
-func TestWorkloadsMeetAnUnforgivingCluster(t *testing.T) {
+func TestWorkloadsRunAndFailAsInARealCluster(t *testing.T) {
 	k := connect(t, harness.NewCluster(t, harness.ClusterOptions{NeedsNetwork: true}).Config, "default")
 	node := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Node", "metadata": map[string]any{"name": "node-1"}}}
 	network := testdata(t, "network.yaml")

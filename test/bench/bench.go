@@ -67,7 +67,7 @@ func (b *bench) publish(ctx context.Context, w *workload) error {
 	files := map[string][]byte{
 		filepath.Join(dir, "platform.yaml"):        fmt.Appendf(nil, "name: %s\nversion: 1.0.0\n", b.platform(w)),
 		filepath.Join(dir, "bundles", "full.yaml"): bundle,
-		// A cluster that is given this one has Slipway's Flux, and no release.
+		// This bundle installs Slipway's Flux and no release.
 		filepath.Join(dir, "bundles", "bare.yaml"): []byte("waits: [{name: default, namespace: default}]\n"),
 	}
 	for name, folder := range w.charts {

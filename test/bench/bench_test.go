@@ -73,7 +73,7 @@ func TestTheStandInIsNeverTimedAsFlux(t *testing.T) {
 	assert.ErrorContains(t, err, "the stand-in is not Flux")
 }
 
-func TestTargetsAreJudgedByMedians(t *testing.T) {
+func TestTargetsAreEvaluatedOnMedians(t *testing.T) {
 	r := timesOf(map[string][]float64{"a": {100, 6, 1}, "b": {3, 5}})
 	for _, c := range []struct {
 		target         target
@@ -86,7 +86,7 @@ func TestTargetsAreJudgedByMedians(t *testing.T) {
 		{target{of: "absent", to: "b", most: 1.5}, "-", "not measured"},
 	} {
 		c.target.figure = seconds
-		ratio, _, verdict := r.judge(c.target)
+		ratio, _, verdict := r.evaluate(c.target)
 		assert.Equal(t, []string{c.ratio, c.verdict}, []string{ratio, verdict})
 	}
 }

@@ -19,10 +19,10 @@ type contender struct {
 	noop                 string
 	needsHelm, needsFlux bool
 	// prepare does what is not timed, and returns what is.
-	prepare func(context.Context, *trial) (timed, error)
+	prepare func(context.Context, *sampleRun) (timed, error)
 }
 
-// timed is all that happens on the clock. It returns when the last release is ready.
+// timed is the work that is measured. It returns when the last release is ready.
 type timed func(context.Context) (usage, error)
 
 func contenders() []contender {
@@ -104,7 +104,7 @@ func (b *bench) runnable(entries []entry, named bool) (kept []entry, err error) 
 	return kept, err
 }
 
-// schedule interleaves the runs that are still missing, so that a slow spell of the machine falls on all alike.
+// schedule interleaves the runs that are still missing, so that a period of high load slows every contender alike.
 func schedule(entries []entry, found *results) (order []contender) {
 	rounds := 0
 	for _, e := range entries {

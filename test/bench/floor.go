@@ -22,8 +22,8 @@ import (
 	"slipway.dev/slipway/pkg/templates"
 )
 
-// floor creates objects that are already rendered, and keeps no record of them.
-func floor(_ context.Context, t *trial) (timed, error) {
+// floor is the lower bound: it creates objects that are already rendered, and stores no release.
+func floor(_ context.Context, t *sampleRun) (timed, error) {
 	objects := map[string][]*unstructured.Unstructured{}
 	for _, r := range t.workload.releases {
 		var err error
@@ -71,8 +71,8 @@ func render(archive string, r release) ([]*unstructured.Unstructured, error) {
 	return templates.Objects(r.Chart, strings.Join(slices.Sorted(maps.Values(files)), "\n---\n"))
 }
 
-// resourcesOf does discovery ahead of the clock.
-func (t *trial) resourcesOf(objects []*unstructured.Unstructured) (map[string]schema.GroupVersionResource, error) {
+// resourcesOf does discovery before timing begins.
+func (t *sampleRun) resourcesOf(objects []*unstructured.Unstructured) (map[string]schema.GroupVersionResource, error) {
 	resources := map[string]schema.GroupVersionResource{}
 	for _, o := range objects {
 		mapping, err := t.client.Mapper().Find(o.GroupVersionKind())
@@ -84,8 +84,10 @@ func (t *trial) resourcesOf(objects []*unstructured.Unstructured) (map[string]sc
 	return resources, nil
 }
 
-// watchReady starts one watch in the workload's namespace, and returns a way to wait for an object to have been ready.
-func watchReady(ctx context.Context, client dynamic.Interface, resource schema.GroupVersionResource, ready func(*unstructured.Unstructured) bool) func(name string) error {
+// watchReady starts one watch in the workload's namespace, and returns a function that waits until an object has been ready.
+func watchReady(
+	ctx context.Context, client dynamic.Interface, resource schema.GroupVersionResource, ready func(*unstructured.Unstructured) bool,
+) func(name string) error {
 	var signals sync.Map
 	signal := func(name string) chan struct{} {
 		c, _ := signals.LoadOrStore(name, make(chan struct{}, 1))

@@ -53,8 +53,8 @@ spec: {suspend: true, interval: 1h, chartRef: {kind: HelmChart, name: probe}}
 
 // fluxAlone writes all HelmReleases at once, and leaves their order to Flux. They share one HelmChart, which is the
 // least work for source-controller.
-func fluxAlone(helmControllerArgs ...string) func(context.Context, *trial) (timed, error) {
-	return func(ctx context.Context, t *trial) (timed, error) {
+func fluxAlone(helmControllerArgs ...string) func(context.Context, *sampleRun) (timed, error) {
+	return func(ctx context.Context, t *sampleRun) (timed, error) {
 		if err := t.installFlux(ctx, helmControllerArgs); err != nil {
 			return nil, err
 		}
@@ -74,7 +74,7 @@ func fluxAlone(helmControllerArgs ...string) func(context.Context, *trial) (time
 			awaitRelease := watchReady(ctx, client, resources[helmv2.HelmReleaseKind], isReady)
 			for _, o := range objects {
 				_, err := client.Resource(resources[o.GetKind()]).Namespace(namespace).Create(ctx, o, metav1.CreateOptions{})
-				// A HelmRelease that found no chart would have to wait to be looked at again.
+				// A HelmRelease that found no chart would wait for its requeue.
 				if err == nil && o.GetKind() == sourcev1.HelmChartKind {
 					err = awaitChart(o.GetName())
 				}
@@ -112,7 +112,7 @@ func isReady(o *unstructured.Unstructured) bool {
 // slipwayTuning matches the arguments by which Slipway's Flux differs from Flux's defaults.
 var slipwayTuning = regexp.MustCompile(`(?m)^ *- --(concurrent|requeue-dependency|feature-gates)=.*\n`)
 
-func (t *trial) installFlux(ctx context.Context, helmControllerArgs []string) error {
+func (t *sampleRun) installFlux(ctx context.Context, helmControllerArgs []string) error {
 	manifests, err := flux.Manifests(flux.Settings{})
 	if err != nil {
 		return err
@@ -145,8 +145,8 @@ func (t *trial) installFlux(ctx context.Context, helmControllerArgs []string) er
 	return t.awaitFlux(ctx)
 }
 
-// awaitFlux returns when both controllers have been seen at work.
-func (t *trial) awaitFlux(ctx context.Context) error {
+// awaitFlux returns when both controllers have reconciled an object.
+func (t *sampleRun) awaitFlux(ctx context.Context) error {
 	probes, err := templates.Objects("probes", probesYAML)
 	if err != nil {
 		return err
@@ -156,7 +156,7 @@ func (t *trial) awaitFlux(ctx context.Context) error {
 	})
 }
 
-func (t *trial) applyAndWait(ctx context.Context, objects []*unstructured.Unstructured, check object.Check) error {
+func (t *sampleRun) applyAndWait(ctx context.Context, objects []*unstructured.Unstructured, check object.Check) error {
 	for _, o := range objects {
 		if _, err := t.client.Apply(ctx, o, object.Owner{ID: "bench"}); err != nil {
 			return err

@@ -82,7 +82,7 @@ func run(ctx context.Context, o options) (err error) {
 			failures = append(failures, errors.New("interrupted; -resume goes on from here"))
 			break
 		}
-		samples, err := b.time(ctx, c, o.timeout)
+		samples, err := b.measure(ctx, c, o.timeout)
 		if err != nil {
 			log.Printf("%-22s failed: %v", c.name, err)
 			failures = append(failures, fmt.Errorf("a run of %s failed, and is not counted", c.name))
@@ -101,7 +101,7 @@ func run(ctx context.Context, o options) (err error) {
 
 func save(found *results, o options) error {
 	if len(found.Runs) == 0 {
-		return nil // An earlier benchmark's figures are worth more than none.
+		return nil // Do not replace an earlier benchmark's results with none.
 	}
 	figures, err := found.encode()
 	if err != nil {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,8 +20,8 @@ type usage struct {
 // execute runs a program to its end, and returns its standard output.
 func execute(cmd *exec.Cmd) ([]byte, usage, error) { return executeWith(cmd, func(<-chan struct{}) {}) }
 
-// executeWatchingMemory also finds the program's peak resident memory. The kernel's figure at exit will not do: it
-// starts from the peak of the process that forked it.
+// executeWatchingMemory also finds the program's peak resident memory. The kernel's figure at exit is wrong for this:
+// it starts from the peak of the process that forked it.
 func executeWatchingMemory(cmd *exec.Cmd) (usage, error) {
 	var peakKiB float64
 	_, used, err := executeWith(cmd, func(ended <-chan struct{}) {
@@ -28,7 +31,7 @@ func executeWatchingMemory(cmd *exec.Cmd) (usage, error) {
 			case <-ended:
 				return
 			case <-tick:
-				_, _ = fmt.Sscan(procField(status, "VmHWM"), &peakKiB) // Once the process has ended, the last reading stands.
+				_, _ = fmt.Sscan(procField(status, "VmHWM"), &peakKiB) // Once the process has ended, the last reading is kept.
 			}
 		}
 	})
@@ -61,4 +64,43 @@ func loadAverage() (load float64) {
 	text, _ := os.ReadFile("/proc/loadavg")
 	_, _ = fmt.Sscan(string(text), &load)
 	return load
+}
+
+// ticksPerSecond is the unit of /proc's times on every Linux.
+const ticksPerSecond = 100
+
+// sandboxCPU returns the CPU seconds used so far by the sandbox's programs, by their names: the control planes, Flux,
+// and the supervisor, which holds etcd and the nodes. It is empty on a system with no /proc.
+func sandboxCPU(clusterDir string) map[string]float64 {
+	type process struct {
+		id, parent, name string
+		seconds          float64
+	}
+	var all []process
+	var supervisor string
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
+	for _, dir := range dirs {
+		stat, _ := os.ReadFile(filepath.Join(dir, "stat"))
+		open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+		if open < 0 || end < open {
+			continue // It has ended.
+		}
+		fields := strings.Fields(string(stat[end+1:]))
+		user, _ := strconv.ParseFloat(fields[11], 64)
+		system, _ := strconv.ParseFloat(fields[12], 64)
+		p := process{filepath.Base(dir), fields[1], string(stat[open+1 : end]), (user + system) / ticksPerSecond}
+		all = append(all, p)
+		if p.name == "kube-apiserver" {
+			if args, _ := os.ReadFile(filepath.Join(dir, "cmdline")); bytes.Contains(args, []byte(clusterDir)) {
+				supervisor = p.parent
+			}
+		}
+	}
+	used := map[string]float64{}
+	for _, p := range all {
+		if p.id == supervisor || p.parent == supervisor {
+			used[p.name] += p.seconds
+		}
+	}
+	return used
 }

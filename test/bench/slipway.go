@@ -24,8 +24,8 @@ spec:
 `
 
 // slipwayApply times the binary from its start to its exit.
-func slipwayApply(delivery v1.Delivery) func(context.Context, *trial) (timed, error) {
-	return func(ctx context.Context, t *trial) (timed, error) {
+func slipwayApply(delivery v1.Delivery) func(context.Context, *sampleRun) (timed, error) {
+	return func(ctx context.Context, t *sampleRun) (timed, error) {
 		if err := t.storeKubeconfig(ctx); err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func slipwayApply(delivery v1.Delivery) func(context.Context, *trial) (timed, er
 	}
 }
 
-func (t *trial) storeKubeconfig(ctx context.Context) error {
+func (t *sampleRun) storeKubeconfig(ctx context.Context) error {
 	kubeconfig, err := os.ReadFile(t.cluster.Kubeconfig)
 	if err != nil {
 		return err

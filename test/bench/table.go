@@ -54,8 +54,8 @@ func targets() []target {
 	}
 }
 
-// judge returns a target's ratio, its bound and the verdict, as they are printed.
-func (r *results) judge(t target) (ratio, bound, verdict string) {
+// evaluate returns a target's ratio, its bound and the verdict, as they are printed.
+func (r *results) evaluate(t target) (ratio, bound, verdict string) {
 	of, to := r.median(t.of, t.figure), r.median(t.to, t.figure)
 	bound, met := fmt.Sprint("at most ", t.most), of <= t.most*to
 	if t.least > 0 {
@@ -91,7 +91,7 @@ func (r *results) print(w io.Writer) error {
 	}
 	text.WriteString("\nMEASURE\tFIGURE\tTARGET\tVERDICT\n")
 	for _, t := range targets() {
-		ratio, bound, verdict := r.judge(t)
+		ratio, bound, verdict := r.evaluate(t)
 		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\n", t.label, ratio, bound, verdict)
 	}
 	if runs := r.Runs["slipway_noop"]; len(runs) > 0 {
@@ -101,7 +101,8 @@ func (r *results) print(w io.Writer) error {
 				most = writes{max(most.Workload, w.Workload), max(most.Admin, w.Admin), max(most.Lease, w.Lease)}
 			}
 		}
-		fmt.Fprintf(&text, "No change: writes, besides %d to the Lease\t%d\tnone\t%s\n", most.Lease, most.Workload+most.Admin, verdictOf(most.Workload+most.Admin == 0))
+		fmt.Fprintf(&text, "No change: writes, besides %d to the Lease\t%d\tnone\t%s\n",
+			most.Lease, most.Workload+most.Admin, verdictOf(most.Workload+most.Admin == 0))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, text.String()); err != nil {

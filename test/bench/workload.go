@@ -106,11 +106,11 @@ func copies(releases []release, n int) (all []release) {
 	for i := range n {
 		rename := func(name string) string { return fmt.Sprintf("%s-%d", name, i) }
 		for _, r := range releases {
-			twin := release{Name: rename(r.Name), Chart: r.Chart, Namespace: r.Namespace, Values: r.Values}
+			renamed := release{Name: rename(r.Name), Chart: r.Chart, Namespace: r.Namespace, Values: r.Values}
 			for _, name := range r.DependsOn {
-				twin.DependsOn = append(twin.DependsOn, rename(name))
+				renamed.DependsOn = append(renamed.DependsOn, rename(name))
 			}
-			all = append(all, twin)
+			all = append(all, renamed)
 		}
 	}
 	return all

@@ -32,12 +32,12 @@ type bench struct {
 	namespace string
 	// published counts the platform's versions.
 	published int
-	// settled is when the simulated fleet was installed.
-	settled time.Time
+	// installedAt is when the simulated fleet was installed.
+	installedAt time.Time
 
 	results map[string]float64
-	// unread collects failures to take a reading, so that measuring code stays plain. save reports them.
-	unread error
+	// readErr is the first failure to read a metric, so that callers need not check each read. save reports it.
+	readErr error
 }
 
 func newBench(ctx context.Context, o options) (*bench, error) {
@@ -95,7 +95,7 @@ func stop(cmd *exec.Cmd) {
 }
 
 func (b *bench) record(key string, value float64) {
-	if b.unread == nil {
+	if b.readErr == nil {
 		b.results[key] = math.Round(value*1000) / 1000
 		fmt.Printf("%-40s %v\n", key, b.results[key])
 	}
@@ -106,13 +106,13 @@ func (b *bench) save() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(b.unread, os.WriteFile(b.out, append(data, '\n'), 0o600))
+	return errors.Join(b.readErr, os.WriteFile(b.out, append(data, '\n'), 0o600))
 }
 
-// note keeps the first failure to take a reading. Nothing more is recorded in that phase.
-func (b *bench) note(err error) {
-	if err != nil && b.unread == nil {
-		b.unread = err
+// noteReadErr keeps the first failure to read a metric. Nothing more is recorded in that phase.
+func (b *bench) noteReadErr(err error) {
+	if err != nil && b.readErr == nil {
+		b.readErr = err
 		log.Print(err)
 	}
 }

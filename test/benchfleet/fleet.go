@@ -17,7 +17,7 @@ const realShard, simulatedShard = "real", "simulated"
 
 // realFleet installs, upgrades and checks clusters that have real control planes.
 func (b *bench) realFleet(ctx context.Context) error {
-	if err := b.begin(ctx, realShard); err != nil {
+	if err := b.newFleet(ctx, realShard); err != nil {
 		return err
 	}
 	clusters := make([]*harness.Cluster, b.real)
@@ -25,7 +25,7 @@ func (b *bench) realFleet(ctx context.Context) error {
 		b.stopOperators()
 		for _, c := range clusters {
 			if c != nil {
-				b.note(c.Delete())
+				b.noteReadErr(c.Delete())
 			}
 		}
 	}()
@@ -54,7 +54,7 @@ func (b *bench) realFleet(ctx context.Context) error {
 	return b.timeStart(ctx, fmt.Sprint("real_restart_", b.real), b.real, realShard)
 }
 
-// timeStart measures a new operator until it has been through all its clusters.
+// timeStart measures a new operator until it has reconciled all its clusters.
 func (b *bench) timeStart(ctx context.Context, name string, clusters int, shard string) error {
 	_, err := b.measure(ctx, name, func() error {
 		o, err := b.startOperator(ctx, shard)
@@ -67,9 +67,9 @@ func (b *bench) timeStart(ctx context.Context, name string, clusters int, shard 
 	return err
 }
 
-// settle installs the platform on the small simulated fleet, and then grows that into the large one.
-func (b *bench) settle(ctx context.Context) error {
-	if err := b.begin(ctx, simulatedShard); err != nil {
+// installSimulated installs the platform on the small simulated fleet, and then grows that into the large one.
+func (b *bench) installSimulated(ctx context.Context) error {
+	if err := b.newFleet(ctx, simulatedShard); err != nil {
 		return err
 	}
 	if err := b.startSimulator(ctx); err != nil {
@@ -100,7 +100,7 @@ func (b *bench) settle(ctx context.Context) error {
 		b.record(fmt.Sprint("rss_mib_", to), b.memory(o, "VmRSS"))
 		from = to
 	}
-	b.settled = time.Now()
+	b.installedAt = time.Now()
 	b.record("install_peak_rss_mib", b.memory(o, "VmHWM"))
 	if b.pause {
 		log.Print("settled; press Enter to go on")
@@ -109,15 +109,15 @@ func (b *bench) settle(ctx context.Context) error {
 	return err
 }
 
-// rest waits out the time after a run in which a cluster gets no repair, and in which it gets its first probe.
-func (b *bench) rest(ctx context.Context) error {
-	return sleep(ctx, time.Until(b.settled.Add(b.restTime)))
+// awaitSteadyState waits for the period after the install, in which clusters get their first probe and no drift repair.
+func (b *bench) awaitSteadyState(ctx context.Context) error {
+	return sleep(ctx, time.Until(b.installedAt.Add(b.restTime)))
 }
 
-// idle watches the operator probe and repair. The repairs' cycle shows that they came at their steady rate: it is 14
-// minutes by default.
+// idle measures an operator that only probes and repairs drift. idle_repair_cycle_min is about 14, with the default
+// settings, if the repairs ran at their steady rate.
 func (b *bench) idle(ctx context.Context) error {
-	if err := b.rest(ctx); err != nil {
+	if err := b.awaitSteadyState(ctx); err != nil {
 		return err
 	}
 	b.saveProfile(ctx, "idle", fmt.Sprint("profile?seconds=", max(1, int(b.options.idle.Seconds())-1)))
@@ -131,7 +131,7 @@ func (b *bench) idle(ctx context.Context) error {
 		b.record("idle_repair_cycle_min", float64(b.large)/used["runs"]*used["s"]/60)
 	}
 	b.record("idle_rss_mib", b.memory(b.operators[0], "VmRSS"))
-	return b.wroteNothing("idle")
+	return b.requireNoWrites("idle")
 }
 
 func (b *bench) restart(ctx context.Context) error {
@@ -140,10 +140,10 @@ func (b *bench) restart(ctx context.Context) error {
 		return err
 	}
 	b.record("restart_rss_mib", b.memory(b.operators[0], "VmRSS"))
-	return b.wroteNothing("restart")
+	return b.requireNoWrites("restart")
 }
 
-func (b *bench) wroteNothing(name string) error {
+func (b *bench) requireNoWrites(name string) error {
 	if writes := b.results[name+"_writes"]; writes > 0 {
 		return fmt.Errorf("settled clusters got %v writes", writes)
 	}
@@ -178,12 +178,12 @@ func (b *bench) shards(ctx context.Context) error {
 	}
 	for i, o := range b.operators {
 		clusters, err := o.metric(ctx, "slipway_clusters")
-		b.note(err)
+		b.noteReadErr(err)
 		b.record("shard_"+names[i]+"_clusters", clusters)
 		b.record("shard_"+names[i]+"_rss_mib", b.memory(o, "VmRSS"))
 		b.record("shard_"+names[i]+"_cpu_s", b.cpu(o.cmd))
 	}
-	if err := b.wroteNothing("shards"); err != nil {
+	if err := b.requireNoWrites("shards"); err != nil {
 		return err
 	}
 	return b.timeRollout(ctx, "shards_rollout", b.small)

@@ -9,11 +9,11 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// hangTime is the pause before each of two readings. With those, it covers a whole run that times out and the start of
-// the next, so whatever requests and runs leave behind would add up.
+// hangTime is the pause before each of two readings. Together they span a reconcile that times out and the start of
+// the next, so that a leak of requests or goroutines would show.
 const hangTime = 27 * time.Second
 
-// hang changes 45 clusters, and then changes them again behind 5 that accept requests and never answer.
+// hang changes 45 clusters, and then changes them again together with 5 that accept requests and never answer.
 func (b *bench) hang(ctx context.Context) error {
 	size := min(50, b.large)
 	hung := size / 10
@@ -46,7 +46,7 @@ func (b *bench) hang(ctx context.Context) error {
 		return each(0, hung, func(i int) error { return b.awaitUnreachable(ctx, i) })
 	}
 
-	if err := b.rest(ctx); err != nil {
+	if err := b.awaitSteadyState(ctx); err != nil {
 		return err
 	}
 	b.recordHeap(ctx, "hang_before")

@@ -36,8 +36,8 @@ type phase struct {
 func phases() []phase {
 	return []phase{
 		{"real", (*bench).realFleet},
-		{"settle", (*bench).settle},
-		// These three need a fleet at rest, so they come before the rollouts.
+		{"settle", (*bench).installSimulated},
+		// These three need a fleet that is not changing, so they come before the rollouts.
 		{"idle", (*bench).idle},
 		{"hang", (*bench).hang},
 		{"secrets", (*bench).unrelatedSecrets},
@@ -115,13 +115,13 @@ func run(ctx context.Context, o options) error {
 		if err == nil {
 			continue
 		}
-		// The later phases need only a settled fleet, and are too costly to lose.
-		failures, b.unread = append(failures, fmt.Errorf("phase %s: %w", p.name, err)), nil
+		// The later phases need only the installed fleet, which takes long to make, so they still run.
+		failures, b.readErr = append(failures, fmt.Errorf("phase %s: %w", p.name, err)), nil
 		log.Print(failures[len(failures)-1])
 		if ctx.Err() != nil || p.name == "settle" || (p.name != "real" && len(b.operators) == 0) {
 			break
 		}
 	}
-	b.judge()
+	b.printTargets()
 	return errors.Join(failures...)
 }

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// patience bounds every wait.
-const patience = 10 * time.Minute
+// waitTimeout bounds every wait.
+const waitTimeout = 10 * time.Minute
 
 // operator is a process of the real binary, with its default settings.
 type operator struct {
@@ -65,7 +65,7 @@ func (b *bench) stopOperators() {
 	b.operators = nil
 }
 
-// metric adds up the series that have a name, and the text of some labels.
+// metric sums the series of a metric whose lines contain all the given labels, such as state="Ready".
 func (o *operator) metric(ctx context.Context, name string, labels ...string) (sum float64, err error) {
 	page, err := fetch(ctx, http.DefaultClient, http.MethodGet, "http://"+o.metrics+"/metrics")
 	if err != nil {
@@ -87,9 +87,9 @@ func (o *operator) metric(ctx context.Context, name string, labels ...string) (s
 	return sum, nil
 }
 
-// awaitRuns waits until the engine has succeeded so many times in this process, on so many clusters that are all ready.
+// awaitRuns waits until this operator counts at least that many successful runs, and exactly that many Ready clusters.
 func (o *operator) awaitRuns(ctx context.Context, clusters int) error {
-	return wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, waitTimeout, true, func(ctx context.Context) (bool, error) {
 		runs, err := o.metric(ctx, "slipway_runs_total", `result="Succeeded"`)
 		if err != nil || int(runs) < clusters {
 			return false, err
@@ -115,11 +115,11 @@ func (o *operator) liveHeap(ctx context.Context) (float64, error) {
 func (b *bench) recordHeap(ctx context.Context, name string) {
 	o, heap, goroutines := b.operators[0], math.Inf(1), math.Inf(1)
 	for range 10 {
-		b.note(sleep(ctx, time.Second))
+		b.noteReadErr(sleep(ctx, time.Second))
 		mib, err := o.liveHeap(ctx)
-		b.note(err)
+		b.noteReadErr(err)
 		count, err := o.metric(ctx, "go_goroutines")
-		b.note(err)
+		b.noteReadErr(err)
 		heap, goroutines = min(heap, mib), min(goroutines, count)
 	}
 	b.record(name+"_heap_mib", heap)

@@ -25,7 +25,7 @@ func (b *bench) recordRef(i int) object.Ref {
 	return object.NewRef(gvr.WorkloadCluster, b.namespace, fmt.Sprintf("c%05d", i))
 }
 
-// each does something for the clusters from one number up to another, a few at once.
+// each calls do for each number in [from, to), four at a time.
 func each(from, to int, do func(i int) error) error {
 	var group errgroup.Group
 	group.SetLimit(4)
@@ -56,8 +56,8 @@ func (b *bench) patch(ctx context.Context, ref object.Ref, patch string) error {
 	})
 }
 
-// begin turns to a new fleet, with a namespace of its own.
-func (b *bench) begin(ctx context.Context, namespace string) error {
+// newFleet creates the namespace that later records go in, and publishes the platform if that has not been done.
+func (b *bench) newFleet(ctx context.Context, namespace string) error {
 	if b.published == 0 {
 		if _, err := b.publish(ctx); err != nil {
 			return err
@@ -70,7 +70,8 @@ func (b *bench) begin(ctx context.Context, namespace string) error {
 // adopt stores the record of a cluster that exists, with its kubeconfig.
 func (b *bench) adopt(ctx context.Context, i int, shard string, kubeconfig []byte) error {
 	ref := b.recordRef(i)
-	if err := b.create(ctx, object.NewRef(gvr.Secret, ref.Namespace, ref.Name), &corev1.Secret{Data: map[string][]byte{"value": kubeconfig}}); err != nil {
+	secret := &corev1.Secret{Data: map[string][]byte{"value": kubeconfig}}
+	if err := b.create(ctx, object.NewRef(gvr.Secret, ref.Namespace, ref.Name), secret); err != nil {
 		return err
 	}
 	return b.create(ctx, ref, &v1.WorkloadCluster{
@@ -84,9 +85,9 @@ func (b *bench) adopt(ctx context.Context, i int, shard string, kubeconfig []byt
 	})
 }
 
-// awaitReady waits for the clusters from one number up to another to be ready at their records' generations.
+// awaitReady waits for the clusters numbered [from, to) to be ready at their records' generations.
 func (b *bench) awaitReady(ctx context.Context, from, to int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	selector := fmt.Sprintf("%s<%d", numberLabel, to)
 	if from > 0 {

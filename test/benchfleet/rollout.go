@@ -44,7 +44,7 @@ func (b *bench) timeRollout(ctx context.Context, prefix string, clusters int) er
 		if err := b.create(ctx, ref, rollout); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 		defer cancel()
 		return b.admin.Wait(ctx, ref, succeeded(clusters))
 	})

@@ -89,7 +89,7 @@ func fetch(ctx context.Context, client *http.Client, method, url string) ([]byte
 	return io.ReadAll(resp.Body)
 }
 
-// expect looks in a cluster for a value of the release that changes, so that no figure rests on a status alone.
+// expect checks a key of the storefront ConfigMap in a cluster, so that no result relies on a record's status alone.
 func (s *simulator) expect(ctx context.Context, i int, key, want string) error {
 	data, err := fetch(ctx, s.client, http.MethodGet, fmt.Sprintf("%s/clusters/%d/api/v1/namespaces/shop/configmaps/storefront", s.url, i))
 	if err != nil {

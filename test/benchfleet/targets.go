@@ -5,11 +5,11 @@ import (
 	"math"
 )
 
-// The clusters beside those that hang may be so much slower, and a heap so much larger, before that is more than noise.
+// These allow for noise: the factor by which hung clusters may slow the others, and how much the heap may grow.
 const slowerBy, heapMarginMiB = 1.5, 5
 
-// judge prints each target whose figures were measured. The targets are meant for the default sizes.
-func (b *bench) judge() {
+// printTargets prints each target whose figures were measured. The targets are meant for the default sizes.
+func (b *bench) printTargets() {
 	of := func(key ...any) float64 {
 		if value, ok := b.results[fmt.Sprint(key...)]; ok {
 			return value

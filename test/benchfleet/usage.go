@@ -23,22 +23,22 @@ func (b *bench) usage(ctx context.Context) usage {
 		u["machine_cpu_s"] += b.procNumber("stat", column) / ticksPerSecond
 	}
 	admin, err := url.Parse(b.admin.Config().Host)
-	b.note(err)
+	b.noteReadErr(err)
 	if err != nil {
 		return u
 	}
 	for _, o := range b.operators {
 		requests, err := o.metric(ctx, "rest_client_requests_total", fmt.Sprintf("host=%q", admin.Host))
-		b.note(err)
+		b.noteReadErr(err)
 		runs, err := o.metric(ctx, "slipway_runs_total")
-		b.note(err)
+		b.noteReadErr(err)
 		u["admin_requests"] += requests
 		u["runs"] += runs
 		u["operator_cpu_s"] += b.cpu(o.cmd)
 	}
 	if b.simulator != nil {
 		counts, err := b.simulator.counts(ctx)
-		b.note(err)
+		b.noteReadErr(err)
 		u["requests"], u["writes"], u["simulator_cpu_s"] = counts.Requests, counts.Writes, b.cpu(b.simulator.cmd)
 	}
 	return u
@@ -58,7 +58,7 @@ func (b *bench) measure(ctx context.Context, name string, work func() error) (us
 			b.record(name+"_"+key, used[key])
 		}
 	}
-	return used, b.unread
+	return used, b.readErr
 }
 
 func (b *bench) cpu(cmd *exec.Cmd) float64 {
@@ -70,21 +70,21 @@ func (b *bench) cpu(cmd *exec.Cmd) float64 {
 // memory returns the MiB of VmRSS, which is resident now, or of VmHWM, which is the most that has been.
 func (b *bench) memory(o *operator, field string) float64 {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.cmd.Process.Pid))
-	b.note(err)
+	b.noteReadErr(err)
 	var kib float64
 	_, after, _ := strings.Cut(string(data), field+":")
 	_, err = fmt.Sscan(after, &kib)
-	b.note(err)
+	b.noteReadErr(err)
 	return kib / 1024
 }
 
 func (b *bench) procNumber(file string, column int) float64 {
 	data, err := os.ReadFile("/proc/" + file)
-	b.note(err)
+	b.noteReadErr(err)
 	if err != nil {
 		return 0
 	}
 	number, err := strconv.ParseFloat(strings.Fields(string(data))[column], 64)
-	b.note(err)
+	b.noteReadErr(err)
 	return number
 }

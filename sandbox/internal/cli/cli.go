@@ -82,6 +82,7 @@ func downCommand() *cobra.Command {
 	}
 }
 
+// inFolder makes a RunE that finds the sandbox's folder, and marks any error as a failure.
 func inFolder(run func(*cobra.Command, home.Dir, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		dir, err := home.Find()
@@ -95,6 +96,7 @@ func inFolder(run func(*cobra.Command, home.Dir, []string) error) func(*cobra.Co
 	}
 }
 
+// connected is inFolder for a command that needs a running sandbox.
 func connected(run func(*cobra.Command, control.Endpoint, []string) error) func(*cobra.Command, []string) error {
 	return inFolder(func(cmd *cobra.Command, dir home.Dir, args []string) error {
 		endpoint, err := control.Connect(dir)

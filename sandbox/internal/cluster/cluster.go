@@ -16,7 +16,7 @@ import (
 	"slipway.dev/slipway/sandbox/internal/process"
 )
 
-// State is what a client of the cluster's API would find.
+// State is the state of a cluster's API server.
 type State string
 
 // The states of a cluster.
@@ -130,7 +130,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 	}
 }
 
-func (c *Cluster) retire() {
+func (c *Cluster) markDeleted() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stop(deleted)
@@ -186,7 +186,7 @@ func (c *Cluster) startAddons() {
 
 func (c *Cluster) stop(next State) {
 	c.state.Store(next)
-	// The API server goes first, because an addon may be waiting on one that is hung.
+	// Stop the API server first, because an addon may be waiting on one that is hung.
 	process.Stop(append(c.controllers, c.apiServer)...)
 	if c.stopAddons != nil {
 		c.stopAddons()

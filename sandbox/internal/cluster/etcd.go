@@ -11,7 +11,7 @@ import (
 )
 
 // etcdSocket is a Unix socket in the working folder, which the API servers share with this process. The
-// folder's permissions keep other users out, and a relative name escapes the limit on a socket's path.
+// folder's permissions keep other users out, and a relative name avoids the limit on the length of a socket's path.
 const etcdSocket = "etcd-client:0"
 
 func startEtcd(ctx context.Context) (*embed.Etcd, error) {
@@ -39,7 +39,7 @@ func startEtcd(ctx context.Context) (*embed.Etcd, error) {
 	}
 }
 
-func erase(etcd *embed.Etcd, prefix string) error {
+func deletePrefix(etcd *embed.Etcd, prefix string) error {
 	prefix += "/"
 	_, err := etcd.Server.DeleteRange(context.Background(), &etcdserverpb.DeleteRangeRequest{
 		Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)),

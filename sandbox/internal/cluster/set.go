@@ -1,4 +1,4 @@
-// Package cluster runs real Kubernetes control planes that share one etcd.
+// Package cluster runs real Kubernetes control planes that share one etcd. A Set holds them, and a Cluster is one.
 package cluster
 
 import (
@@ -18,8 +18,8 @@ import (
 	"slipway.dev/slipway/sandbox/internal/programs"
 )
 
-// Key names a cluster: by its Cluster API Cluster, by a name alone if it is standalone, and by nothing if it is
-// the admin cluster.
+// Key is the namespace and name of a Cluster API Cluster. A standalone cluster has no namespace, and the admin cluster
+// has the zero Key.
 type Key struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
@@ -44,7 +44,7 @@ type Set struct {
 
 	mu       sync.Mutex
 	clusters map[Key]*Cluster
-	made     int
+	created  int
 	closed   bool
 }
 
@@ -63,7 +63,7 @@ func (s *Set) Create(ctx context.Context, key Key, opts Options) (*Cluster, erro
 	if err != nil {
 		return nil, err
 	}
-	err = c.prepare()
+	err = c.writeConfig()
 	if err == nil {
 		err = c.start(ctx, opts.Setup)
 	}
@@ -84,8 +84,8 @@ func (s *Set) add(key Key, opts Options) (*Cluster, error) {
 	if s.clusters[key] != nil {
 		return nil, fmt.Errorf("cluster %s already exists; delete it or choose another name", key)
 	}
-	s.made++
-	id := fmt.Sprintf("%d-%.63s", s.made, cmp.Or(key.Name, "admin"))
+	s.created++
+	id := fmt.Sprintf("%d-%.63s", s.created, cmp.Or(key.Name, "admin"))
 	dir, err := filepath.Abs(filepath.Join("clusters", id))
 	if err != nil {
 		return nil, err
@@ -126,9 +126,9 @@ func (s *Set) Delete(key Key) error {
 	if c == nil {
 		return nil
 	}
-	c.retire()
+	c.markDeleted()
 	s.group.Release(c.Port)
-	return errors.Join(erase(s.etcd, c.prefix), os.RemoveAll(c.Dir))
+	return errors.Join(deletePrefix(s.etcd, c.prefix), os.RemoveAll(c.Dir))
 }
 
 // Close stops every cluster, and then etcd.
@@ -138,7 +138,7 @@ func (s *Set) Close() {
 	s.mu.Unlock()
 	var wg sync.WaitGroup
 	for _, c := range s.List() {
-		wg.Go(c.retire)
+		wg.Go(c.markDeleted)
 	}
 	wg.Wait()
 	s.etcd.Close()

@@ -29,7 +29,7 @@ type Standalone struct {
 	Owner int `json:"owner"`
 }
 
-// CreateStandalone starts a cluster with its nodes, and returns when pods can be made in it.
+// CreateStandalone starts a cluster with its nodes, and returns when pods can be created in it.
 func (s *Set) CreateStandalone(ctx context.Context, name string, spec Standalone) (*Cluster, error) {
 	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
 		return nil, fmt.Errorf("cluster name %q: %s", name, strings.Join(problems, "; "))
@@ -60,7 +60,7 @@ func (s *Set) CreateStandalone(ctx context.Context, name string, spec Standalone
 	return c, nil
 }
 
-// AwaitControllers returns when the controller manager has begun work.
+// AwaitControllers returns when the controller manager has created the default ServiceAccount.
 func (c *Cluster) AwaitControllers(ctx context.Context) error {
 	c.mu.Lock()
 	controllers := c.controllers
@@ -89,8 +89,8 @@ func (c *Cluster) addNodes(ctx context.Context, count int) error {
 	return nil
 }
 
-// Reap deletes each cluster whose owner has ended, until the context ends.
-func (s *Set) Reap(ctx context.Context) {
+// DeleteOrphans deletes each cluster whose owner has ended, until the context ends.
+func (s *Set) DeleteOrphans(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
 		for _, c := range s.List() {
 			if owner := c.Options.Owner; owner > 0 && errors.Is(syscall.Kill(owner, 0), syscall.ESRCH) {

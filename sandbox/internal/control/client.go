@@ -45,7 +45,7 @@ func (e Endpoint) Delete(ctx context.Context, key cluster.Key) error {
 	return e.call(ctx, http.MethodDelete, "/cluster", key, nil, new(any))
 }
 
-// Set does "stop", "hang" or "start" to a cluster's API server.
+// Set applies the action "stop", "hang" or "start" to a cluster's API server.
 func (e Endpoint) Set(ctx context.Context, key cluster.Key, action string) error {
 	return e.call(ctx, http.MethodPost, "/cluster/"+action, key, nil, new(any))
 }

@@ -1,5 +1,5 @@
 // Package control is the protocol between a sandbox's supervisor and its clients: JSON over HTTP on loopback,
-// with a token that only the sandbox's owner can read. The main module's test/harness speaks it too.
+// with a token that only the sandbox's owner can read. The main module's test/harness is also a client.
 package control
 
 import (

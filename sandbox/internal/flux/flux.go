@@ -1,4 +1,5 @@
-// Package flux does in a workload cluster what Flux's pods would, for as long as they are available there.
+// Package flux runs Flux's controllers, or the stand-in, against a workload cluster while Flux's Deployments are available
+// in it. No container runs in the sandbox, so the Deployments' pods do nothing.
 package flux
 
 import (
@@ -22,22 +23,22 @@ import (
 
 const namespace = "flux-system"
 
-// deployed holds the arguments of Flux's two Deployments.
-type deployed struct {
+// controllerArgs holds the arguments of Flux's two Deployments.
+type controllerArgs struct {
 	source, helm []string
 }
 
-// Addon serves each cluster with Flux's own controllers if they were found, and otherwise with the stand-in.
+// Addon runs Flux's own controllers if they were found, and otherwise the stand-in.
 func Addon(group *process.Group, found programs.Flux) cluster.Addon {
 	return func(ctx context.Context, c *cluster.Cluster) {
-		// Sources hold their artifacts' URLs, so like a Service's address the port must outlast a restart.
+		// A source's status.artifact.url has this port, so it must stay the same when the controllers restart.
 		port := 0
 		defer func() {
 			if port != 0 {
 				group.Release(port)
 			}
 		}()
-		whileAvailable(ctx, c, func(ctx context.Context, d deployed) (err error) {
+		whileAvailable(ctx, c, func(ctx context.Context, d controllerArgs) (err error) {
 			if found.Helm == "" {
 				return standin.Run(ctx, c.Config, slog.With("cluster", c.Key.String()))
 			}
@@ -52,7 +53,8 @@ func Addon(group *process.Group, found programs.Flux) cluster.Addon {
 	}
 }
 
-func whileAvailable(ctx context.Context, c *cluster.Cluster, run func(context.Context, deployed) error) {
+// whileAvailable calls run while both Deployments are available, and restarts it when their arguments change.
+func whileAvailable(ctx context.Context, c *cluster.Cluster, run func(context.Context, controllerArgs) error) {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(namespace))
 	deployments := factory.Apps().V1().Deployments()
 	changes := make(chan struct{}, 1)
@@ -68,7 +70,7 @@ func whileAvailable(ctx context.Context, c *cluster.Cluster, run func(context.Co
 	})
 	factory.Start(ctx.Done())
 
-	var current *deployed
+	var current *controllerArgs
 	stop := func() {}
 	for {
 		select {
@@ -104,7 +106,7 @@ func keepRunning(ctx context.Context, run func(context.Context)) (stop func()) {
 	}
 }
 
-func available(deployments appslisters.DeploymentNamespaceLister) *deployed {
+func available(deployments appslisters.DeploymentNamespaceLister) *controllerArgs {
 	source, _ := deployments.Get("source-controller")
 	helm, _ := deployments.Get("helm-controller")
 	for _, deployment := range []*appsv1.Deployment{source, helm} {
@@ -112,5 +114,5 @@ func available(deployments appslisters.DeploymentNamespaceLister) *deployed {
 			return nil
 		}
 	}
-	return &deployed{source: source.Spec.Template.Spec.Containers[0].Args, helm: helm.Spec.Template.Spec.Containers[0].Args}
+	return &controllerArgs{source: source.Spec.Template.Spec.Containers[0].Args, helm: helm.Spec.Template.Spec.Containers[0].Args}
 }

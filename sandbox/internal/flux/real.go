@@ -13,7 +13,7 @@ import (
 )
 
 // runReal runs Flux's own controllers until the context ends. Like pods, they begin with empty storage.
-func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *cluster.Cluster, d deployed, port int) error {
+func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *cluster.Cluster, d controllerArgs, port int) error {
 	scratch, err := os.MkdirTemp(c.Dir, "flux-")
 	if err != nil {
 		return err
@@ -27,8 +27,8 @@ func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *
 	start := func(path string, deploymentArgs []string, args ...string) (*process.Process, error) {
 		return group.Start(process.Spec{
 			Path: path,
-			Args: slices.Concat(behaviour(deploymentArgs), args, []string{"--metrics-addr=0", "--health-addr=0", "--enable-leader-election=false"}),
-			// A home of their own keeps them from the user's registry logins and Helm settings.
+			Args: slices.Concat(behaviourArgs(deploymentArgs), args, []string{"--metrics-addr=0", "--health-addr=0", "--enable-leader-election=false"}),
+			// A separate HOME keeps the controllers from reading the user's registry logins and Helm settings.
 			Env: []string{"KUBECONFIG=" + c.SystemKubeconfig(), "RUNTIME_NAMESPACE=" + namespace, "HOME=" + scratch, "TMPDIR=" + scratch},
 			Log: filepath.Join(c.Dir, filepath.Base(path)+".log"),
 		})
@@ -48,8 +48,8 @@ func runReal(ctx context.Context, group *process.Group, found programs.Flux, c *
 	return nil
 }
 
-// behaviour picks the arguments that change what a controller does. The others name paths and addresses of a pod.
-func behaviour(args []string) []string {
+// behaviourArgs picks the arguments that change what a controller does. The others name paths and addresses of a pod.
+func behaviourArgs(args []string) []string {
 	return slices.DeleteFunc(slices.Clone(args), func(arg string) bool {
 		name, _, hasValue := strings.Cut(arg, "=")
 		return !hasValue || !slices.Contains([]string{

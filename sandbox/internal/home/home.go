@@ -43,18 +43,18 @@ func (d Dir) Control() string { return filepath.Join(d.State(), "control.json") 
 // Log returns the path of the supervisor's log.
 func (d Dir) Log() string { return filepath.Join(d.State(), "supervisor.log") }
 
-// marker says that the kubeconfig and state beside it are a sandbox's. The supervisor holds a lock on it, and
-// it holds the supervisor's process ID.
-func (d Dir) marker() string { return filepath.Join(string(d), "sandbox.lock") }
+// lockFile holds the supervisor's process ID, and the supervisor keeps it locked. Its presence also shows that the
+// kubeconfig and the state folder beside it belong to a sandbox.
+func (d Dir) lockFile() string { return filepath.Join(string(d), "sandbox.lock") }
 
-// Claim locks the folder for a new sandbox and clears what a dead one left. The lock lasts until every copy
+// Claim locks the folder for a new sandbox and deletes the files of one that was killed. The lock lasts until every copy
 // of the returned file is closed.
 func (d Dir) Claim() (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, fmt.Errorf("%w; set SLIPWAY_SANDBOX_DIR to a folder that you can write to", err)
 	}
 	for _, path := range []string{d.Kubeconfig(), d.State()} {
-		if exists(path) && !exists(d.marker()) {
+		if exists(path) && !exists(d.lockFile()) {
 			return nil, fmt.Errorf("%s exists and is not a sandbox's; move it, or set SLIPWAY_SANDBOX_DIR to another folder", path)
 		}
 	}
@@ -70,7 +70,7 @@ func (d Dir) Claim() (*os.File, error) {
 
 // Supervisor reports whether a sandbox holds the folder, and its process ID, which is 0 until it has one.
 func (d Dir) Supervisor() (pid int, held bool) {
-	file, err := os.Open(d.marker())
+	file, err := os.Open(d.lockFile())
 	if err != nil {
 		return 0, false
 	}
@@ -78,7 +78,7 @@ func (d Dir) Supervisor() (pid int, held bool) {
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
 		return 0, false
 	}
-	data, _ := os.ReadFile(d.marker())
+	data, _ := os.ReadFile(d.lockFile())
 	pid, _ = strconv.Atoi(string(data))
 	return pid, true
 }
@@ -95,7 +95,7 @@ func (d Dir) Remove() error {
 	if err := d.clear(); err != nil {
 		return err
 	}
-	if err := os.Remove(d.marker()); err != nil {
+	if err := os.Remove(d.lockFile()); err != nil {
 		return err
 	}
 	_ = syscall.Rmdir(string(d))
@@ -103,7 +103,7 @@ func (d Dir) Remove() error {
 }
 
 func (d Dir) lock(flag int) (*os.File, error) {
-	file, err := os.OpenFile(d.marker(), flag|os.O_RDWR, 0o600)
+	file, err := os.OpenFile(d.lockFile(), flag|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (d Dir) lock(flag int) (*os.File, error) {
 		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, ErrLocked
 		}
-		return nil, fmt.Errorf("locking %s: %w", d.marker(), err)
+		return nil, fmt.Errorf("locking %s: %w", d.lockFile(), err)
 	}
 	return file, nil
 }

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The private registry exists only as this rule: its images need these credentials.
+// No such registry exists. A pod with an image from it starts only if a pull secret has this login.
 const (
 	privateRegistry = "registry.sandbox.invalid"
 	privateLogin    = "sandbox:sandbox-password"
@@ -52,11 +52,11 @@ func (k *kubelet) mayPull(pod *corev1.Pod) bool {
 	}
 	return slices.ContainsFunc(refs, func(ref corev1.LocalObjectReference) bool {
 		secret := find[corev1.Secret](k.pullSecrets, pod.Namespace, ref.Name)
-		return secret != nil && logsIn(secret.Data[corev1.DockerConfigJsonKey])
+		return secret != nil && hasPrivateLogin(secret.Data[corev1.DockerConfigJsonKey])
 	})
 }
 
-func logsIn(dockerConfig []byte) bool {
+func hasPrivateLogin(dockerConfig []byte) bool {
 	var config struct {
 		Auths map[string]struct {
 			Username, Password string

@@ -1,4 +1,4 @@
-// Package kubelet plays the kubelets, the cloud controller and the volume driver of one cluster. It runs no
+// Package kubelet simulates the kubelets, the cloud controller and the volume driver of one cluster. It runs no
 // container: it decides from the cluster's objects what each node and pod would report, and writes that.
 package kubelet
 
@@ -35,11 +35,11 @@ func (s *Settings) SetPodStartup(d time.Duration) { s.podStartup.Store(int64(d))
 type kubelet struct {
 	client   kubernetes.Interface
 	settings *Settings
-	// queue holds at most one item. Clusters are small, so any change has the whole of one looked at again.
+	// queue holds at most one item. Clusters are small, so any change syncs the whole cluster.
 	queue workqueue.TypedDelayingInterface[struct{}]
 	// started says when each pod's containers began, more exactly than its status can.
 	started map[types.UID]time.Time
-	// seen holds every node there has been, to tell one that has gone from one that the cache has yet to show.
+	// seen holds every node that the cache has had, to tell a deleted node from one that is not cached yet.
 	seen map[string]bool
 
 	nodes, pods, daemonSets, accounts, pullSecrets, services, claims, volumes cache.Store
@@ -87,7 +87,7 @@ func (k *kubelet) watch(informer cache.SharedIndexInformer) cache.Store {
 func (k *kubelet) sync(ctx context.Context) error {
 	var errs []error
 	report := func(err error) {
-		// These mean that the cache is behind, and the event that updates it brings another pass.
+		// These mean that the cache is stale. The event that updates it causes another sync.
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 			errs = append(errs, err)
 		}
@@ -95,17 +95,17 @@ func (k *kubelet) sync(ctx context.Context) error {
 	pods := all[corev1.Pod](k.pods)
 	networks := networkDaemonSets(all[appsv1.DaemonSet](k.daemonSets))
 	cloudController := cloudControllerRuns(pods)
-	hosts := map[string]host{}
+	nodeInfos := map[string]nodeInfo{}
 	for _, node := range all[corev1.Node](k.nodes) {
 		network := !k.settings.NeedsNetwork || hasNetwork(node, networks, pods)
 		k.seen[node.Name] = true
-		hosts[node.Name] = host{address: nodeAddress(node), network: network}
+		nodeInfos[node.Name] = nodeInfo{address: nodeAddress(node), network: network}
 		report(k.syncNode(ctx, node, network, cloudController))
 	}
 	started := map[types.UID]time.Time{}
 	for _, pod := range pods {
 		if pod.Spec.NodeName != "" {
-			report(k.syncPod(ctx, pod, hosts, started))
+			report(k.syncPod(ctx, pod, nodeInfos, started))
 		}
 	}
 	k.started = started

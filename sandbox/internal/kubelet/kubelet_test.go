@@ -50,14 +50,14 @@ func TestWhichPullSecretsLogIn(t *testing.T) {
 		`{"auths":{"other.invalid":{"username":"sandbox","password":"sandbox-password"}}}`:               false,
 		`not JSON`: false,
 	} {
-		assert.Equal(t, want, logsIn([]byte(config)), config)
+		assert.Equal(t, want, hasPrivateLogin([]byte(config)), config)
 	}
 }
 
 func TestAPodThatStaysAtItsStageIsNotWrittenAgain(t *testing.T) {
 	for at := awaitingNetwork; at <= failed; at++ {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: []corev1.Container{{Name: "init"}}, Containers: []corev1.Container{{Name: "c"}}}}
-		node := host{address: "172.18.0.1"}
+		node := nodeInfo{address: "172.18.0.1"}
 		pod.Status = podStatus(pod, at, node, metav1.Now())
 		assert.Equal(t, pod.Status, podStatus(pod, at, node, metav1.NewTime(time.Now().Add(time.Hour))), "stage %d", at)
 	}

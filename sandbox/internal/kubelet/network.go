@@ -11,9 +11,9 @@ import (
 
 // networkDaemonSets returns the DaemonSets that give the cluster a working network.
 //
-// Any that uses the host's network counts, bar a cloud controller, so that a chart of ten lines can play the
-// part. A real plugin installs itself in a CNI folder of the host; when there is one, its neighbours (a proxy,
-// an exporter) no longer count, or breaking it would break nothing.
+// Any DaemonSet with hostNetwork counts, except a cloud controller, so that a tiny test chart can be the network. If some
+// mount a CNI folder of the host, as real plugins do, only those count. Otherwise a proxy or an exporter would keep the
+// network up while the plugin is broken.
 func networkDaemonSets(all []*appsv1.DaemonSet) []*appsv1.DaemonSet {
 	var candidates, plugins []*appsv1.DaemonSet
 	for _, set := range all {

@@ -13,13 +13,13 @@ import (
 // startupAnnotation sets how long one pod takes to become ready or to complete, as a Go duration.
 const startupAnnotation = "sandbox.slipway.dev/startup"
 
-// host is what a pod's node gives it.
-type host struct {
+// nodeInfo is what a pod's status depends on in its node.
+type nodeInfo struct {
 	address string
 	network bool
 }
 
-// stage is where a pod is in its life.
+// stage is a step in a pod's lifecycle. The order matters: from unready on, its containers have started.
 type stage int
 
 const (
@@ -32,12 +32,12 @@ const (
 	failed
 )
 
-// facts is what decides a pod's stage, besides the pod.
-type facts struct {
-	network, mayPull, warm bool
+// podEnvironment is what decides a pod's stage, besides the pod.
+type podEnvironment struct {
+	network, mayPull, startupElapsed bool
 }
 
-func decide(pod *corev1.Pod, f facts) stage {
+func stageOf(pod *corev1.Pod, f podEnvironment) stage {
 	connected := f.network || pod.Spec.HostNetwork
 	pending := pod.Status.Phase != corev1.PodRunning
 	runsOnce := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
@@ -49,7 +49,7 @@ func decide(pod *corev1.Pod, f facts) stage {
 		return awaitingImage
 	case isBroken && !runsOnce:
 		return crashing
-	case !f.warm || !connected:
+	case !f.startupElapsed || !connected:
 		return unready
 	case isBroken:
 		return failed
@@ -60,13 +60,13 @@ func decide(pod *corev1.Pod, f facts) stage {
 	}
 }
 
-func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod, hosts map[string]host, started map[types.UID]time.Time) error {
-	node, hasNode := hosts[pod.Spec.NodeName]
+func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod, nodeInfos map[string]nodeInfo, started map[types.UID]time.Time) error {
+	node, hasNode := nodeInfos[pod.Spec.NodeName]
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	switch {
 	case pod.DeletionTimestamp != nil && !finished && len(pod.Finalizers) > 0:
-		// The Job controller lets go of a pod only when it has ended.
-		return k.report(ctx, pod, failed, node)
+		// The Job controller removes its finalizer only from a pod that has ended.
+		return k.updateStatus(ctx, pod, failed, node)
 	case pod.DeletionTimestamp != nil:
 		if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
 			return nil
@@ -84,14 +84,14 @@ func (k *kubelet) syncPod(ctx context.Context, pod *corev1.Pod, hosts map[string
 		since = time.Now()
 	}
 	remaining := time.Until(since.Add(k.startup(pod)))
-	next := decide(pod, facts{network: node.network, mayPull: k.mayPull(pod), warm: remaining <= 0})
+	next := stageOf(pod, podEnvironment{network: node.network, mayPull: k.mayPull(pod), startupElapsed: remaining <= 0})
 	if next >= unready {
 		started[pod.UID] = since
 		if remaining > 0 {
 			k.queue.AddAfter(struct{}{}, remaining)
 		}
 	}
-	return k.report(ctx, pod, next, node)
+	return k.updateStatus(ctx, pod, next, node)
 }
 
 func (k *kubelet) startup(pod *corev1.Pod) time.Duration {
@@ -101,7 +101,7 @@ func (k *kubelet) startup(pod *corev1.Pod) time.Duration {
 	return time.Duration(k.settings.podStartup.Load())
 }
 
-func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, next stage, node host) error {
+func (k *kubelet) updateStatus(ctx context.Context, pod *corev1.Pod, next stage, node nodeInfo) error {
 	status := podStatus(pod, next, node, metav1.Now().Rfc3339Copy())
 	if equality.Semantic.DeepEqual(status, pod.Status) {
 		return nil

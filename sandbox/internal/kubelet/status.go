@@ -10,12 +10,12 @@ import (
 )
 
 // longestJobBackoff is the most that the Job controller waits after a pod has failed. Dating a failure that far
-// back has the retries follow at once, so that a broken Job fails in seconds and not in ten minutes.
+// back makes it retry at once, so that a broken Job fails in seconds and not in ten minutes.
 const longestJobBackoff = 10 * time.Minute
 
 // podStatus returns what a kubelet would report of a pod at a stage. It is the same each time, so that a pod
 // that stays at its stage is not written again.
-func podStatus(pod *corev1.Pod, at stage, node host, now metav1.Time) corev1.PodStatus {
+func podStatus(pod *corev1.Pod, at stage, node nodeInfo, now metav1.Time) corev1.PodStatus {
 	status := *pod.Status.DeepCopy()
 	if status.StartTime == nil {
 		status.StartTime = &now

@@ -67,7 +67,7 @@ func (g *Group) Port() (int, error) {
 	return 0, fmt.Errorf("no port is free from %d to %d: %w", first, last, err)
 }
 
-// Release gives back a port from Port.
+// Release frees a port that Port reserved.
 func (g *Group) Release(port int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

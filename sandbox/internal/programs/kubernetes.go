@@ -50,7 +50,7 @@ func findKubernetes(ctx context.Context, progress io.Writer) (Kubernetes, error)
 	return found, nil
 }
 
-// kubernetesIn looks in a folder, or on PATH if there is none.
+// kubernetesIn looks in a folder, or on PATH if dir is empty.
 func kubernetesIn(dir string) (Kubernetes, bool) {
 	found := Kubernetes{
 		APIServer:         onPath(filepath.Join(dir, "kube-apiserver")),

@@ -33,7 +33,7 @@ type All struct {
 	Flux       Flux
 }
 
-// Find locates every program, saying on progress when it has to download.
+// Find locates every program, and writes a line to progress if it has to download Kubernetes.
 func Find(ctx context.Context, progress io.Writer) (all All, err error) {
 	all.ClusterAPI, err = findClusterAPI()
 	if err != nil {
@@ -67,7 +67,8 @@ func clusterAPINear(dir string) (found ClusterAPI, err error) {
 	}{{"capi-core", &found.Core}, {"capi-bootstrap", &found.Bootstrap}, {"capi-control-plane", &found.ControlPlane}} {
 		*program.path = cmp.Or(onPath(filepath.Join(dir, program.name)), onPath(filepath.Join(installed, program.name)), onPath(program.name))
 		if *program.path == "" {
-			return found, fmt.Errorf(`%s is not in %s, in %s or on PATH; keep an archive's programs together, or run "make sandbox" or "make install"`, program.name, dir, installed)
+			return found, fmt.Errorf(`%s is not in %s, in %s or on PATH; `+
+				`keep an archive's programs together, or run "make sandbox" or "make install"`, program.name, dir, installed)
 		}
 	}
 	return found, nil

@@ -24,17 +24,17 @@ func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl
 	if err := p.Get(ctx, req.NamespacedName, local); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	owned, err := p.owner(ctx, local, "Cluster", owner)
+	owned, err := p.getOwner(ctx, local, "Cluster", owner)
 	switch {
 	case err != nil || paused(owner, local):
 		return ctrl.Result{}, err
 	case !local.DeletionTimestamp.IsZero():
 		return p.deleteCluster(ctx, local)
 	case !owned || clusterName(local) != owner.Name:
-		// Deletion goes by the label, which Cluster API sets along with the owner.
+		// deleteCluster finds the control plane by the cluster-name label, so wait until Cluster API has set that.
 		return ctrl.Result{}, nil
 	}
-	if patch := changesTo(local); controllerutil.AddFinalizer(local, finalizer) {
+	if patch := patchFrom(local); controllerutil.AddFinalizer(local, finalizer) {
 		return ctrl.Result{}, p.Patch(ctx, local, patch)
 	}
 
@@ -44,12 +44,12 @@ func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl
 	}
 	c.Options.Kubelet.SetPodStartup(local.Spec.PodStartup.Value())
 	if endpoint := (clusterv1.APIEndpoint{Host: "127.0.0.1", Port: int32(c.Port)}); local.Spec.ControlPlaneEndpoint != endpoint {
-		patch := changesTo(local)
+		patch := patchFrom(local)
 		local.Spec.ControlPlaneEndpoint = endpoint
 		return ctrl.Result{}, p.Patch(ctx, local, patch)
 	}
-	// Cluster API connects as soon as it reads "provisioned", and if that fails it pauses for 30 s. So the API
-	// server runs and the kubeconfig exists by then, before any control plane machine does.
+	// Cluster API connects as soon as status.initialization.provisioned is true, and waits 30 s if that fails. So the API
+	// server must run and the kubeconfig must exist by then, although there is no control plane Machine yet.
 	if !local.Status.Initialization.Provisioned {
 		if err := p.ensureKubeconfig(ctx, owner, c); err != nil {
 			return ctrl.Result{}, err
@@ -98,7 +98,7 @@ func (p *provider) deleteCluster(ctx context.Context, local *localv1.LocalCluste
 	if err := p.clusters.Delete(cluster.Key{Namespace: local.Namespace, Name: clusterName(local)}); err != nil {
 		return ctrl.Result{}, err
 	}
-	patch := changesTo(local)
+	patch := patchFrom(local)
 	controllerutil.RemoveFinalizer(local, finalizer)
 	return ctrl.Result{}, client.IgnoreNotFound(p.Patch(ctx, local, patch))
 }

@@ -19,7 +19,7 @@ func (p *provider) reconcileControlPlane(ctx context.Context, req ctrl.Request) 
 	if err := p.Get(ctx, req.NamespacedName, hosted); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if owned, err := p.owner(ctx, hosted, "Cluster", owner); !owned || paused(owner, hosted) || !owner.DeletionTimestamp.IsZero() {
+	if owned, err := p.getOwner(ctx, hosted, "Cluster", owner); !owned || paused(owner, hosted) || !owner.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
 	c := p.clusters.Get(cluster.Key{Namespace: owner.Namespace, Name: owner.Name})

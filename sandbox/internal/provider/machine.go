@@ -16,13 +16,13 @@ import (
 	"slipway.dev/slipway/sandbox/internal/cluster"
 )
 
-// reconcileMachine needs no finalizer: all that a machine leaves is its Node, which Cluster API deletes.
+// reconcileMachine needs no finalizer: a LocalMachine creates only a Node, which Cluster API deletes.
 func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	local, machine, owner := &localv1.LocalMachine{}, &clusterv1.Machine{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, local); err != nil || local.Status.Initialization.Provisioned {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if owned, err := p.owner(ctx, local, "Machine", machine); !owned || !machine.DeletionTimestamp.IsZero() {
+	if owned, err := p.getOwner(ctx, local, "Machine", machine); !owned || !machine.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
 	if err := p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, owner); err != nil || paused(owner, local) {
@@ -49,7 +49,7 @@ func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl
 
 	c := p.running(owner.Namespace, owner.Name)
 	if c == nil {
-		return ctrl.Result{RequeueAfter: recheck}, report("WaitingForAPIServer", "the cluster's API server does not answer")
+		return ctrl.Result{RequeueAfter: pollInterval}, report("WaitingForAPIServer", "the cluster's API server does not answer")
 	}
 	if err := p.boot(ctx, c, owner, machine, local); err != nil {
 		return ctrl.Result{}, errors.Join(err, report("JoinFailed", err.Error()))
@@ -59,7 +59,9 @@ func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl
 	return ctrl.Result{}, p.Patch(ctx, local, client.MergeFrom(before))
 }
 
-func (p *provider) boot(ctx context.Context, c *cluster.Cluster, owner *clusterv1.Cluster, machine *clusterv1.Machine, local *localv1.LocalMachine) error {
+func (p *provider) boot(
+	ctx context.Context, c *cluster.Cluster, owner *clusterv1.Cluster, machine *clusterv1.Machine, local *localv1.LocalMachine,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	infrastructure, config := &localv1.LocalCluster{}, &bootstrapv1.KubeadmConfig{}

@@ -1,5 +1,5 @@
 // Package provider is the sandbox's Cluster API provider. A LocalCluster is a real control plane on this
-// machine, and a LocalMachine is a simulated Node in it.
+// machine, and a LocalMachine is a simulated Node in it. provider.go lists the controllers.
 package provider
 
 import (
@@ -33,8 +33,8 @@ import (
 const (
 	finalizer = localv1.Group + "/provider"
 
-	// recheck is how soon to look again at something in a workload cluster, where the provider watches nothing.
-	recheck = time.Second
+	// pollInterval is the requeue delay while waiting for a workload cluster, where the provider has no watches.
+	pollInterval = time.Second
 	// requestTimeout bounds work in a workload cluster, whose API server may be hung at any moment.
 	requestTimeout = 30 * time.Second
 )
@@ -59,7 +59,8 @@ type provider struct {
 // Run reconciles until the context ends.
 func Run(ctx context.Context, admin *rest.Config, clusters *cluster.Set) error {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, controlplanev1.AddToScheme, localv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, controlplanev1.AddToScheme, localv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
@@ -76,20 +77,20 @@ func Run(ctx context.Context, admin *rest.Config, clusters *cluster.Set) error {
 	controller := func(object client.Object) *ctrl.Builder { return ctrl.NewControllerManagedBy(mgr).For(object) }
 	err = errors.Join(
 		controller(&localv1.LocalCluster{}).
-			Watches(&clusterv1.Cluster{}, follow(func(c *clusterv1.Cluster) string { return c.Spec.InfrastructureRef.Name })).
-			Complete(retryStale(p.reconcileCluster)),
+			Watches(&clusterv1.Cluster{}, enqueueNamed(func(c *clusterv1.Cluster) string { return c.Spec.InfrastructureRef.Name })).
+			Complete(requeueOnConflict(p.reconcileCluster)),
 		controller(&localv1.LocalControlPlane{}).
-			Watches(&clusterv1.Cluster{}, follow(func(c *clusterv1.Cluster) string { return c.Spec.ControlPlaneRef.Name })).
-			Complete(retryStale(p.reconcileControlPlane)),
+			Watches(&clusterv1.Cluster{}, enqueueNamed(func(c *clusterv1.Cluster) string { return c.Spec.ControlPlaneRef.Name })).
+			Complete(requeueOnConflict(p.reconcileControlPlane)),
 		controller(&localv1.LocalMachine{}).
-			Watches(&clusterv1.Machine{}, follow(func(m *clusterv1.Machine) string { return m.Spec.InfrastructureRef.Name })).
-			Complete(retryStale(p.reconcileMachine)),
-		controller(&clusterv1.Machine{}).Complete(retryStale(p.hastenDrain)),
-		mgr.Add(manager.RunnableFunc(p.sweep)),
+			Watches(&clusterv1.Machine{}, enqueueNamed(func(m *clusterv1.Machine) string { return m.Spec.InfrastructureRef.Name })).
+			Complete(requeueOnConflict(p.reconcileMachine)),
+		controller(&clusterv1.Machine{}).Complete(requeueOnConflict(p.drainEarly)),
+		mgr.Add(manager.RunnableFunc(p.deleteOrphans)),
 		controller(&clusterv1.Cluster{}).
-			Watches(&controlplanev1.KubeadmControlPlane{}, follow(clusterName)).
-			Watches(&clusterv1.MachineSet{}, follow(clusterName)).
-			Complete(retryStale(p.hastenWorkers)),
+			Watches(&controlplanev1.KubeadmControlPlane{}, enqueueNamed(clusterName)).
+			Watches(&clusterv1.MachineSet{}, enqueueNamed(clusterName)).
+			Complete(requeueOnConflict(p.requeueWorkers)),
 	)
 	if err != nil {
 		return err
@@ -97,8 +98,8 @@ func Run(ctx context.Context, admin *rest.Config, clusters *cluster.Set) error {
 	return mgr.Start(ctx)
 }
 
-// follow reconciles the object that a changed one names in its own namespace.
-func follow[T client.Object](name func(T) string) handler.EventHandler {
+// enqueueNamed maps a changed object to the object that it names in its own namespace.
+func enqueueNamed[T client.Object](name func(T) string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []ctrl.Request {
 		if target := name(object.(T)); target != "" {
 			return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: object.GetNamespace(), Name: target}}}
@@ -107,8 +108,8 @@ func follow[T client.Object](name func(T) string) handler.EventHandler {
 	})
 }
 
-// retryStale keeps out of the log the errors that only mean that the cache was behind.
-func retryStale(run reconcile.Func) reconcile.Func {
+// requeueOnConflict requeues after a Conflict without logging it, because it only means that the cache was stale.
+func requeueOnConflict(run reconcile.Func) reconcile.Func {
 	return func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 		result, err := run(ctx, req)
 		if apierrors.IsConflict(err) {
@@ -118,16 +119,16 @@ func retryStale(run reconcile.Func) reconcile.Func {
 	}
 }
 
-// changesTo returns a patch of what is changed in an object from now on. An update would drop the fields that the
-// user set to their zero value, and the user's next apply would have to write them again.
-func changesTo(object client.Object) client.Patch {
+// patchFrom returns a patch of the changes that the caller makes to object afterwards. An update would drop the fields
+// that the user set to their zero value, and the user's next apply would have to write them again.
+func patchFrom(object client.Object) client.Patch {
 	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
 
 func clusterName(object client.Object) string { return object.GetLabels()[clusterv1.ClusterNameLabel] }
 
-// owner loads the Cluster or Machine that owns an object. It reports false until Cluster API has set one.
-func (p *provider) owner(ctx context.Context, object client.Object, kind string, into client.Object) (bool, error) {
+// getOwner loads the Cluster or Machine that owns an object. It reports false until Cluster API has set one.
+func (p *provider) getOwner(ctx context.Context, object client.Object, kind string, into client.Object) (bool, error) {
 	for _, ref := range object.GetOwnerReferences() {
 		if ref.Kind == kind {
 			err := p.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, into)
@@ -146,9 +147,12 @@ func (p *provider) running(namespace, name string) *cluster.Cluster {
 }
 
 // setReady writes an object's status if its Ready condition changes.
-func (p *provider) setReady(ctx context.Context, object client.Object, status *localv1.InfrastructureStatus, reason, message string) error {
+func (p *provider) setReady(
+	ctx context.Context, object client.Object, status *localv1.InfrastructureStatus, reason, message string,
+) error {
 	condition := metav1.Condition{
-		Type: clusterv1.ReadyCondition, Status: metav1.ConditionFalse, Reason: reason, Message: message, ObservedGeneration: object.GetGeneration(),
+		Type: clusterv1.ReadyCondition, Status: metav1.ConditionFalse, Reason: reason, Message: message,
+		ObservedGeneration: object.GetGeneration(),
 	}
 	if reason == clusterv1.ReadyReason {
 		condition.Status = metav1.ConditionTrue

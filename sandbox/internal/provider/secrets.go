@@ -17,7 +17,7 @@ import (
 // ensureCertificates returns the cluster's certificate authority. A control plane that already runs keeps its own
 // if the Secret has been lost.
 func (p *provider) ensureCertificates(ctx context.Context, owner *clusterv1.Cluster, existing *cluster.Cluster) (pki.Pair, error) {
-	// KubeadmControlPlane insists on these two for an external etcd, and never uses them.
+	// KubeadmControlPlane requires these two for an external etcd, and never uses them.
 	for _, purpose := range []string{"etcd", "apiserver-etcd-client"} {
 		if _, err := p.ensurePair(ctx, owner, purpose, func() (pki.Pair, error) { return pki.NewCA(purpose) }); err != nil {
 			return pki.Pair{}, err
@@ -48,7 +48,9 @@ func (p *provider) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluste
 }
 
 // ensureSecret returns the data of the Secret <cluster>-<purpose>, which it makes if there is none.
-func (p *provider) ensureSecret(ctx context.Context, owner *clusterv1.Cluster, purpose string, generate func() (map[string][]byte, error)) (map[string][]byte, error) {
+func (p *provider) ensureSecret(
+	ctx context.Context, owner *clusterv1.Cluster, purpose string, generate func() (map[string][]byte, error),
+) (map[string][]byte, error) {
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: owner.Namespace, Name: owner.Name + "-" + purpose,

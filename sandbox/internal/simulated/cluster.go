@@ -21,7 +21,7 @@ type key struct {
 	namespace, name string
 }
 
-// stored is one version of an object, and never changes. It is kept encoded, which is small and is what reads want.
+// stored is one version of an object, and never changes. It is kept encoded, which saves memory and work for each read.
 type stored struct {
 	key
 	labels     labels.Set
@@ -45,8 +45,8 @@ type cluster struct {
 	history []change
 	// changed is closed and replaced at each change.
 	changed chan struct{}
-	// started is nil unless the cluster hangs, and is closed when that ends.
-	started chan struct{}
+	// resumed is nil unless the cluster hangs, and is closed when that ends.
+	resumed chan struct{}
 }
 
 func newCluster(kinds *catalog) *cluster {
@@ -64,28 +64,28 @@ func newCluster(kinds *catalog) *cluster {
 func (c *cluster) hang() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.started == nil {
-		c.started = make(chan struct{})
+	if c.resumed == nil {
+		c.resumed = make(chan struct{})
 	}
 }
 
 func (c *cluster) start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.started != nil {
-		close(c.started)
-		c.started = nil
+	if c.resumed != nil {
+		close(c.resumed)
+		c.resumed = nil
 	}
 }
 
-// awaitAnswering returns false if the client gave up first.
+// awaitAnswering blocks while the cluster hangs. It returns false if ctx has ended.
 func (c *cluster) awaitAnswering(ctx context.Context) bool {
 	c.mu.Lock()
-	started := c.started
+	resumed := c.resumed
 	c.mu.Unlock()
-	if started != nil {
+	if resumed != nil {
 		select {
-		case <-started:
+		case <-resumed:
 		case <-ctx.Done():
 		}
 	}
@@ -123,7 +123,7 @@ func (c *cluster) handle(r *request) (code int, body []byte, err error) {
 	}
 }
 
-// commit gives an object the next resource version, stores it and tells the watches. The caller holds mu.
+// commit gives an object the next resource version, stores it and notifies the watches. The caller holds mu.
 func (c *cluster) commit(at key, event watch.EventType, o *unstructured.Unstructured) *stored {
 	c.version++
 	o.SetResourceVersion(strconv.Itoa(c.version))

@@ -19,7 +19,7 @@ import (
 	"slipway.dev/slipway/sandbox/internal/pki"
 )
 
-// MaxClusters keeps a slip of the finger from filling the machine's memory.
+// MaxClusters keeps a mistyped number from filling the machine's memory.
 const MaxClusters = 20000
 
 // Fleet is a set of simulated clusters behind one port. Cluster n, counted from 0, is at /clusters/n.

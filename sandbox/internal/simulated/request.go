@@ -84,15 +84,19 @@ func (r *request) manager() string {
 // object decodes the body, which typed clients send as protobuf.
 func (r *request) object() (*unstructured.Unstructured, error) {
 	o := &unstructured.Unstructured{}
-	data, err := r.body, error(nil)
+	var err error
 	if r.Header.Get("Content-Type") == runtime.ContentTypeProtobuf {
 		var typed runtime.Object
 		typed, _, err = scheme.Codecs.UniversalDeserializer().Decode(r.body, nil, nil)
 		if err == nil {
 			o.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 		}
-	} else if data, err = yaml.ToJSON(data); err == nil {
-		err = o.UnmarshalJSON(data)
+	} else {
+		var data []byte
+		data, err = yaml.ToJSON(r.body)
+		if err == nil {
+			err = o.UnmarshalJSON(data)
+		}
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

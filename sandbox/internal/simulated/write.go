@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 )
 
 // write creates, updates or applies an object. The caller holds mu.
@@ -30,7 +31,7 @@ func (c *cluster) write(r *request) (code int, body []byte, err error) {
 		}
 		r.name = sent.GetName()
 	}
-	live, err := c.replaced(r, sent)
+	live, err := c.liveObject(r, sent)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -55,8 +56,8 @@ func (c *cluster) write(r *request) (code int, body []byte, err error) {
 	return code, body, nil
 }
 
-// replaced returns the object that a write may replace, which is empty if there is none.
-func (c *cluster) replaced(r *request, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// liveObject returns the object that a write may replace, which is empty if there is none.
+func (c *cluster) liveObject(r *request, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	switch s := c.objects[r.key]; {
 	case r.kind.namespaced && c.objects[key{kind: c.namespaces, name: r.namespace}] == nil:
 		return nil, apierrors.NewNotFound(c.namespaces.resource, r.namespace)
@@ -70,11 +71,11 @@ func (c *cluster) replaced(r *request, sent *unstructured.Unstructured) (*unstru
 		return nil, apierrors.NewAlreadyExists(r.kind.resource, r.name)
 	default:
 		live := s.decode()
-		return live, checkSame(r, live, sent.GetUID(), sent.GetResourceVersion())
+		return live, checkPreconditions(r, live, sent.GetUID(), sent.GetResourceVersion())
 	}
 }
 
-func checkSame(r *request, live *unstructured.Unstructured, uid types.UID, version string) error {
+func checkPreconditions(r *request, live *unstructured.Unstructured, uid types.UID, version string) error {
 	if (uid != "" && uid != live.GetUID()) || (version != "" && version != live.GetResourceVersion()) {
 		return apierrors.NewConflict(r.kind.resource, r.name, errors.New("the object has been modified"))
 	}
@@ -129,15 +130,8 @@ func rolledOut(deployment *unstructured.Unstructured) map[string]any {
 // remove deletes an object at once, whatever its finalizers. The caller holds mu.
 func (c *cluster) remove(r *request, s *stored) error {
 	live := s.decode()
-	var uid types.UID
-	var version string
-	if only := r.deletion.Preconditions; only != nil && only.UID != nil {
-		uid = *only.UID
-	}
-	if only := r.deletion.Preconditions; only != nil && only.ResourceVersion != nil {
-		version = *only.ResourceVersion
-	}
-	if err := checkSame(r, live, uid, version); err != nil || r.dryRun {
+	want := ptr.Deref(r.deletion.Preconditions, metav1.Preconditions{})
+	if err := checkPreconditions(r, live, ptr.Deref(want.UID, ""), ptr.Deref(want.ResourceVersion, "")); err != nil || r.dryRun {
 		return err
 	}
 	c.commit(r.key, watch.Deleted, live)

@@ -23,15 +23,15 @@ import (
 // Command is the hidden subcommand that must call Main.
 const Command = "supervise"
 
-// The supervisor inherits the folder's lock, and a pipe on which it reports how its start goes.
+// The supervisor inherits the folder's lock, and a pipe on which it reports the progress of its start.
 const (
 	lockFD   = 3
 	reportFD = 4
 )
 
-// orders is what the supervisor reads from its standard input. If that closes before the sandbox is ready,
-// nobody is waiting for it any more, and it gives up.
-type orders struct {
+// startOptions is what the supervisor reads from its standard input. If that closes before the sandbox is ready,
+// Up has been killed, and the supervisor exits.
+type startOptions struct {
 	Dir      home.Dir
 	Programs programs.All
 }
@@ -41,8 +41,8 @@ type report struct {
 	Ready           bool
 }
 
-// spawn starts a supervisor and follows it until it is ready. If it fails, the supervisor has ended.
-func spawn(ctx context.Context, lock *os.File, given orders, progress io.Writer) error {
+// spawn starts a supervisor and prints its progress until it is ready. If it fails, the supervisor has ended.
+func spawn(ctx context.Context, lock *os.File, given startOptions, progress io.Writer) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func spawn(ctx context.Context, lock *os.File, given orders, progress io.Writer)
 	stopWatching := context.AfterFunc(ctx, terminate)
 	err = json.NewEncoder(stdin).Encode(given)
 	if err == nil {
-		err = follow(reports, given.Dir, progress)
+		err = relayReports(reports, given.Dir, progress)
 	}
 	if interrupted := !stopWatching(); interrupted {
 		err = errors.New("interrupted; nothing is left running")
@@ -87,7 +87,7 @@ func spawn(ctx context.Context, lock *os.File, given orders, progress io.Writer)
 	return err
 }
 
-func follow(reports io.Reader, dir home.Dir, progress io.Writer) error {
+func relayReports(reports io.Reader, dir home.Dir, progress io.Writer) error {
 	for decoder := json.NewDecoder(reports); ; {
 		var r report
 		switch err := decoder.Decode(&r); {
@@ -104,11 +104,11 @@ func follow(reports io.Reader, dir home.Dir, progress io.Writer) error {
 
 // Main is the supervisor's side of Up. It runs the sandbox until the context ends.
 func Main(ctx context.Context) error {
-	var given orders
+	var given startOptions
 	if err := json.NewDecoder(os.Stdin).Decode(&given); err != nil || given.Dir == "" {
 		return errors.New("this command is only for `slipway sandbox up` to run")
 	}
-	// The lock stays a bare descriptor, which nothing closes before this process has ended.
+	// The lock is not wrapped in an os.File, whose finalizer could close it before this process ends.
 	syscall.CloseOnExec(lockFD)
 	syscall.CloseOnExec(reportFD)
 	if _, err := syscall.Pwrite(lockFD, fmt.Append(nil, os.Getpid()), 0); err != nil {
@@ -118,16 +118,16 @@ func Main(ctx context.Context) error {
 	reports := json.NewEncoder(os.NewFile(reportFD, "reports"))
 	send := func(r report) {
 		slog.Info("starting", "report", r)
-		_ = reports.Encode(r) // If nobody listens, the standard input says so.
+		_ = reports.Encode(r) // If Up is gone, the end of the standard input cancels ctx.
 	}
 
-	ctx, abandon := context.WithCancel(ctx)
-	defer abandon()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var ready atomic.Bool
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		if !ready.Load() {
-			abandon()
+			cancel()
 		}
 	}()
 	err := run(ctx, given.Dir, given.Programs, func(line string) { send(report{Progress: line}) }, func() {

@@ -1,4 +1,5 @@
-// Package supervisor is the detached process that holds a sandbox together, and the means to start and end it.
+// Package supervisor is the detached process that runs all of a sandbox's parts. Up and Down start and stop it.
+// supervisor.go starts the parts, and detach.go starts the process.
 package supervisor
 
 import (
@@ -55,7 +56,7 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 		return err
 	}
 	tasks.Go(func() { cancel(provider.Run(ctx, admin.Config, clusters)) })
-	tasks.Go(func() { clusters.Reap(ctx) })
+	tasks.Go(func() { clusters.DeleteOrphans(ctx) })
 
 	status := control.Status{Dir: string(dir), PID: os.Getpid(), Kubeconfig: dir.Kubeconfig(), Flux: "stand-in"}
 	if found.Flux.Helm != "" {
@@ -70,7 +71,7 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	if err != nil {
 		return err
 	}
-	if err := publish(dir, admin, control.Endpoint{URL: "http://" + address, Token: token}); err != nil {
+	if err := writeEndpoint(dir, admin, control.Endpoint{URL: "http://" + address, Token: token}); err != nil {
 		return err
 	}
 	ready()
@@ -78,7 +79,9 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	return context.Cause(ctx)
 }
 
-func startAdmin(ctx context.Context, group *process.Group, clusters *cluster.Set, found programs.ClusterAPI, progress func(string)) (*cluster.Cluster, []*process.Process, error) {
+func startAdmin(
+	ctx context.Context, group *process.Group, clusters *cluster.Set, found programs.ClusterAPI, progress func(string),
+) (*cluster.Cluster, []*process.Process, error) {
 	ca, err := pki.NewCA("sandbox")
 	if err != nil {
 		return nil, nil, err
@@ -103,7 +106,8 @@ func startAdmin(ctx context.Context, group *process.Group, clusters *cluster.Set
 		err = admin.AwaitControllers(ctx)
 	}
 	if err == nil {
-		_, err = admin.Client.CoreV1().Secrets(metav1.NamespaceDefault).Create(ctx, kubelet.NewPullSecret("sandbox-registry"), metav1.CreateOptions{})
+		secret := kubelet.NewPullSecret("sandbox-registry")
+		_, err = admin.Client.CoreV1().Secrets(metav1.NamespaceDefault).Create(ctx, secret, metav1.CreateOptions{})
 	}
 	return admin, started, err
 }
@@ -122,7 +126,7 @@ func serve(ctx context.Context, tasks *sync.WaitGroup, handler http.Handler) (st
 	return listener.Addr().String(), nil
 }
 
-func publish(dir home.Dir, admin *cluster.Cluster, endpoint control.Endpoint) error {
+func writeEndpoint(dir home.Dir, admin *cluster.Cluster, endpoint control.Endpoint) error {
 	kubeconfig, err := os.ReadFile(admin.Kubeconfig())
 	if err != nil {
 		return err
@@ -134,7 +138,7 @@ func publish(dir home.Dir, admin *cluster.Cluster, endpoint control.Endpoint) er
 	if err != nil {
 		return err
 	}
-	// Clients take the file's presence to mean ready, so it must appear whole.
+	// Clients connect as soon as the file exists, so it is written atomically.
 	partial := dir.Control() + ".partial"
 	if err := os.WriteFile(partial, data, 0o600); err != nil {
 		return err

@@ -34,7 +34,7 @@ func Up(ctx context.Context, dir home.Dir, progress io.Writer) error {
 		}
 		found, err := programs.Find(ctx, progress)
 		if err == nil {
-			err = spawn(ctx, lock, orders{Dir: dir, Programs: found}, progress)
+			err = spawn(ctx, lock, startOptions{Dir: dir, Programs: found}, progress)
 		}
 		_ = lock.Close()
 		if err != nil {
@@ -48,7 +48,7 @@ func Up(ctx context.Context, dir home.Dir, progress io.Writer) error {
 func Down(ctx context.Context, dir home.Dir) error {
 	began := time.Now()
 	err := wait.PollUntilContextTimeout(ctx, lockInterval, 2*gracePeriod, true, func(context.Context) (bool, error) {
-		// The ID is read only while its process holds the lock, so it cannot be a stranger's.
+		// The ID is read only while its process holds the lock, so it cannot belong to another process.
 		if pid, _ := dir.Supervisor(); pid > 0 {
 			signal := syscall.SIGTERM
 			if time.Since(began) > gracePeriod {

@@ -50,7 +50,7 @@ func write(binary, roots, tag, out string) (v1.Hash, error) {
 	return image.Digest()
 }
 
-// build puts no time into the image, so the same files give the same digest.
+// build puts no timestamp into the image, so the same files give the same digest.
 func build(binary, roots string) (v1.Image, error) {
 	program, err := os.ReadFile(binary)
 	if err != nil {
@@ -94,16 +94,16 @@ func architectureOf(program []byte) (string, error) {
 }
 
 func readRoots(given string) ([]byte, error) {
-	places := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
+	paths := []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
 	if given != "" {
-		places = []string{given}
+		paths = []string{given}
 	}
-	for _, place := range places {
-		if roots, err := os.ReadFile(place); err == nil && x509.NewCertPool().AppendCertsFromPEM(roots) {
+	for _, path := range paths {
+		if roots, err := os.ReadFile(path); err == nil && x509.NewCertPool().AppendCertsFromPEM(roots) {
 			return roots, nil
 		}
 	}
-	return nil, fmt.Errorf("no certificate authorities in %v; name a PEM file with IMAGE_ROOTS", places)
+	return nil, fmt.Errorf("no certificate authorities in %v; name a PEM file with IMAGE_ROOTS", paths)
 }
 
 func pack(program, authorities []byte) (v1.Layer, error) {

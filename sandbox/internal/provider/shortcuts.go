@@ -21,18 +21,18 @@ import (
 	localv1 "slipway.dev/slipway/sandbox/api/v1alpha1"
 )
 
-// Cluster API has fixed pauses that vanish beside a real machine's boot, and would be most of the sandbox's
-// time. The controllers here cut them short, and leave every decision to Cluster API.
+// Cluster API has fixed requeue delays that are negligible for real machines, but would be most of a test's time. The two
+// controllers in this file avoid those delays, and leave every decision to Cluster API.
 const (
-	wakeAnnotation = localv1.Group + "/wake"
-	drainHook      = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/sandbox"
-	// drainHead is how long the hook may hold a machine.
-	drainHead = 10 * time.Second
+	requeueAnnotation = localv1.Group + "/wake"
+	drainHook         = clusterv1.PreDrainDeleteHookAnnotationPrefix + "/sandbox"
+	// drainHookTimeout is how long drainHook may delay a Machine's deletion.
+	drainHookTimeout = 10 * time.Second
 )
 
-// hastenWorkers wakes the MachineSets and KubeadmConfigs that wait for the control plane whenever it changes.
-// They do not watch it, and would look again after 15 s and 30 s.
-func (p *provider) hastenWorkers(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+// requeueWorkers annotates the MachineSets and KubeadmConfigs that wait for the control plane whenever that changes.
+// Their controllers do not watch it, and would requeue them only after 15 s and 30 s.
+func (p *provider) requeueWorkers(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	owner := &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, owner); err != nil || owner.Spec.InfrastructureRef.APIGroup != localv1.Group ||
 		!meta.IsStatusConditionTrue(owner.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition) {
@@ -44,36 +44,38 @@ func (p *provider) hastenWorkers(ctx context.Context, req ctrl.Request) (ctrl.Re
 		configs       bootstrapv1.KubeadmConfigList
 		waiting       []client.Object
 	)
+	ofCluster := client.MatchingLabels{clusterv1.ClusterNameLabel: owner.Name}
 	for _, list := range []client.ObjectList{&controlPlanes, &sets, &configs} {
-		if err := p.List(ctx, list, client.InNamespace(owner.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: owner.Name}); err != nil {
+		if err := p.List(ctx, list, client.InNamespace(owner.Namespace), ofCluster); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
-	seen := owner.ResourceVersion
+	versions := owner.ResourceVersion
 	for _, controlPlane := range controlPlanes.Items {
-		seen += "-" + controlPlane.ResourceVersion
+		versions += "-" + controlPlane.ResourceVersion
 	}
 	for _, set := range sets.Items {
-		if c := meta.FindStatusCondition(set.Status.Conditions, clusterv1.ScalingUpCondition); c != nil && strings.Contains(c.Message, "preflight check") {
+		c := meta.FindStatusCondition(set.Status.Conditions, clusterv1.ScalingUpCondition)
+		if c != nil && strings.Contains(c.Message, "preflight check") {
 			waiting = append(waiting, &set)
 		}
 	}
 	for _, config := range configs.Items {
-		if c := meta.FindStatusCondition(config.Status.Conditions, bootstrapv1.KubeadmConfigDataSecretAvailableCondition); c != nil && c.Status == metav1.ConditionFalse {
+		if meta.IsStatusConditionFalse(config.Status.Conditions, bootstrapv1.KubeadmConfigDataSecretAvailableCondition) {
 			waiting = append(waiting, &config)
 		}
 	}
 	for _, object := range waiting {
-		if err := p.annotate(ctx, object, wakeAnnotation, seen); client.IgnoreNotFound(err) != nil {
+		if err := p.annotate(ctx, object, requeueAnnotation, versions); client.IgnoreNotFound(err) != nil {
 			return ctrl.Result{}, err
 		}
 	}
 	return ctrl.Result{}, nil
 }
 
-// hastenDrain evicts a machine's pods just before Cluster API does, which would then wait 20 s to see that they
-// are gone. A pod that a disruption budget protects stays, and holds up Cluster API's drain as it should.
-func (p *provider) hastenDrain(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+// drainEarly evicts a machine's pods just before Cluster API does, which would then wait 20 s to see that they
+// are gone. A pod that a disruption budget protects stays, and still blocks Cluster API's drain.
+func (p *provider) drainEarly(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	machine, owner := &clusterv1.Machine{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, machine); err != nil || machine.Spec.InfrastructureRef.APIGroup != localv1.Group {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -89,10 +91,10 @@ func (p *provider) hastenDrain(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	err := p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName}, owner)
 	c := p.running(machine.Namespace, machine.Spec.ClusterName)
-	if err == nil && c != nil && owner.DeletionTimestamp.IsZero() && drainsNow(machine) {
-		ctx, cancel := context.WithTimeout(ctx, drainHead)
+	if err == nil && c != nil && owner.DeletionTimestamp.IsZero() && shouldDrain(machine) {
+		ctx, cancel := context.WithTimeout(ctx, drainHookTimeout)
 		defer cancel()
-		if leaving, err := evict(ctx, c.Client, machine.Status.NodeRef.Name); leaving && err == nil {
+		if terminating, err := evict(ctx, c.Client, machine.Status.NodeRef.Name); terminating && err == nil {
 			return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
 		}
 	}
@@ -101,17 +103,17 @@ func (p *provider) hastenDrain(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, client.IgnoreNotFound(p.Patch(ctx, machine, client.MergeFrom(before)))
 }
 
-func drainsNow(machine *clusterv1.Machine) bool {
+func shouldDrain(machine *clusterv1.Machine) bool {
 	for key := range machine.Annotations {
 		if key == clusterv1.ExcludeNodeDrainingAnnotation || key != drainHook && strings.HasPrefix(key, clusterv1.PreDrainDeleteHookAnnotationPrefix) {
 			return false
 		}
 	}
-	return machine.Status.NodeRef.IsDefined() && time.Since(machine.DeletionTimestamp.Time) < drainHead
+	return machine.Status.NodeRef.IsDefined() && time.Since(machine.DeletionTimestamp.Time) < drainHookTimeout
 }
 
-// evict cordons a node and evicts its pods, and reports whether any is still on its way out.
-func evict(ctx context.Context, workload kubernetes.Interface, node string) (leaving bool, err error) {
+// evict cordons a node and evicts its pods, and reports whether any remains.
+func evict(ctx context.Context, workload kubernetes.Interface, node string) (terminating bool, err error) {
 	core := workload.CoreV1()
 	if _, err := core.Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{}); err != nil {
 		return false, err
@@ -127,13 +129,13 @@ func evict(ctx context.Context, workload kubernetes.Interface, node string) (lea
 		if controller := metav1.GetControllerOf(&pod); static || controller != nil && controller.Kind == "DaemonSet" {
 			continue
 		}
-		// The client would otherwise sit out the pause that a refusal by a disruption budget asks for.
+		// Without MaxRetries(0), the client would wait for the Retry-After that a disruption budget's refusal has.
 		err := core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
 			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}).Do(ctx).Error()
 		if client.IgnoreNotFound(err) != nil && !apierrors.IsTooManyRequests(err) {
 			return false, err
 		}
-		leaving = true
+		terminating = true
 	}
-	return leaving, nil
+	return terminating, nil
 }

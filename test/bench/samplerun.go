@@ -17,11 +17,11 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-// settling lets a new cluster finish its own start before a clock runs.
-const settling = 2 * time.Second
+// startupPause lets a new cluster finish starting before timing begins.
+const startupPause = 2 * time.Second
 
-// trial is one run of one contender, on a cluster of its own.
-type trial struct {
+// sampleRun is one run of one contender, on a cluster of its own.
+type sampleRun struct {
 	*bench
 	workload *workload
 	cluster  *harness.Cluster
@@ -30,11 +30,11 @@ type trial struct {
 	dir      string
 }
 
-// time makes one run, and returns its figures by name.
-func (b *bench) time(ctx context.Context, c contender, timeout time.Duration) (samples map[string]sample, err error) {
+// measure makes one run, and returns its figures by name.
+func (b *bench) measure(ctx context.Context, c contender, timeout time.Duration) (samples map[string]sample, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	t := &trial{bench: b, workload: b.workloads[c.workload]}
+	t := &sampleRun{bench: b, workload: b.workloads[c.workload]}
 	if err := b.publish(ctx, t.workload); err != nil {
 		return nil, err
 	}
@@ -60,22 +60,22 @@ func (b *bench) time(ctx context.Context, c contender, timeout time.Duration) (s
 	if err != nil {
 		return nil, err
 	}
-	t.client.Close() // Its watches must not weigh on the contender.
+	t.client.Close() // Its watches must not load the API server during the timed run.
 
-	time.Sleep(settling)
-	first, err := t.clock(ctx, install)
+	time.Sleep(startupPause)
+	first, err := t.timeRun(ctx, install)
 	if err == nil {
 		err = t.verify(ctx, c.name != "floor")
 	}
 	samples = map[string]sample{c.name: first}
 	if err == nil && c.noop != "" {
-		time.Sleep(settling / 2)
-		samples[c.noop], err = t.again(ctx, install)
+		time.Sleep(startupPause / 2)
+		samples[c.noop], err = t.timeNoop(ctx, install)
 	}
 	return samples, err
 }
 
-func (t *trial) clock(ctx context.Context, work timed) (s sample, err error) {
+func (t *sampleRun) timeRun(ctx context.Context, work timed) (s sample, err error) {
 	dir := filepath.Dir(t.cluster.Kubeconfig)
 	before := sandboxCPU(dir)
 	s.Load, s.SandboxCPU = loadAverage(), map[string]float64{}
@@ -90,17 +90,18 @@ func (t *trial) clock(ctx context.Context, work timed) (s sample, err error) {
 	return s, err
 }
 
-func (t *trial) makeNamespaces(ctx context.Context) error {
+func (t *sampleRun) makeNamespaces(ctx context.Context) error {
 	made := map[string]bool{metav1.NamespaceSystem: true}
 	for _, r := range t.workload.releases {
 		if made[r.Namespace] {
 			continue
 		}
 		made[r.Namespace] = true
-		if _, err := t.typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}}, metav1.CreateOptions{}); err != nil {
+		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}}
+		if _, err := t.typed.CoreV1().Namespaces().Create(ctx, ns, metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		// This shows that the controller manager is at work.
+		// The default ServiceAccount shows that the controller manager is running.
 		if err := t.client.Wait(ctx, object.NewRef(gvr.ServiceAccount, r.Namespace, "default"), object.Exists); err != nil {
 			return err
 		}
@@ -108,8 +109,8 @@ func (t *trial) makeNamespaces(ctx context.Context) error {
 	return nil
 }
 
-// verify takes no contender at its word.
-func (t *trial) verify(ctx context.Context, byHelm bool) error {
+// verify checks that every Deployment is available and, with byHelm, that every release is deployed.
+func (t *sampleRun) verify(ctx context.Context, byHelm bool) error {
 	want := len(t.workload.releases)
 	deployments, err := t.typed.AppsV1().Deployments("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=flux-system"})
 	if err != nil {
@@ -130,13 +131,13 @@ func (t *trial) verify(ctx context.Context, byHelm bool) error {
 	return err
 }
 
-// again times a run that has nothing to change, and counts its writes.
-func (t *trial) again(ctx context.Context, install timed) (sample, error) {
+// timeNoop times a run that has nothing to change, and counts its writes.
+func (t *sampleRun) timeNoop(ctx context.Context, install timed) (sample, error) {
 	before, err := t.countWrites()
 	if err != nil {
 		return sample{}, err
 	}
-	s, err := t.clock(ctx, install)
+	s, err := t.timeRun(ctx, install)
 	if err != nil {
 		return s, err
 	}
@@ -146,7 +147,7 @@ func (t *trial) again(ctx context.Context, install timed) (sample, error) {
 }
 
 // countWrites reads both API servers' audit logs, which list only requests to write.
-func (t *trial) countWrites() (w writes, err error) {
+func (t *sampleRun) countWrites() (w writes, err error) {
 	inside, err := harness.ReadWrites("", t.cluster.Name)
 	if err != nil {
 		return w, err

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// clusterScoped lists what the Go types do not say.
+// clusterScoped lists the kinds that have no namespace, since the scheme does not record that.
 const clusterScoped = `CertificateSigningRequest ClusterRole ClusterRoleBinding ComponentStatus CSIDriver CSINode DeviceClass
 FlowSchema IngressClass IPAddress MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node
 PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy
@@ -72,14 +72,16 @@ func newCatalog() (*catalog, error) {
 			if err != nil {
 				return nil, err
 			}
-			k := &kind{GroupVersionKind: gvk, resource: plural.GroupResource(), namespaced: !slices.Contains(strings.Fields(clusterScoped), name), fields: fields}
+			k := &kind{GroupVersionKind: gvk, resource: plural.GroupResource(), fields: fields}
+			k.namespaced = !slices.Contains(strings.Fields(clusterScoped), name)
 			c.kinds[path.Join(root, gv.String(), plural.Resource)] = k
 			scope := apidiscoveryv2.ScopeCluster
 			if k.namespaced {
 				scope = apidiscoveryv2.ScopeNamespace
 			}
 			aggregated.Resources = append(aggregated.Resources, apidiscoveryv2.APIResourceDiscovery{
-				Resource: plural.Resource, SingularResource: singular.Resource, ResponseKind: new(metav1.GroupVersionKind(gvk)), Scope: scope, Verbs: verbs,
+				Resource: plural.Resource, SingularResource: singular.Resource,
+				ResponseKind: new(metav1.GroupVersionKind(gvk)), Scope: scope, Verbs: verbs,
 			})
 			plain.APIResources = append(plain.APIResources, metav1.APIResource{
 				Name: plural.Resource, SingularName: singular.Resource, Kind: name, Namespaced: k.namespaced, Verbs: verbs,

@@ -11,12 +11,13 @@ import (
 	"slipway.dev/slipway/sandbox/internal/cluster"
 )
 
-// sweepInterval is also the least time that a restore from a backup has to bring a LocalCluster back.
-const sweepInterval = 2 * time.Minute
+// orphanInterval is the period of deleteOrphans, and so the least time that a restore has to recreate a LocalCluster.
+const orphanInterval = 2 * time.Minute
 
-// sweep deletes the control planes whose LocalCluster went without its finalizer being run.
-func (p *provider) sweep(ctx context.Context) error {
-	var suspects map[*cluster.Cluster]bool
+// deleteOrphans deletes each control plane whose LocalCluster was removed without its finalizer running, once two passes
+// in a row have found it missing.
+func (p *provider) deleteOrphans(ctx context.Context) error {
+	var previous map[*cluster.Cluster]bool
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		var locals localv1.LocalClusterList
 		if err := p.List(ctx, &locals); err != nil {
@@ -26,14 +27,14 @@ func (p *provider) sweep(ctx context.Context) error {
 		for _, local := range locals.Items {
 			wanted[cluster.Key{Namespace: local.Namespace, Name: clusterName(&local)}] = true
 		}
-		abandoned := map[*cluster.Cluster]bool{}
+		orphaned := map[*cluster.Cluster]bool{}
 		for _, c := range p.clusters.List() {
-			abandoned[c] = c.Key.Namespace != "" && !wanted[c.Key]
-			if abandoned[c] && suspects[c] {
+			orphaned[c] = c.Key.Namespace != "" && !wanted[c.Key]
+			if orphaned[c] && previous[c] {
 				ctrl.LoggerFrom(ctx).Info("deleting an abandoned cluster", "cluster", c.Key, "error", p.clusters.Delete(c.Key))
 			}
 		}
-		suspects = abandoned
-	}, sweepInterval)
+		previous = orphaned
+	}, orphanInterval)
 	return nil
 }

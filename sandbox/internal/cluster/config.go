@@ -15,7 +15,7 @@ import (
 
 const systemUser = "sandbox:system"
 
-// A delete is logged with its body, because that is where it says that it is a dry run.
+// A delete is logged with its body, because the body says whether it is a dry run.
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -41,7 +41,7 @@ egressSelections:
     transport: {uds: {udsName: no-container-runs-in-the-sandbox}}
 `
 
-// The node lifecycle controller is left out, so that nodes need no heartbeat and an idle cluster writes next to nothing.
+// The node lifecycle controller is left out, so that nodes need no heartbeat and an idle cluster writes almost nothing.
 const (
 	adminControllers = "namespace,garbagecollector,serviceaccount,serviceaccount-token,clusterrole-aggregation,resourcequota"
 
@@ -49,8 +49,8 @@ const (
 		"disruption,podgc,root-ca-cert-publisher,persistentvolume-binder,pvc-protection,pv-protection"
 )
 
-// prepare writes the files that the programs read, and makes the client.
-func (c *Cluster) prepare() error {
+// writeConfig writes the files that the programs read, and makes the client.
+func (c *Cluster) writeConfig() error {
 	ca := c.Options.CA
 	serving, err := ca.Server()
 	if err != nil {
@@ -122,7 +122,7 @@ func (c *Cluster) apiServerSpec() process.Spec {
 		// No container runs, so a chart's webhook would refuse everything that it matches.
 		args = append(args, "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook")
 	case APIOnly:
-		// No controller makes the default service account or lifts the finalizers of volumes.
+		// No controller makes the default service account or removes the finalizers of volumes.
 		args = append(args, "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")
 	}
 	return c.spec(c.set.programs.APIServer, "kube-apiserver", args)
