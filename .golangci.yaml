@@ -24,7 +24,7 @@ linters:
         - name: package-comments
         - name: context-as-argument
           arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
-    # One rule for each layer of docs/architecture.md. It denies the layers above.
+    # One rule for each layer of docs/develop/architecture.md. It denies the layers above.
     depguard:
       rules:
         # The ways in reach the engine only through pkg/driver. The two exceptions contact no cluster.

@@ -29,6 +29,6 @@ generate-sandbox: ## Regenerate the sandbox provider's deep copies and CRDs
 
 test-flux: build sandbox ## Run the Flux tests against Flux's own controllers, which must be on PATH
 	@for program in source-controller helm-controller; do \
-		command -v $$program >/dev/null || { echo "$$program is not on PATH; docs/sandbox.md says how to build it" >&2; exit 1; }; \
+		command -v $$program >/dev/null || { echo "$$program is not on PATH; docs/reference/sandbox.md says how to build it" >&2; exit 1; }; \
 	done
 	@hack/with-sandbox.sh go test -count=1 -timeout 20m -run Flux ./internal/... ./test/...
