@@ -26,7 +26,7 @@ func main() {
 	code := run(ctx, ".", os.Args[1:], os.Stdout, []check{
 		{"Stored formats' fixtures", checkFixtures},
 		{"CRDs", checkCRDs},
-		{"Commands and Rancher's options", checkDoors},
+		{"Commands and Rancher's options", checkEntryPoints},
 		{"Go API", checkGoAPI},
 	})
 	stop()

@@ -22,9 +22,9 @@ var (
 )
 
 // A disturbance runs a phase's command under some fault.
-type disturbance func(*life, phase)
+type disturbance func(*scenario, phase)
 
-// suite holds what an undisturbed life does, for the others to be compared with.
+// suite holds what an undisturbed scenario does, for the others to be compared with.
 type suite struct {
 	platform string
 	want     map[phase][]string
@@ -54,7 +54,7 @@ func TestFaults(t *testing.T) {
 	for n := range uint64(4) {
 		parallel(s.flaky(*seed + n))
 	}
-	for _, m := range mishaps {
+	for _, m := range requestFaults {
 		if m.suits(httptest.NewRequest(http.MethodDelete, "/", nil)) {
 			parallel("one "+m.name+" for every write", func(t *testing.T) { s.live(t, everyWriteOnce(m)) })
 		}
@@ -74,11 +74,11 @@ func TestFaults(t *testing.T) {
 
 // learn lives undisturbed, and notes the writes and the end states.
 func (s *suite) learn(t *testing.T) {
-	l := newLife(t, s.platform)
+	sc := newScenario(t, s.platform)
 	for _, p := range phases {
 		var mu sync.Mutex
 		writes, distinct := 0, map[string]bool{}
-		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if isWrite(r) {
 				mu.Lock()
 				writes++
@@ -89,29 +89,29 @@ func (s *suite) learn(t *testing.T) {
 			}
 			server.ServeHTTP(w, r)
 		})
-		l.mustRun(p)
+		sc.mustRun(p)
 		mu.Lock()
 		s.writes[p], s.certain[p] = writes, len(distinct)
 		mu.Unlock()
 		t.Logf("%s makes %d writes, of which any run makes %d", p.name, s.writes[p], s.certain[p])
-		l.finish(p)
+		sc.finish(p)
 		if p == remove {
-			l.expect(p, nil)
+			sc.expect(p, nil)
 		} else {
-			s.want[p] = l.state(p)
+			s.want[p] = sc.state(p)
 		}
 	}
 	assert.Contains(t, s.want[create], "release old is deployed")
 	assert.NotContains(t, s.want[upgrade], "release old is deployed")
 }
 
-// live takes a cluster through its life, with each phase disturbed and then run again.
+// live takes a cluster through its scenario, with each phase disturbed and then run again.
 func (s *suite) live(t *testing.T, disturb disturbance) {
-	l := newLife(t, s.platform)
+	sc := newScenario(t, s.platform)
 	for _, p := range phases {
-		disturb(l, p)
-		l.finish(p)
-		l.expect(p, s.want[p])
+		disturb(sc, p)
+		sc.finish(p)
+		sc.expect(p, s.want[p])
 	}
 }
 
@@ -119,7 +119,7 @@ func (s *suite) flaky(seed uint64) (string, func(*testing.T)) {
 	return fmt.Sprint("a flaky network with seed ", seed), func(t *testing.T) {
 		network := newFlakyNetwork(seed)
 		s.live(t, network.disturb)
-		network.assertEveryMishap(t)
+		network.assertEveryRequestFault(t)
 	}
 }
 
@@ -129,8 +129,8 @@ func (s *suite) killed(n int) (string, func(*testing.T)) {
 
 // kill kills each phase after its nth write, and reports whether any made that many.
 func (s *suite) kill(t *testing.T, n int) (hit bool) {
-	s.live(t, func(l *life, p phase) {
-		killed := l.killAfter(p, n)
+	s.live(t, func(sc *scenario, p phase) {
+		killed := sc.killAfter(p, n)
 		assert.True(t, killed || n > s.certain[p], "%s was not killed", p.name)
 		hit = hit || killed
 	})

@@ -19,8 +19,8 @@ import (
 // would otherwise leave its later requests untried.
 const attempts = 4
 
-// A mishap is one way to spoil a request.
-type mishap struct {
+// A requestFault is one way to make a request fail.
+type requestFault struct {
 	name string
 	// chance is how many in 256 of the requests that it suits it spoils.
 	chance int
@@ -28,11 +28,11 @@ type mishap struct {
 	spoil  fault
 }
 
-var mishaps = []mishap{
-	{"dropped request", 6, anyRequest, func(http.ResponseWriter, *http.Request, http.Handler) { hangUp() }},
+var requestFaults = []requestFault{
+	{"dropped request", 6, anyRequest, func(http.ResponseWriter, *http.Request, http.Handler) { dropConnection() }},
 	{"dropped answer", 6, func(r *http.Request) bool { return !isWatch(r) }, func(_ http.ResponseWriter, r *http.Request, server http.Handler) {
 		server.ServeHTTP(httptest.NewRecorder(), r)
-		hangUp()
+		dropConnection()
 	}},
 	{"429", 6, anyRequest, refuse(http.StatusTooManyRequests, "TooManyRequests")},
 	{"500", 6, anyRequest, refuse(http.StatusInternalServerError, "InternalError")},
@@ -57,32 +57,32 @@ func newFlakyNetwork(seed uint64) *flakyNetwork {
 }
 
 // disturb lets the command fail, but it must end, and do no harm.
-func (n *flakyNetwork) disturb(l *life, p phase) {
-	random := strings.NewReplacer(l.namespace, "NAMESPACE", l.platform, "PLATFORM")
-	l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+func (n *flakyNetwork) disturb(sc *scenario, p phase) {
+	random := strings.NewReplacer(sc.namespace, "NAMESPACE", sc.platform, "PLATFORM")
+	sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		query := r.URL.Query()
-		request := fmt.Sprintln(p.name, l.toWorkload(r), r.Method, r.URL.Path, isWatch(r), query["dryRun"], query["fieldSelector"], query["labelSelector"])
+		request := fmt.Sprintln(p.name, sc.toWorkload(r), r.Method, r.URL.Path, isWatch(r), query["dryRun"], query["fieldSelector"], query["labelSelector"])
 		if m := n.choose(random.Replace(request), r); m != nil {
 			m.spoil(w, r, server)
 		} else {
 			server.ServeHTTP(w, r)
 		}
 	})
-	for i := 0; i < attempts && !l.attempt(p); i++ {
-		l.between(p)
+	for i := 0; i < attempts && !sc.attempt(p); i++ {
+		sc.between(p)
 	}
 }
 
 // helmRevision ends the name of a release's record, and is new at each attempt.
 var helmRevision = regexp.MustCompile(`\.v\d+$`)
 
-// everyWriteOnce spoils the first occurrence of each write that the mishap suits, so that none escapes by chance. The
+// everyWriteOnce fails the first occurrence of each write that the requestFault suits, so that none escapes by chance. The
 // command may give up, but each run must get further.
-func everyWriteOnce(m mishap) disturbance {
-	return func(l *life, p phase) {
+func everyWriteOnce(m requestFault) disturbance {
+	return func(sc *scenario, p phase) {
 		var seen sync.Map
 		var spoilt atomic.Int32
-		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if isWrite(r) && m.suits(r) {
 				if _, again := seen.LoadOrStore(r.Host+r.Method+helmRevision.ReplaceAllString(r.URL.Path, ""), true); !again {
 					spoilt.Add(1)
@@ -92,22 +92,22 @@ func everyWriteOnce(m mishap) disturbance {
 			}
 			server.ServeHTTP(w, r)
 		})
-		for before := spoilt.Load(); !l.attempt(p); before = spoilt.Load() {
-			require.Greater(l, spoilt.Load(), before, "%s failed with no fault", p.name)
-			l.between(p)
+		for before := spoilt.Load(); !sc.attempt(p); before = spoilt.Load() {
+			require.Greater(sc, spoilt.Load(), before, "%s failed with no fault", p.name)
+			sc.between(p)
 		}
-		l.Logf("%s had %d writes spoilt", p.name, spoilt.Load())
-		assert.Positive(l, spoilt.Load())
+		sc.Logf("%s had %d writes spoilt", p.name, spoilt.Load())
+		assert.Positive(sc, spoilt.Load())
 	}
 }
 
-// choose returns what befalls this occurrence of a request, or nil.
-func (n *flakyNetwork) choose(request string, r *http.Request) *mishap {
+// choose returns the fault for this occurrence of a request, or nil.
+func (n *flakyNetwork) choose(request string, r *http.Request) *requestFault {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.asked[request]++
 	roll := int(sha256.Sum256(fmt.Appendln(nil, n.seed, request, n.asked[request]))[0])
-	for _, m := range mishaps {
+	for _, m := range requestFaults {
 		if !m.suits(r) {
 			continue
 		}
@@ -120,11 +120,11 @@ func (n *flakyNetwork) choose(request string, r *http.Request) *mishap {
 	return nil
 }
 
-func (n *flakyNetwork) assertEveryMishap(t *testing.T) {
+func (n *flakyNetwork) assertEveryRequestFault(t *testing.T) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	t.Logf("injected: %v", n.spoilt)
-	for _, m := range mishaps {
+	for _, m := range requestFaults {
 		assert.Positive(t, n.spoilt[m.name], "this seed injects no %s; choose another", m.name)
 	}
 }

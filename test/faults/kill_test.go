@@ -9,31 +9,31 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// killAfter lets a phase's nth write land, and kills the process before it hears so. A shorter phase runs to its end.
-func (l *life) killAfter(p phase, n int) (killed bool) {
-	ctx, kill := context.WithCancel(l.Context())
+// killAfter lets a phase's nth write land, and kills the process before it gets the answer. A shorter phase runs to its end.
+func (sc *scenario) killAfter(p phase, n int) (killed bool) {
+	ctx, kill := context.WithCancel(sc.Context())
 	defer kill()
 	var writing sync.Mutex
 	writes := 0
-	l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if isWrite(r) {
 			writing.Lock()
 			defer writing.Unlock()
 			writes++
 			if writes == n {
 				server.ServeHTTP(httptest.NewRecorder(), r)
-				l.Logf("%s is killed after %s %s", p.name, r.Method, r.URL.Path)
+				sc.Logf("%s is killed after %s %s", p.name, r.Method, r.URL.Path)
 				kill()
 			}
 		}
 		if ctx.Err() != nil {
-			hangUp()
+			dropConnection()
 		}
 		server.ServeHTTP(w, r)
 	})
-	output, err := l.run(ctx, p)
+	output, err := sc.run(ctx, p)
 	if ctx.Err() == nil {
-		require.NoError(l, err, output)
+		require.NoError(sc, err, output)
 	}
 	return ctx.Err() != nil
 }

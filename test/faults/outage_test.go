@@ -19,46 +19,46 @@ import (
 )
 
 // adminAPI and workloadAPI name an API server to the harness.
-func adminAPI(*life) (namespace, name string)      { return "", "" }
-func workloadAPI(l *life) (namespace, name string) { return l.namespace, "shop" }
+func adminAPI(*scenario) (namespace, name string)       { return "", "" }
+func workloadAPI(sc *scenario) (namespace, name string) { return sc.namespace, "shop" }
 
 // restart stops an API server as the work inside the cluster begins, and starts it again once it has been missed.
-func restart(which func(*life) (namespace, name string)) disturbance {
-	return func(l *life, p phase) {
+func restart(which func(*scenario) (namespace, name string)) disturbance {
+	return func(sc *scenario, p phase) {
 		var once sync.Once
 		reached, stopped, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
-		l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			if isWrite(r) && l.toWorkload(r) {
+		sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if isWrite(r) && sc.toWorkload(r) {
 				once.Do(func() { close(reached); <-stopped })
 			}
 			server.ServeHTTP(w, r)
 		})
-		l.unanswered.Store(0)
-		go func() { defer close(ended); l.attempt(p) }()
+		sc.unanswered.Store(0)
+		go func() { defer close(ended); sc.attempt(p) }()
 		defer func() { <-ended }()
 		select {
 		case <-reached:
 		case <-ended:
-			l.Fatalf("%s wrote nothing to the cluster", p.name)
+			sc.Fatalf("%s wrote nothing to the cluster", p.name)
 		}
-		namespace, name := which(l)
+		namespace, name := which(sc)
 		func() {
 			defer close(stopped)
-			l.awaitNode()
-			harness.StopAPI(l, namespace, name)
+			sc.awaitNode()
+			harness.StopAPI(sc, namespace, name)
 		}()
-		assert.Eventually(l, func() bool { return l.unanswered.Load() > 0 }, time.Minute, 10*time.Millisecond, "%s never missed the server", p.name)
-		harness.StartAPI(l, namespace, name)
+		assert.Eventually(sc, func() bool { return sc.unanswered.Load() > 0 }, time.Minute, 10*time.Millisecond, "%s never missed the server", p.name)
+		harness.StartAPI(sc, namespace, name)
 	}
 }
 
 // awaitNode waits until Cluster API has made the machine. If its API server stops while it does, it can be left with a
-// Machine that has no infrastructure, which Slipway reports but cannot mend.
-func (l *life) awaitNode() {
-	ctx, cancel := context.WithTimeout(l.Context(), patience)
+// Machine that has no infrastructure, which Slipway reports but cannot fix.
+func (sc *scenario) awaitNode() {
+	ctx, cancel := context.WithTimeout(sc.Context(), waitTimeout)
 	defer cancel()
 	machine := schema.GroupVersionKind{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Machine"}
-	require.NoError(l, l.onAdmin.WaitAll(ctx, machine, l.namespace, "", func(all []*unstructured.Unstructured) (bool, string, error) {
+	require.NoError(sc, sc.onAdmin.WaitAll(ctx, machine, sc.namespace, "", func(all []*unstructured.Unstructured) (bool, string, error) {
 		if len(all) != 1 {
 			return false, "there is not one", nil
 		}
@@ -68,25 +68,25 @@ func (l *life) awaitNode() {
 }
 
 // brokenDiscovery has an API that nothing serves in both clusters, before Slipway first looks. No command may fail for it.
-func brokenDiscovery(l *life, p phase) {
+func brokenDiscovery(sc *scenario, p phase) {
 	if p == create {
-		service := l.breakDiscovery(l.onAdmin)
-		l.Cleanup(func() {
-			resource, err := l.onAdmin.Resource(service)
-			require.NoError(l, err)
-			require.NoError(l, resource.Delete(context.Background(), service.Name, metav1.DeleteOptions{}))
+		service := sc.breakDiscovery(sc.onAdmin)
+		sc.Cleanup(func() {
+			resource, err := sc.onAdmin.Resource(service)
+			require.NoError(sc, err)
+			require.NoError(sc, resource.Delete(context.Background(), service.Name, metav1.DeleteOptions{}))
 		})
 	}
 	var once sync.Once
 	var onAdmin, inside atomic.Int32
-	l.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	sc.inject(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		switch {
 		case r.URL.Path != "/apis":
-		case l.toWorkload(r):
+		case sc.toWorkload(r):
 			inside.Add(1)
 			once.Do(func() {
 				if p == create {
-					l.breakDiscovery(l.inside())
+					sc.breakDiscovery(sc.inside())
 				}
 			})
 		default:
@@ -94,13 +94,13 @@ func brokenDiscovery(l *life, p phase) {
 		}
 		server.ServeHTTP(w, r)
 	})
-	l.mustRun(p)
-	assert.Positive(l, onAdmin.Load(), "%s made no discovery of the admin cluster", p.name)
-	assert.Positive(l, inside.Load(), "%s made no discovery of the workload cluster", p.name)
+	sc.mustRun(p)
+	assert.Positive(sc, onAdmin.Load(), "%s made no discovery of the admin cluster", p.name)
+	assert.Positive(sc, inside.Load(), "%s made no discovery of the workload cluster", p.name)
 }
 
 // breakDiscovery registers the API, and returns when discovery fails for it. It may be called from a request's goroutine.
-func (l *life) breakDiscovery(client *object.Client) object.Ref {
+func (sc *scenario) breakDiscovery(client *object.Client) object.Ref {
 	manifest := map[string]any{
 		"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": map[string]any{"name": "v1.down.example.org"},
 		"spec": map[string]any{
@@ -108,8 +108,8 @@ func (l *life) breakDiscovery(client *object.Client) object.Ref {
 			"insecureSkipTLSVerify": true, "service": map[string]any{"namespace": "default", "name": "absent"},
 		},
 	}
-	assert.NoError(l, l.create(client, manifest))
-	assert.Eventually(l, func() bool {
+	assert.NoError(sc, sc.create(client, manifest))
+	assert.Eventually(sc, func() bool {
 		_, _, err := client.Discovery().ServerGroupsAndResources()
 		return discovery.IsGroupDiscoveryFailedError(err)
 	}, time.Minute, 100*time.Millisecond)

@@ -98,7 +98,7 @@ func (p *proxy) forwardTo(cfg *rest.Config) (*httputil.ReverseProxy, error) {
 			if errors.Is(err, syscall.ECONNREFUSED) {
 				p.unanswered.Add(1)
 			}
-			hangUp()
+			dropConnection()
 		},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
@@ -140,8 +140,8 @@ func kubeconfigFor(server *httptest.Server) []byte {
   clusters: [{name: c, cluster: {server: %q}}]}`, server.URL)
 }
 
-// hangUp drops the connection with no answer.
-func hangUp() { panic(http.ErrAbortHandler) }
+// dropConnection drops the connection with no answer.
+func dropConnection() { panic(http.ErrAbortHandler) }
 
 // isWrite leaves out dry runs, and the Lease's renewals, which come by the clock.
 func isWrite(r *http.Request) bool {

@@ -22,31 +22,31 @@ const settling = time.Minute
 
 // expect compares the state after a phase with want. Slipway is not running, so only the clusters' own controllers can
 // close a difference.
-func (l *life) expect(p phase, want []string) {
-	got := l.state(p)
-	for end := time.Now().Add(settling); !slices.Equal(want, got) && time.Now().Before(end); got = l.state(p) {
+func (sc *scenario) expect(p phase, want []string) {
+	got := sc.state(p)
+	for end := time.Now().Add(settling); !slices.Equal(want, got) && time.Now().Before(end); got = sc.state(p) {
 		time.Sleep(3 * time.Second)
 	}
-	assert.Equal(l, want, got, "after %s", p.name)
+	assert.Equal(sc, want, got, "after %s", p.name)
 }
 
-func (l *life) state(p phase) []string {
+func (sc *scenario) state(p phase) []string {
 	if p == remove {
-		return l.adminState()
+		return sc.adminState()
 	}
-	return append(l.adminState(), l.workloadState()...)
+	return append(sc.adminState(), sc.workloadState()...)
 }
 
 // everything returns each namespaced object that the server keeps, of the namespaces given.
-func (l *life) everything(client *object.Client, namespaces ...string) (all []*unstructured.Unstructured) {
+func (sc *scenario) everything(client *object.Client, namespaces ...string) (all []*unstructured.Unstructured) {
 	groups, _ := client.Discovery().ServerPreferredNamespacedResources() // One fault is an API that fails discovery.
 	for _, group := range groups {
 		for _, resource := range group.APIResources {
 			if !slices.Contains(resource.Verbs, "watch") || resource.Kind == "Event" || strings.Contains(group.GroupVersion, ".example.com/") {
 				continue
 			}
-			found, err := client.List(l.Context(), schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind), "", "")
-			require.True(l, err == nil || object.IsAbsent(err), "%v", err) // Other tests' CRDs come and go.
+			found, err := client.List(sc.Context(), schema.FromAPIVersionAndKind(group.GroupVersion, resource.Kind), "", "")
+			require.True(sc, err == nil || object.IsAbsent(err), "%v", err) // Other tests' CRDs come and go.
 			all = append(all, slices.DeleteFunc(found, func(o *unstructured.Unstructured) bool {
 				stock := o.GetName() == "default" || o.GetName() == "kube-root-ca.crt"
 				return stock || !slices.Contains(namespaces, o.GetNamespace())
@@ -57,14 +57,14 @@ func (l *life) everything(client *object.Client, namespaces ...string) (all []*u
 }
 
 // adminState lists the kinds of the cluster's objects, since some of their names are random.
-func (l *life) adminState() (state []string) {
-	for _, o := range l.everything(l.onAdmin, l.namespace, v1.SystemNamespace) {
-		if o.GetNamespace() == l.namespace || strings.Contains(o.GetName(), l.namespace) {
+func (sc *scenario) adminState() (state []string) {
+	for _, o := range sc.everything(sc.onAdmin, sc.namespace, v1.SystemNamespace) {
+		if o.GetNamespace() == sc.namespace || strings.Contains(o.GetName(), sc.namespace) {
 			state = append(state, "admin: "+o.GetKind())
 		}
-		if o.GetKind() == v1.WorkloadClusterKind && o.GetNamespace() == l.namespace {
+		if o.GetKind() == v1.WorkloadClusterKind && o.GetNamespace() == sc.namespace {
 			var record v1.WorkloadCluster
-			require.NoError(l, object.Into(o, &record))
+			require.NoError(sc, object.Into(o, &record))
 			state = append(state, fmt.Sprintf("ready %t at %s, %v", record.IsReady(), record.Status.Running.Platform, record.Finalizers))
 		}
 	}
@@ -73,8 +73,8 @@ func (l *life) adminState() (state []string) {
 }
 
 // workloadState lists what the platform made. Helm's history may be longer after a fault, so only its outcome counts.
-func (l *life) workloadState() (state []string) {
-	for _, o := range l.everything(l.inside(), "shop", "network", v1.SystemNamespace) {
+func (sc *scenario) workloadState() (state []string) {
+	for _, o := range sc.everything(sc.inside(), "shop", "network", v1.SystemNamespace) {
 		line := object.RefOf(o).String()
 		switch labels := o.GetLabels(); {
 		case len(o.GetOwnerReferences()) > 0, labels["owner"] == "helm" && !strings.HasPrefix(labels["status"], "pending") && labels["status"] != "deployed":
@@ -86,13 +86,13 @@ func (l *life) workloadState() (state []string) {
 		case o.GetName() == "slipway-inventory":
 			var inventory struct{ Steps, Secrets json.RawMessage }
 			text, _, _ := unstructured.NestedString(o.Object, "data", "state.json")
-			require.NoError(l, json.Unmarshal([]byte(text), &inventory))
+			require.NoError(sc, json.Unmarshal([]byte(text), &inventory))
 			line += string(inventory.Steps) + string(inventory.Secrets)
 		}
 		state = append(state, line)
 	}
 	for _, name := range []string{"shop", "network"} {
-		if namespace := l.find(gvr.Namespace, "", name); namespace != nil {
+		if namespace := sc.find(gvr.Namespace, "", name); namespace != nil {
 			state = append(state, fmt.Sprint("namespace ", name, namespace.GetLabels()))
 		}
 	}

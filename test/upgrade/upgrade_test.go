@@ -28,7 +28,7 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-const patience = 5 * time.Minute
+const waitTimeout = 5 * time.Minute
 
 var clusters = []string{"canary", "flux", "direct"}
 
@@ -43,7 +43,7 @@ func (b binary) command(ctx context.Context, t *testing.T, args ...string) *exec
 
 func (b binary) run(t *testing.T, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := b.command(ctx, t, args...)
@@ -82,7 +82,7 @@ func await(t *testing.T, client *object.Client, ref object.Ref, expression strin
 	t.Helper()
 	check, err := object.Expression(expression)
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	require.NoError(t, client.Wait(ctx, ref, check))
 }

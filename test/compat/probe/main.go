@@ -1,4 +1,4 @@
-// Probe prints the promises of the doors of the checkout that it is built in, as JSON.
+// Probe prints the promises of the command line and the Rancher driver of the checkout that it is built in, as JSON.
 package main
 
 import (
@@ -15,11 +15,11 @@ import (
 
 	"slipway.dev/slipway/internal/entry/cli"
 	"slipway.dev/slipway/internal/entry/rancher"
-	"slipway.dev/slipway/test/compat/doors"
+	"slipway.dev/slipway/test/compat/entrypoints"
 )
 
 func main() {
-	promises := doors.Promises{}
+	promises := entrypoints.Promises{}
 	promises.AddCommand("", cli.Commands())
 	err := askDriver(promises)
 	if err == nil {
@@ -31,7 +31,7 @@ func main() {
 }
 
 // askDriver gets the options as Rancher does.
-func askDriver(promises doors.Promises) error {
+func askDriver(promises entrypoints.Promises) error {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package doors_test
+package entrypoints_test
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 
-	"slipway.dev/slipway/test/compat/doors"
+	"slipway.dev/slipway/test/compat/entrypoints"
 )
 
 // product is a small command line and driver, which a case changes before it is built.
@@ -19,7 +19,7 @@ type product struct {
 	then                        func(root, cmd *cobra.Command)
 }
 
-func promises(change func(*product)) doors.Promises {
+func promises(change func(*product)) entrypoints.Promises {
 	p := &product{
 		command: "apply", flag: "file", short: "f", value: "a.yaml", args: cobra.MaximumNArgs(1),
 		options: map[string]*types.Flag{"bundle": {Type: types.StringType}}, then: func(_, _ *cobra.Command) {},
@@ -31,7 +31,7 @@ func promises(change func(*product)) doors.Promises {
 		cmd.Flags().StringP(p.flag, p.short, p.value, "")
 	}
 	p.then(root, cmd)
-	all := doors.Promises{}
+	all := entrypoints.Promises{}
 	all.AddCommand("", root)
 	all.AddOptions("create", &types.DriverFlags{Options: p.options})
 	return all

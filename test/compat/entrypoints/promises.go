@@ -1,5 +1,5 @@
-// Package doors lists what the command line and the Rancher driver promise, in a form that two commits can compare.
-package doors
+// Package entrypoints lists what the command line and the Rancher driver promise, in a form that two commits can compare.
+package entrypoints
 
 import (
 	"fmt"
