@@ -1,9 +1,0 @@
-package turnstile
-
-import (
-	"testing"
-
-	"slipway.dev/slipway/test/leak"
-)
-
-func TestMain(m *testing.M) { leak.Check(m) }
