@@ -13,7 +13,7 @@ import (
 func kindsPage(kinds []kind) []byte {
 	page := bytes.NewBufferString(generatedNote)
 	fmt.Fprintf(page, "# Kinds\n\nAll have `apiVersion: %s`. A required field is required when its parent is set.\n"+
-		"[Files](../files.md#editors) says how to give an editor the schemas.\n\n| Kind | Scope | Schema |\n|---|---|---|\n", kinds[0].apiVersion())
+		"[Files](files.md#editors) says how to give an editor the schemas.\n\n| Kind | Scope | Schema |\n|---|---|---|\n", kinds[0].apiVersion())
 	for _, k := range kinds {
 		fmt.Fprintf(page, "| [%s](#%s) | %s | [%s](../../%[4]s) |\n", k.Names.Kind, k.Names.Singular, k.Scope, k.schemaPath())
 	}
