@@ -28,8 +28,8 @@ import (
 const asSandbox = "SLIPWAY_SANDBOX_TEST_AS_MAIN"
 
 const (
-	patience = 2 * time.Minute
-	tick     = 100 * time.Millisecond
+	waitTimeout = 2 * time.Minute
+	tick        = 100 * time.Millisecond
 )
 
 // TestMain gives the tests a sandbox of their own. It needs what `make sandbox` builds.
@@ -169,7 +169,7 @@ func (k kube) awaitGone(t *testing.T, object client.Object) {
 
 func eventually(t *testing.T, check func(*assert.CollectT)) {
 	t.Helper()
-	require.EventuallyWithT(t, check, patience, tick)
+	require.EventuallyWithT(t, check, waitTimeout, tick)
 }
 
 func testdata(t *testing.T, name string) string {

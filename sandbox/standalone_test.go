@@ -138,11 +138,11 @@ func TestAnAPIServerIsAuditedStoppedAndHung(t *testing.T) {
 	harness.HangAPI(t, "", c.Name)
 	require.ErrorIs(t, get(time.Second), context.DeadlineExceeded)
 	harness.StartAPI(t, "", c.Name)
-	require.NoError(t, get(patience))
+	require.NoError(t, get(waitTimeout))
 	harness.StopAPI(t, "", c.Name)
-	require.ErrorIs(t, get(patience), syscall.ECONNREFUSED)
+	require.ErrorIs(t, get(waitTimeout), syscall.ECONNREFUSED)
 	harness.StartAPI(t, "", c.Name)
-	require.NoError(t, get(patience))
+	require.NoError(t, get(waitTimeout))
 }
 
 func TestAClusterEndsWithItsOwner(t *testing.T) {

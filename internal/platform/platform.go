@@ -1,5 +1,5 @@
 // Package platform loads, lints, publishes and renders platforms: versioned sets of software for workload clusters.
-// It writes to no cluster; internal/workload runs the steps. docs/platforms.md describes a platform's files.
+// It writes to no cluster; internal/workload runs the steps. docs/reference/platforms.md describes a platform's files.
 //
 // Load (load.go) reads an author's folder. Publish (publish.go) locks its charts and packs it into a Platform object, and
 // Open unpacks one. Render turns one of its bundles, for one cluster, into a checked graph of steps. Read bundle.go first

@@ -91,7 +91,7 @@ func helmOptions(s *scope, bundle *platform.Bundle) release.Options {
 		HasChart: func(name string) bool {
 			return anyRelease(func(r *release.Release) bool { return r.Chart.Name == name })
 		},
-		Succeeded: func(name, namespace string) bool {
+		HasRelease: func(name, namespace string) bool {
 			return anyRelease(func(r *release.Release) bool {
 				return r.Spec.ReleaseName == name && r.Spec.TargetNamespace == namespace
 			})

@@ -30,8 +30,8 @@ func Render(ctx context.Context, in Input) ([]*unstructured.Unstructured, []stri
 	return objects, warnings, err
 }
 
-// Rehearse returns the error that Render would, but does read the record's Secrets.
-func Rehearse(ctx context.Context, in Input) error {
+// CheckOffline returns the error that Render would, but does read the record's Secrets.
+func CheckOffline(ctx context.Context, in Input) error {
 	_, _, err := renderOffline(ctx, in)
 	return err
 }

@@ -1,6 +1,6 @@
 // Bench times Slipway, the helm CLI and Flux from an empty cluster to a ready platform.
 //
-// It needs a running sandbox and the corpus; `make bench` starts the sandbox. docs/performance.md has the method.
+// It needs a running sandbox and the corpus; `make bench` starts the sandbox. docs/reference/performance.md has the method.
 package main
 
 import (

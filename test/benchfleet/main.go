@@ -1,5 +1,5 @@
 // Command benchfleet measures the operator binary on a fleet. It needs a new sandbox, which "make bench-fleet" starts,
-// and Linux, for its figures of CPU time and memory. docs/performance.md gives the method.
+// and Linux, for its figures of CPU time and memory. docs/reference/performance.md gives the method.
 package main
 
 import (

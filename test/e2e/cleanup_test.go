@@ -177,7 +177,7 @@ func TestDeletionWaitsForEachKindOfLoadBalancer(t *testing.T) {
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			_, err := inside.Diff(t.Context(), another, object.Owner{ID: "test"})
 			assert.ErrorContains(c, err, "Slipway is deleting this cluster")
-		}, patience, 100*time.Millisecond)
+		}, waitTimeout, 100*time.Millisecond)
 	}
 
 	t.Log("one that remains is enough, and with consent it is listed")

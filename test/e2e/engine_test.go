@@ -86,7 +86,7 @@ func TestAnInterruptedRunIsTakenUpByOthersAtOnce(t *testing.T) {
 	_, install := u.publishBundle(gatedBundle)
 	record := recordYAML("c", "%s, %s", u.existing(cluster), install)
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	first := u.command(ctx, record, "apply", "-f", "-")
@@ -101,7 +101,7 @@ func TestAnInterruptedRunIsTakenUpByOthersAtOnce(t *testing.T) {
 	assert.Equal(t, v1.ReasonProgressing, ready.Reason)
 	assert.Contains(t, ready.Message, "ConfigMap default/gate")
 
-	t.Log("three runs contend, and a change of the record reaches the one that waits")
+	t.Log("three runs compete for the Lease, and a change of the record reaches the one that waits")
 	var all sync.WaitGroup
 	for i := range 3 {
 		all.Go(func() {
@@ -143,7 +143,7 @@ func TestAChainOfEightReleasesTakesSecondsThroughFlux(t *testing.T) {
 	}
 }
 
-func TestAnAssignmentThatLapsedStaysLapsed(t *testing.T) {
+func TestAnExpiredAssignmentStaysExpired(t *testing.T) {
 	t.Parallel()
 	u := newTeam(t)
 	apply := func(version string) string {

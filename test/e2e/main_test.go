@@ -23,8 +23,8 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-// patience bounds every command and wait. It is far more than any needs, so that a busy machine fails no test.
-const patience = 5 * time.Minute
+// waitTimeout bounds every command and wait. It is far more than any needs, so that a busy machine fails no test.
+const waitTimeout = 5 * time.Minute
 
 // team is a user with a namespace of their own on an admin cluster.
 type team struct {
@@ -77,7 +77,7 @@ func (u *team) command(ctx context.Context, stdin string, args ...string) *exec.
 
 // try runs a command that may fail.
 func (u *team) try(stdin string, args ...string) outcome {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := u.command(ctx, stdin, args...)
@@ -162,7 +162,7 @@ func await(t *testing.T, client *object.Client, ref object.Ref, expression strin
 
 func awaitCheck(t *testing.T, client *object.Client, ref object.Ref, check object.Check) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	require.NoError(t, client.Wait(ctx, ref, check))
 }

@@ -99,7 +99,7 @@ func (f *fleet) startOperator(flags ...string) *operatorProcess {
 
 // removeRecords leaves the removal to the operator, so that every test also shows that it finishes one.
 func (p *operatorProcess) removeRecords() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	shard := v1.ShardLabel + "=" + p.shard
 	for _, kind := range []object.Ref{p.rolloutRef(""), object.NewRef(gvr.WorkloadCluster, p.namespace, "")} {

@@ -105,7 +105,7 @@ func TestTheOperatorFollowsARecordsInputs(t *testing.T) {
 	f.push(f.memberYAML(0, "breaks: 1.0.0", "valuesFrom: [{secretRef: {name: values}}]"))
 	await(t, f.admin, f.memberRef(0), hasReason(v1.ConditionReady, v1.ReasonFailed))
 	failed := runs()
-	require.Eventually(t, func() bool { return runs() > failed+1 }, patience, time.Second, "a failure must be tried again")
+	require.Eventually(t, func() bool { return runs() > failed+1 }, waitTimeout, time.Second, "a failure must be tried again")
 	f.push(f.memberYAML(0, "", "valuesFrom: [{secretRef: {name: values}}]"))
 	f.awaitRunning(0, "1.0.0")
 
@@ -122,7 +122,7 @@ func TestTheOperatorFollowsARecordsInputs(t *testing.T) {
 		require.Equal(t, runs("Succeeded"), counted("controller_runtime_reconcile_total", clusterController+`,result="requeue_after"`))
 		// One reconcile waited 2 s for a step that never got ready.
 		require.Greater(t, counted("controller_runtime_reconcile_time_seconds_sum", clusterController), 2.0)
-	}, patience, 100*time.Millisecond)
+	}, waitTimeout, 100*time.Millisecond)
 }
 
 func TestTheOperatorRepairsDriftAndReportsOnItself(t *testing.T) {

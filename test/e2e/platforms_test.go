@@ -134,7 +134,7 @@ spec:
 	// Deleting an `existing` record touches nothing, so this runs what precedes the removal of a cluster's machines.
 	id := u.record("vz").Annotations[v1.IDAnnotation]
 	removed := meanwhile(func() error {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 		defer cancel()
 		return workload.Teardown(ctx, inside, workload.TeardownOptions{ID: id})
 	})
@@ -145,7 +145,7 @@ spec:
 }
 
 func TestZitadelExampleKeepsItsKeysAndRunsItsJobsForEachImage(t *testing.T) {
-	const password = "V2 \"it's\" $HOME \\ #1 {{ .Values }}\n---\nkind: Namespace"
+	const password = "\"it's\" $HOME \\ #1 {{ .Values }}\n---\nkind: Namespace"
 	f, cluster := fixture.New(), harness.NewCluster(t, harness.ClusterOptions{})
 	u, inside := newTeam(t), clientFor(t, cluster.Config)
 	u.publishExample(f, "zitadel")
@@ -224,7 +224,7 @@ func meanwhile(work func() error) background {
 }
 
 func (u *team) applyMeanwhile(record string) background {
-	ctx, cancel := context.WithTimeout(u.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(u.t.Context(), waitTimeout)
 	cmd := u.command(ctx, record, "apply", "-f", "-")
 	cmd.Stderr = u.t.Output()
 	exited := make(chan struct{})

@@ -48,7 +48,7 @@ func (r *rancher) unsynced(name string) string {
 
 // holdLease takes a cluster's Lease. The driver can then store the record, but waits before it works on the cluster.
 func (r *rancher) holdLease(name string) (release func()) {
-	held, err := lease.Acquire(r.t.Context(), r.admin, lease.Options{Name: "cluster." + r.namespace + "." + name, Holder: "test", Duration: patience})
+	held, err := lease.Acquire(r.t.Context(), r.admin, lease.Options{Name: "cluster." + r.namespace + "." + name, Holder: "test", Duration: waitTimeout})
 	require.NoError(r.t, err)
 	return held.Release
 }
@@ -156,7 +156,7 @@ func (r *rancher) reconcileUntilWorker(t *testing.T, cluster *rancherhost.Cluste
 	go func() { ended <- cluster.Reconcile() }()
 
 	started := regexp.MustCompile(`method=Update pid=(\d+)\n`)
-	require.Eventually(t, func() bool { return started.MatchString(r.host.Log()[logged:]) }, patience, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return started.MatchString(r.host.Log()[logged:]) }, waitTimeout, 20*time.Millisecond)
 	pid, err := strconv.Atoi(started.FindStringSubmatch(r.host.Log()[logged:])[1])
 	require.NoError(t, err)
 	interrupt(pid)

@@ -61,7 +61,7 @@ func TestRancherInterrupted(t *testing.T) {
 	t.Log("a create that outlasts waitSeconds says what it waits for")
 	// On a busy machine, a short attempt ends before it reaches the step.
 	for wait := 2 * time.Second; ; wait *= 2 {
-		require.Less(t, wait, patience)
+		require.Less(t, wait, waitTimeout)
 		cluster.Edit(rancherhost.Config{"waitSeconds": wait.Seconds()})
 		err := cluster.Reconcile()
 		require.ErrorContains(t, err, "/shop is not ready after "+wait.String())
@@ -74,7 +74,7 @@ func TestRancherInterrupted(t *testing.T) {
 	require.NoError(t, err)
 	_, err = r.inside("shop").Apply(t.Context(), gate, object.Owner{ID: "test"})
 	require.NoError(t, err)
-	cluster.Edit(rancherhost.Config{"waitSeconds": patience.Seconds()})
+	cluster.Edit(rancherhost.Config{"waitSeconds": waitTimeout.Seconds()})
 	require.NoError(t, cluster.Reconcile())
 	nodes, _ := seenByRancher(t, cluster)
 	assert.Equal(t, 1, nodes)

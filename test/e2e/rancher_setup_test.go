@@ -25,7 +25,7 @@ import (
 	"slipway.dev/slipway/test/rancherhost"
 )
 
-// rancher is a test host that has been set up for one team's namespace, as docs/rancher.md says.
+// rancher is a test host that has been set up for one team's namespace, as docs/guides/rancher.md says.
 type rancher struct {
 	*team
 	host            *rancherhost.Host
@@ -102,7 +102,7 @@ waits:
 func (r *rancher) newCluster(name string, more rancherhost.Config) *rancherhost.Cluster {
 	config := rancherhost.Config{
 		"driverName": "slipway", "template": "local-hosted", "templateVersion": "1.0.0", "kubernetesVersion": "v1.34.3",
-		"nodePools": `[{"name": "general", "replicas": 1}]`, "waitSeconds": patience.Seconds(),
+		"nodePools": `[{"name": "general", "replicas": 1}]`, "waitSeconds": waitTimeout.Seconds(),
 	}
 	for option, value := range more {
 		config[option] = value
@@ -151,7 +151,7 @@ func TestRancherRefusesBeforeWriting(t *testing.T) {
 	t.Run("a missing Secret", func(t *testing.T) {
 		refused(t, rancherhost.Config{"variablesFrom": `[{"secretRef": {"name": "cloud"}}]`}, "cloud")
 	})
-	t.Run("V1: a version that kubectl stored as a number", func(t *testing.T) {
+	t.Run("a version that kubectl stored as a number", func(t *testing.T) {
 		cluster := r.newCluster("shop", nil)
 		cluster.Config["kubernetesVersion"] = 1.30
 		assert.ErrorContains(t, cluster.Reconcile(), "kubernetesVersion: must be a string")

@@ -86,7 +86,7 @@ func TestRancherLifecycle(t *testing.T) {
 		assert.False(t, r.record("shop").IsReady())
 		assert.Empty(t, r.unsynced("shop"))
 
-		_, app := edit(t, rancherhost.Config{"values": `{"greeting": "corrected"}`, "waitSeconds": patience.Seconds()})
+		_, app := edit(t, rancherhost.Config{"values": `{"greeting": "corrected"}`, "waitSeconds": waitTimeout.Seconds()})
 		assert.Equal(t, "corrected", app["greeting"])
 	})
 	step("a values change undoes neither a rollout nor an administrator's edit", func(t *testing.T) {
@@ -123,7 +123,7 @@ func TestRancherLifecycle(t *testing.T) {
 
 		require.NoError(t, r.host.Call(func(ctx context.Context, driver types.Driver) error {
 			_, err := driver.Update(ctx, info, rancherhost.Options(cluster.ID, "shop", cluster.Config))
-			assert.ErrorContains(t, err, "is gone", "a lost record must not become a twin")
+			assert.ErrorContains(t, err, "is gone", "a lost record must not create a second cluster")
 			assert.NoError(t, driver.Remove(ctx, info))
 
 			info.ServiceAccountToken = token

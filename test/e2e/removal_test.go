@@ -178,7 +178,7 @@ func restore(t *testing.T, client *object.Client, ref object.Ref, between func()
 	kubectlCreate(t, client, backup)
 }
 
-func TestARestoreChangesNothingAndALostClusterGetsNoTwin(t *testing.T) {
+func TestARestoreChangesNothingAndALostClusterIsNotCreatedAgain(t *testing.T) {
 	t.Parallel()
 	u := newTeam(t)
 	_, install := u.publishBundle(`

@@ -43,7 +43,7 @@ func (f *fleet) grantSecrets(verb string, names ...string) {
 		}}, metav1.CreateOptions{})
 		require.NoError(c, err)
 		assert.True(c, review.Status.Allowed)
-	}, patience, 50*time.Millisecond)
+	}, waitTimeout, 50*time.Millisecond)
 }
 
 // tryAs has the API server judge a user's forced apply, in a dry run.

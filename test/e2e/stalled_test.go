@@ -93,7 +93,7 @@ func TestAnAdmissionPolicysDenialIsRetried(t *testing.T) {
 	require.Eventually(t, func() bool {
 		_, err := inside.Diff(t.Context(), manifestOf(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen, namespace: default}}"), object.Owner{ID: "test"})
 		return object.IsRefusal(err)
-	}, patience, 100*time.Millisecond)
+	}, waitTimeout, 100*time.Millisecond)
 
 	f.push(f.memberYAML(0, "", "values: {extra: frozen}"))
 	f.startOperator()

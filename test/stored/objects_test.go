@@ -1,5 +1,5 @@
 // Package stored_test opens what released versions of Slipway have left in clusters. Its fixtures are never edited: a
-// failure here means that the change would hurt a fleet. docs/compatibility.md lists the rest, which lie beside their
+// failure here means that the change would hurt a fleet. docs/reference/compatibility.md lists the rest, which lie beside their
 // packages.
 package stored_test
 

@@ -14,26 +14,26 @@ import (
 
 // Apply writes the changed objects, and does not wait for them. During an upgrade of the control plane it leaves the
 // workers to Finish. It adds each object to the stored State before it creates it.
-func (c *Work) Apply(ctx context.Context, store Ledger) error {
-	if c.Paused() {
+func (p *Prepared) Apply(ctx context.Context, store StateStore) error {
+	if p.Paused() {
 		return nil
 	}
-	wanted := refsOf(c.diff.objects)
+	wanted := refsOf(p.diff.objects)
 	state := State{
 		Objects: append(except(store.State.Objects, wanted), wanted...),
-		Cluster: &c.applier.desired.Cluster,
-		Created: store.State.Created || c.diff.live.Cluster != nil,
+		Cluster: &p.applier.desired.Cluster,
+		Created: store.State.Created || p.diff.live.Cluster != nil,
 	}
-	if c.diff.live.Cluster != nil && c.diff.writes() {
-		if err := recheck(ctx, c.applier.admin, c.applier.desired, state); err != nil {
+	if p.diff.live.Cluster != nil && p.diff.writes() {
+		if err := recheck(ctx, p.applier.admin, p.applier.desired, state); err != nil {
 			return err
 		}
 	}
 	if err := store.update(ctx, state); err != nil {
 		return err
 	}
-	for _, o := range c.diff.objects.Without(c.diff.deferred()...) {
-		if err := c.applier.apply(ctx, o, c.diff.changes[o]); err != nil {
+	for _, o := range p.diff.objects.Without(p.diff.deferred()...) {
+		if err := p.applier.apply(ctx, o, p.diff.changes[o]); err != nil {
 			return err
 		}
 		state.Created = state.Created || contract.Is(o, contract.Cluster)
@@ -62,23 +62,23 @@ type AskVersion func(context.Context) (string, error)
 
 // Finish waits for the control plane, applies the workers that Apply left, waits for them, and prunes the objects that
 // are no longer desired. It calls ask only for a managed control plane that reports no version.
-func (c *Work) Finish(ctx context.Context, store Ledger, ask AskVersion) error {
-	if c.Paused() {
+func (p *Prepared) Finish(ctx context.Context, store StateStore, ask AskVersion) error {
+	if p.Paused() {
 		return nil
 	}
-	w := newWaiter(c.applier, c.diff, ask, &c.count)
-	goal := readiness.Goal{Ready: c.applier.desired.HasPlatform, Now: time.Now()}
-	if deferred := c.diff.deferred(); len(deferred) > 0 {
+	w := newWaiter(p.applier, p.diff, ask, &p.count)
+	goal := readiness.Goal{Ready: p.applier.desired.HasPlatform, Now: time.Now()}
+	if deferred := p.diff.deferred(); len(deferred) > 0 {
 		if _, err := w.waitForProvider(ctx, readiness.ControlPlane, goal); err != nil {
 			return err
 		}
 		for _, o := range deferred {
-			if err := c.applier.apply(ctx, o, c.diff.changes[o]); err != nil {
+			if err := p.applier.apply(ctx, o, p.diff.changes[o]); err != nil {
 				return err
 			}
 		}
 	}
-	for _, worker := range c.diff.objects.Where(contract.IsWorker) {
+	for _, worker := range p.diff.objects.Where(contract.IsWorker) {
 		goal.Workers = append(goal.Workers, contract.LinkTo(worker))
 	}
 	last, err := w.waitForProvider(ctx, readiness.Cluster, goal)
@@ -86,43 +86,43 @@ func (c *Work) Finish(ctx context.Context, store Ledger, ask AskVersion) error {
 		return err
 	}
 	// Other tools read a new Cluster's Available condition, which turns true a moment after its machines are ready.
-	if c.diff.live.Cluster == nil && goal.Ready {
+	if p.diff.live.Cluster == nil && goal.Ready {
 		if _, err := w.wait(ctx, readiness.Available, goal); err != nil {
 			return err
 		}
 	}
-	if err := c.prune(ctx, &store); err != nil {
+	if err := p.prune(ctx, &store); err != nil {
 		return err
 	}
 	if len(last.Machines) > 0 && !goal.Ready && !last.Networked() {
-		c.note = "the machines have joined, but the record has no platform, " +
+		p.note = "the machines have joined, but the record has no platform, " +
 			"so no network is installed and Nodes stay NotReady until one is"
 	}
 	return nil
 }
 
 // Note returns a remark for the user about a cluster that Finish accepted, or "". Call it after Finish.
-func (c *Work) Note() string { return c.note }
+func (p *Prepared) Note() string { return p.note }
 
 // Count returns the machine counts that Finish last saw, or nil if they are out of date. It is safe to call during Finish.
-func (c *Work) Count() *v1.Count { return c.count.Load() }
+func (p *Prepared) Count() *v1.Count { return p.count.Load() }
 
 // prune deletes the stored objects that are no longer desired. A template that a MachineSet still uses stays in the State.
-func (c *Work) prune(ctx context.Context, store *Ledger) error {
-	admin, owner, cluster := c.applier.admin, c.applier.owner, c.applier.desired.Cluster
-	wanted := refsOf(c.diff.objects)
+func (p *Prepared) prune(ctx context.Context, store *StateStore) error {
+	admin, owner, cluster := p.applier.admin, p.applier.owner, p.applier.desired.Cluster
+	wanted := refsOf(p.diff.objects)
 	stale := except(store.State.Objects, wanted)
 	if len(stale) == 0 {
 		return nil
 	}
 	pools := filter(stale, holdsCloudResources)
 	if len(pools) > 0 {
-		c.count.Store(nil) // The count includes their machines.
+		p.count.Store(nil) // The count includes their machines.
 	}
 	if err := deleteAndWait(ctx, admin, owner, pools); err != nil {
 		return err
 	}
-	if len(except(stale, revisionHistory(c.diff.live, stale))) > 0 {
+	if len(except(stale, revisionHistory(p.diff.live, stale))) > 0 {
 		if err := waitUntilUnused(ctx, admin, cluster, stale); err != nil {
 			return err
 		}

@@ -1,6 +1,6 @@
 // Package capi reconciles a record's Cluster API objects in the admin cluster. Read prepare.go first, and then apply.go.
 //
-// A reconcile calls [Render], [Prepare], [Work.Apply] and [Work.Finish], in that order. A deletion calls [Remove] or
+// A reconcile calls [Render], [Prepare], [Prepared.Apply] and [Prepared.Finish], in that order. A deletion calls [Remove] or
 // [Orphan], which need only the stored [State].
 //
 // The subpackages contact no cluster: render makes the objects, readiness says whether they are ready, contract reads their
@@ -51,21 +51,21 @@ type State struct {
 	Created bool `json:"created,omitempty"`
 }
 
-// Ledger holds the stored State, and the function that stores a new one.
-type Ledger struct {
+// StateStore holds the stored State, and the function that stores a new one.
+type StateStore struct {
 	State State
 	Save  func(context.Context, State) error
 }
 
 // update stores next, unless it is stored already.
-func (l *Ledger) update(ctx context.Context, next State) error {
-	if equality.Semantic.DeepEqual(l.State, next) {
+func (s *StateStore) update(ctx context.Context, next State) error {
+	if equality.Semantic.DeepEqual(s.State, next) {
 		return nil
 	}
-	if err := l.Save(ctx, next); err != nil {
+	if err := s.Save(ctx, next); err != nil {
 		return err
 	}
-	l.State = next
+	s.State = next
 	return nil
 }
 

@@ -85,11 +85,11 @@ func (f *fixture) owner() object.Owner {
 	return object.Owner{ID: "id-" + f.record.Name[len(f.record.Name)-1:] + f.record.Namespace}
 }
 
-func (f *fixture) store() capi.Ledger {
-	return capi.Ledger{State: f.state, Save: func(_ context.Context, next capi.State) error { f.state = next; return nil }}
+func (f *fixture) store() capi.StateStore {
+	return capi.StateStore{State: f.state, Save: func(_ context.Context, next capi.State) error { f.state = next; return nil }}
 }
 
-func (f *fixture) prepare() (*capi.Work, error) {
+func (f *fixture) prepare() (*capi.Prepared, error) {
 	desired, err := capi.Render(f.ctx, capi.Input{Record: f.record, Template: f.template, SecretVariables: f.secrets})
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (f *fixture) prepare() (*capi.Work, error) {
 	return capi.Prepare(f.within(testTimeout), f.admin, desired, f.owner(), f.state)
 }
 
-func (f *fixture) work() *capi.Work {
+func (f *fixture) work() *capi.Prepared {
 	f.Helper()
 	work, err := f.prepare()
 	require.NoError(f, err)
@@ -114,14 +114,14 @@ func (f *fixture) pools() map[string]string {
 	return summaries
 }
 
-func (f *fixture) apply() *capi.Work {
+func (f *fixture) apply() *capi.Prepared {
 	f.Helper()
 	work := f.work()
 	require.NoError(f, work.Apply(f.within(testTimeout), f.store()))
 	return work
 }
 
-func (f *fixture) reconcile() *capi.Work {
+func (f *fixture) reconcile() *capi.Prepared {
 	f.Helper()
 	work := f.apply()
 	require.NoError(f, work.Finish(f.within(testTimeout), f.store(), nil))

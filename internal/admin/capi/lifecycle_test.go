@@ -120,7 +120,7 @@ func TestDayTwo(t *testing.T) {
 		}
 	}
 
-	step("M4_PlanSaysWhichMachinesAreReplacedAndWritesNothing", func() {
+	step("PlanSaysWhichMachinesAreReplacedAndWritesNothing", func() {
 		before := f.writes()
 		pool.Labels = map[string]string{"node-role.kubernetes.io/worker": ""}
 		assert.Equal(f, map[string]string{"general": "changed in place"}, f.pools())
@@ -142,7 +142,7 @@ func TestDayTwo(t *testing.T) {
 		assert.Equal(f, old, f.names("Machine"))
 	})
 
-	step("M1_OneTemplatePerContentAndOldOnesGo", func() {
+	step("OneTemplatePerContentAndOldOnesGo", func() {
 		first := f.names("LocalMachineTemplate")
 		pool.Variables = map[string]string{"IMAGE": "broken"}
 		work := f.apply()
@@ -162,7 +162,7 @@ func TestDayTwo(t *testing.T) {
 		assert.Equal(f, first, f.names("LocalMachineTemplate"))
 	})
 
-	step("M3_JumpsAndDowngradesAreRefusedBeforeAnyWrite", func() {
+	step("JumpsAndDowngradesAreRefusedBeforeAnyWrite", func() {
 		defer func() { spec.KubernetesVersion = "v1.33.5" }()
 		before := f.writes()
 		for version, want := range map[string]string{"v1.35.0": "go one at a time: v1.34, then v1.35.0", "v1.32.9": "cannot be downgraded"} {
@@ -194,7 +194,7 @@ func TestDayTwo(t *testing.T) {
 	})
 
 	// The machines themselves are not waited for: only the count is tested.
-	step("M2_TheAutoscalersCountIsLeftAlone", func() {
+	step("TheAutoscalersCountIsLeftAlone", func() {
 		count := func() any { return f.values("MachineDeployment", "spec.replicas")[0] }
 		f.merge(f.ref("MachineDeployment", "hosted-general"), "metadata.annotations", map[string]any{contract.PausedAnnotation: ""})
 		pool.Replicas = new(int32(4))
@@ -219,7 +219,7 @@ func TestDayTwo(t *testing.T) {
 		f.merge(f.ref("MachineDeployment", "hosted-general"), "metadata.annotations", map[string]any{contract.PausedAnnotation: nil})
 	})
 
-	step("R2_RemovalNamesItsBlockerAndKeepsCredentials", func() {
+	step("RemovalNamesItsBlockerAndKeepsCredentials", func() {
 		f.template = f.template.DeepCopy()
 		f.template.Spec.Patches = []v1.TemplatePatch{{Add: "{apiVersion: v1, kind: Secret, metadata: {name: cloud}, stringData: {key: x}}"}}
 		f.apply()

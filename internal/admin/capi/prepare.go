@@ -21,9 +21,9 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Work holds the changes that make the admin cluster match one record. Prepare returns it, and the caller then runs
+// Prepared holds the changes that make the admin cluster match one record. Prepare returns it, and the caller then runs
 // Apply and Finish.
-type Work struct {
+type Prepared struct {
 	applier applier
 	diff    diff
 	plan    Plan
@@ -35,7 +35,7 @@ type Work struct {
 
 // Prepare validates the desired objects against the admin cluster, dry-runs each of them and plans the changes. It writes
 // nothing, and reports all the objects' problems at once.
-func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner object.Owner, state State) (*Work, error) {
+func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner object.Owner, state State) (*Prepared, error) {
 	served, kindsErr := checkKinds(admin, desired.Objects)
 	if kindsErr != nil && !problem.Is(kindsErr) || served.Cluster() == nil {
 		return nil, kindsErr
@@ -57,28 +57,28 @@ func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner 
 	if err := checkUpgrade(contract.Set(desired.Objects).Version(), live); err != nil {
 		return nil, errors.Join(kindsErr, err)
 	}
-	c := &Work{applier: applier{admin: admin, owner: owner, desired: desired}}
-	c.diff, err = c.applier.diff(ctx, served, live)
+	p := &Prepared{applier: applier{admin: admin, owner: owner, desired: desired}}
+	p.diff, err = p.applier.diff(ctx, served, live)
 	if err := errors.Join(kindsErr, err); err != nil {
 		return nil, err
 	}
-	c.diff.readAt = readAt
-	c.plan, err = makePlan(ctx, c.applier, c.diff, state)
-	return c, err
+	p.diff.readAt = readAt
+	p.plan, err = makePlan(ctx, p.applier, p.diff, state)
+	return p, err
 }
 
 // Plan returns the changes that Apply and Finish would make.
-func (c *Work) Plan() Plan { return c.plan }
+func (p *Prepared) Plan() Plan { return p.plan }
 
 // Paused reports whether the Cluster is paused, in which case Apply and Finish do nothing.
-func (c *Work) Paused() bool {
-	return c.diff.live.Cluster != nil && contract.Paused(c.diff.live.Cluster)
+func (p *Prepared) Paused() bool {
+	return p.diff.live.Cluster != nil && contract.Paused(p.diff.live.Cluster)
 }
 
 // RunningVersion returns the control plane's version, or "" if it has none yet. If that is the wanted version, it returns
 // the record's spelling, because a managed control plane reports v1.34.3 as v1.34.0 or v1.34.3-eks-1.
-func (c *Work) RunningVersion() string {
-	controlPlane, wanted := c.diff.live.ControlPlane, c.diff.objects.Version()
+func (p *Prepared) RunningVersion() string {
+	controlPlane, wanted := p.diff.live.ControlPlane, p.diff.objects.Version()
 	running := contract.RunningVersion(controlPlane)
 	if running == "" || !contract.Reached(controlPlane, wanted) {
 		return running

@@ -49,7 +49,7 @@ func TestAManagedControlPlanesOwnSpellingIsNoUpgrade(t *testing.T) {
 	}}}
 	for reported, want := range map[string]string{"1.34": "v1.34.3", "1.34.0": "v1.34.3", "v1.34.3-eks-1": "v1.34.3", "1.33.0": "v1.33.0", "": ""} {
 		controlPlane := contract.Set{{Object: map[string]any{"status": map[string]any{"version": reported}}}}[0]
-		w := &Work{diff: diff{objects: cluster, live: readiness.Snapshot{ControlPlane: controlPlane}}}
+		w := &Prepared{diff: diff{objects: cluster, live: readiness.Snapshot{ControlPlane: controlPlane}}}
 		assert.Equal(t, want, w.RunningVersion(), reported)
 	}
 }

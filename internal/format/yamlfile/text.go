@@ -2,7 +2,7 @@
 //
 // Text (text.go) turns bytes into text, Parse (parse.go) turns text into Documents, and a Document's methods (decode.go)
 // turn it into Go values or Kubernetes objects. The package accepts byte order marks, CRLF, anchors, merge keys, empty
-// documents and Lists. It refuses invalid bytes, duplicate keys, and input past the limits in docs/files.md.
+// documents and Lists. It refuses invalid bytes, duplicate keys, and input past the limits in docs/reference/files.md.
 package yamlfile
 
 import (

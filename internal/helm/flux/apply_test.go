@@ -93,7 +93,7 @@ func TestFluxRefreshesItsSourcesForANewPlatformVersion(t *testing.T) {
 	b.apply(b.Release(nil))
 	before := b.Repo.Requests.Load()
 	b.apply(b.Release(nil), func(o *flux.Options) { o.Revision = "base 1.1.0" })
-	require.Eventually(t, func() bool { return b.Repo.Requests.Load() > before }, releasetest.Patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return b.Repo.Requests.Load() > before }, releasetest.Timeout, 50*time.Millisecond)
 	assert.Equal(t, []string{"1 deployed"}, b.History())
 }
 

@@ -51,7 +51,7 @@ var sharedCluster = sync.OnceValues(func() (*harness.Cluster, error) {
 	if err := addManifests(&options, flux.Settings{}); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), releasetest.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), releasetest.Timeout)
 	defer cancel()
 	return cluster, flux.New(client, release.New(client, release.Options{}), options).Install(ctx)
 })
@@ -91,7 +91,7 @@ func adopt(o *flux.Options) { o.Owner.Adopt = true }
 
 func (b bench) apply(r release.Release, changes ...func(*flux.Options)) {
 	b.T.Helper()
-	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Patience)
+	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Timeout)
 	defer cancel()
 	if err := b.delivery(changes...).Apply(ctx, r); err != nil {
 		b.T.Fatalf("%v\nthe HelmRelease is %v", err, b.Find(helmRelease, r.Name))

@@ -21,7 +21,7 @@ import (
 func (b bench) reconcileNow(name string) {
 	b.T.Helper()
 	b.Edit(helmRelease, name, "metadata: {annotations: {reconcile.fluxcd.io/requestedAt: now}}")
-	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Patience)
+	ctx, cancel := context.WithTimeout(b.T.Context(), releasetest.Timeout)
 	defer cancel()
 	require.NoError(b.T, b.Client.Wait(ctx, object.NewRef(helmRelease, b.Namespace, name), func(o *unstructured.Unstructured) (bool, string, error) {
 		handled, _, err := unstructured.NestedString(o.Object, "status", "lastHandledReconcileAt")
@@ -151,7 +151,7 @@ func TestFluxDeliveryRefusesOrDeletesAForeignHelmReleaseWithAnotherStorageNamesp
   spec: {type: oci, insecure: true, url: %q}}`, b.Repo.Source.URL))
 	b.Create(fmt.Sprintf(`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: theirs},
   spec: {interval: 1h, releaseName: app, storageNamespace: %s-flux, chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: theirs}}}}}`, b.Namespace))
-	ctx, cancel := context.WithTimeout(t.Context(), releasetest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), releasetest.Timeout)
 	defer cancel()
 	ready, err := object.Expression(`self.status.conditions.exists(c, c.type == "Ready" && c.status == "True")`)
 	require.NoError(t, err)

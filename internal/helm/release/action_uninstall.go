@@ -94,7 +94,7 @@ func (e *Engine) Remove(ctx context.Context, ref Ref) error {
 		case step != stepLabelValue(ref.Name):
 			object.Report(ctx, "leaving release %s: step %s has it now", ref, step)
 			return nil
-		case t.options.Succeeded != nil && t.options.Succeeded(ref.ReleaseName, last.Namespace):
+		case t.options.HasRelease != nil && t.options.HasRelease(ref.ReleaseName, last.Namespace):
 			object.Report(ctx, "forgetting release %s: its history is in another namespace now", ref)
 			return deleteHistory(ctx, t)
 		case pendingTimeLeft(t, last) > 0:

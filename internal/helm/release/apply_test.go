@@ -224,7 +224,7 @@ func TestChartsSeeTheClusterAsItIsNow(t *testing.T) {
 	require.Eventually(t, func() bool {
 		_, lists, _ := b.Client.Discovery().ServerGroupsAndResources()
 		return strings.Contains(fmt.Sprint(lists), group)
-	}, releasetest.Patience, 50*time.Millisecond)
+	}, releasetest.Timeout, 50*time.Millisecond)
 	require.NoError(t, engine.Apply(t.Context(), b.Release(message("again"))))
 	assert.Equal(t, "true looked-up", b.Said())
 }
@@ -238,7 +238,7 @@ func TestAnAggregatedAPIThatIsDownStopsNothing(t *testing.T) {
 	require.Eventually(t, func() bool {
 		_, _, err := b.Client.Discovery().ServerGroupsAndResources()
 		return errors.As(err, new(*discovery.ErrGroupDiscoveryFailed))
-	}, releasetest.Patience, 50*time.Millisecond)
+	}, releasetest.Timeout, 50*time.Millisecond)
 
 	b.Chart = b.Repo.Add(t, "app", "1.0.0", map[string]string{
 		"templates/a.yaml": releasetest.ConfigMap("app") + `data: {message: "{{ .Capabilities.APIVersions.Has "apps/v1/Deployment" }} {{ .Capabilities.APIVersions.Has "down.example.com/v1" }}"}`,

@@ -37,9 +37,9 @@ type Options struct {
 	ReplaceCRDs bool
 	// HasChart, if set, reports whether the bundle has a release of this chart.
 	HasChart func(name string) bool
-	// Succeeded, if set, reports whether the bundle has a release of this name and target namespace. Helm annotates
+	// HasRelease, if set, reports whether the bundle has a release of this name and target namespace. Helm annotates
 	// objects with only those two, so Remove must not uninstall a release that differs by its storage namespace alone.
-	Succeeded func(releaseName, targetNamespace string) bool
+	HasRelease func(releaseName, targetNamespace string) bool
 	// ChecksFirst promises that every Check and Plan comes before the first write, so that they may share an existenceCache.
 	ChecksFirst bool
 }

@@ -24,7 +24,7 @@ func (b bench) kill(r release.Release, pending string) {
 	client, ended := b.Connect(), make(chan error)
 	go func() { ended <- release.New(client, release.Options{Owner: owner}).Apply(b.T.Context(), r) }()
 	b.AwaitRevision(pending)
-	require.Eventually(b.T, func() bool { return b.Find(gvr.ConfigMap, "reached") != nil && b.Find(gvr.Deployment, "app") != nil }, releasetest.Patience, 50*time.Millisecond)
+	require.Eventually(b.T, func() bool { return b.Find(gvr.ConfigMap, "reached") != nil && b.Find(gvr.Deployment, "app") != nil }, releasetest.Timeout, 50*time.Millisecond)
 	client.Close()
 	require.Error(b.T, <-ended)
 	require.Contains(b.T, b.History(), pending)
@@ -64,7 +64,7 @@ func TestLivePendingReleaseIsRespected(t *testing.T) {
 	b.apply(b.Release(nil))
 	helm := b.HelmCommand("upgrade", "app", "app.tgz", "--set", "tag=broken", "--wait")
 	require.NoError(t, helm.Start())
-	require.Eventually(t, func() bool { return b.Field(gvr.Deployment, "app", "metadata.generation") == int64(2) }, releasetest.Patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return b.Field(gvr.Deployment, "app", "metadata.generation") == int64(2) }, releasetest.Timeout, 50*time.Millisecond)
 
 	// The broken image holds Helm's upgrade until the engine says that it waits for it.
 	fixImage := sync.OnceFunc(func() {
@@ -103,7 +103,7 @@ func TestACancelledApplyLeavesNothingPending(t *testing.T) {
 		ended <- b.engine().Apply(ctx, b.Release(values{"tag": "broken"}, "install: {remediation: {retries: -1}}"))
 	}()
 	b.AwaitRevision("1 pending-install")
-	require.Eventually(t, func() bool { return b.Find(gvr.Deployment, "app") != nil }, releasetest.Patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return b.Find(gvr.Deployment, "app") != nil }, releasetest.Timeout, 50*time.Millisecond)
 	cancel()
 	assert.ErrorIs(t, <-ended, context.Canceled)
 	assert.Equal(t, []string{"1 failed"}, b.History())
@@ -191,7 +191,7 @@ func TestAnUnchangedReleaseMustStillBeHealthy(t *testing.T) {
 func TestATimeoutSaysWhyThePodsDoNotRun(t *testing.T) {
 	b := newBench(t)
 	var shown atomic.Bool
-	ctx, stop := context.WithTimeout(t.Context(), releasetest.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), releasetest.Timeout)
 	defer stop()
 	err := b.engine().Apply(object.WithReporter(ctx, func(_ context.Context, state string) {
 		if strings.Contains(state, "CrashLoopBackOff") {

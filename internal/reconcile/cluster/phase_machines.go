@@ -21,7 +21,7 @@ import (
 type machinesPhase struct {
 	scope   *scope
 	state   *recordState
-	objects *capi.Work
+	objects *capi.Prepared
 	// setsVersion says that the record chooses the cluster's Kubernetes version.
 	setsVersion bool
 }
@@ -128,8 +128,8 @@ func (m *machinesPhase) await(ctx context.Context) error {
 	return err
 }
 
-func (m *machinesPhase) stateStore() capi.Ledger {
-	return capi.Ledger{State: m.state.store.Get().Machines, Save: func(ctx context.Context, next capi.State) error {
+func (m *machinesPhase) stateStore() capi.StateStore {
+	return capi.StateStore{State: m.state.store.Get().Machines, Save: func(ctx context.Context, next capi.State) error {
 		return m.state.store.Update(ctx, func(s *state) { s.Machines = next })
 	}}
 }

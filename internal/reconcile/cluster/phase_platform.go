@@ -35,7 +35,7 @@ func (p *platformPhase) prepare(ctx context.Context, machines *capi.Desired) err
 	if p.state.expectsAPI() && p.scope.api.connect(ctx) == nil {
 		return p.render(ctx)
 	}
-	err := workload.Rehearse(ctx, p.input(placeholderFacts(p.scope.record, machines)))
+	err := workload.CheckOffline(ctx, p.input(placeholderFacts(p.scope.record, machines)))
 	if errors.Is(err, platform.ErrNeedsCluster) {
 		return nil
 	}

@@ -215,13 +215,13 @@ func (p *preflight) renderPlatform(ctx context.Context, record *v1.WorkloadClust
 		Cluster:    cluster.RecordFacts(record, cmp.Or(record.Status.Endpoint, "https://"+record.Name+".invalid:6443")),
 	}
 	input.Cluster.KubernetesVersion = kubernetesVersion
-	err = workload.Rehearse(ctx, input)
+	err = workload.CheckOffline(ctx, input)
 	// A team may have no right to read the Cluster, so its CIDRs are read only if the bundle fails without them.
 	if name := record.ClusterName(); problem.Is(err) && !errors.Is(err, platform.ErrNeedsCluster) && name != "" {
 		switch live, failure := capi.GetCluster(ctx, p.admin, record.Namespace, name); {
 		case failure == nil:
 			input.Cluster.PodCIDRs, input.Cluster.ServiceCIDRs = cluster.CIDRs(live)
-			err = workload.Rehearse(ctx, input)
+			err = workload.CheckOffline(ctx, input)
 		case apierrors.IsForbidden(failure) || object.IsAbsent(failure):
 			p.warn(fmt.Sprintf("the Cluster of %s cannot be read, and without its networks platform %s does not render: %v",
 				keyOf(record), next.Ref(), err))

@@ -9,7 +9,7 @@ import (
 	"slipway.dev/slipway/internal/platform"
 )
 
-// UpgradePath says which platform version a cluster pending to, and which ones it has had.
+// UpgradePath says which platform version a cluster moves to, and which ones it has had.
 type UpgradePath struct {
 	Target     v1.VersionedRef
 	Migrations []platform.Migration

@@ -32,8 +32,8 @@ import (
 	"slipway.dev/slipway/test/harness"
 )
 
-// Patience is the timeout for a wait that normally ends within seconds.
-const Patience = 2 * time.Minute
+// Timeout is the timeout for a wait that normally ends within seconds.
+const Timeout = 2 * time.Minute
 
 // Values are a release's Helm values.
 type Values = map[string]any
@@ -108,7 +108,7 @@ func (b *Bench) Writes() []string {
 func (b *Bench) Release(values Values, policies ...string) release.Release {
 	r := release.Release{Name: "app", Chart: b.Chart}
 	r.Spec.ReleaseName, r.Spec.TargetNamespace, r.Spec.StorageNamespace = "app", b.Namespace, b.Namespace
-	r.Spec.Timeout = &metav1.Duration{Duration: Patience}
+	r.Spec.Timeout = &metav1.Duration{Duration: Timeout}
 	require.NoError(b.T, yaml.UnmarshalStrict([]byte(strings.Join(policies, "\n")), &r.Spec))
 	if values != nil {
 		raw, err := json.Marshal(values)
@@ -192,7 +192,7 @@ func (b *Bench) History() (revisions []string) {
 // AwaitRevision waits until History has this entry.
 func (b *Bench) AwaitRevision(revision string) {
 	b.T.Helper()
-	require.Eventually(b.T, func() bool { return slices.Contains(b.History(), revision) }, Patience, 50*time.Millisecond, revision)
+	require.Eventually(b.T, func() bool { return slices.Contains(b.History(), revision) }, Timeout, 50*time.Millisecond, revision)
 }
 
 // Pods returns the UIDs of the release's pods, of which there must be some.
