@@ -54,7 +54,7 @@ type Step struct {
 	// Namespaces lists those of Bundle.Namespaces that must exist, with their pull secrets, before the step starts.
 	// It leaves out a namespace that the step itself makes or waits for.
 	Namespaces []string
-	// Bootstrap steps run before Flux is installed. They never depend, even indirectly, on a release that is not one.
+	// Bootstrap steps run before all others, and before Flux is installed. They never depend, even indirectly, on a release that is not one.
 	Bootstrap bool
 	// RemoveFirst steps are removed, and waited for until they are gone, before the cluster's machines go.
 	RemoveFirst bool

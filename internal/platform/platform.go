@@ -9,9 +9,11 @@
 //
 //  1. Declare its YAML in spec.go, as a list in bundleSpec. The editors' schemas are generated from that type.
 //  2. Declare its result in bundle.go, as a field of Step and a case of Step.Kind.
-//  3. Load it in steps.go, with a loop in parseSteps and a fill method. Lint reports whatever that method refuses.
-//  4. In dependencies.go, list what it writes in the methods writes and usedNamespaces.
-//  5. Apply and prune it in internal/workload.
+//  3. Load it in parseSteps (steps.go): count it, add a loop with a fill method, and say whether it needs a namespace.
+//  4. In dependencies.go, add it to the methods writes and usedNamespaces, and to findNamespaceSources if it makes namespaces.
+//  5. Run it in internal/workload: write step_KIND.go after the example of step_job.go, and add a case to newStep. Pruning
+//     needs no change, unless the step makes something that a stepEntry, which is a stored format, cannot list.
+//  6. Describe it in docs/reference/platforms.md.
 package platform
 
 import (

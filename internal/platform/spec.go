@@ -47,7 +47,7 @@ type stepSpec struct {
 	DependsOn []string `json:"dependsOn"`
 	// Optional turns the step off unless the record enables it.
 	Optional bool `json:"optional"`
-	// Bootstrap runs the step before Flux is installed.
+	// Bootstrap runs the step before migrations and the other steps, and before Flux is installed.
 	Bootstrap bool `json:"bootstrap"`
 	// RemoveFirst removes the step before the cluster's machines go.
 	RemoveFirst bool `json:"removeFirst"`

@@ -26,7 +26,7 @@ type StepChange struct {
 	Changes []object.Change `json:"changes"`
 }
 
-// Check dry-runs every write, and checks that none would change another owner's object. It reports all problems at once.
+// Check calls each task's check, which writes nothing, and reports all problems at once.
 func (p *Prepared) Check(ctx context.Context) (*Checked, error) {
 	err := dryRun(ctx, p.scope.words, p.tasks, func(ctx context.Context, _ int, t task) (err error) {
 		switch {

@@ -17,8 +17,8 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// step is what one kind of bundle step does. To add a kind, give platform.Step a field for it, implement this interface
-// in a file step_KIND.go, and add a case to newStep.
+// step is what one kind of bundle step does. A kind may also be an adopter or a driftCorrector. The comment of package
+// platform says how to add one.
 type step interface {
 	// manifests returns what the step writes, for an offline render and as the default of task.standIns. It must
 	// not use the cluster.

@@ -4,6 +4,10 @@
 //  1. Add a v1.Registration constant, and extend its Enum marker.
 //  2. Write the system's file. verrazzano.go is the shortest example.
 //  3. List it in systems, below.
+//  4. Give the operator its rights, in charts/slipway/templates/operator-rights.yaml.
+//  5. For Rancher, name it in options.go and ClusterForm.vue. If it writes outside the record's namespace, give it a Role
+//     in internal/entry/rancher/setup.yaml.tmpl, and accept its name in Setup.Manifests.
+//  6. Describe it in docs/guides/registration.md, and add its object's name to test/stored.
 package registration
 
 import (
@@ -57,7 +61,7 @@ var (
 	ErrNotAllowed = errors.New("not allowed")
 )
 
-// Entry is one registration, as the inventory stores it.
+// Entry is one registration, as the record's state stores it.
 type Entry struct {
 	System v1.Registration `json:"system"`
 	// Object is the object that was created, or for Rancher the Cluster that was labelled.

@@ -62,16 +62,16 @@ func TestOnlyAnUnexpiredRollbackMayDowngrade(t *testing.T) {
 }
 
 func TestACheckCountsOnlyForTheSameInputs(t *testing.T) {
-	for name, change := range map[string]func(*Checked, *scope){
-		"":                 func(*Checked, *scope) {},
-		"another spec":     func(_ *Checked, s *scope) { s.record.Spec.Allow = []v1.Consent{v1.AllowAdopt} },
-		"other labels":     func(_ *Checked, s *scope) { s.record.Labels = map[string]string{"ring": "canary"} },
-		"a changed Secret": func(_ *Checked, s *scope) { s.secrets.seen["values"].ResourceVersion = "2" },
-		"a run in between": func(c *Checked, _ *scope) { c.state.InventoryWritten = true },
-		"an old check":     func(c *Checked, _ *scope) { c.at = c.at.Add(-time.Minute) },
+	for name, change := range map[string]func(*CheckReceipt, *scope){
+		"":                 func(*CheckReceipt, *scope) {},
+		"another spec":     func(_ *CheckReceipt, s *scope) { s.record.Spec.Allow = []v1.Consent{v1.AllowAdopt} },
+		"other labels":     func(_ *CheckReceipt, s *scope) { s.record.Labels = map[string]string{"ring": "canary"} },
+		"a changed Secret": func(_ *CheckReceipt, s *scope) { s.secrets.seen["values"].ResourceVersion = "2" },
+		"a run in between": func(c *CheckReceipt, _ *scope) { c.state.InventoryWritten = true },
+		"an old check":     func(c *CheckReceipt, _ *scope) { c.at = c.at.Add(-time.Minute) },
 	} {
 		s := &scope{record: &v1.WorkloadCluster{}, secrets: &secretReader{seen: map[string]*corev1.Secret{"values": {}}}}
-		checked := &Checked{at: time.Now(), record: s.record.DeepCopy(), secrets: s.secrets.versions()}
+		checked := &CheckReceipt{at: time.Now(), record: s.record.DeepCopy(), secrets: s.secrets.versions()}
 		change(checked, s)
 		assert.Equal(t, name == "", checked.covers(s, state{}), name)
 	}

@@ -61,7 +61,7 @@ type Options struct {
 	// Peers returns the records of a namespace. If it is set, a changed Secret is applied in stages across them.
 	Peers func(namespace string) []*v1.WorkloadCluster
 	// Checked is the result of Check. The run skips its own dry run if its input is still the same.
-	Checked *Checked
+	Checked *CheckReceipt
 
 	// readyGeneration is set by Hold and Unhold if the record was ready before their edit. It then stays ready.
 	readyGeneration int64

@@ -77,8 +77,8 @@ func concurrently(parts ...func() error) []error {
 	return errs
 }
 
-// Checked is the input of a successful Check on a running cluster. A run that follows at once need not repeat it.
-type Checked struct {
+// CheckReceipt is the input of a successful Check on a running cluster. A run that follows at once need not repeat it.
+type CheckReceipt struct {
 	at       time.Time
 	record   *v1.WorkloadCluster
 	state    state
@@ -88,7 +88,7 @@ type Checked struct {
 
 // Check runs every check that a run would make before its first write, on a record that need not be stored. The
 // result, which may be nil, is for Options.Checked.
-func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options Options) (*Checked, error) {
+func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options Options) (*CheckReceipt, error) {
 	if record.Spec.Suspend {
 		return nil, nil // A user must be able to suspend a record that fails its checks.
 	}
@@ -105,13 +105,13 @@ func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources 
 	if _, err := p.platform.workload.Check(ctx); err != nil {
 		return nil, err
 	}
-	return &Checked{
+	return &CheckReceipt{
 		at: time.Now(), record: s.record, state: p.state.found, secrets: s.secrets.versions(), consents: s.consents.Uses(&record.Spec),
 	}, nil
 }
 
 // covers reports whether a prepared run has the input that was checked.
-func (c *Checked) covers(s *scope, found state) bool {
+func (c *CheckReceipt) covers(s *scope, found state) bool {
 	return c != nil && time.Since(c.at) < checkValidity && keyOf(c.record) == keyOf(s.record) &&
 		equality.Semantic.DeepEqual(c.record.Spec, s.record.Spec) && maps.Equal(c.record.Labels, s.record.Labels) &&
 		equality.Semantic.DeepEqual(c.state, found) && maps.Equal(c.secrets, s.secrets.versions())
