@@ -42,8 +42,7 @@ type Ref struct {
 	Name   string
 	// Version is exact after Resolve. Before that it may be a range, or empty for the newest.
 	Version string
-	// Digest pins the content as "sha256:...": the manifest's digest in a
-	// registry, and the archive's in an HTTP repository.
+	// Digest pins the content as "sha256:...". It is the manifest's digest in a registry, and the archive's in an HTTP repository.
 	Digest string
 	// ValuesFiles are paths inside the chart that are merged, in order, to replace its values.yaml.
 	ValuesFiles []string

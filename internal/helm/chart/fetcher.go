@@ -158,13 +158,13 @@ func (f *Fetcher) download(ctx context.Context, ref Ref, wanted versionRange) ([
 		return nil, err
 	}
 	if got := digest.FromBytes(archive).String(); got != ref.Digest {
-		return nil, Moved(ref, got)
+		return nil, moved(ref, got)
 	}
 	return archive, nil
 }
 
-// Moved returns the error for a version whose digest in the repository is no longer the locked one.
-func Moved(locked Ref, now string) error {
+// moved returns the error for a version whose digest in the repository is no longer the locked one.
+func moved(locked Ref, now string) error {
 	return problem.New("the repository now serves %s under this version, not the locked %s; "+
 		"restore it, or publish a new version of the platform", now, locked.Digest)
 }
@@ -195,7 +195,7 @@ func (f *Fetcher) CheckServed(ctx context.Context, locked Ref) error {
 		byVersion.Digest = ""
 		now, _, err := f.find(ctx, byVersion)
 		if err == nil && now.Digest != locked.Digest {
-			return Moved(locked, now.Digest)
+			return moved(locked, now.Digest)
 		}
 		return err
 	}
@@ -209,22 +209,32 @@ func (f *Fetcher) CheckServed(ctx context.Context, locked Ref) error {
 		return problem.New("the registry has no tag %s, which Flux would ask for; "+
 			"tag the chart with the version in its Chart.yaml, or use Direct delivery", tagOf(locked.Version))
 	case err == nil && now.Digest.String() != locked.Digest:
-		return Moved(locked, now.Digest.String())
+		return moved(locked, now.Digest.String())
 	}
 	return c.withHint(err)
 }
 
-// ArchiveDigest returns the digest of a locked chart's archive. In a registry, Ref.Digest is that of the manifest.
-func (f *Fetcher) ArchiveDigest(ctx context.Context, locked Ref) (string, error) {
-	if !locked.Source.IsOCI() {
-		return locked.Digest, nil
+// CheckFetched returns an error unless fetched, the digest of the archive that Flux has fetched, is that of the locked chart.
+func (f *Fetcher) CheckFetched(ctx context.Context, locked Ref, fetched string) error {
+	if len(locked.ValuesFiles) > 0 { // Flux has repacked the chart, so only the repository's copy can be compared.
+		return f.CheckServed(ctx, locked)
 	}
-	c, repo, err := f.repositoryOf(ctx, locked)
-	if err != nil {
-		return "", err
+	archive := locked.Digest
+	if locked.Source.IsOCI() { // In a registry, Ref.Digest is that of the manifest.
+		c, repo, err := f.repositoryOf(ctx, locked)
+		if err != nil {
+			return err
+		}
+		layer, err := c.chartLayer(ctx, repo, locked.Digest)
+		if err != nil {
+			return err
+		}
+		archive = layer.Digest.String()
 	}
-	layer, err := c.chartLayer(ctx, repo, locked.Digest)
-	return layer.Digest.String(), err
+	if archive != fetched {
+		return moved(locked, fetched)
+	}
+	return nil
 }
 
 func (f *Fetcher) repositoryOf(ctx context.Context, ref Ref) (*client, *remote.Repository, error) {

@@ -25,7 +25,7 @@ type indexEntry struct {
 	URLs    []string `yaml:"urls"`
 }
 
-// downloadListed fetches the archive that the repository's index lists for ref.
+// downloadFromIndex fetches the archive that the repository's index lists for ref.
 func (f *Fetcher) downloadFromIndex(ctx context.Context, c *client, ref Ref, wanted versionRange) ([]byte, error) {
 	base, err := url.Parse(ref.Source.URL)
 	if err != nil {
@@ -92,11 +92,11 @@ func (i *index) find(ref Ref, wanted versionRange) (indexEntry, error) {
 		return indexEntry{}, &notFoundError{"the repository has no such chart" + hint}
 	}
 	versions := make([]string, len(entries))
-	for n, l := range entries {
-		if ref.Digest != "" && "sha256:"+strings.TrimPrefix(l.Digest, "sha256:") == ref.Digest {
-			return l, nil
+	for n, entry := range entries {
+		if ref.Digest != "" && "sha256:"+strings.TrimPrefix(entry.Digest, "sha256:") == ref.Digest {
+			return entry, nil
 		}
-		versions[n] = l.Version
+		versions[n] = entry.Version
 	}
 	version, err := wanted.pick(versions)
 	if err != nil {

@@ -100,7 +100,7 @@ func readFolder(dir fs.FS) (files []*helmarchive.BufferedFile, err error) {
 	return files, err
 }
 
-// checkDependencies refuses a chart that lacks a subchart, because Helm's SDK would silently install it without.
+// checkDependencies refuses a chart that lacks a subchart, because Helm's SDK would silently install the chart without it.
 func checkDependencies(c *helmchart.Chart) error {
 	for _, wanted := range c.Metadata.Dependencies {
 		if !slices.ContainsFunc(c.Dependencies(), func(sub *helmchart.Chart) bool { return sub.Name() == wanted.Name }) {

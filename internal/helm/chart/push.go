@@ -98,8 +98,8 @@ func (a *artifact) push(ctx context.Context, archive []byte) error {
 	return c.withHint(err)
 }
 
-// acceptExisting takes the digest of the version in the registry if it has the same files, even if `helm push` or another
-// compressor packed them.
+// acceptExisting sets a.ref.Digest to that of the version in the registry, if that version has the same files. It does so even
+// if `helm push` or another compressor packed them.
 func (a *artifact) acceptExisting(ctx context.Context, c *client, existing string) error {
 	if existing == a.ref.Digest {
 		return nil

@@ -20,7 +20,7 @@ import (
 // descending order of name.
 const traceSuffix = "\x00"
 
-// traceTemplates parses each template alone, and adds one before it that reports its name and prints nothing.
+// traceTemplates parses each template alone. Before each, it adds a template that reports the file's name and prints nothing.
 func traceTemplates(call *bounded.Call, c *helmchart.Chart, funcs template.FuncMap) {
 	funcs["slipwayAt"] = func(name string) string {
 		call.At(strings.TrimSuffix(name, traceSuffix))

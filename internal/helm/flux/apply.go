@@ -47,8 +47,8 @@ func (d *Delivery) applyPrepared(ctx context.Context, r release.Release) error {
 	return d.waitForRelease(ctx, r, change)
 }
 
-// handOver makes it safe for Flux to install or upgrade the release. live is whatever has the name of its HelmRelease.
-// It returns that again if it is the HelmRelease to update, and the limits that the new spec must have.
+// handOver makes it safe for Flux to install or upgrade the release. live is the HelmRelease that has the step's name, or nil.
+// It returns the HelmRelease to update, which is nil if one must be created, and the limits that the new spec must have.
 func (d *Delivery) handOver(
 	ctx context.Context, r release.Release, live *unstructured.Unstructured,
 ) (*unstructured.Unstructured, limits, error) {

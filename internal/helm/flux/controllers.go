@@ -20,7 +20,7 @@ var controllerNames = []string{helmController, sourceController}
 // findControllers returns the Deployments of the two controllers. Unless both are in Namespace, it searches the cluster.
 func (d *Delivery) findControllers(ctx context.Context) (found []*unstructured.Unstructured, err error) {
 	for _, name := range controllerNames {
-		live, err := d.find(ctx, object.NewRef(gvr.Deployment, Namespace, name))
+		live, err := d.client.Find(ctx, object.NewRef(gvr.Deployment, Namespace, name))
 		if err != nil {
 			return nil, err
 		}

@@ -138,15 +138,6 @@ func (d *Delivery) owns(o *unstructured.Unstructured) bool {
 	return o != nil && object.OwnedBy(o, d.options.Owner.ID)
 }
 
-// find returns nil if the object or its kind does not exist.
-func (d *Delivery) find(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
-	live, err := d.client.Get(ctx, ref)
-	if object.IsAbsent(err) {
-		return nil, nil
-	}
-	return live, err
-}
-
 type sharedTask struct {
 	sync.Mutex
 	succeeded bool

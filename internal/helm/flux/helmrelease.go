@@ -22,7 +22,7 @@ const maxInterruptions = 3
 // findHelmRelease returns the HelmRelease that has the step's name, or nil. It refuses another owner's that targets a
 // different release.
 func (d *Delivery) findHelmRelease(ctx context.Context, ref release.Ref) (*unstructured.Unstructured, error) {
-	live, err := d.find(ctx, helmReleaseRef(ref))
+	live, err := d.client.Find(ctx, helmReleaseRef(ref))
 	if live != nil && !d.owns(live) && !targets(live, ref) {
 		theirs, _ := release.TargetOf(live)
 		return nil, problem.New("%s is someone else's, and runs release %s; "+
@@ -78,10 +78,8 @@ func (d *Delivery) removeEmptiedValues(ctx context.Context, live, want *unstruct
 		return nil
 	}
 	patch["suspend"] = true
-	if _, err := d.client.Merge(ctx, object.RefOf(live), map[string]any{"spec": patch}); !object.IsAbsent(err) {
-		return err
-	}
-	return nil
+	_, err := d.client.Merge(ctx, object.RefOf(live), map[string]any{"spec": patch})
+	return object.IgnoreAbsent(err)
 }
 
 func emptiedMapsPatch(live, want map[string]any) map[string]any {

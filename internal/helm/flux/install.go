@@ -37,7 +37,7 @@ func (d *Delivery) Install(ctx context.Context) error {
 			return d.client.Wait(ctx, object.RefOf(o), available)
 		})
 	}
-	// The controllers exit if they start before their CRDs or their permissions.
+	// The controllers exit if they start before their CRDs or their permissions exist.
 	var namespaces, prerequisites, deployments []*unstructured.Unstructured
 	for _, o := range d.options.Manifests {
 		switch o.GroupVersionKind() {
@@ -95,13 +95,13 @@ func (d *Delivery) keepsExisting(ctx context.Context, o *unstructured.Unstructur
 	if kind := o.GroupVersionKind(); kind != gvr.Namespace && (kind != gvr.CRD || !d.options.Downgrade) {
 		return false, nil
 	}
-	live, err := d.find(ctx, object.RefOf(o))
+	live, err := d.client.Find(ctx, object.RefOf(o))
 	return live != nil, err
 }
 
 // ensureNamespace creates a Namespace. It does not change or claim one that exists.
 func (d *Delivery) ensureNamespace(ctx context.Context, o *unstructured.Unstructured) error {
-	live, err := d.find(ctx, object.RefOf(o))
+	live, err := d.client.Find(ctx, object.RefOf(o))
 	if err != nil || live != nil {
 		return err
 	}
@@ -193,10 +193,7 @@ func Manifests(s Settings) (string, error) {
 		return "", err
 	}
 
-	controllers, err := template.New("flux").Funcs(template.FuncMap{"json": asJSON}).Parse(templates.Controllers)
-	if err != nil {
-		return "", err
-	}
+	controllers := template.Must(template.New("flux").Funcs(template.FuncMap{"json": asJSON}).Parse(templates.Controllers))
 	var out strings.Builder
 	err = controllers.Execute(&out, map[string]any{
 		"Namespace": Namespace, "Tolerations": s.Tolerations, "Env": s.Env, "ImagePullSecrets": pullSecrets,

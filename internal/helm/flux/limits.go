@@ -28,8 +28,8 @@ type limits struct {
 	installCRDs, upgradeCRDs helmv2.CRDsPolicy
 }
 
-// limitsOf returns the limits for a release whose HelmRelease is live, which may be nil. It calls forNextRevision only if
-// Flux is going to install or upgrade.
+// limitsOf returns a release's limits. live is its HelmRelease, or nil. It calls forNextRevision only if Flux is going to
+// install or upgrade.
 func (d *Delivery) limitsOf(ctx context.Context, r release.Release, live *unstructured.Unstructured,
 	forNextRevision func(context.Context, release.Release) (release.FluxLimits, error),
 ) (l limits, err error) {

@@ -21,7 +21,7 @@ const suspendTimeout = 30 * time.Second
 
 // Hold suspends a release's HelmRelease, so that the helm CLI can change the release. The next Apply resumes it.
 func (d *Delivery) Hold(ctx context.Context, ref release.Ref) error {
-	live, err := d.find(ctx, helmReleaseRef(ref))
+	live, err := d.client.Find(ctx, helmReleaseRef(ref))
 	if err != nil || !d.manages(live, ref) {
 		return err
 	}
@@ -64,15 +64,12 @@ func (d *Delivery) helmReleasesOf(ctx context.Context, ref release.Ref) ([]*unst
 // listOwned returns the owner's objects of a kind that have deliveryLabel.
 func (d *Delivery) listOwned(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error) {
 	all, err := d.client.List(ctx, kind, namespace, deliveryLabel)
-	if err != nil && !object.IsAbsent(err) {
-		return nil, err
-	}
-	return slices.DeleteFunc(all, func(o *unstructured.Unstructured) bool { return !d.owns(o) }), nil
+	return slices.DeleteFunc(all, func(o *unstructured.Unstructured) bool { return !d.owns(o) }), object.IgnoreAbsent(err)
 }
 
 // Detach deletes a release's HelmRelease. The release stays installed, and labelled as the owner's.
 func (d *Delivery) Detach(ctx context.Context, ref release.Ref) error {
-	live, err := d.find(ctx, helmReleaseRef(ref))
+	live, err := d.client.Find(ctx, helmReleaseRef(ref))
 	if err != nil || !d.manages(live, ref) {
 		return err
 	}
@@ -97,7 +94,7 @@ func (d *Delivery) detach(ctx context.Context, live *unstructured.Unstructured) 
 // suspend sets spec.suspend. If Flux is available and may be running an action, it waits up to suspendTimeout for Flux to
 // observe the new generation.
 func (d *Delivery) suspend(ctx context.Context, ref object.Ref) error {
-	live, err := d.find(ctx, ref)
+	live, err := d.client.Find(ctx, ref)
 	if err != nil || live == nil {
 		return err
 	}

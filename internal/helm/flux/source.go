@@ -112,7 +112,7 @@ func (d *Delivery) checkArtifact(ctx context.Context, locked chart.Ref, helmChar
 	if fetched == locked.Digest || fetched == helmChart.GetAnnotations()[checkedAnnotation] {
 		return nil
 	}
-	err := d.compareArtifact(ctx, locked, fetched)
+	err := d.forFlux.Charts().CheckFetched(ctx, locked, fetched)
 	// A repacked chart that was never checked is kept, because Flux may have fetched it before the repository changed.
 	if problem.Is(err) && (len(locked.ValuesFiles) == 0 || helmChart.GetAnnotations()[checkedAnnotation] != "") {
 		_, deleteErr := d.client.Delete(ctx, object.RefOf(helmChart), d.ownerWithoutAdopt())
@@ -124,20 +124,9 @@ func (d *Delivery) checkArtifact(ctx context.Context, locked chart.Ref, helmChar
 	return d.patchMetadata(ctx, object.RefOf(helmChart), map[string]any{"annotations": map[string]string{checkedAnnotation: fetched}})
 }
 
-func (d *Delivery) compareArtifact(ctx context.Context, locked chart.Ref, fetched string) error {
-	if len(locked.ValuesFiles) > 0 { // Flux has repacked the chart, so only the repository's copy can be compared.
-		return d.forFlux.Charts().CheckServed(ctx, locked)
-	}
-	archive, err := d.forFlux.Charts().ArchiveDigest(ctx, locked)
-	if err == nil && archive != fetched {
-		return chart.Moved(locked, fetched)
-	}
-	return err
-}
-
-// findUnlessDeleted is find, but for a source that is being deleted it waits until that is gone, and returns nil.
+// findUnlessDeleted returns a source, or nil if it is absent. If the source is being deleted, it waits until that is done.
 func (d *Delivery) findUnlessDeleted(ctx context.Context, ref object.Ref) (*unstructured.Unstructured, error) {
-	live, err := d.find(ctx, ref)
+	live, err := d.client.Find(ctx, ref)
 	if live != nil && live.GetDeletionTimestamp() != nil {
 		return nil, d.client.Wait(ctx, ref, object.Gone)
 	}

@@ -184,7 +184,7 @@ func (t ToDirect) PlanUninstall(ctx context.Context) ([]object.Change, error) {
 		if kind == gvr.Namespace || kind == gvr.CRD {
 			continue
 		}
-		live, err := t.find(ctx, object.RefOf(o))
+		live, err := t.client.Find(ctx, object.RefOf(o))
 		switch change := (object.Change{Ref: object.RefOf(o), Action: object.Delete}); {
 		case err != nil:
 			return nil, err
