@@ -26,13 +26,7 @@ const firstWorkerTimeout = 20 * time.Minute
 type Checked struct{ prepared *Prepared }
 
 // Started is a run whose inventory lists everything that its tasks will make.
-type Started struct {
-	scope *scope
-	tasks []task
-	// accounts are the ServiceAccounts that get pull secrets.
-	accounts []pullsecret.Account
-	pruner   pruner
-}
+type Started struct{ prepared *Prepared }
 
 // Begin makes the run's first write, which is the inventory, so that a killed run leaves no object unlisted. It then
 // suspends the held releases, and records the migrations that the cluster skips.
@@ -62,13 +56,13 @@ func (c *Checked) Begin(ctx context.Context) (*Started, error) {
 	if err := p.migrations.recordSkips(ctx); err != nil {
 		return nil, err
 	}
-	return &Started{scope: s, tasks: p.tasks, accounts: accountsOf(d.pullSecrets, p.tasks), pruner: p.pruner()}, nil
+	return &Started{prepared: p}, nil
 }
 
 // Run runs each task as soon as its dependencies are ready. Only if all succeed, and Input.Only is empty, does it prune
 // and record the platform as running.
 func (r *Started) Run(ctx context.Context) error {
-	s := r.scope
+	p, s := r.prepared, r.prepared.scope
 	tasksRunning, tasksEnded := context.WithCancel(ctx)
 	defer tasksEnded()
 	var background sync.WaitGroup
@@ -81,14 +75,15 @@ func (r *Started) Run(ctx context.Context) error {
 		})
 	}
 	var accountsErr error
-	if len(r.accounts) > 0 {
+	accounts := accountsOf(p.desired.pullSecrets, p.tasks)
+	if len(accounts) > 0 {
 		background.Go(func() {
 			accountsErr = graph.Run(ctx, []graph.Step{{Name: accountsStep, Run: func(ctx context.Context) error {
-				return attachAccounts(ctx, tasksRunning, s.client, r.accounts)
+				return attachAccounts(ctx, tasksRunning, s.client, accounts)
 			}}})
 		})
 	}
-	succeeded, err := runTasks(ctx, s.words, r.tasks)
+	succeeded, err := runTasks(ctx, s.words, p.tasks)
 	tasksEnded()
 	background.Wait()
 	if ctx.Err() != nil && err != nil {
@@ -97,7 +92,7 @@ func (r *Started) Run(ctx context.Context) error {
 	if err := errors.Join(err, accountsErr, recordResults(ctx, s, succeeded)); err != nil || len(s.in.Only) > 0 {
 		return err
 	}
-	final, err := r.pruner.tasks(s.store.Get().Steps)
+	final, err := p.pruneTasks(s.store.Get().Steps)
 	if err != nil {
 		return err
 	}
@@ -155,7 +150,7 @@ func recordResults(ctx context.Context, s *scope, succeeded []task) error {
 }
 
 // awaitWorker returns when a Node that takes ordinary pods has registered. The Node need not be Ready, since a step may
-// be what makes it so. For the same reason only the tasks' timeouts wait for this, and not the tasks.
+// be what makes it Ready. For the same reason the tasks start at once, and only their timeouts wait for the Node.
 func awaitWorker(ctx context.Context, client *object.Client) {
 	ctx, cancel := context.WithTimeout(object.WithReporter(ctx, nil), firstWorkerTimeout)
 	defer cancel()

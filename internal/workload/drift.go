@@ -33,7 +33,7 @@ func CorrectDrift(ctx context.Context, client *object.Client, id string, holds [
 			for _, ref := range entry.Releases {
 				errs = append(errs, d.correctDrift(ctx, ref, *entry.DriftDetection))
 			}
-			if step, ok := rendered[entry.Name].(driftCorrector); ok {
+			if step, ok := rendered[entry.Name].(*objectsStep); ok {
 				errs = append(errs, step.correctDrift(ctx, entry))
 			}
 			return errors.Join(errs...)

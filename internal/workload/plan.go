@@ -53,7 +53,7 @@ func (p *Prepared) SkipCheck() *Checked { return &Checked{prepared: p} }
 func (p *Prepared) Plan(ctx context.Context) ([]StepChange, []string, error) {
 	tasks := p.tasks
 	if len(p.scope.in.Only) == 0 {
-		final, err := p.pruner().tasks(p.entries.merge(p.entries.stored))
+		final, err := p.pruneTasks(p.entries.merge(p.entries.stored))
 		if err != nil {
 			return nil, nil, err
 		}

@@ -18,20 +18,9 @@ import (
 // ProvenanceName is the ConfigMap, in Slipway's namespace, that says what provisioned the cluster.
 const ProvenanceName = "slipway-provisioned-by"
 
-// pruner builds the tasks that end a run whose other tasks have all succeeded.
-type pruner struct {
-	scope      *scope
-	desired    *desired
-	migrations *migrations
-	entries    stepEntries
-}
-
-func (p *Prepared) pruner() pruner {
-	return pruner{scope: p.scope, desired: p.desired, migrations: p.migrations, entries: p.entries}
-}
-
-// tasks prunes what the listed steps have and the bundle lacks, and then records the run as complete.
-func (p pruner) tasks(listed []stepEntry) ([]task, error) {
+// pruneTasks returns the tasks that end a run whose other tasks have all succeeded. They prune what the listed steps have
+// and the bundle lacks, and then record the run as complete.
+func (p *Prepared) pruneTasks(listed []stepEntry) ([]task, error) {
 	s, d := p.scope, p.desired
 	remaining := p.entries.afterPrune(listed)
 	keep := combine(slices.Concat(p.entries.wanted, remaining))
@@ -46,7 +35,8 @@ func (p pruner) tasks(listed []stepEntry) ([]task, error) {
 		postponed := graph.Skip("nothing is pruned while the cluster's API %s does not answer", graph.Some(d.lookup.unanswered))
 		return []task{{name: prunePrefix + "steps:postponed", skip: postponed}, p.recordTask(nil, func(*inventory) {})}, nil
 	}
-	// Sources and pull secrets go last, because uninstall hooks need them. So may the dropped steps that a hold keeps.
+	// Sources and pull secrets go last, because uninstall hooks need them. While a hold keeps a dropped step, the old pull
+	// secrets stay too.
 	tasks = append(tasks, d.delivery.pruneTasks(d.bundle, p.entries, namesOf(tasks))...)
 	copies := d.pullSecrets.Copies
 	if len(remaining) > len(p.entries.wanted) {
@@ -62,7 +52,7 @@ func (p pruner) tasks(listed []stepEntry) ([]task, error) {
 }
 
 // staleStepTasks returns a task for each listed step that has something to remove. Dependants go first.
-func (p pruner) staleStepTasks(r remover, listed []stepEntry, keep stepEntry) ([]task, error) {
+func (p *Prepared) staleStepTasks(r remover, listed []stepEntry, keep stepEntry) ([]task, error) {
 	keep.Objects = append(keep.Objects, p.migrations.appliedObjects()...)
 	for _, secret := range wantedSecrets(p.desired.bundle, nil) {
 		keep.Objects = append(keep.Objects, secret.ref())
@@ -130,7 +120,7 @@ func prunePullSecretsTask(r remover, surplus pullsecret.Removal, remaining []ste
 }
 
 // recordTask records the platform as running. In the same write, dropPruned takes what is gone out of the inventory.
-func (p pruner) recordTask(after []string, dropPruned func(*inventory)) task {
+func (p *Prepared) recordTask(after []string, dropPruned func(*inventory)) task {
 	s := p.scope
 	manifest := provenance(s, p.desired.bundle)
 	// A ConfigMap of that name in Slipway's namespace can only be Slipway's, so it is always adopted.

@@ -36,11 +36,6 @@ type adopter interface {
 	adopts(ctx context.Context, withoutAdopt delivery) bool
 }
 
-// driftCorrector is a step whose drift can be corrected only from the rendered bundle.
-type driftCorrector interface {
-	correctDrift(ctx context.Context, listed stepEntry) error
-}
-
 // stepInput is what every kind of step is given.
 type stepInput struct {
 	spec    platform.Step
@@ -88,7 +83,7 @@ func stepIn(bundle *platform.Bundle, name string) platform.Step {
 	return *cmp.Or(bundle.Step(name), &platform.Step{})
 }
 
-// mayPassLater reports whether an object whose dry run failed with err may pass once earlier steps have run. They may
+// mayPassLater reports whether an object whose dry run failed with err may pass once earlier steps have run. A step may
 // repair a webhook or upgrade the object's CRD, and a migration may change or delete the object.
 func mayPassLater(s *scope, m *migrations, ref object.Ref, err error) bool {
 	_, foreign := errors.AsType[*object.ForeignError](err)
