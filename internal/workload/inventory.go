@@ -266,8 +266,8 @@ func (e stepEntries) sensitive(step string) bool {
 	return !entry.Public || !e.replacesOnlyPublic(e.stored, entry)
 }
 
-// afterPrune returns the entries that remain once the run has pruned: the wanted ones, and as they are listed, the held
-// steps and the dropped steps that those depend on.
+// afterPrune returns the entries that remain once the run has pruned. Those are the wanted ones, except that the held
+// steps, and the dropped steps that they depend on, keep their listed entries.
 func (e stepEntries) afterPrune(listed []stepEntry) []stepEntry {
 	kept := map[string]bool{}
 	var keep func(name string)

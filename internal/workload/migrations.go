@@ -100,7 +100,7 @@ func (m *migrations) touches(ref object.Ref) bool {
 	return slices.ContainsFunc(m.pending, func(p migration.Pending) bool { return p.Touches(ref) })
 }
 
-// appliedObjects names what migrations apply on the way from the running version, in this run or in an interrupted one.
+// appliedObjects names the objects that the migrations after the running version apply, in this run or an interrupted one.
 func (m *migrations) appliedObjects() (refs []object.Ref) {
 	var actions []platform.Action
 	for _, p := range m.pending {

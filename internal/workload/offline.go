@@ -109,7 +109,7 @@ func withDataMasked(o *unstructured.Unstructured) *unstructured.Unstructured {
 	return out
 }
 
-// knownClusterScoped replaces discovery by the bundle's CRDs and a list of Kubernetes' own kinds.
+// knownClusterScoped finds a kind's scope without discovery, from the bundle's CRDs and a list of Kubernetes' own kinds.
 func (d *desired) knownClusterScoped(gvk schema.GroupVersionKind) bool {
 	for _, step := range d.bundle.Steps {
 		for _, manifest := range cmp.Or(step.Objects, &platform.Objects{}).Manifests {

@@ -32,7 +32,7 @@ type TeardownOptions struct {
 	DeleteVolumes bool
 }
 
-// removeFirst removes the steps that are marked so, dependants first, in two thirds of the time that is left.
+// removeFirst removes the steps that have removeFirst set, dependants first. It takes at most two thirds of the time left.
 func removeFirst(ctx context.Context, client *object.Client, options TeardownOptions) error {
 	if end, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
@@ -144,7 +144,8 @@ func (r remover) plan(ctx context.Context, entry stepEntry) ([]object.Change, er
 	return changes, err
 }
 
-// remove returns when all is gone, so that an operator's finalizers have run before the operator is removed.
+// remove returns when the entry's releases and objects are gone, so that an operator's finalizers have run before the
+// operator is removed.
 func (r remover) remove(ctx context.Context, entry stepEntry) error {
 	if err := eachRelease(ctx, entry.Releases, r.delivery.Remove); err != nil {
 		return err
@@ -180,7 +181,7 @@ func (r remover) deleteAll(ctx context.Context, changes []object.Change) error {
 	}
 	for _, change := range changes {
 		err := r.client.Wait(ctx, change.Ref, func(o *unstructured.Unstructured) (bool, string, error) {
-			// Its controller has made another of the same name.
+			// An object that is not ours is a new one, which a controller has made under the same name.
 			if o != nil && !object.OwnedBy(o, r.owner.ID) {
 				return true, "", nil
 			}

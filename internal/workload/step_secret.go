@@ -58,7 +58,7 @@ func secretsStoredTasks(s *scope, bundle *platform.Bundle) []task {
 	return []task{t}
 }
 
-// wantedSecrets returns the inventory's entries for the bundle's secrets, with Made as it is in listed.
+// wantedSecrets returns an inventory entry for each of the bundle's secrets, and copies Made from the entry in listed.
 func wantedSecrets(bundle *platform.Bundle, listed []secretEntry) (entries []secretEntry) {
 	for _, step := range bundle.Steps {
 		if s := step.Secret; s != nil {

@@ -72,7 +72,7 @@ func WaitForToken(ctx context.Context, client *object.Client, ref object.Ref) (*
 	return secret, err
 }
 
-// Revoke deletes the account, its token and its binding. A failure to delete one does not keep the others.
+// Revoke deletes the account, its token and its binding. If one cannot be deleted, it still deletes the others.
 func (a Account) Revoke(ctx context.Context, workload *object.Client, owner object.Owner) error {
 	var failures []error
 	for _, ref := range []object.Ref{

@@ -66,12 +66,12 @@ func (r *actionRunner) apply(ctx context.Context, manifests []*unstructured.Unst
 	for _, manifest := range manifests {
 		if r.KeepCRDs && manifest.GroupVersionKind().GroupKind() == gvr.CRD.GroupKind() {
 			// An older definition could drop fields or versions that stored objects use.
-			_, err := r.Client.Get(ctx, object.RefOf(manifest))
-			if err == nil {
-				continue
-			}
-			if !object.IsAbsent(err) {
+			live, err := r.Client.Find(ctx, object.RefOf(manifest))
+			if err != nil {
 				return err
+			}
+			if live != nil {
+				continue
 			}
 		}
 		change, err := r.Client.Apply(ctx, manifest, r.Owner)
@@ -225,7 +225,7 @@ func read(ctx context.Context, client *object.Client, target platform.Target) ([
 	return []*unstructured.Unstructured{o}, err
 }
 
-// refOf names a target for people. A selector stands in for the name.
+// refOf returns a Ref for messages and plans. A target with no name gets its selector as the name.
 func refOf(target platform.Target) object.Ref {
 	ref := object.Ref{APIVersion: target.APIVersion, Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}
 	if target.Name == "" {
@@ -234,7 +234,7 @@ func refOf(target platform.Target) object.Ref {
 	return ref
 }
 
-// Changes lists what the migration would do. Nothing is dry-run, because each action needs those before it.
+// Changes lists what the migration would do. Nothing is dry-run, because each action depends on those before it.
 func (p Pending) Changes() []object.Change {
 	verb := "runs"
 	if p.Undo {

@@ -25,13 +25,13 @@ const LogName = "slipway-migrations"
 type Outcome string
 
 const (
-	// Started is running, or was interrupted.
+	// Started means that the migration is running, or was interrupted.
 	Started Outcome = "Started"
-	// Failed stopped at an action. The next run tries that action again.
+	// Failed means that an action failed. The next run tries that action again.
 	Failed Outcome = "Failed"
-	// Succeeded ran to its end.
+	// Succeeded means that every action has run.
 	Succeeded Outcome = "Succeeded"
-	// Skipped never ran, because the cluster began at a version that had it already.
+	// Skipped means that the migration never ran, because the cluster began at a version that had it already.
 	Skipped Outcome = "Skipped"
 )
 
@@ -43,7 +43,7 @@ type Log struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Entries are sorted by number.
 	Entries []Entry `json:"entries,omitempty"`
-	// Cleared numbers the migrations whose entry is gone and whose stored down is still to be deleted.
+	// Cleared holds the numbers of the migrations whose entry is gone and whose stored down is still to be deleted.
 	Cleared []int `json:"cleared,omitempty"`
 }
 
@@ -57,7 +57,7 @@ type Entry struct {
 	Error   string `json:"error,omitempty"`
 	// Attempt tells this attempt's Jobs and patches from those of earlier ones.
 	Attempt int `json:"attempt,omitempty"`
-	// Done of Actions have been carried out.
+	// Done counts the actions that have been carried out, and Actions counts all of them.
 	Done    int `json:"done,omitempty"`
 	Actions int `json:"actions,omitempty"`
 	// Met says that the next action's condition held. It is not evaluated again, since the action's writes may change it.
@@ -88,7 +88,8 @@ func (l *Log) put(entry Entry) {
 // title is the name of the migration's file, without its ending.
 func title(m platform.MigrationInfo) string { return fmt.Sprintf("%04d-%s", m.Number, m.Name) }
 
-// downKey names the format of what it holds. A format that an older Slipway would misread takes a new key.
+// downKey is the key under which a Secret holds a down. The key names the format, so a format that an older Slipway
+// would misread takes a new key.
 const downKey = "down.v1.json"
 
 // downRef names where a migration's down is stored. It is a Secret because it was rendered with the record's values.

@@ -160,7 +160,7 @@ func (m *Migrator) start(ctx context.Context, p Pending) (Entry, error) {
 	return entry, m.save(ctx, entry)
 }
 
-// resumes reports whether the entry's count of actions done is about the same list of actions.
+// resumes reports whether p can continue at entry.Done, which requires that its actions are those that the entry counted.
 func resumes(entry Entry, p Pending) bool {
 	return !entry.finished() && entry.Undoing == p.Undo && entry.Checksum == p.Checksum &&
 		entry.Actions == len(p.Actions()) && entry.Done >= 0 && entry.Done <= entry.Actions

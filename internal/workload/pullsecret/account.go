@@ -47,12 +47,8 @@ func (a Account) Attach(ctx context.Context, client *object.Client) error {
 	return a.edit(ctx, client, a.withSecrets)
 }
 
-// detach removes the secrets from the account's imagePullSecrets, if the account still exists.
-func (a Account) detach(ctx context.Context, client *object.Client) error {
-	err := a.edit(ctx, client, func(named secretRefs) secretRefs {
-		return slices.DeleteFunc(slices.Clone(named), func(r corev1.LocalObjectReference) bool { return slices.Contains(a.Secrets, r.Name) })
-	})
-	return object.IgnoreAbsent(err)
+func (a Account) withoutSecrets(named secretRefs) secretRefs {
+	return slices.DeleteFunc(slices.Clone(named), func(r corev1.LocalObjectReference) bool { return slices.Contains(a.Secrets, r.Name) })
 }
 
 func (a Account) withSecrets(named secretRefs) secretRefs {

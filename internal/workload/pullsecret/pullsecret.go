@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -105,11 +106,7 @@ func (s *Set) read(ctx context.Context, in Input, field, name string) ([]byte, e
 	if logins == nil {
 		return nil, problem.Field(field, `the %s of Secret %s is not JSON with an "auths" object; %s`, corev1.DockerConfigJsonKey, name, fix)
 	}
-	usable := false
-	for _, login := range logins {
-		usable = usable || login.usable()
-	}
-	if !usable {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(logins)), login.usable) {
 		return nil, problem.Field(field, "Secret %s has no password or token for any registry; %s", name, fix)
 	}
 	if source.Annotations[v1.SkipPullTestAnnotation] == "true" {
@@ -209,7 +206,7 @@ func (r Removal) Empty() bool { return len(r.Accounts)+len(r.Secrets) == 0 }
 func (r Removal) Detach(ctx context.Context, client *object.Client) error {
 	var failures []error
 	for _, account := range r.Accounts {
-		failures = append(failures, account.detach(ctx, client))
+		failures = append(failures, object.IgnoreAbsent(account.edit(ctx, client, account.withoutSecrets)))
 	}
 	return errors.Join(failures...)
 }
