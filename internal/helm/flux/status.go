@@ -27,7 +27,8 @@ var (
 
 // fluxStatus holds the fields that tell the state of a HelmRelease, a HelmChart or a HelmRepository.
 type fluxStatus struct {
-	generation int64
+	// Generation is metadata.generation. It is exported because object.Into panics on a field that it cannot set.
+	Generation int64 `json:"-"`
 
 	ObservedGeneration      int64              `json:"observedGeneration"`
 	LastAttemptedGeneration int64              `json:"lastAttemptedGeneration"`
@@ -44,16 +45,16 @@ func statusOf(o *unstructured.Unstructured) (fluxStatus, error) {
 		Status fluxStatus `json:"status"`
 	}
 	err := object.Into(o, &typed)
-	typed.Status.generation = o.GetGeneration()
+	typed.Status.Generation = o.GetGeneration()
 	return typed.Status, err
 }
 
-func (s fluxStatus) observed() bool { return s.ObservedGeneration == s.generation }
+func (s fluxStatus) observed() bool { return s.ObservedGeneration == s.Generation }
 
 // condition returns a condition if it has this status and is for the current generation.
 func (s fluxStatus) condition(conditionType string, status metav1.ConditionStatus) *metav1.Condition {
 	c := meta.FindStatusCondition(s.Conditions, conditionType)
-	if c == nil || c.Status != status || c.ObservedGeneration != s.generation {
+	if c == nil || c.Status != status || c.ObservedGeneration != s.Generation {
 		return nil
 	}
 	return c
@@ -133,7 +134,7 @@ func (s fluxStatus) releaseFailure() error {
 func (s fluxStatus) helmFailure(notReady *metav1.Condition) error {
 	// Flux gives a condition the generation that is current when it writes it, so the result of an older generation's
 	// action can look current.
-	if s.LastAttemptedGeneration != s.generation && notReady.Reason != helmv2.UninstallFailedReason {
+	if s.LastAttemptedGeneration != s.Generation && notReady.Reason != helmv2.UninstallFailedReason {
 		return nil
 	}
 	// Flux does not update Ready while it runs tests or corrects drift. Only the message of Reconciling shows that.
