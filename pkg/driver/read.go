@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -18,21 +19,12 @@ func (d *Driver) Get(ctx context.Context, key Key) (*v1.WorkloadCluster, error) 
 	}
 	record, err := d.engine.Get(ctx, key)
 	if object.IsAbsent(err) {
-		return nil, &notFoundError{key: key, cause: err}
+		missing := apierrors.NewNotFound(records, key.Name)
+		missing.ErrStatus.Message = fmt.Sprintf(`namespace %s has no cluster named %q; "slipway list -A" shows them all`, key.Namespace, key.Name)
+		return nil, missing
 	}
 	return record, err
 }
-
-type notFoundError struct {
-	key   Key
-	cause error
-}
-
-func (e *notFoundError) Error() string {
-	return fmt.Sprintf(`namespace %s has no cluster named %q; "slipway list -A" shows them all`, e.key.Namespace, e.key.Name)
-}
-
-func (e *notFoundError) Unwrap() error { return e.cause }
 
 // List returns the records that match a label selector. An empty namespace or selector means all.
 func (d *Driver) List(ctx context.Context, namespace, selector string) ([]v1.WorkloadCluster, error) {

@@ -57,8 +57,8 @@ func (d *Driver) prepareRecord(ctx context.Context, record *v1.WorkloadCluster, 
 
 // dryRun has the API server merge a manifest with the stored record.
 func (d *Driver) dryRun(ctx context.Context, manifest *unstructured.Unstructured, check precondition) (*recordChange, error) {
-	live, err := d.admin.Get(ctx, object.RefOf(manifest))
-	if err != nil && !object.IsAbsent(err) {
+	live, err := d.admin.Find(ctx, object.RefOf(manifest))
+	if err != nil {
 		return nil, err
 	}
 	change := &recordChange{manifest: manifest, live: live, record: &v1.WorkloadCluster{}, conditional: check != nil}

@@ -188,11 +188,11 @@ func (s *session) checkSecrets(ctx context.Context, record, stored *v1.WorkloadC
 			problems = append(problems, problem.Field(use.option, "has an entry that is not the name of a Secret; give names only"))
 			continue
 		}
-		secret, err := s.admin.Get(ctx, object.NewRef(gvr.Secret, record.Namespace, use.name))
-		if err != nil && !object.IsAbsent(err) {
+		secret, err := s.admin.Find(ctx, object.NewRef(gvr.Secret, record.Namespace, use.name))
+		if err != nil {
 			return err
 		}
-		if err == nil && (secret.GetLabels()[v1.SharedLabel] == "true" || id != "" && object.OwnedBy(secret, id)) {
+		if secret != nil && (secret.GetLabels()[v1.SharedLabel] == "true" || id != "" && object.OwnedBy(secret, id)) {
 			continue
 		}
 		// The message is the same for a missing and an unshared Secret, so users cannot learn which Secrets exist.

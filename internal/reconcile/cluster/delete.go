@@ -131,7 +131,7 @@ func (r removal) destroySteps() []graph.Step {
 func (r removal) ownCluster(ctx context.Context) (*unstructured.Unstructured, error) {
 	live, err := capi.GetCluster(ctx, r.scope.admin, r.scope.record.Namespace, r.scope.record.Name)
 	if err != nil || !object.OwnedBy(live, r.state.id) {
-		return nil, ignoreAbsent(err)
+		return nil, object.IgnoreAbsent(err)
 	}
 	return live, nil
 }

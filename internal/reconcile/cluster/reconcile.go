@@ -44,7 +44,7 @@ func (e *Engine) Converge(ctx context.Context, key types.NamespacedName, options
 func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
 	// A record that is gone gets no Lease, since nobody would delete one that a killed process left.
 	if _, err := e.Get(ctx, key); err != nil {
-		return nil, ignoreAbsent(err)
+		return nil, object.IgnoreAbsent(err)
 	}
 	held, waited, err := e.acquireLease(ctx, key, options)
 	if err != nil && !errors.Is(err, errDoneByHolder) {
@@ -55,7 +55,7 @@ func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, option
 	}
 	record, err := e.Get(ctx, key)
 	if err != nil || held == nil {
-		return record, ignoreAbsent(err)
+		return record, object.IgnoreAbsent(err)
 	}
 	if waited {
 		options.Checked = nil // The other holder may have changed the cluster.
@@ -237,11 +237,4 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func ignoreAbsent(err error) error {
-	if object.IsAbsent(err) {
-		return nil
-	}
-	return err
 }

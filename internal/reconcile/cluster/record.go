@@ -64,8 +64,8 @@ func (s *storedRecord) latest() *v1.WorkloadCluster {
 
 // refresh reads the record again.
 func (s *storedRecord) refresh(ctx context.Context) error {
-	live, err := s.admin.Get(ctx, RecordRef(keyOf(s.latest())))
-	if ignoreAbsent(err) != nil {
+	live, err := s.admin.Find(ctx, RecordRef(keyOf(s.latest())))
+	if err != nil {
 		return err
 	}
 	return s.setLatest(live)

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"strings"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -29,16 +30,11 @@ func only(v, mask v1.Versions) (out v1.Versions) {
 
 // overlay returns base with each version that top sets.
 func overlay(base, top v1.Versions) v1.Versions {
-	if top.Platform != nil {
-		base.Platform = top.Platform
+	return v1.Versions{
+		Platform:          cmp.Or(top.Platform, base.Platform),
+		Template:          cmp.Or(top.Template, base.Template),
+		KubernetesVersion: cmp.Or(top.KubernetesVersion, base.KubernetesVersion),
 	}
-	if top.Template != nil {
-		base.Template = top.Template
-	}
-	if top.KubernetesVersion != "" {
-		base.KubernetesVersion = top.KubernetesVersion
-	}
-	return base
 }
 
 func withV(version string) string {
