@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -31,17 +31,7 @@ func (d *Driver) List(ctx context.Context, namespace, selector string) ([]v1.Wor
 	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
-	found, err := d.admin.List(ctx, gvr.WorkloadCluster, namespace, selector)
-	if err != nil {
-		return nil, err
-	}
-	list := make([]v1.WorkloadCluster, len(found))
-	for i, o := range found {
-		if err := object.Into(o, &list[i]); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
+	return cluster.List(ctx, d.admin, namespace, selector)
 }
 
 // Kubeconfig returns the administrator's kubeconfig of a record's cluster.

@@ -34,6 +34,21 @@ func (e *Engine) Get(ctx context.Context, key types.NamespacedName) (*v1.Workloa
 	return record, nil
 }
 
+// List returns the records that match a label selector, sorted by namespace and name. An empty namespace or selector means all.
+func List(ctx context.Context, admin *object.Client, namespace, selector string) ([]v1.WorkloadCluster, error) {
+	found, err := admin.List(ctx, gvr.WorkloadCluster, namespace, selector)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]v1.WorkloadCluster, len(found))
+	for i, o := range found {
+		if err := object.Into(o, &records[i]); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
 func keyOf(record *v1.WorkloadCluster) types.NamespacedName {
 	return types.NamespacedName{Namespace: record.Namespace, Name: record.Name}
 }

@@ -11,7 +11,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -53,17 +53,19 @@ func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout) (*P
 	} else if err != nil {
 		return nil, err
 	}
-	records, err := selectedRecords(ctx, admin, rollout)
+	selector, _ := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector) // Validate has checked it.
+	records, err := cluster.List(ctx, admin, scope(keyOf(rollout)), selector.String())
 	if err != nil {
 		return nil, err
 	}
+	records = slices.DeleteFunc(records, func(r v1.WorkloadCluster) bool { return r.DeletionTimestamp != nil })
 	if len(records) == 0 {
-		plan.Blockers = append(plan.Blockers, noMatchMessage(rollout))
+		plan.Blockers = append(plan.Blockers, noMatchMessage(keyOf(rollout), selector.String()))
 		return plan, nil
 	}
 	candidates, clusters := make([]candidate, len(records)), make([]Cluster, len(records))
-	for i, record := range records {
-		candidates[i] = plan.addCandidate(rollout, record)
+	for i := range records {
+		candidates[i] = plan.addCandidate(rollout, &records[i])
 		clusters[i] = candidates[i].Cluster
 	}
 	plan.sequence, plan.Conflict = others.nextSequence(), others.conflictWith(clusters)
@@ -109,32 +111,11 @@ func scope(rollout Key) string {
 
 func keyOf(o metav1.Object) Key { return Key{Namespace: o.GetNamespace(), Name: o.GetName()} }
 
-// selectedRecords returns the records that match a rollout's selector, sorted by namespace and name.
-func selectedRecords(ctx context.Context, admin *object.Client, rollout *v1.Rollout) ([]*v1.WorkloadCluster, error) {
-	selector, err := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector)
-	if err != nil {
-		return nil, err
-	}
-	found, err := admin.List(ctx, gvr.WorkloadCluster, scope(keyOf(rollout)), selector.String())
-	if err != nil {
-		return nil, err
-	}
-	records := make([]*v1.WorkloadCluster, len(found))
-	for i, o := range found {
-		records[i] = &v1.WorkloadCluster{}
-		if err := object.Into(o, records[i]); err != nil {
-			return nil, err
-		}
-	}
-	return slices.DeleteFunc(records, func(r *v1.WorkloadCluster) bool { return r.DeletionTimestamp != nil }), nil
-}
-
-func noMatchMessage(rollout *v1.Rollout) string {
+func noMatchMessage(rollout Key, selector string) string {
 	where := "any namespace"
-	if scope(keyOf(rollout)) != metav1.NamespaceAll {
+	if scope(rollout) != metav1.NamespaceAll {
 		where = fmt.Sprintf("namespace %s; only a rollout in %s reaches other namespaces", rollout.Namespace, v1.SystemNamespace)
 	}
-	selector, _ := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector)
 	return fmt.Sprintf("spec.selector: %q matches no cluster in %s", selector, where)
 }
 
