@@ -73,16 +73,18 @@ func (d *Driver) Hold(ctx context.Context, key Key, step, reason string) error {
 	if step == "" {
 		return problem.New("name the step to hold")
 	}
-	if _, err := d.Get(ctx, key); err != nil {
+	record, err := d.Get(ctx, key)
+	if err != nil {
 		return err
 	}
-	return d.engine.Hold(d.withLog(ctx, "cluster", key), key, v1.Hold{Step: step, Reason: reason})
+	return d.engine.Hold(d.withLog(ctx, "cluster", key), record, v1.Hold{Step: step, Reason: reason})
 }
 
 // Unhold ends a hold, and applies the step as the bundle defines it.
 func (d *Driver) Unhold(ctx context.Context, key Key, step string) error {
-	if _, err := d.Get(ctx, key); err != nil {
+	record, err := d.Get(ctx, key)
+	if err != nil {
 		return err
 	}
-	return d.engine.Unhold(d.withLog(ctx, "cluster", key), key, step)
+	return d.engine.Unhold(d.withLog(ctx, "cluster", key), record, step)
 }

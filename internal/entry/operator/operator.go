@@ -37,11 +37,9 @@ import (
 )
 
 // Run runs the operator until it loses its shard's leadership or ctx ends. When ctx ends, it gives up the leadership
-// only after every reconcile has returned, so that the next leader finds the clusters' Leases free.
+// only after every reconcile has returned, so that the next leader finds the clusters' Leases free. The options must have
+// passed Validate.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
-	if err := options.Validate(); err != nil {
-		return err
-	}
 	admin, err := object.NewClient(config)
 	if err != nil {
 		return err

@@ -14,11 +14,8 @@ import (
 
 // Hold keeps a step as it is, and returns once any HelmRelease of it is suspended. It works while the bundle does
 // not render, since that may be the reason for the hold.
-func (e *Engine) Hold(ctx context.Context, key types.NamespacedName, hold v1.Hold) error {
-	record, err := e.Get(ctx, key)
-	if err != nil {
-		return err
-	}
+func (e *Engine) Hold(ctx context.Context, record *v1.WorkloadCluster, hold v1.Hold) error {
+	key := keyOf(record)
 	if record.DeletionTimestamp != nil {
 		return errHoldsFixed(key)
 	}
@@ -42,11 +39,7 @@ func (e *Engine) Hold(ctx context.Context, key types.NamespacedName, hold v1.Hol
 }
 
 // Unhold ends a hold, and brings the step back to what the bundle says.
-func (e *Engine) Unhold(ctx context.Context, key types.NamespacedName, step string) error {
-	record, err := e.Get(ctx, key)
-	if err != nil {
-		return err
-	}
+func (e *Engine) Unhold(ctx context.Context, record *v1.WorkloadCluster, step string) error {
 	if !record.Spec.Held(step) {
 		var held []string
 		for _, hold := range record.Spec.Holds {
@@ -54,11 +47,11 @@ func (e *Engine) Unhold(ctx context.Context, key types.NamespacedName, step stri
 		}
 		return problem.New("step %q is not on hold%s", step, problem.Suggest(step, held))
 	}
-	options, err := e.editHolds(ctx, key, step)
+	options, err := e.editHolds(ctx, keyOf(record), step)
 	if err != nil {
 		return err
 	}
-	_, err = e.Converge(ctx, key, options)
+	_, err = e.Converge(ctx, keyOf(record), options)
 	return err
 }
 
