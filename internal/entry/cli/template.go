@@ -32,51 +32,38 @@ a version that no cluster needs.`,
 	return cmd
 }
 
-type templateListOptions struct {
-	output  ui.Format
-	builtin bool
-}
-
 func newTemplateListCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
-	var o templateListOptions
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the published templates",
 		Example: "  slipway template list\n  slipway template list --builtin",
 		Args:    takes(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
-	addOutputFlag(cmd, &o.output)
-	cmd.Flags().BoolVar(&o.builtin, "builtin", false, "list those that come with Slipway, with no admin cluster")
+	var output ui.Format
+	addOutputFlag(cmd, &output)
+	builtin := cmd.Flags().Bool("builtin", false, "list those that come with Slipway, with no admin cluster")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var all []*v1.ClusterTemplate
+		if *builtin {
+			all, err = catalog.Builtin(cmd.Context())
+		} else {
+			all, err = input.PublishedTemplates(cmd.Context(), admin)
+		}
+		if err != nil {
+			return err
+		}
+		table := [][]string{{"NAME", "VERSION", "FORMAT", "WORKERS", "DESCRIPTION"}}
+		for _, t := range all {
+			format := string(cmp.Or(t.Spec.Format, v1.FormatClusterctl))
+			table = append(table, []string{t.Spec.Name, t.Spec.Version, format, strings.Join(t.Spec.Workers, ","), t.Spec.Description})
+		}
+		return ui.PrintList(streams, output, all, table, `No template is published; "slipway init" publishes the built-in ones.`)
+	}
 	return cmd
 }
 
-func (o *templateListOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector) (err error) {
-	var all []*v1.ClusterTemplate
-	if o.builtin {
-		all, err = catalog.Builtin(ctx)
-	} else {
-		all, err = input.PublishedTemplates(ctx, admin)
-	}
-	if err != nil {
-		return err
-	}
-	table := [][]string{{"NAME", "VERSION", "FORMAT", "WORKERS", "DESCRIPTION"}}
-	for _, t := range all {
-		format := string(cmp.Or(t.Spec.Format, v1.FormatClusterctl))
-		table = append(table, []string{t.Spec.Name, t.Spec.Version, format, strings.Join(t.Spec.Workers, ","), t.Spec.Description})
-	}
-	return ui.PrintList(streams, o.output, all, table, `No template is published; "slipway init" publishes the built-in ones.`)
-}
-
-type templateShowOptions struct {
-	output   ui.Format
-	textOnly bool
-}
-
 func newTemplateShowCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
-	var o templateShowOptions
 	cmd := &cobra.Command{
 		Use:   "show NAME[@VERSION]|FILE",
 		Short: "Show a template's variables, their defaults, and its kinds of worker",
@@ -85,29 +72,28 @@ func newTemplateShowCommand(streams *ui.Streams, admin *admincluster.Connector) 
   slipway template show ./cluster-template.yaml`,
 		Args:              takes("NAME"),
 		ValidArgsFunction: completeTemplate(admin),
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args[0]) },
 	}
-	addOutputFlag(cmd, &o.output)
-	cmd.Flags().BoolVar(&o.textOnly, "text", false, "print only the template's text, as its author wrote it")
+	var output ui.Format
+	addOutputFlag(cmd, &output)
+	textOnly := cmd.Flags().Bool("text", false, "print only the template's text, as its author wrote it")
 	cmd.MarkFlagsMutuallyExclusive("text", "output")
-	return cmd
-}
-
-func (o *templateShowOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, name string) error {
-	t, err := input.FindTemplate(ctx, streams, admin, name)
-	switch {
-	case err != nil:
-		return err
-	case o.output != "":
-		return streams.Encode(o.output, ui.ManifestForGit(v1.ClusterTemplateKind, t.Name, t.Spec))
-	case o.textOnly:
-		text, err := catalog.Text(&t.Spec)
-		if err == nil {
-			_, err = io.WriteString(streams.Out, text)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		t, err := input.FindTemplate(cmd.Context(), streams, admin, args[0])
+		switch {
+		case err != nil:
+			return err
+		case output != "":
+			return streams.Encode(output, ui.ManifestForGit(v1.ClusterTemplateKind, t.Name, t.Spec))
+		case *textOnly:
+			text, err := catalog.Text(&t.Spec)
+			if err == nil {
+				_, err = io.WriteString(streams.Out, text)
+			}
+			return err
 		}
-		return err
+		return printTemplate(streams, &t.Spec)
 	}
-	return printTemplate(streams, &t.Spec)
+	return cmd
 }
 
 func printTemplate(streams *ui.Streams, spec *v1.ClusterTemplateSpec) error {
