@@ -188,8 +188,8 @@ func (d *Driver) write(ctx context.Context, change *recordChange, manifest *unst
 	return cmp.Or(editedErr, err)
 }
 
-// withResourceVersion returns a manifest that the API server accepts only while the stored record is live. If live is nil,
-// there must be none.
+// withResourceVersion returns a manifest that the API server accepts only if the stored record has not changed since
+// live was read. If live is nil, no record may be stored.
 func withResourceVersion(manifest, live *unstructured.Unstructured) *unstructured.Unstructured {
 	out := manifest.DeepCopy()
 	out.SetResourceVersion(unusedResourceVersion)

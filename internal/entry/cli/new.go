@@ -19,7 +19,7 @@ import (
 	"slipway.dev/slipway/internal/entry/cli/ui"
 )
 
-// starterVersion is for a template that names no Kubernetes version.
+// starterVersion is the starter record's Kubernetes version if its template names none.
 const starterVersion = "v1.34.3"
 
 func newNewCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {

@@ -70,7 +70,7 @@ func (r *clusterReconciler) recordHandler() handler.TypedEventHandler[*v1.Worklo
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1.WorkloadCluster], _ requestQueue) {
 			before, after := e.ObjectOld, e.ObjectNew
 			switch {
-			// Bundles read labels. The engine starts again by itself for a new generation, but not for those.
+			// Bundles read labels. The engine restarts a run by itself for a new generation, but not for a changed label.
 			case before.UID != after.UID || !maps.Equal(before.Labels, after.Labels):
 				r.enqueue(client.ObjectKeyFromObject(after), restartReconcile)
 			case before.Generation != after.Generation || annotationsChanged(before.Annotations, after.Annotations):

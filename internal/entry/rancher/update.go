@@ -51,8 +51,8 @@ func (a *adapter) Update(ctx context.Context, info *types.ClusterInfo, given *ty
 	return info, nil
 }
 
-// update also returns metadata with an error if it has tried a write. Rancher stores the metadata of a failed Create, so
-// Remove can then find the record.
+// update does the work of Update. Once it has tried a write, it returns the metadata even with an error: Rancher stores the
+// metadata of a failed Create, so Remove can then find the record.
 func (a *adapter) update(ctx context.Context, info *types.ClusterInfo, given *types.DriverOptions) (*types.ClusterInfo, error) {
 	m, err := readMetadata(info)
 	if err != nil {

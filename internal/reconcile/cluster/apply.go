@@ -44,7 +44,7 @@ const (
 	machinesGrace = 10 * time.Second
 )
 
-// apply prepares the record, claims it, and runs its steps. It returns what prepare did, also beside an error.
+// apply prepares the record, claims it, and runs its steps. It returns prepare's result even when it fails.
 func apply(ctx context.Context, s *scope, t *tracker) (p prepared, err error) {
 	if err := expireAssignment(ctx, s); err != nil {
 		return p, err
@@ -140,7 +140,7 @@ func applySteps(s *scope, p prepared, t *tracker) []graph.Step {
 	return steps
 }
 
-// cancelOnFailure ends a step soon after one of the others fails. Machines are not ready without the platform's network,
+// cancelOnFailure cancels step soon after one of the others fails. Machines are not ready without the platform's network,
 // so the wait for them would otherwise hide a failure of the platform, and delay its retry, for hours.
 func cancelOnFailure(step *graph.Step, others ...*graph.Step) {
 	failed, fail := context.WithCancel(context.Background())

@@ -44,7 +44,7 @@ type inspection struct {
 	deadline time.Time
 	// destroysVolumes says why the provider destroys disks with the cluster, if it does.
 	destroysVolumes string
-	// client is nil unless the cluster has answered, and found is what it is known to hold.
+	// client is nil unless the cluster has answered. found lists the load balancers and volumes that were seen in it.
 	client *object.Client
 	found  cleanup.Resources
 	// unchecked is why a cluster that should answer could not be inspected. It is set only under SkipCleanup.

@@ -22,7 +22,8 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// connection is a run's way to its cluster's API. It connects when it is first asked to, from one goroutine at a time.
+// connection holds a run's client for the workload API server. It connects on first use. Only one goroutine at a time may
+// call dial or connect.
 type connection struct {
 	engine *Engine
 	record *v1.WorkloadCluster

@@ -34,7 +34,7 @@ func reportOutcome(ctx context.Context, s *scope, now *v1.WorkloadCluster) {
 	}
 }
 
-// reportConsents names what the run relied on spec.allow for. A retry of a failed run adds no Event.
+// reportConsents passes each use of spec.allow to Options.Consent, and records Events for them unless the run is a retry.
 func reportConsents(ctx context.Context, s *scope) {
 	actions := map[v1.Consent][]string{}
 	for _, use := range s.consents.Uses(&s.record.Spec) {

@@ -19,8 +19,8 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// checkValidity is how long a run may rely on a Check. Objects can change during any check, so this need be no shorter
-// than a check itself may take.
+// checkValidity is how long a run may rely on a Check. Objects can also change while a check runs, so a limit below the
+// duration of a check would add no safety.
 const checkValidity = 10 * time.Second
 
 // prepared is a record that has been rendered and checked. Plans and applies both start from it, so they cannot disagree.
@@ -32,8 +32,8 @@ type prepared struct {
 	register registerPhase
 }
 
-// prepare checks all that can be checked now, and writes nothing. Beside an error it returns as much as it has, for
-// repair: if state is not nil, then neither is platform.
+// prepare checks all that can be checked now, and writes nothing. When it fails it still returns the phases that it has,
+// because repair needs them. If p.state is not nil, then neither is p.platform.
 func prepare(ctx context.Context, s *scope, sources Sources) (p prepared, _ error) {
 	var desired *capi.Desired
 	var loaded *platform.Platform

@@ -119,7 +119,7 @@ func (s *storedRecord) edit(ctx context.Context, write func(*v1.WorkloadCluster)
 	return s.setLatest(written)
 }
 
-// editMetadata changes the record's finalizers or ID, and makes no request if they are as edit leaves them.
+// editMetadata stores the changes that edit makes to the record's finalizers or ID. If there are none, it makes no request.
 func (s *storedRecord) editMetadata(ctx context.Context, edit func(*metav1.ObjectMeta)) error {
 	changes := func(record *v1.WorkloadCluster) bool {
 		before := record.ObjectMeta.DeepCopy()
@@ -146,7 +146,7 @@ func (s *storedRecord) editMetadata(ctx context.Context, edit func(*metav1.Objec
 	})
 }
 
-// editStatus stores the status as edit leaves it, if that is a change, and returns the record.
+// editStatus stores the changes that edit makes to the status, if there are any, and returns the record.
 func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClusterStatus)) (*v1.WorkloadCluster, error) {
 	err := s.edit(ctx, func(record *v1.WorkloadCluster) (written *unstructured.Unstructured, err error) {
 		before := record.Status.DeepCopy()

@@ -20,7 +20,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// secretReader is a run's only way to a record's Secrets. It cannot leave the record's namespace, and reads each
+// secretReader reads the Secrets that a run uses as input. It reads only from the record's namespace, and reads each
 // Secret once so that the run sees one version of it.
 type secretReader struct {
 	admin  *object.Client

@@ -73,8 +73,8 @@ func (s state) rememberedDelivery() v1.Delivery {
 	return s.Delivery
 }
 
-// leftBehind reports whether only its name ties the state to the record. The record that it was made for then lost its
-// finalizer, or is yet to be restored.
+// leftBehind reports whether the state was made for an earlier record of the same name. That record was either deleted
+// without its finalizer, or has yet to be restored.
 func (s state) leftBehind(record *v1.WorkloadCluster) bool {
 	return s.ID != "" && record.Annotations[v1.IDAnnotation] == "" && (s.UID == "" || s.UID != record.UID)
 }

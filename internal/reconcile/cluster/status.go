@@ -101,7 +101,7 @@ func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.Work
 	c.setOverall(o.readyReason(record))
 }
 
-// setSecrets says in a status whether the run's Secrets have been applied.
+// setSecrets updates status.secrets and the condition SecretsUpToDate from the run's outcome.
 func (o observation) setSecrets(status *v1.WorkloadClusterStatus, c conditions) {
 	changing := meta.FindStatusCondition(status.Conditions, v1.ConditionSecretsUpToDate)
 	switch {
@@ -124,7 +124,7 @@ func (o observation) setSecrets(status *v1.WorkloadClusterStatus, c conditions) 
 	}
 }
 
-// setSecretChange says in a status that a Secret has changed, before any run applies it.
+// setSecretChange sets the condition SecretsUpToDate to false for a changed Secret, before any run applies the change.
 func setSecretChange(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster, secrets []v1.SecretStatus, verdict pacing.Verdict) {
 	c := conditions{list: &status.Conditions, generation: record.Generation}
 	status.Secrets = secrets
@@ -258,7 +258,8 @@ func (c conditions) set(kind string, holds bool, reason, message string) {
 	})
 }
 
-// setFromSteps sets a condition from its steps. It leaves the condition alone unless the run has all of those steps.
+// setFromSteps sets a condition from its steps. It does nothing unless all is true, which says that the run has every one
+// of the condition's steps.
 func (c conditions) setFromSteps(kind string, steps []v1.StepStatus, all bool) {
 	if len(steps) == 0 || !all {
 		return

@@ -116,7 +116,7 @@ func (d *decider) due(at time.Time) bool {
 	return false
 }
 
-// overdue is due for a timeout, which does not count the time before this process took over.
+// overdue reports whether a timeout has passed, by calling due. The time before this process took over does not count.
 func (d *decider) overdue(since time.Time, limit time.Duration) bool {
 	if since.Before(d.resumed) {
 		since = d.resumed

@@ -55,7 +55,7 @@ type checkResult struct {
 	unconfirmedSince time.Time
 }
 
-// replacing returns the result with unconfirmedSince set, given the one before it.
+// replacing returns result with the unconfirmedSince of last, or with now if last passed and result did not.
 func (result checkResult) replacing(last checkResult, now time.Time) checkResult {
 	result.unconfirmedSince = last.unconfirmedSince
 	if last.passed && !result.passed {

@@ -28,7 +28,7 @@ import (
 // Purpose names the command that loads records, which decides how the folder of --platform is packed.
 type Purpose int
 
-// The purposes.
+// Each Purpose does more than the one before it.
 const (
 	ForRender Purpose = iota // use no network
 	ForPlan                  // resolve the charts
@@ -285,7 +285,7 @@ type PlatformFolder struct {
 	options platform.PublishOptions
 }
 
-// packFolder pushes no chart.
+// packFolder packs a loaded folder as a Platform. It pushes no chart; PushCharts does that.
 func packFolder(
 	ctx context.Context, admin *admincluster.Connector, p *platform.Platform, registry string, purpose Purpose,
 ) (*PlatformFolder, error) {
