@@ -80,24 +80,17 @@ func (p *Platform) renderSamples(ctx context.Context) (bundles []*Bundle, warnin
 		}
 	}
 	slices.Sort(warnings)
-	return bundles, slices.Compact(warnings), errors.Join(distinct(errors.Join(problems...), map[string]bool{})...)
+	return bundles, slices.Compact(warnings), errors.Join(distinct(problems...)...)
 }
 
-// distinct flattens joined errors, and drops each one whose text is in seen or has come before.
-func distinct(err error, seen map[string]bool) []error {
-	var joined interface{ Unwrap() []error }
-	if errors.As(err, &joined) && errors.Join(joined.Unwrap()...).Error() == err.Error() {
-		var all []error
-		for _, each := range joined.Unwrap() {
-			all = append(all, distinct(each, seen)...)
-		}
-		return all
-	}
-	if err == nil || seen[err.Error()] {
-		return nil
-	}
-	seen[err.Error()] = true
-	return []error{err}
+// distinct splits joined errors, and drops each one whose text has come before.
+func distinct(errs ...error) []error {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(problem.Split(errors.Join(errs...)), func(err error) bool {
+		repeated := seen[err.Error()]
+		seen[err.Error()] = true
+		return repeated
+	})
 }
 
 func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelection, index int, allOptional bool) (*Bundle, error) {
@@ -184,7 +177,7 @@ func (p *Platform) lintCharts(ctx context.Context, bundles []*Bundle) error {
 			}
 		}
 	}
-	return errors.Join(distinct(errors.Join(problems...), map[string]bool{})...)
+	return errors.Join(distinct(problems...)...)
 }
 
 func lintRelease(ctx context.Context, archive []byte, r *release.Release) error {

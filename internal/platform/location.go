@@ -39,7 +39,7 @@ func (l location) problem(format string, a ...any) error {
 // within reports err at this location. A problem's own field is taken as relative to it.
 func (l location) within(err error) error {
 	var moved []error
-	for _, each := range distinct(err, map[string]bool{}) {
+	for _, each := range distinct(err) {
 		if found, ok := errors.AsType[*problem.Problem](each); ok && found.Field != "" {
 			moved = append(moved, l.field(found.Field).problem("%s", found.Message))
 		} else {

@@ -235,7 +235,7 @@ func checkSchema(_ *bounded.Call, in schemaCheck) (violations []problem.Problem,
 	}
 	// The validator walks maps in no fixed order, and a status must not change between runs.
 	slices.SortFunc(violations, func(a, b problem.Problem) int { return strings.Compare(a.Error(), b.Error()) })
-	violations = slices.Compact(violations)
+	violations = slices.CompactFunc(violations, func(a, b problem.Problem) bool { return a.Error() == b.Error() })
 	return violations[:min(len(violations), maxViolations)], nil
 }
 

@@ -5,6 +5,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -17,7 +18,9 @@ type Problem struct {
 	Field   string
 	Message string
 
-	source *source
+	// Format and Args are what Message was made from, if that is known. Package redact rebuilds the message from them.
+	Format string
+	Args   []any
 }
 
 // Error reads "file:line: field: message", without the parts that are unknown.
@@ -38,37 +41,21 @@ func (p *Problem) Error() string {
 // Text marks an argument of a message as Slipway's own prose, which can hold no secret.
 type Text string
 
-// Source returns the format and the arguments of the message, or "" if those are not known.
-func (p *Problem) Source() (format string, a []any) {
-	if p.source == nil {
-		return "", nil
-	}
-	return p.source.format, p.source.args
-}
-
-type source struct {
-	format string
-	args   []any
-}
-
 // New returns a problem with no location.
 func New(format string, a ...any) error { return At("", 0, format, a...) }
 
 // Field returns a problem with a field of a record, such as spec.nodePools[1].name.
 func Field(field, format string, a ...any) error {
-	return &Problem{Field: field, Message: fmt.Sprintf(format, a...), source: &source{format, a}}
+	return &Problem{Field: field, Message: fmt.Sprintf(format, a...), Format: format, Args: a}
 }
 
 // At returns a problem with a line of a file. Line 0 means the whole file.
 func At(file string, line int, format string, a ...any) error {
-	return &Problem{File: file, Line: line, Message: fmt.Sprintf(format, a...), source: &source{format, a}}
+	return &Problem{File: file, Line: line, Message: fmt.Sprintf(format, a...), Format: format, Args: a}
 }
 
 // Is reports whether err is a problem, wraps one, or joins one with other errors.
-func Is(err error) bool {
-	var p *Problem
-	return errors.As(err, &p)
-}
+func Is(err error) bool { return errors.As(err, new(*Problem)) }
 
 // Terminal reports whether trying again cannot help, because every error that err wraps or joins is a problem. An
 // error with a Terminal method decides for itself and for all that it wraps.
@@ -84,6 +71,21 @@ func Terminal(err error) bool {
 		return !slices.ContainsFunc(err.Unwrap(), func(each error) bool { return !Terminal(each) })
 	}
 	return false
+}
+
+// Split returns the errors that errors.Join joined into err, at any depth, or else err alone. It does not split other
+// errors with several causes, which have a text, and may have methods, of their own.
+func Split(err error) (parts []error) {
+	if err == nil {
+		return nil
+	}
+	if reflect.TypeOf(err) != reflect.TypeOf(errors.Join(err, err)) {
+		return []error{err}
+	}
+	for _, part := range err.(interface{ Unwrap() []error }).Unwrap() {
+		parts = append(parts, Split(part)...)
+	}
+	return parts
 }
 
 // Recover turns a panic into an error, so that one record cannot end a process that serves a fleet. Call it with defer.

@@ -32,7 +32,7 @@ func WithholdDiffering(err error, words *Words, standIn error) error {
 	if err == nil || words == nil {
 		return err
 	}
-	parts, public, hinted := split(err), split(standIn), false
+	parts, public, hinted := problem.Split(err), problem.Split(standIn), false
 	for i, part := range slices.Backward(parts) {
 		text, full := cmp.Or(words.describe(part), "failed"), Details(part)
 		if text == full || slices.ContainsFunc(public, func(other error) bool { return other.Error() == part.Error() }) {
@@ -51,27 +51,6 @@ func WithholdDiffering(err error, words *Words, standIn error) error {
 
 func alphanumerics(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(c rune) bool { return !isAlphanumeric(c) }), "")
-}
-
-// isJoin reports whether errors.Join made err. Other errors with several causes have a text, and may have methods, of their own.
-func isJoin(err error) bool {
-	return reflect.TypeOf(err) == reflect.TypeOf(errors.Join(errors.ErrUnsupported, errors.ErrUnsupported))
-}
-
-// split returns the errors that err joins, at any depth, or else err alone.
-func split(err error) []error {
-	if err == nil {
-		return nil
-	}
-	joined, hasCauses := err.(interface{ Unwrap() []error })
-	if !hasCauses || !isJoin(err) {
-		return []error{err}
-	}
-	var parts []error
-	for _, part := range joined.Unwrap() {
-		parts = append(parts, split(part)...)
-	}
-	return parts
 }
 
 // Details returns the text of err with all that was withheld from it. Only someone who may read the Secrets may see it.
@@ -100,23 +79,22 @@ func Details(err error) string {
 
 // describe returns the public parts of an error.
 func (w *Words) describe(err error) string {
-	if isJoin(err) {
-		parts := split(err)
+	parts := problem.Split(err)
+	if len(parts) > 1 {
 		lines := make([]string, len(parts))
 		for i, part := range parts {
 			lines[i] = w.describe(part)
 		}
 		return join(lines, "\n")
 	}
-	switch err := err.(type) {
+	switch err := parts[0].(type) {
 	case *withheldError:
 		return w.describe(err.cause)
 	case *problem.Problem:
 		public := problem.Problem{File: w.Name(err.File), Line: err.Line, Field: w.field(err.Field)}
 		public.Message = cmp.Or(w.Summary(err.Message), "failed")
-		format, args := err.Source()
-		if format != "" && !isBare(format) {
-			public.Message, public.Field = w.sprintf(format, args), err.Field
+		if err.Format != "" && !isBare(err.Format) {
+			public.Message, public.Field = w.sprintf(err.Format, err.Args), err.Field
 		}
 		return public.Error()
 	case interface{ Unwrap() error }:
