@@ -20,8 +20,9 @@ type limits struct {
 	Final    bool
 }
 
-// A task runs under quickLimits first, beside others. If it exceeds one of them, it is started again under fullLimits,
-// which one task has at a time. So bad input for many clusters neither adds up in memory nor keeps the others waiting.
+// A task runs under quickLimits first, in parallel with others. If it exceeds one of them, it is started again under
+// fullLimits, which only one task may use at a time. So bad input for many clusters neither adds up in memory nor keeps
+// the other tasks waiting.
 var (
 	quickLimits = limits{CPU: 2 * time.Second, Memory: 128 << 20, WallTime: 30 * time.Second}
 	fullLimits  = limits{CPU: 30 * time.Second, Memory: 512 << 20, WallTime: 5 * time.Minute, Final: true}
@@ -49,22 +50,3 @@ func (e *LimitError) Error() string { return e.Unwrap().Error() }
 func (e *LimitError) Unwrap() error { return problem.At(e.File, 0, "%s", e.Reason) }
 
 func limitError(format string, a ...any) error { return &LimitError{Reason: fmt.Sprintf(format, a...)} }
-
-func tooSlow(l limits) error {
-	return limitError("it takes more than the limit of %.0f s of CPU time; "+
-		"look for a loop or a recursion that does not end", l.CPU.Seconds())
-}
-
-func tooMuchMemory(l limits) error {
-	return limitError("it needs more than the limit of %d MiB of memory; "+
-		"look for a value that keeps growing, or one that refers to itself", l.Memory>>20)
-}
-
-func tooDeep() error {
-	return limitError("it nests past the limit of %d MiB of stack; "+
-		"look for a template or a value that refers to itself", maxStack>>20)
-}
-
-func tooLarge() error {
-	return limitError("it expands past the limit of %d MiB of data; look for a long loop, or for YAML aliases", maxOutput>>20)
-}

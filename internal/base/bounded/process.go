@@ -27,11 +27,16 @@ type process struct {
 }
 
 func startProcess(group string) (*process, error) {
-	if err := program.check(); err != nil {
-		return nil, err
+	if programErr != nil {
+		return nil, programErr
+	}
+	// Another file at the program's path would not know the same tasks.
+	now, err := os.Stat(programPath)
+	if err != nil || !os.SameFile(now, programInfo) {
+		return nil, fmt.Errorf("%s was replaced or removed while it ran; start it again", programPath)
 	}
 	command := &exec.Cmd{
-		Path: program.path, Args: []string{"slipway-subprocess", group},
+		Path: programPath, Args: []string{"slipway-subprocess", group},
 		// With two threads, the limits are checked even while the task is in a call that cannot be preempted.
 		Env: append(os.Environ(), groupVariable+"="+group, "GOMAXPROCS=2", "GOTRACEBACK=none"),
 	}
@@ -97,12 +102,15 @@ func (p *process) whyExited(l limits, cause error) error {
 	code := p.command.ProcessState.ExitCode()
 	switch {
 	case code == exitCPU:
-		return tooSlow(l)
+		return limitError("it takes more than the limit of %.0f s of CPU time; "+
+			"look for a loop or a recursion that does not end", l.CPU.Seconds())
 	case code == exitMemory, bytes.Contains(printed, []byte("out of memory")),
 		bytes.Contains(printed, []byte("cannot allocate memory")):
-		return tooMuchMemory(l)
+		return limitError("it needs more than the limit of %d MiB of memory; "+
+			"look for a value that keeps growing, or one that refers to itself", l.Memory>>20)
 	case bytes.Contains(printed, []byte("stack overflow")):
-		return tooDeep()
+		return limitError("it nests past the limit of %d MiB of stack; "+
+			"look for a template or a value that refers to itself", maxStack>>20)
 	}
 	return fmt.Errorf("%s: %w", p.command.ProcessState, cause)
 }
@@ -117,16 +125,10 @@ func (p *process) stop() {
 	}
 }
 
-// program is the running executable. It is found at start-up, before the working directory changes or the file is replaced.
-var program = findProgram()
+// The running executable is found at start-up, before the working directory changes or the file is replaced.
+var programPath, programInfo, programErr = findProgram()
 
-type programFile struct {
-	path string
-	info os.FileInfo
-	err  error
-}
-
-func findProgram() programFile {
+func findProgram() (string, os.FileInfo, error) {
 	// This path leads to the running program even after its file was replaced or deleted.
 	path := "/proc/self/exe"
 	_, err := os.Stat(path)
@@ -141,20 +143,8 @@ func findProgram() programFile {
 		path, err = filepath.Abs(path)
 	}
 	if err != nil {
-		return programFile{err: fmt.Errorf("this program's file cannot be found: %w", err)}
+		return "", nil, fmt.Errorf("this program's file cannot be found: %w", err)
 	}
 	info, err := os.Stat(path)
-	return programFile{path, info, err}
-}
-
-// check refuses another file at the program's path, which would not know the same tasks.
-func (f programFile) check() error {
-	if f.err != nil {
-		return f.err
-	}
-	now, err := os.Stat(f.path)
-	if err != nil || !os.SameFile(now, f.info) {
-		return fmt.Errorf("%s was replaced or removed while it ran; start it again", f.path)
-	}
-	return nil
+	return path, info, err
 }

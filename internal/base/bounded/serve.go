@@ -77,7 +77,7 @@ func (g *Group) handle(r request, call *Call) response {
 	// A short task can exceed the limit between two checks, and the next task in this process would be blamed.
 	enforceMemory(r.Limits)
 	if len(output) > maxOutput {
-		err = tooLarge()
+		err = limitError("it expands past the limit of %d MiB of data; look for a long loop, or for YAML aliases", maxOutput>>20)
 	}
 	limit, exceeded := errors.AsType[*LimitError](err)
 	switch {

@@ -8,6 +8,7 @@
 package bounded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,10 +63,8 @@ func (t Task[In, Out]) Run(ctx context.Context, name string, in In) (out Out, er
 	switch {
 	case ctx.Err() != nil:
 		return out, fmt.Errorf("%s: %w", name, context.Cause(ctx))
-	case exceeded && limit.File == "":
-		return out, &LimitError{File: name, Reason: limit.Reason}
 	case exceeded:
-		return out, limit
+		return out, &LimitError{File: cmp.Or(limit.File, name), Reason: limit.Reason}
 	case err != nil:
 		return out, fmt.Errorf("%s: %w: %w", name, ErrSubprocess, err)
 	case result.Failure != "":
