@@ -150,7 +150,7 @@ func (c *config) check(at location, bundles []string) error {
 	}
 	for i, s := range c.Sources {
 		problems = append(problems, s.check(at.item("sources", i)))
-		if slices.ContainsFunc(c.Sources[:i], func(earlier source) bool { return earlier.Name == s.Name }) {
+		if indexOfSource(c.Sources, s.Name) < i {
 			problems = append(problems, at.item("sources", i).problem("two sources are named %q; rename one", s.Name))
 		}
 	}

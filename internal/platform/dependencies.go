@@ -36,7 +36,6 @@ func (r *renderer) linkDependencies(steps []*parsedStep) error {
 		if first := byName[step.Name]; first != step {
 			problems = append(problems, step.at.field("name").problem("%s is named %q too; rename one", first.at.path, step.Name))
 		}
-		step.DependsOn = nil
 		for i, name := range step.spec.DependsOn {
 			at := step.at.item("dependsOn", i)
 			switch ignored := r.ignores(step.Name, name); {

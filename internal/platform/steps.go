@@ -44,7 +44,6 @@ func (p *Platform) parseSteps(file bundleFile) ([]*parsedStep, error) {
 	add := func(list string, index int, common stepSpec, fill func(*parsedStep) error) {
 		step := &parsedStep{spec: common, at: at.item(list, index), Step: Step{
 			Name:        common.Name,
-			DependsOn:   common.DependsOn,
 			Bootstrap:   common.Bootstrap || slices.Contains(p.config.Bootstrap, common.Name),
 			RemoveFirst: common.RemoveFirst || slices.Contains(p.config.RemoveFirst, common.Name),
 		}}

@@ -29,10 +29,10 @@ const maxExact = 1 << 53
 
 // parseValues reads a record's free-form values. Integers stay int64, so a template never prints one as 1.2e+11.
 func parseValues(field string, raw *apiextensionsv1.JSON) (map[string]any, error) {
-	var values map[string]any
 	if raw == nil || len(raw.Raw) == 0 {
 		return nil, nil
 	}
+	var values map[string]any
 	if err := kjson.Unmarshal(raw.Raw, &values); err != nil {
 		return nil, problem.Field(field, "must be a map of values")
 	}

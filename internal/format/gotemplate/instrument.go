@@ -43,8 +43,8 @@ func (r *renderer) print(line int, value any) (string, error) {
 	return r.escaper.print(value), nil
 }
 
-// parse adds a file's templates to the set, with the hooks.
-func (r *renderer) parse(set *template.Template, name, text string) error {
+// parse adds a file's templates to r.set, with the hooks.
+func (r *renderer) parse(name, text string) error {
 	text, err := yamlfile.Text(name, []byte(text))
 	if err != nil {
 		return err
@@ -53,10 +53,10 @@ func (r *renderer) parse(set *template.Template, name, text string) error {
 		return err
 	}
 	known := map[*parse.Tree]bool{}
-	for _, t := range set.Templates() {
+	for _, t := range r.set.Templates() {
 		known[t.Tree] = true
 	}
-	if _, err := set.New(name).Parse(text); err != nil {
+	if _, err := r.set.New(name).Parse(text); err != nil {
 		return err
 	}
 	file := &instrumenter{}
@@ -68,7 +68,7 @@ func (r *renderer) parse(set *template.Template, name, text string) error {
 			}
 		}
 	}
-	for _, t := range set.Templates() {
+	for _, t := range r.set.Templates() {
 		if t.Tree != nil && !known[t.Tree] {
 			file.list(t.Root)
 			t.Root.Nodes = append([]parse.Node{call(hookEnter, t.Root.Pos)}, append(t.Root.Nodes, call(hookLeave, t.Root.Pos))...)

@@ -59,7 +59,7 @@ func Render(ctx context.Context, in Input) ([]*yamlfile.Document, error) {
 	// The main file comes last, so that its definitions win.
 	partials := slices.DeleteFunc(slices.Sorted(maps.Keys(in.Files)), func(name string) bool { return name == in.Name })
 	for _, name := range append(partials, in.Name) {
-		if err := r.parse(r.set, name, in.Files[name]); err != nil {
+		if err := r.parse(name, in.Files[name]); err != nil {
 			return nil, r.explain(err)
 		}
 	}
@@ -92,7 +92,7 @@ func (r *renderer) include(name string, data any) (string, error) {
 		slices.Sort(known)
 		return "", fmt.Errorf("no template is named %q%s", name, problem.Suggest(name, known))
 	}
-	return r.capture(r.set, name, data)
+	return r.capture(name, data)
 }
 
 // inlineName is the name of the text given to tpl.
@@ -108,16 +108,16 @@ func (r *renderer) tpl(text string, data any) (string, error) {
 	defer func() { r.set = outer }()
 	// The name must differ at each depth, because text/template does not let blank text replace an existing template.
 	name := inlineName + strconv.Itoa(r.budget.depth)
-	if err := r.parse(set, name, r.escaper.safeText(text)); err != nil {
+	if err := r.parse(name, r.escaper.safeText(text)); err != nil {
 		return "", err
 	}
-	return r.capture(set, name, data)
+	return r.capture(name, data)
 }
 
 // capture executes a template for include or tpl. It returns the real text, and records which parts of it are untrusted.
-func (r *renderer) capture(set *template.Template, name string, data any) (string, error) {
+func (r *renderer) capture(name string, data any) (string, error) {
 	var safe strings.Builder
-	if err := set.ExecuteTemplate(&limitedWriter{budget: r.budget, to: &safe}, name, data); err != nil {
+	if err := r.set.ExecuteTemplate(&limitedWriter{budget: r.budget, to: &safe}, name, data); err != nil {
 		return "", err
 	}
 	if r.escaper.realSize(safe.String()) > maxSize {

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -221,10 +222,8 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 			maps.Copy(promoted, fields)
 			fields = promoted
 		case name == "-" || !field.IsExported():
-		case name == "":
-			fields[field.Name] = field.Type
 		default:
-			fields[name] = field.Type
+			fields[cmp.Or(name, field.Name)] = field.Type
 		}
 	}
 	return fields
