@@ -187,7 +187,7 @@ func topologyChanges(live readiness.Snapshot, after contract.Object) []groupChan
 		} else if group == nil {
 			change.after = autoscalerMinSize(is)
 		}
-		change.touched = !reflect.DeepEqual(withoutReplicas(was), withoutReplicas(is))
+		change.touched = !reflect.DeepEqual(without(was, "replicas"), without(is, "replicas"))
 		change.replaced = differs(old, next, "version") || differs(was, is, "failureDomain")
 		if classChanged || differs(was, is, "variables", "class") {
 			change.decidedBy = "the ClusterClass"
@@ -233,11 +233,12 @@ func autoscalerMinSize(holder any) int {
 	return n
 }
 
-func withoutReplicas(value any) map[string]any {
+// without returns a copy of a map without some keys. The copy is never nil, so an absent map equals an empty one.
+func without(value any, keys ...string) map[string]any {
 	fields, _ := value.(map[string]any)
 	rest := map[string]any{}
 	maps.Copy(rest, fields)
-	delete(rest, "replicas")
+	maps.DeleteFunc(rest, func(key string, _ any) bool { return slices.Contains(keys, key) })
 	return rest
 }
 
@@ -250,7 +251,7 @@ func equalExceptReplicas(a, b contract.Object) bool {
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.Contains(key, "slipway.dev/") })
 		return annotations
 	}
-	return reflect.DeepEqual(withoutReplicas(a.Object["spec"]), withoutReplicas(b.Object["spec"])) &&
+	return reflect.DeepEqual(without(a.Object["spec"], "replicas"), without(b.Object["spec"], "replicas")) &&
 		maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(theirs(a), theirs(b))
 }
 
@@ -258,14 +259,8 @@ func equalExceptReplicas(a, b contract.Object) bool {
 // has its own name for the bootstrap configuration.
 func replacesControlPlane(before, after contract.Object) bool {
 	rolling := func(o contract.Object) map[string]any {
-		spec := withoutReplicas(o.Object["spec"])
-		for _, key := range []string{
-			"machineTemplate", "rollout", "rolloutStrategy", "rolloutBefore", "remediation", "remediationStrategy",
-			"machineNaming", "machineNamingStrategy",
-		} {
-			delete(spec, key)
-		}
-		return spec
+		return without(o.Object["spec"], "replicas", "machineTemplate", "rollout", "rolloutStrategy", "rolloutBefore",
+			"remediation", "remediationStrategy", "machineNaming", "machineNamingStrategy")
 	}
 	return contract.Infrastructure(before) != contract.Infrastructure(after) || !reflect.DeepEqual(rolling(before), rolling(after))
 }

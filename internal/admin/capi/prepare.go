@@ -211,9 +211,9 @@ func checkUpgrade(wanted string, live readiness.Snapshot) error {
 	if errTo != nil || errFrom != nil {
 		return nil //nolint:nilerr // There is no version yet, or the provider chooses it.
 	}
-	if order, _ := contract.Compare(wanted, asked); order < 0 {
+	if contract.Behind(wanted, asked) {
 		// A patch upgrade that the control plane never reached can be reverted.
-		if back, ok := contract.Compare(wanted, running); to.Minor() == from.Minor() && (back >= 0 || !ok) {
+		if to.Minor() == from.Minor() && !contract.Behind(wanted, running) {
 			return nil
 		}
 		return problem.Field(field, "%s is below the cluster's %s, and Kubernetes cannot be downgraded; set %s or later",

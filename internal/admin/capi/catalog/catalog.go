@@ -159,12 +159,9 @@ func Builtin(ctx context.Context) ([]*v1.ClusterTemplate, error) {
 	}
 	var all []*v1.ClusterTemplate
 	for _, folder := range folders {
-		settings, err := fs.ReadFile(clusters.Files, folder.Name()+"/template.yaml")
-		if err != nil {
-			return nil, err
-		}
-		text, err := fs.ReadFile(clusters.Files, folder.Name()+"/objects.yaml.tmpl")
-		if err != nil {
+		settings, settingsErr := fs.ReadFile(clusters.Files, folder.Name()+"/template.yaml")
+		text, textErr := fs.ReadFile(clusters.Files, folder.Name()+"/objects.yaml.tmpl")
+		if err := errors.Join(settingsErr, textErr); err != nil {
 			return nil, err
 		}
 		t, err := Read(folder.Name(), settings)
@@ -188,7 +185,7 @@ func Text(spec *v1.ClusterTemplateSpec) (string, error) { return render.Text(spe
 func NewestKubernetes(t *v1.ClusterTemplateSpec, fallback string) string {
 	newest := ""
 	for _, key := range slices.Sorted(maps.Keys(t.PerVersion)) {
-		if order, _ := contract.Compare(key, newest); newest == "" || order >= 0 {
+		if !contract.Behind(key, newest) {
 			newest = "v" + strings.TrimPrefix(key, "v")
 		}
 	}

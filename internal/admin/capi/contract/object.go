@@ -30,7 +30,6 @@ const (
 const (
 	ClusterLabel            = "cluster.x-k8s.io/cluster-name"
 	ControlPlaneLabel       = "cluster.x-k8s.io/control-plane"
-	DeploymentLabel         = "cluster.x-k8s.io/deployment-name"
 	TopologyDeploymentLabel = "topology.cluster.x-k8s.io/deployment-name"
 	TopologyPoolLabel       = "topology.cluster.x-k8s.io/pool-name"
 	PausedAnnotation        = "cluster.x-k8s.io/paused"

@@ -33,7 +33,7 @@ func RunningVersion(controlPlane Object) string {
 	running := Text(controlPlane, "status.version")
 	for _, entry := range Maps(Field(controlPlane, "status.versions")) {
 		listed, _ := entry["version"].(string)
-		if order, _ := Compare(listed, running); running == "" || order < 0 {
+		if running == "" || Behind(listed, running) {
 			running = listed
 		}
 	}

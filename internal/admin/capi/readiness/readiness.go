@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"slipway.dev/slipway/internal/admin/capi/contract"
 )
 
@@ -133,7 +135,7 @@ func ControlPlane(s Snapshot, goal Goal) string {
 }
 
 func controlPlaneMachines(s Snapshot, goal Goal) string {
-	machines := s.Machines.Where(isControlPlane)
+	machines := s.Machines.Where(func(m contract.Object) bool { return labels.Set(m.GetLabels()).Has(contract.ControlPlaneLabel) })
 	current := machines.Where(func(m contract.Object) bool {
 		order, _ := contract.Compare(contract.Text(m, "spec.version"), contract.Text(s.ControlPlane, "spec.version"))
 		return order == 0 && contract.FindCondition(m, "UpToDate").Status != "False"
@@ -149,12 +151,6 @@ func controlPlaneMachines(s Snapshot, goal Goal) string {
 		return fmt.Sprintf("%d of %d machines are up to date", updated, wanted)
 	}
 	return waiting
-}
-
-// isControlPlane reports whether a Machine belongs to the control plane.
-func isControlPlane(machine contract.Object) bool {
-	_, is := machine.GetLabels()[contract.ControlPlaneLabel]
-	return is
 }
 
 func anyTrue(o contract.Object, paths ...string) bool {

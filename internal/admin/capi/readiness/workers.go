@@ -83,12 +83,9 @@ func onlyAutoscaling(worker contract.Object, sets, machines contract.Set, now ti
 
 // ownedBy compares owner references by kind and name, because a restore changes UIDs.
 func ownedBy(o, owner contract.Object) bool {
-	for _, reference := range contract.Maps(contract.Field(o, "metadata.ownerReferences")) {
-		if reference["kind"] == owner.GetKind() && reference["name"] == owner.GetName() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(contract.Maps(contract.Field(o, "metadata.ownerReferences")), func(reference map[string]any) bool {
+		return reference["kind"] == owner.GetKind() && reference["name"] == owner.GetName()
+	})
 }
 
 // providerGrace is how long a provider that reports no observedGeneration gets to update its status after a change.

@@ -15,7 +15,7 @@ func (b *builder) ownControlPlane(ctx context.Context, objects contract.Set) (re
 	if len(s.variables) == 0 || old == nil {
 		return objects, nil, nil
 	}
-	out, err := b.executor.render(ctx, s)
+	out, err := b.render(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -39,7 +39,7 @@ func (b *builder) ownControlPlane(ctx context.Context, objects contract.Set) (re
 		}
 	}
 	own.Rename(names)
-	b.executor.markUsed(out, own)
+	b.markUsed(out, own)
 	return objects.Without(replaced.Without(usedElsewhere...)...), own, nil
 }
 

@@ -18,9 +18,7 @@ import (
 // Labels that Cluster API propagates to Nodes can change in place. The others are passed to the kubelet when it joins.
 func (b *builder) setLabelsAndTaints(s scope, holder, spec map[string]any, bootstrap, infrastructure contract.Object) {
 	b.checkLabelsAndTaints(s)
-	for key, value := range s.pool.Labels {
-		section(holder, "metadata.labels")[key] = value
-	}
+	addLabels(holder, "metadata.labels", s.pool.Labels)
 	labels, taints := kubeletLabels(s.pool), s.pool.Taints
 	if b.template.hasVariable(poolLabels) || b.template.isGo && strings.Contains(b.template.text, ".Pool.Labels") {
 		labels = nil

@@ -84,11 +84,9 @@ func (p *patch) apply(objects contract.Set, values map[string]string) (contract.
 }
 
 func (p *patch) change(o contract.Object, body any) error {
-	document, err := json.Marshal(o.Object)
-	if err != nil {
-		return err
-	}
-	change, err := json.Marshal(body)
+	document, documentErr := json.Marshal(o.Object)
+	change, changeErr := json.Marshal(body)
+	err := cmp.Or(documentErr, changeErr)
 	if err != nil {
 		return err
 	}

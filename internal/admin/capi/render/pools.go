@@ -85,7 +85,7 @@ func (b *builder) choose(s scope, kinds []string) int {
 
 // copyWorker returns a pool's own objects, and links to the objects in base that the pool can share.
 func (b *builder) copyWorker(ctx context.Context, s scope, base *output) (copies contract.Set, shared []contract.Link, err error) {
-	out, err := b.executor.render(ctx, s)
+	out, err := b.render(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,7 +112,7 @@ func (b *builder) copyWorker(ctx context.Context, s scope, base *output) (copies
 			names[copied] = Fit(name+"-"+suffix, maxNameLength)
 		}
 	}
-	b.executor.markUsed(out, copies)
+	b.markUsed(out, copies)
 	copies.Rename(names)
 	for _, o := range copies {
 		b.renameWithin(o, prototype, name, s.pool.Name)

@@ -150,16 +150,14 @@ func applyOrder(o contract.Object) int {
 
 // builder assembles one record's objects from an executor's outputs, and collects the problems and warnings.
 type builder struct {
-	template *template
-	record   *v1.WorkloadCluster
-	executor *executor
+	*executor
 	problems []error
 	warnings []string
 }
 
 // build returns the objects of the executor's record, or all of its problems.
 func build(ctx context.Context, e *executor) (objects contract.Set, warnings []string, err error) {
-	b := &builder{template: e.template, record: e.record, executor: e}
+	b := &builder{executor: e}
 	b.checkVariables()
 	objects, err = b.assemble(ctx)
 	if errors.Is(err, errMissingVariables) {
@@ -172,7 +170,7 @@ func build(ctx context.Context, e *executor) (objects contract.Set, warnings []s
 }
 
 func (b *builder) assemble(ctx context.Context) (contract.Set, error) {
-	base, err := b.executor.render(ctx, clusterScope(b.record))
+	base, err := b.render(ctx, clusterScope(b.record))
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +188,7 @@ func (b *builder) assemble(ctx context.Context) (contract.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.executor.markUsed(base, objects)
+	b.markUsed(base, objects)
 	objects = append(objects, own...)
 	b.problems = append(b.problems, b.template.unmatchedPatches()...)
 	b.setControlPlaneVersionAndSize(objects)

@@ -44,7 +44,7 @@ func entriesOf(objects contract.Set) (entries []entry, names []string) {
 // fillTopology turns pools into entries of a Cluster's topology. Their variables become overrides.
 func (b *builder) fillTopology(ctx context.Context, base *output, cluster contract.Object) error {
 	if s := controlPlaneScope(b.record); len(s.variables) > 0 {
-		out, err := b.executor.render(ctx, s)
+		out, err := b.render(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -58,7 +58,7 @@ func (b *builder) fillTopology(ctx context.Context, base *output, cluster contra
 	}
 	workers := map[string]any{}
 	for _, s := range poolScopes(b.record) {
-		out, err := b.executor.render(ctx, s)
+		out, err := b.render(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -76,9 +76,8 @@ func (b *builder) fillTopology(ctx context.Context, base *output, cluster contra
 		b.override(fields, out, base)
 		setSize(fields, fields, s.pool)
 		b.setLabelsAndTaints(s, fields, fields, nil, nil)
-		b.executor.markUsed(out, contract.Set{{Object: fields}})
-		list, _ := workers[entries[chosen].list].([]any)
-		workers[entries[chosen].list] = append(list, fields)
+		b.markUsed(out, contract.Set{{Object: fields}})
+		extend(workers, entries[chosen].list, fields)
 	}
 	section(cluster.Object, "spec.topology")["workers"] = workers
 	return nil

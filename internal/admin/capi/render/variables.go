@@ -196,7 +196,7 @@ func (t *template) variablesInUse(values map[string]string) (variables []templat
 // several templates.
 func (b *builder) checkVariables() {
 	for _, s := range append([]scope{clusterScope(b.record), controlPlaneScope(b.record)}, poolScopes(b.record)...) {
-		filled := b.executor.filled(s)
+		filled := b.filled(s)
 		fixed, _ := b.template.expand(b.template.spec.Fixed, filled) // The executor reports this error.
 		for _, name := range slices.Sorted(maps.Keys(s.variables)) {
 			field := s.field + ".variables." + name
