@@ -28,7 +28,7 @@ type Bundle struct {
 	Namespaces []Namespace
 	// Migrations holds all of the platform's migrations, applied or not, in order.
 	Migrations []Migration
-	// Warnings are for the user, such as a lookup in an offline render.
+	// Warnings tell the user, for example, that a lookup in an offline render had no cluster to ask.
 	Warnings []string
 	// Sensitive is true if the render had access to a secret, so that any part of the result may hold it.
 	Sensitive bool
@@ -54,7 +54,8 @@ type Step struct {
 	// Namespaces lists those of Bundle.Namespaces that must exist, with their pull secrets, before the step starts.
 	// It leaves out a namespace that the step itself makes or waits for.
 	Namespaces []string
-	// Bootstrap steps run before all others, and before Flux is installed. They never depend, even indirectly, on a release that is not one.
+	// Bootstrap steps run before all others, and before Flux is installed. They never depend, even indirectly, on a
+	// release that is not a bootstrap step.
 	Bootstrap bool
 	// RemoveFirst steps are removed, and waited for until they are gone, before the cluster's machines go.
 	RemoveFirst bool

@@ -282,7 +282,7 @@ func (step *parsedStep) usedNamespaces() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// keptNamespaces implements keepPrivilegedNamespaces. It takes disabled steps too.
+// keptNamespaces returns the namespace of each privileged step, enabled or not, if keepPrivilegedNamespaces is set.
 func (p *Platform) keptNamespaces(all []*parsedStep) []namespaceSpec {
 	var kept []namespaceSpec
 	for _, step := range all {

@@ -56,8 +56,8 @@ func (p *Platform) samplesOf(bundle string) []int {
 	return indexes
 }
 
-// renderSamples renders each bundle for each of its samples, with and without the optional steps. It returns the bundles
-// that have them.
+// renderSamples renders each bundle for each of its samples, with and without the optional steps. It returns the renders
+// that include the optional steps.
 func (p *Platform) renderSamples(ctx context.Context) (bundles []*Bundle, warnings []string, err error) {
 	var problems []error
 	for _, name := range p.bundles {

@@ -107,8 +107,8 @@ type Patch struct {
 	Body json.RawMessage `json:"body"`
 }
 
-// A migration is a template, but its version and whether it has a down must be the same for every cluster, and known
-// without one. So they are read from the text, and executeMigration checks that the output agrees.
+// A migration is a template, but its version and whether it has a down list must be the same for every cluster, and known
+// before any render. So they are read from the text, and executeMigration checks that the output agrees.
 var (
 	migrationName = regexp.MustCompile(`^([0-9]{1,9})-([a-z0-9]+(?:-[a-z0-9]+)*)\.yaml$`)
 	versionLine   = regexp.MustCompile(`(?mi)^version:[ \t\x{a0}]+["']?([^"'\s#]+)["']?[ \t]*(?:#.*)?$`)

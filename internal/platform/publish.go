@@ -33,7 +33,7 @@ type PublishOptions struct {
 	// Published is the stored object of this name and version, if any. Publish then refuses a changed folder before any push,
 	// and returns Published for an unchanged one, even if newer charts now match its ranges.
 	Published *v1.Platform
-	// SkipLint goes on when a bundle does not render for a sample. That bundle's charts are then not locked.
+	// SkipLint lets Publish continue when a bundle does not render for a sample. That bundle's charts are then not locked.
 	SkipLint bool
 	// DryRun pushes nothing.
 	DryRun bool

@@ -38,7 +38,7 @@ func (d diff) writes() bool {
 	return slices.ContainsFunc(d.objects, func(o contract.Object) bool { return d.changes[o].Writes() })
 }
 
-// after returns one of the objects as it will be after the write. One that exists has the defaults that webhooks give it.
+// after returns o as it will be after the write. If o exists already, the result has the defaults that webhooks give it.
 func (d diff) after(o contract.Object) contract.Object {
 	change := d.changes[o]
 	switch change.Action {
@@ -51,7 +51,7 @@ func (d diff) after(o contract.Object) contract.Object {
 }
 
 // upgrading reports whether the control plane has yet to reach the wanted version. Some control planes never report a
-// version, and none does just after a restore. Such a one counts as upgrading while any workers are behind.
+// version, and none does just after a restore. Such a control plane counts as upgrading while any workers are behind.
 func (d diff) upgrading() bool {
 	controlPlane, wanted := d.live.ControlPlane, d.objects.Version()
 	if contract.RunningVersion(controlPlane) != "" {
@@ -79,7 +79,8 @@ type applier struct {
 	desired *Desired
 }
 
-// ownerOf returns the Owner to apply o with. Clusters may share any object but one that is part of a single cluster.
+// ownerOf returns the Owner to apply o with. Clusters may share an object, unless it holds cloud resources or is the
+// Cluster's infrastructure or control plane.
 func (a applier) ownerOf(o contract.Object) object.Owner {
 	desired := contract.Set(a.desired.Objects)
 	cluster := desired.Cluster()

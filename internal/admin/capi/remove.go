@@ -146,7 +146,8 @@ func markIfShared(ctx context.Context, admin *object.Client, owner object.Owner,
 	return err
 }
 
-// isShared counts orphaned clusters as users, since one of them may be adopted again and then deleted.
+// isShared reports whether several clusters use an object. An orphaned cluster counts, since it may be adopted again and
+// then deleted.
 func isShared(live contract.Object) bool {
 	for key := range live.GetAnnotations() {
 		if strings.HasPrefix(key, orphanPrefix) {
@@ -180,7 +181,7 @@ func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (
 }
 
 // DestroysVolumes says why a Cluster's provider may destroy the disks of its PersistentVolumes with it, whatever
-// their reclaim policy. It returns "" for a provider that is not known to.
+// their reclaim policy. It returns "" for a provider that is not known to do so.
 func DestroysVolumes(cluster contract.Object) string {
 	kind := contract.Infrastructure(cluster).Kind
 	switch {

@@ -50,7 +50,7 @@ type system struct {
 	authorize func(context.Context, *Registrar) error
 	// revert is set if register edits an object that it did not create. Unregister then calls it, and deletes nothing.
 	revert func(context.Context, *Registrar, object.Ref) error
-	// account is the account that register creates in the workload cluster, if any, with its own name as the owner's ID.
+	// account is the service account that register creates in the workload cluster, if any. Its name is also its owner ID.
 	account *adminaccount.Account
 }
 

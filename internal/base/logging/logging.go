@@ -24,7 +24,7 @@ type scope struct {
 	next slog.Handler
 	// attrs are added to each line, and are not redacted.
 	attrs []slog.Attr
-	// words, if set, are all that may be printed of a text.
+	// words, if set, are the only words of an attribute's text that may be printed.
 	words *redact.Words
 }
 

@@ -45,7 +45,7 @@ func update(ctx context.Context, change func(*guard)) {
 	}
 }
 
-// MarkSensitive says that the work under a Guard has read a secret.
+// MarkSensitive records that the work under a Guard has read a secret.
 func MarkSensitive(ctx context.Context) { update(ctx, func(g *guard) { g.sensitive = true }) }
 
 // AddPublic adds texts that hold no secret to the public words of the work under a Guard. texts is called only if needed.

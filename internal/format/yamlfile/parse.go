@@ -15,8 +15,8 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 )
 
-// maxMarks limits the punctuation that can start a value, and so limits memory before parsing begins. One value can cost
-// over 1 KiB, counting the copies that a render makes.
+// maxMarks limits the punctuation marks in a text, such as ":" and "- ". Each can start a value, so counting them bounds
+// memory before parsing begins. One value can cost over 1 KiB, counting the copies that a render makes.
 const maxMarks = 400_000
 
 // Parse returns a file's documents. It skips empty ones, and replaces a List with its items.

@@ -78,7 +78,8 @@ func Behind(running, wanted string) bool {
 	return order < 0
 }
 
-// ChoosesPatch reports whether a control plane's provider chooses the patch release itself. Those report it as 0.
+// ChoosesPatch reports whether a control plane's provider chooses the patch release itself. Such a provider
+// reports the patch number as 0.
 func ChoosesPatch(controlPlane Object) bool {
 	return !HasMachines(controlPlane) && strings.HasSuffix(RunningVersion(controlPlane), ".0")
 }

@@ -29,7 +29,8 @@ func Fit(name string, limit int) string {
 	return strings.TrimRight(name[:limit-digestLength-1], "-._") + "-" + digest(name)
 }
 
-// digest must never change for the same input: a new name replaces every machine of every cluster.
+// digest returns a short hash of a value. It must never change for the same value, because a new name
+// replaces every machine of every cluster.
 func digest(value any) string {
 	text, _ := json.Marshal(value) // It came from JSON. Keys are sorted.
 	sum := sha256.Sum256(text)

@@ -13,7 +13,7 @@ import (
 	"slipway.dev/slipway/pkg/templates"
 )
 
-// The variables that mean something to Slipway.
+// Slipway fills in or reads these variables itself.
 const (
 	clusterName       = "CLUSTER_NAME"
 	namespace         = "NAMESPACE"
