@@ -22,14 +22,12 @@ const (
 	readyMessage = "the cluster is ready"
 )
 
-// outcome says how far a run has come.
+// outcome says how a run ended. It is zero for a run that is under way, was interrupted, or failed.
 type outcome int
 
 const (
-	// unfinished is a run that is under way, was interrupted, or failed.
-	unfinished outcome = iota
 	// holdChanged is a run that only changed a hold of a ready cluster, which stays ready.
-	holdChanged
+	holdChanged outcome = iota + 1
 	// partlyDone is a run that did all that Options.Only or Options.NoWait asked for.
 	partlyDone
 	complete
