@@ -177,11 +177,12 @@ func (s Source) syntaxError(err error) error {
 	}
 	// An error about a control character has an offset and no line.
 	line := cmp.Or(exact.Mark.Line, lineAt(s.Text, min(exact.Mark.Index, len(s.Text))))
-	lines, message := strings.Split(s.Text, "\n"), exact.Message
+	lines, message := strings.Split(strings.TrimSuffix(s.Text, "\n"), "\n"), exact.Message
+	line = min(line, len(lines)) // v4 places the end of a text on the line after its last.
 	switch start := exact.ContextMark.Line; {
 	case strings.Contains(message, "exceeded max depth"):
 		return problem.At(s.Name, s.Line(line), tooDeep)
-	case exact.Stage == yamlv4.ScannerStage && line <= len(lines) && tabIndent.MatchString(lines[line-1]):
+	case exact.Stage == yamlv4.ScannerStage && tabIndent.MatchString(lines[line-1]):
 		message = "this line is indented with a tab; YAML takes only spaces"
 	case start > 0 && start != line:
 		message += fmt.Sprintf(" %s that starts on line %d", exact.ContextMsg, s.Line(start))
