@@ -25,7 +25,7 @@ var shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)
 func shows(output, want string) bool {
 	squeeze := func(text string) string { return " " + strings.Join(strings.Fields(text), " ") + " " }
 	output = squeeze(output)
-	for part := range strings.SplitSeq(strings.ReplaceAll(want, "\n", "..."), "...") {
+	for part := range strings.SplitSeq(strings.ReplaceAll(want, "...", "\n"), "\n") {
 		if strings.TrimSpace(part) == "" {
 			continue
 		}
@@ -41,6 +41,7 @@ func shows(output, want string) bool {
 func TestOutputThatDiffersIsFound(t *testing.T) {
 	const output = "NAME   READY  AGE\nfirst  True   3s\n"
 	assert.True(t, shows(output, "NAME READY ...\nfirst True ...\n"))
+	assert.True(t, shows("It ends.\n"+output, "It ends.\nNAME ...\n"))
 	assert.False(t, shows(output, "first False ...\n"))
 	assert.False(t, shows(output, "first\nNAME\n"))
 	assert.False(t, shows(output, "fir ...\n"))
