@@ -63,6 +63,10 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 	}
 	// A migration often deletes an object that the release could not update or adopt.
 	followsMigration := !s.spec.Bootstrap && len(m.pending) > 0
+	r.MayPassLater = func(ref object.Ref, err error) bool {
+		// An earlier step may also change the admission policy or the webhook that denies the object.
+		return mayPassLater(s.scope, m, ref, err) || object.IsDenial(err) && len(s.spec.DependsOn) > 0
+	}
 	check := func(ctx context.Context) error {
 		err := d.Check(ctx, r)
 		if foreign, ok := errors.AsType[*object.ForeignError](err); ok && followsMigration && m.touches(foreign.Ref) {

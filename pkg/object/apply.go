@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
@@ -57,10 +55,7 @@ func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner 
 			}
 			change.Action = Update
 		}
-		if err := c.clearEmptiedMaps(ctx, attempt); err != nil {
-			return err
-		}
-		change.Object, err = c.serverSideApply(ctx, attempt.manifest, nil)
+		change.Object, err = c.serverSideApply(ctx, attempt)
 		return err
 	})
 	return change, err
@@ -77,7 +72,7 @@ func (c *Client) Diff(ctx context.Context, o *unstructured.Unstructured, owner O
 		if attempt.knownUnchanged() {
 			return nil
 		}
-		result, err := c.dryRun(ctx, attempt)
+		result, err := c.serverSideApply(ctx, attempt, metav1.DryRunAll)
 		switch {
 		case attempt.live == nil && IsAbsent(err):
 			change.Action, change.Note = Unchecked, "its namespace or CRD is yet to come"
@@ -184,29 +179,19 @@ func (c *Client) unchanged(ctx context.Context, a *applyAttempt) (bool, error) {
 	if a.knownUnchanged() {
 		return true, nil
 	}
-	result, err := c.serverSideApply(ctx, a.manifest, []string{metav1.DryRunAll})
+	result, err := c.serverSideApply(ctx, a, metav1.DryRunAll)
 	return err == nil && equivalent(a.live, result), err
 }
 
-func (c *Client) serverSideApply(ctx context.Context, o *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
-	ref := RefOf(o)
-	body, err := o.MarshalJSON()
-	if err != nil {
-		return nil, fmt.Errorf("encoding %s: %w", ref, err)
-	}
-	options := metav1.PatchOptions{FieldManager: FieldManager, Force: new(true), DryRun: dryRun}
-	options.FieldValidation = metav1.FieldValidationStrict
-	var result *unstructured.Unstructured
-	err = c.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
-		result, err = r.Patch(ctx, ref.Name, types.ApplyPatchType, body, options)
-		return err
-	})
+func (c *Client) serverSideApply(ctx context.Context, a *applyAttempt, dryRun ...string) (*unstructured.Unstructured, error) {
+	options := metav1.PatchOptions{FieldManager: FieldManager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
+	result, err := c.Send(ctx, ServerSideApply{Manifest: a.manifest, Live: a.live, Options: options})
 	switch {
 	case err == nil:
 		return result, nil
 	case IsRefusal(err):
-		return nil, Refusal(fmt.Errorf("%s was refused: %w", ref, err))
+		return nil, Refusal(ExplainRefusal(RefOf(a.manifest), err))
 	default:
-		return nil, fmt.Errorf("applying %s: %w", ref, err)
+		return nil, fmt.Errorf("applying %s: %w", RefOf(a.manifest), err)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -45,6 +46,9 @@ type Client struct {
 	watching sync.WaitGroup
 	mu       sync.Mutex
 	watches  map[watchKey]*sharedWatch
+
+	typesMu sync.Mutex
+	types   map[string]managedfields.TypeConverter // By apiVersion.
 }
 
 // Option changes how a Client works.
@@ -59,7 +63,7 @@ func WithMapper(m *gvr.Mapper) Option { return func(c *Client) { c.mapper = m } 
 
 // NewClient returns a Client without contacting the server. The caller must Close it.
 func NewClient(cfg *rest.Config, options ...Option) (*Client, error) {
-	c := &Client{config: rest.CopyConfig(cfg), watches: map[watchKey]*sharedWatch{}}
+	c := &Client{config: rest.CopyConfig(cfg), watches: map[watchKey]*sharedWatch{}, types: map[string]managedfields.TypeConverter{}}
 	for _, option := range options {
 		option(c)
 	}
@@ -212,10 +216,7 @@ func (c *Client) Merge(ctx context.Context, ref Ref, patch any, subresource ...s
 	if err != nil {
 		return nil, fmt.Errorf("encoding a patch for %s: %w", ref, err)
 	}
-	err = c.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
-		result, err = r.Patch(ctx, ref.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager}, subresource...)
-		return err
-	})
+	result, err = c.Patch(ctx, ref, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager}, subresource...)
 	if err != nil {
 		return nil, fmt.Errorf("patching %s: %w", ref, err)
 	}

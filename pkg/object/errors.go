@@ -2,12 +2,16 @@ package object
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"slipway.dev/slipway/internal/base/problem"
@@ -32,14 +36,14 @@ func IsRefusal(err error) bool {
 		return false
 	}
 	// RBAC, quotas and terminating namespaces also answer Forbidden, but not because of the contents.
-	denied := apierrors.IsForbidden(err) && isDenial(err)
+	denied := apierrors.IsForbidden(err) && IsDenial(err)
 	return denied || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
 		isSchemaError(err)
 }
 
-// isDenial reports whether an admission policy or a webhook rejected the request. Each chooses its own status code, so only
+// IsDenial reports whether an admission policy or a webhook rejected the request. Each chooses its own status code, so only
 // the API server's wording identifies it.
-func isDenial(err error) bool {
+func IsDenial(err error) bool {
 	return strings.Contains(err.Error(), "denied request") || strings.Contains(err.Error(), "denied the request")
 }
 
@@ -54,7 +58,56 @@ func (e *refusedError) Error() string { return e.cause.Error() }
 func (e *refusedError) Unwrap() []error { return []error{problem.New("%s", e.Error()), e.cause} }
 
 // Terminal is false for the denial of an admission policy or a webhook, which can end with no change to the input.
-func (e *refusedError) Terminal() bool { return !isDenial(e.cause) }
+func (e *refusedError) Terminal() bool { return !IsDenial(e.cause) }
+
+// immutable matches the ways in which Kubernetes' own validation says that a field cannot be updated.
+var immutable = regexp.MustCompile(`immutable|may not change|may not be changed|cannot change roleRef|updates to .* are forbidden`)
+
+// ImmutableFields returns the fields that the server refused to change in an existing object.
+func ImmutableFields(err error) (fields []string) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil {
+		return nil
+	}
+	for _, cause := range status.ErrStatus.Details.Causes {
+		// The reason follows the refused value, which could hold any text.
+		reason := cause.Message
+		if cause.Type == metav1.CauseTypeFieldValueInvalid {
+			reason = reason[strings.LastIndex(reason, ": ")+1:]
+		}
+		if immutable.MatchString(reason) && !slices.Contains(fields, cause.Field) {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
+}
+
+// ExplainRefusal names the object in an error for which IsRefusal holds. For an immutable field it also drops the server's
+// text, which quotes the whole value before it gives the cause.
+func ExplainRefusal(ref Ref, err error) error {
+	if fields := ImmutableFields(err); len(fields) > 0 {
+		return &immutableError{ref: ref, fields: fields, cause: err}
+	}
+	return fmt.Errorf("%s was refused: %w", ref, err)
+}
+
+type immutableError struct {
+	ref    Ref
+	fields []string
+	cause  error
+}
+
+func (e *immutableError) Error() string {
+	return fmt.Sprintf("%s: field is immutable in %s; give the object a new name, or delete it first, by hand or in a migration",
+		strings.Join(e.fields, ", "), e.ref)
+}
+
+func (e *immutableError) Unwrap() error { return e.cause }
+
+// isRemovedVersion reports whether an apply failed because managedFields name a version that the CRD lacks. It has status 500.
+func isRemovedVersion(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "request to convert CR to an invalid group/version")
+}
 
 // isSchemaError reports whether server-side apply rejected an unknown field or a wrong type. That error has status 500.
 func isSchemaError(err error) bool {
@@ -72,7 +125,7 @@ func isResourceNotFound(err error) bool {
 }
 
 func isTransient(err error) bool {
-	if isSchemaError(err) {
+	if isSchemaError(err) || isRemovedVersion(err) {
 		return false
 	}
 	var network *net.OpError

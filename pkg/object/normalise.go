@@ -69,10 +69,7 @@ func normalised(o *unstructured.Unstructured) (*unstructured.Unstructured, error
 		return nil, problem.New("%s has an annotation that is not a string; put its value in quotes", RefOf(o))
 	}
 	dropOwners(out)
-	if out.GroupVersionKind() == gvr.Secret {
-		return out, foldStringData(out)
-	}
-	return out, nil
+	return out, FoldStringData(out)
 }
 
 // dropOwners removes the owner annotations, so that a manifest cannot forge them.
@@ -85,8 +82,12 @@ func dropOwners(o *unstructured.Unstructured) {
 	o.SetAnnotations(annotations)
 }
 
-// foldStringData moves stringData into data. Server-side apply never removes a key that came through stringData.
-func foldStringData(secret *unstructured.Unstructured) error {
+// FoldStringData moves a Secret's stringData into its data, because no patch removes a key that came through stringData.
+// It leaves any other kind alone.
+func FoldStringData(secret *unstructured.Unstructured) error {
+	if secret.GroupVersionKind() != gvr.Secret {
+		return nil
+	}
 	for _, field := range []string{"data", "stringData"} {
 		if _, isMap := secret.Object[field].(map[string]any); !isMap && secret.Object[field] != nil {
 			return problem.New("%s: %s is not a map of keys to values; look for a missing space after a colon", RefOf(secret), field)

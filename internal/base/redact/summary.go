@@ -26,6 +26,7 @@ var phrases = []string{
 	"make it in an earlier step, or mark it optional", "there was no cluster to ask, and the bundle may render once there is one",
 	// The API server.
 	"was refused", "is invalid", "Invalid value", "Required value", "Unsupported value", "Duplicate value", "Too long", "field is immutable",
+	"give the object a new name, or delete it first, by hand or in a migration", "is over the limit of 1 MiB for Helm's Secret",
 	"field not declared in schema", "unknown field", "failed to create typed patch object", "denied the request", "denied request",
 	"failed calling webhook", "is forbidden", "exceeded quota", "violates PodSecurity", "already exists", "not found", "no matches for kind",
 	"install its CRD first", "install its CRD in a step that this one depends on", "is being deleted", "Unauthorized",

@@ -32,7 +32,7 @@ func (d *Delivery) applyPrepared(ctx context.Context, r release.Release) error {
 		return err
 	}
 	live, limits, err := d.handOver(ctx, r, live)
-	if err == nil && limits.NoRemediation {
+	if err == nil && (limits.NoRemediation || limits.DropsSecretKey) {
 		limits.FluxLimits, err = d.deployBeforeFlux(ctx, r, live)
 	}
 	if err != nil {
@@ -86,8 +86,8 @@ func (d *Delivery) dropStaleHelmRelease(
 	return nil, nil
 }
 
-// deployBeforeFlux runs Helm itself, for a revision whose remediation by Flux would lose data. It returns the limits that
-// apply once that revision is deployed.
+// deployBeforeFlux runs Helm itself, for a revision whose remediation by Flux would lose data, or in which Flux would
+// leave a dropped key in a Secret. It returns the limits that apply once that revision is deployed.
 func (d *Delivery) deployBeforeFlux(
 	ctx context.Context, r release.Release, live *unstructured.Unstructured,
 ) (release.FluxLimits, error) {

@@ -96,7 +96,7 @@ func (d *Delivery) Plan(ctx context.Context, given release.Release) ([]object.Ch
 		return nil, err
 	}
 	// The sources are left out. Their names are hashes of their specs, so a change to one shows in spec.chartRef.
-	for _, o := range append(secretsOf(r, d.options), hr) {
+	for _, o := range append(secretsOf(r, limits, d.options), hr) {
 		change, err := d.client.Diff(ctx, o, d.ownerWithoutAdopt())
 		if foreign, ok := errors.AsType[*object.ForeignError](err); ok && o == hr {
 			change, err = object.Change{Ref: foreign.Ref, Action: object.Create}.WithDiff(nil, o), nil
@@ -127,7 +127,7 @@ func (d *Delivery) RenderWithStandIns(
 	if err != nil {
 		return nil, err
 	}
-	return append(append(objects, hr), secretsOf(r, d.options)...), nil
+	return append(append(objects, hr), secretsOf(r, limits{}, d.options)...), nil
 }
 
 // ownerWithoutAdopt is the owner for HelmReleases and their sources. To adopt a release, Apply deletes the other

@@ -57,7 +57,7 @@ func (d *Delivery) applyHelmRelease(
 	ctx context.Context, r release.Release, live *unstructured.Unstructured, l limits,
 ) (object.Change, error) {
 	hr, err := newHelmRelease(r, l, d.options.Owner)
-	if secret := valuesSecret(r, d.options.Owner); err == nil && secret != nil {
+	if secret := valuesSecret(r, l.integers, d.options.Owner); err == nil && secret != nil {
 		_, err = d.client.Apply(ctx, secret, d.ownerWithoutAdopt())
 	}
 	if err == nil && live != nil {

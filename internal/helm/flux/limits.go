@@ -3,6 +3,7 @@ package flux
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,11 +20,16 @@ import (
 // omitPatch removes CRDs from a chart's manifest. Helm leaves them in the cluster, because they have resource-policy: keep.
 const omitPatch = "$patch: delete\napiVersion: v1\nkind: Any\nmetadata:\n  name: any\n"
 
+// replicasPatch keeps an object's replicas through an upgrade. An integer follows it.
+const replicasPatch = "apiVersion: v1\nkind: Any\nmetadata:\n  name: any\n# as scaled when the upgrade began\nspec:\n  replicas: "
+
 // limits are the changes to a HelmRelease's spec that keep Flux from deleting or downgrading what must be kept.
 type limits struct {
 	release.FluxLimits
-	// omitCRDs is empty, or holds one post-renderer with omitPatch. It goes last.
-	omitCRDs []helmv2.PostRenderer
+	// patches hold an omitPatch and replicasPatches, for the last post-renderer. Like integers, they change only with an upgrade.
+	patches []kustomize.Patch
+	// integers are the paths of the values that Flux must pass as integers.
+	integers []string
 	// installCRDs and upgradeCRDs are the policies that a deployed HelmRelease has for the crds folder. Empty means Skip.
 	installCRDs, upgradeCRDs helmv2.CRDsPolicy
 }
@@ -38,19 +44,23 @@ func (d *Delivery) limitsOf(ctx context.Context, r release.Release, live *unstru
 		if err := object.Into(live, &hr); err != nil {
 			return l, err
 		}
-		hr.Spec.PostRenderers, l.omitCRDs = splitOmitCRDs(hr.Spec.PostRenderers)
-		replacesCRDs := d.options.ReplaceCRDs && len(l.omitCRDs) > 0
-		if !replacesCRDs && upgradeInputs(hr.Spec) == upgradeInputs(helmReleaseSpec(r, d.options.Owner)) {
-			// No upgrade is due. The CRD settings stay as they are, since a change to the post-renderers would cause one.
+		hr.Spec.PostRenderers, l.patches = splitPatches(hr.Spec.PostRenderers)
+		l.integers = integersOf(hr.Spec)
+		replacesCRDs := d.options.ReplaceCRDs && slices.ContainsFunc(l.patches, func(p kustomize.Patch) bool { return p.Patch == omitPatch })
+		if !replacesCRDs && upgradeInputs(hr.Spec) == upgradeInputs(helmReleaseSpec(r, l.integers, d.options.Owner)) {
+			// No upgrade is due. The other limits stay as they are, since a change to them would cause one.
 			l.installCRDs, l.upgradeCRDs = hr.GetInstall().CRDs, hr.GetUpgrade().CRDs
 			l.FluxLimits, err = d.forFlux.DeployedFluxLimits(ctx, r)
 			return l, err
 		}
 	}
 	found, err := forNextRevision(ctx, r)
-	l = limits{FluxLimits: found}
+	l = limits{FluxLimits: found, integers: found.Integers}
 	if len(found.KeptCRDs) > 0 {
-		l.omitCRDs = []helmv2.PostRenderer{patchOf(kustomize.Selector{Kind: gvr.CRD.Kind, Name: anyOf(found.KeptCRDs)}, omitPatch)}
+		l.patches = []kustomize.Patch{{Patch: omitPatch, Target: &kustomize.Selector{Kind: gvr.CRD.Kind, Name: anyOf(found.KeptCRDs)}}}
+	}
+	for _, scaled := range found.Scaled {
+		l.patches = append(l.patches, kustomize.Patch{Patch: replicasPatch + fmt.Sprintln(scaled.Replicas), Target: selectorOf(scaled.Ref)})
 	}
 	return l, err
 }
@@ -62,19 +72,30 @@ func upgradeInputs(spec helmv2.HelmReleaseSpec) string {
 	})
 }
 
-func splitOmitCRDs(renderers []helmv2.PostRenderer) (rest, omit []helmv2.PostRenderer) {
+// splitPatches takes the post-renderer that holds limits.patches off the end of the list, if it is there.
+func splitPatches(renderers []helmv2.PostRenderer) (rest []helmv2.PostRenderer, patches []kustomize.Patch) {
 	last := len(renderers) - 1
-	isOmit := func(p kustomize.Patch) bool { return p.Patch == omitPatch }
-	if last < 0 || renderers[last].Kustomize == nil || !slices.ContainsFunc(renderers[last].Kustomize.Patches, isOmit) {
+	isLimit := func(p kustomize.Patch) bool { return p.Patch == omitPatch || strings.HasPrefix(p.Patch, replicasPatch) }
+	if last < 0 || renderers[last].Kustomize == nil || !slices.ContainsFunc(renderers[last].Kustomize.Patches, isLimit) {
 		return renderers, nil
 	}
-	return renderers[:last], renderers[last:]
+	return renderers[:last], renderers[last].Kustomize.Patches
+}
+
+// selectorOf leaves out the namespace, which a chart's manifest often lacks.
+func selectorOf(ref object.Ref) *kustomize.Selector {
+	return &kustomize.Selector{Kind: ref.Kind, Name: anyOf([]string{ref.Name})}
 }
 
 func (l limits) applyTo(spec *helmv2.HelmReleaseSpec) {
 	// With server-side apply, even the policy Create overwrites a CRD. So PrepareForFlux applies the crds folder instead.
 	spec.Install.CRDs, spec.Upgrade.CRDs = cmp.Or(l.installCRDs, helmv2.Skip), cmp.Or(l.upgradeCRDs, helmv2.Skip)
-	spec.PostRenderers = append(spec.PostRenderers, l.omitCRDs...)
+	if len(l.patches) > 0 {
+		spec.PostRenderers = append(spec.PostRenderers, helmv2.PostRenderer{Kustomize: &helmv2.Kustomize{Patches: l.patches}})
+	}
+	for _, fields := range l.Controlled {
+		spec.DriftDetection.Ignore = append(spec.DriftDetection.Ignore, helmv2.IgnoreRule{Paths: fields.Paths, Target: selectorOf(fields.Ref)})
+	}
 	if len(l.KeptReplicas) > 0 {
 		target := &kustomize.Selector{Kind: "StatefulSet", Name: anyOf(l.KeptReplicas)}
 		rule := helmv2.IgnoreRule{Paths: []string{release.ReplicasPath}, Target: target}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,12 +47,12 @@ func Objects(r release.Release) ([]*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	s := newSources(r.Chart, Options{})
-	return append(secretsOf(r, Options{}), s.repository, s.helmChart, hr), nil
+	return append(secretsOf(r, limits{}, Options{}), s.repository, s.helmChart, hr), nil
 }
 
 // newHelmRelease returns the HelmRelease for a release that prepare has returned.
 func newHelmRelease(r release.Release, l limits, owner object.Owner) (*unstructured.Unstructured, error) {
-	spec := helmReleaseSpec(r, owner)
+	spec := helmReleaseSpec(r, l.integers, owner)
 	l.applyTo(&spec)
 	hr, err := newObject(helmReleaseKind, spec.StorageNamespace, r.Name, &helmv2.HelmRelease{Spec: spec})
 	if err != nil {
@@ -64,8 +65,8 @@ func newHelmRelease(r release.Release, l limits, owner object.Owner) (*unstructu
 	return hr, unstructured.SetNestedField(hr.Object, false, "spec", "suspend")
 }
 
-// helmReleaseSpec adds chartRef to the release's spec, and replaces sensitive values by a reference to their Secret.
-func helmReleaseSpec(r release.Release, owner object.Owner) helmv2.HelmReleaseSpec {
+// helmReleaseSpec adds chartRef to the release's spec, and replaces its values by references to their Secret if they have one.
+func helmReleaseSpec(r release.Release, integers []string, owner object.Owner) helmv2.HelmReleaseSpec {
 	spec := *r.Spec.DeepCopy()
 	spec.ChartRef = &helmv2.CrossNamespaceSourceReference{
 		Kind: sourcev1.HelmChartKind, Namespace: v1.SystemNamespace, Name: chartName(r.Chart, owner),
@@ -75,13 +76,17 @@ func helmReleaseSpec(r release.Release, owner object.Owner) helmv2.HelmReleaseSp
 		// parse the OpenAPI documents for each release, only to find that out.
 		spec.Install.DisableOpenAPIValidation = true
 	}
-	if secret := valuesSecret(r, owner); secret != nil {
+	if secret := valuesSecret(r, integers, owner); secret != nil {
 		// Flux merges spec.values after the references without a targetPath and before those with one. The Secret must
 		// take the same position.
 		hasPath := func(from helmv2.ValuesReference) bool { return from.TargetPath != "" }
 		before := slices.DeleteFunc(slices.Clone(spec.ValuesFrom), hasPath)
 		after := slices.DeleteFunc(spec.ValuesFrom, func(from helmv2.ValuesReference) bool { return !hasPath(from) })
-		spec.ValuesFrom = slices.Concat(before, []helmv2.ValuesReference{{Kind: "Secret", Name: secret.GetName()}}, after)
+		own := []helmv2.ValuesReference{{Kind: "Secret", Name: secret.GetName()}}
+		for i, path := range integers {
+			own = append(own, helmv2.ValuesReference{Kind: "Secret", Name: secret.GetName(), ValuesKey: integerKey(i), TargetPath: path})
+		}
+		spec.ValuesFrom = slices.Concat(before, own, after)
 		spec.Values = nil
 	}
 	return spec
@@ -100,20 +105,36 @@ func dropEmptyPolicies(spec map[string]any) {
 	}
 }
 
-// valuesSecret returns the Secret for a release's values, or nil if they are not sensitive. Its name includes a hash of
-// the values, because Flux reconciles when valuesFrom changes and not when a Secret's data does.
-func valuesSecret(r release.Release, owner object.Owner) *unstructured.Unstructured {
-	if !r.Sensitive || r.Spec.Values == nil {
+// valuesSecret returns the Secret for a release's values, or nil if they are not sensitive and none must be an integer. Its
+// name includes a hash of the values, because Flux reconciles when valuesFrom changes and not when a Secret's data does.
+func valuesSecret(r release.Release, integers []string, owner object.Owner) *unstructured.Unstructured {
+	if !r.Sensitive && len(integers) == 0 || r.Spec.Values == nil {
 		return nil
 	}
-	name := hashedName(r.Name+"-values", owner.ID, string(r.Spec.Values.Raw))
-	return mustNewObject(gvr.Secret, r.Spec.StorageNamespace, name, &corev1.Secret{Data: map[string][]byte{"values.yaml": r.Spec.Values.Raw}})
+	data, numbers := map[string][]byte{"values.yaml": r.Spec.Values.Raw}, release.IntegersForFlux(r.Spec)
+	for i, path := range integers {
+		data[integerKey(i)] = strconv.AppendInt(nil, numbers[path], 10)
+	}
+	name := hashedName(r.Name+"-values", owner.ID, string(r.Spec.Values.Raw)+strings.Join(integers, "\n"))
+	return mustNewObject(gvr.Secret, r.Spec.StorageNamespace, name, &corev1.Secret{Data: data})
+}
+
+func integerKey(i int) string { return "slipway-integer-" + strconv.Itoa(i) }
+
+// integersOf returns the integers that helmReleaseSpec was given for a spec.
+func integersOf(spec helmv2.HelmReleaseSpec) (paths []string) {
+	for _, from := range spec.ValuesFrom {
+		if from.ValuesKey == integerKey(len(paths)) {
+			paths = append(paths, from.TargetPath)
+		}
+	}
+	return paths
 }
 
 // secretsOf returns all the Secrets that Flux reads for a release.
-func secretsOf(r release.Release, o Options) []*unstructured.Unstructured {
+func secretsOf(r release.Release, l limits, o Options) []*unstructured.Unstructured {
 	secrets := newSources(r.Chart, o).secrets
-	if values := valuesSecret(r, o.Owner); values != nil {
+	if values := valuesSecret(r, l.integers, o.Owner); values != nil {
 		return append(secrets, values)
 	}
 	return secrets

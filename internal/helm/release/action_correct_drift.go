@@ -34,7 +34,7 @@ func (r Release) correctsDrift() bool {
 func reapply(ctx context.Context, t target, diffs objectDiffs) error {
 	for _, diff := range diffs {
 		annotateCRD(diff.desired, t.Chart)
-		live, err := applyObject(ctx, t, diff.desired, applyOptions{ignoreUnknownFields: true})
+		live, err := diff.writer.write(ctx, diff.desired, diff.live, diff.replacements...)
 		if err == nil && isCRD(live) {
 			err = waitReady(ctx, t, []*unstructured.Unstructured{live}, false, t.timeout(nil))
 		}

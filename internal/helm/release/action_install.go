@@ -3,33 +3,26 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	helmaction "helm.sh/helm/v4/pkg/action"
-	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
-
-	"slipway.dev/slipway/internal/helm/chart"
 )
 
 // install runs Helm's install. The release must be absent or uninstalled, or have only failed revisions.
 //
-// It applies the chart's CRDs, stores a new revision, runs the install hooks, applies the objects and waits for them.
+// It tries the objects, applies the chart's CRDs, stores a new revision, runs the install hooks, applies the objects and waits for them.
 // A failure after the revision is stored leaves that revision failed.
 func install(ctx context.Context, req request) error {
 	spec := req.Spec.Install
-	return deploy(ctx, req, spec.CRDs, !spec.DisableTakeOwnership, func(c *helmchart.Chart, takeOwnership bool) error {
-		rendered, err := renderChart(ctx, req, c, chart.CopyValues(req.values), req.firstRevision(false))
-		if err != nil {
-			return err
-		}
+	return deploy(ctx, req, spec.CRDs, !spec.DisableTakeOwnership, func(next change, takeOwnership bool) error {
 		kube := newKubeClient(ctx, req.target)
-		kube.serverSide = spec.ServerSideApply == nil || *spec.ServerSideApply
-		kube.ignoreUnknownFields, kube.prefetchNextBuild = spec.DisableOpenAPIValidation, true
-		config, placeholder := configForRendered(kube, rendered)
+		kube.method, kube.prefetchNextBuild = next.method, true
+		config, placeholder := configForRendered(kube, next.revision)
 		config.Releases.MaxHistory = req.policy().GetMaxHistory()
 
 		helm := helmaction.NewInstall(config)
@@ -37,37 +30,46 @@ func install(ctx context.Context, req request) error {
 		helm.Timeout = req.timeout(spec.Timeout)
 		helm.WaitStrategy, helm.WaitForJobs = waitStrategy(spec.DisableWait), !spec.DisableWaitForJobs
 		helm.DisableHooks, helm.TakeOwnership = spec.DisableHooks, takeOwnership
-		helm.CreateNamespace, helm.ServerSideApply = spec.CreateNamespace, kube.serverSide
+		helm.CreateNamespace, helm.ServerSideApply = spec.CreateNamespace, next.method.serverSide
 		helm.Replace, helm.SkipCRDs = true, true
 		helm.Labels = revisionLabels(req.target)
 		// If its context ended, Helm would return at once and leave a goroutine writing. Its clients hold ctx instead.
-		_, err = helm.RunWithContext(context.WithoutCancel(ctx), placeholder, nil)
+		_, err := helm.RunWithContext(context.WithoutCancel(ctx), placeholder, nil)
 		return err
 	})
 }
 
-// deploy does what an install and an upgrade have in common. It applies the chart's CRDs, calls runHelm, and then
-// prunes the objects that only earlier failed revisions had.
+// deploy does what an install and an upgrade have in common. It renders and tries the change, applies the chart's CRDs,
+// calls runHelm, and then prunes the objects that only earlier failed revisions had.
 func deploy(ctx context.Context, req request, crds helmv2.CRDsPolicy, mayTakeOwnership bool,
-	runHelm func(c *helmchart.Chart, takeOwnership bool) error,
+	runHelm func(next change, takeOwnership bool) error,
 ) error {
 	before, err := req.history.liveRevisions()
 	if err != nil {
 		return err
 	}
-	if err := applyChartCRDs(ctx, req, crds); err != nil {
+	next, err := renderWithChartCRDs(ctx, req, crds)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(checkSize(next.revision), checkScaling(ctx, req.target, next.wanted), tryNow(ctx, req, next)); err != nil {
+		// If the refused object is someone else's, that is the cause.
+		return cmp.Or(checkObjectOwners(ctx, req.target, next.added()), err)
+	}
+	applied, err := applyChartCRDs(ctx, req, crds)
+	if err == nil && applied && next.readsCluster {
+		next, err = renderChange(ctx, req) // The templates may ask whether those CRDs exist.
+	}
+	if err != nil {
 		return err
 	}
 	attempt := func(takeOwnership bool) (final error) {
 		created := req.history.created
 		// Helm has only read until it stores a revision, so a transient failure before that is safe to retry.
 		err := req.history.retry(ctx, func(context.Context) error {
-			c, err := req.options.Charts.Load(ctx, req.Chart)
-			if err == nil {
-				err = runHelm(c, takeOwnership)
-				if req.history.created == created {
-					return err
-				}
+			err := runHelm(next, takeOwnership)
+			if req.history.created == created {
+				return err
 			}
 			final = err
 			return nil
@@ -77,7 +79,7 @@ func deploy(ctx context.Context, req request, crds helmv2.CRDsPolicy, mayTakeOwn
 	err = attempt(false)
 	if mayTakeOwnership && err != nil && strings.Contains(err.Error(), "cannot be imported into the current release") {
 		// Helm found an object that is not the release's. Slipway's ownership check takes more requests, so it runs only now.
-		err = renderAndCheck(ctx, req)
+		err = checkChange(ctx, req.target, next)
 		if err == nil {
 			err = attempt(true)
 		}

@@ -22,14 +22,15 @@ func rollback(ctx context.Context, t target, undo *remediation) error {
 	}
 	spec := t.policy().GetRollback()
 	kube := newKubeClient(ctx, t)
-	kube.serverSide, kube.keepCRDs, kube.remediation = usesServerSideApply(spec.ServerSideApply, last), true, undo
+	serverSide := usesServerSideApply(spec.ServerSideApply, last)
+	kube.method, kube.keepCRDs, kube.remediation = method{serverSide: serverSide, replace: spec.Force && !serverSide}, true, undo
 
 	helm := helmaction.NewRollback(kube.helmConfig())
 	helm.Version = t.history.rollbackTarget()
 	helm.Timeout = t.timeout(spec.Timeout)
 	helm.WaitStrategy, helm.WaitForJobs = waitStrategy(spec.DisableWait), !spec.DisableWaitForJobs
 	helm.DisableHooks, helm.CleanupOnFail = spec.DisableHooks, spec.CleanupOnFail
-	helm.ServerSideApply, helm.ForceReplace = strconv.FormatBool(kube.serverSide), spec.Force && !kube.serverSide
+	helm.ServerSideApply = strconv.FormatBool(serverSide)
 	helm.MaxHistory = t.policy().GetMaxHistory()
 	return helm.Run(last.Name)
 }

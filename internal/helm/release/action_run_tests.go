@@ -18,7 +18,7 @@ func runTests(ctx context.Context, t target) error {
 		return err
 	}
 	kube := newKubeClient(ctx, t)
-	kube.serverSide, kube.forTests = usesServerSideApply(helmv2.ServerSideApplyAuto, last), true
+	kube.method.serverSide, kube.forTests = usesServerSideApply(helmv2.ServerSideApplyAuto, last), true
 
 	helm := helmaction.NewReleaseTesting(kube.helmConfig())
 	helm.Namespace = last.Namespace

@@ -1,26 +1,19 @@
 package release
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"math"
-	"strings"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -58,55 +51,6 @@ func (c *cluster) find(ctx context.Context, o *unstructured.Unstructured) (*unst
 	return live, err
 }
 
-type applyOptions struct {
-	dryRun bool
-	// ignoreUnknownFields lets the server drop the fields that it would otherwise refuse.
-	ignoreUnknownFields bool
-}
-
-func (o applyOptions) fieldValidation() string {
-	if o.ignoreUnknownFields {
-		return metav1.FieldValidationIgnore
-	}
-	return metav1.FieldValidationStrict
-}
-
-// applyObject sends one of a release's objects by server-side apply. Like Flux, it forces conflicts.
-func applyObject(ctx context.Context, t target, o *unstructured.Unstructured, options applyOptions) (*unstructured.Unstructured, error) {
-	ref := object.RefOf(o)
-	body, err := o.MarshalJSON()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
-	}
-	patch := metav1.PatchOptions{FieldManager: t.fieldManager(), Force: new(true), FieldValidation: options.fieldValidation()}
-	if options.dryRun {
-		patch.DryRun = []string{metav1.DryRunAll}
-	}
-	var live *unstructured.Unstructured
-	send := func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
-		if ref.Name == "" { // Server-side apply does not support generateName.
-			create := metav1.CreateOptions{FieldManager: patch.FieldManager, FieldValidation: patch.FieldValidation, DryRun: patch.DryRun}
-			live, err = r.Create(ctx, o, create)
-		} else {
-			live, err = r.Patch(ctx, ref.Name, types.ApplyPatchType, body, patch)
-		}
-		return err
-	}
-	retryDuringCRDLag(ctx, func() bool {
-		// With force, a conflict can only be a lost race, such as for a quota.
-		err = object.OnConflict(func() error { return t.cluster.client.Do(ctx, ref, send) })
-		return !options.dryRun && isUnknownField(err) && !scheme.Scheme.Recognizes(o.GroupVersionKind())
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
-	}
-	return live, nil
-}
-
-func isUnknownField(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "field not declared in schema") || strings.Contains(err.Error(), "unknown field"))
-}
-
 // crdLag is how long the API server may take to serve a CRD that it has accepted.
 const crdLag = 3 * time.Second
 
@@ -124,63 +68,6 @@ func retryDuringCRDLag(ctx context.Context, try func() (again bool)) {
 func annotate(ctx context.Context, c *object.Client, ref object.Ref, key, value string) (*unstructured.Unstructured, error) {
 	return c.Merge(ctx, ref, map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})
 }
-
-// transferHelmFields makes manager the owner of every field that the helm CLI or Flux has set, and changes nothing
-// else. Otherwise a field that a chart drops would stay under the other manager, and the helm CLI would meet conflicts.
-func (c *cluster) transferHelmFields(ctx context.Context, live *unstructured.Unstructured, manager string) error {
-	return object.OnConflict(func() error {
-		if live == nil {
-			return nil
-		}
-		entries, changed, err := mergeHelmEntries(live.GetManagedFields(), manager)
-		if err != nil {
-			return fmt.Errorf("reading the field managers of %s: %w", object.RefOf(live), err)
-		}
-		if !changed {
-			return nil
-		}
-		_, err = c.client.Merge(ctx, object.RefOf(live), map[string]any{"metadata": map[string]any{
-			"resourceVersion": live.GetResourceVersion(), "managedFields": entries,
-		}})
-		if apierrors.IsConflict(err) {
-			newer, findErr := c.find(ctx, live)
-			if findErr != nil {
-				return findErr
-			}
-			live = newer
-		}
-		return err
-	})
-}
-
-// mergeHelmEntries merges Helm's entries into one Apply entry for manager.
-func mergeHelmEntries(entries []metav1.ManagedFieldsEntry, manager string) (result []metav1.ManagedFieldsEntry, changed bool, err error) {
-	var merged metav1.ManagedFieldsEntry
-	all := &fieldpath.Set{}
-	for _, entry := range entries {
-		if !isHelmManager(entry.Manager) || entry.Subresource != "" || entry.FieldsV1 == nil {
-			result = append(result, entry)
-			continue
-		}
-		fields := &fieldpath.Set{}
-		if err := fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
-			return nil, false, err
-		}
-		all, merged = all.Union(fields), entry
-		changed = changed || entry.Manager != manager || entry.Operation != metav1.ManagedFieldsOperationApply
-	}
-	if !changed {
-		return entries, false, nil
-	}
-	raw, err := all.ToJSON()
-	if err != nil {
-		return nil, false, err
-	}
-	merged.Manager, merged.Operation, merged.FieldsV1 = manager, metav1.ManagedFieldsOperationApply, metav1.NewFieldsV1(string(raw))
-	return append(result, merged), true, nil
-}
-
-func isHelmManager(manager string) bool { return manager == cliManager || manager == fluxManager }
 
 const (
 	// missesBeforeList is about how many GETs of absent objects cost as much as one list.

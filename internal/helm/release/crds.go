@@ -60,11 +60,11 @@ func chartCRDs(ctx context.Context, req request, policy helmv2.CRDsPolicy) (crds
 	return without(crds, nil), nil
 }
 
-// applyChartCRDs creates or upgrades the chart's CRDs, and waits until they are established.
-func applyChartCRDs(ctx context.Context, req request, policy helmv2.CRDsPolicy) error {
+// applyChartCRDs creates or upgrades the chart's CRDs, and waits until they are established. It reports whether there are any.
+func applyChartCRDs(ctx context.Context, req request, policy helmv2.CRDsPolicy) (bool, error) {
 	crds, err := chartCRDs(ctx, req, policy)
 	if err != nil || len(crds) == 0 {
-		return err
+		return false, err
 	}
 	err = forEach(crds, func(i int, crd *unstructured.Unstructured) error {
 		live, err := req.cluster.find(ctx, crd)
@@ -77,13 +77,13 @@ func applyChartCRDs(ctx context.Context, req request, policy helmv2.CRDsPolicy) 
 			return err
 		}
 		annotateCRD(crd, req.Chart)
-		crds[i], err = applyObject(ctx, req.target, crd, applyOptions{})
+		crds[i], err = crdWriter(req.target).write(ctx, crd, live)
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("applying the chart's CRDs: %w", err)
+		return true, fmt.Errorf("applying the chart's CRDs: %w", err)
 	}
-	return req.cluster.waitAll(ctx, crds, time.Minute, func(*unstructured.Unstructured) object.Check { return object.Ready })
+	return true, req.cluster.waitAll(ctx, crds, time.Minute, func(*unstructured.Unstructured) object.Check { return object.Ready })
 }
 
 // outdatedCRDs returns the CRDs of the crds folder whose live schema is not the chart's, if the record allows
@@ -101,7 +101,7 @@ func outdatedCRDs(ctx context.Context, req request) (outdated objectDiffs, err e
 		if err != nil {
 			return nil, err
 		}
-		diff := &objectDiff{desired: crd, live: live}
+		diff := &objectDiff{desired: crd, live: live, writer: crdWriter(req.target)}
 		if err := compareCRD(ctx, req.target, diff); err != nil {
 			return nil, err
 		}
@@ -126,7 +126,7 @@ func compareCRD(ctx context.Context, t target, diff *objectDiff) (err error) {
 	consent.Used(ctx, v1.AllowReplaceCRDs, "replace %s", object.RefOf(diff.live))
 	copyChartAnnotation(diff.desired, diff.live)
 	diff.drifted = true
-	diff.dryRun, err = applyObject(ctx, t, diff.desired, applyOptions{dryRun: true})
+	diff.dryRun, err = diff.writer.trying().write(ctx, diff.desired, diff.live)
 	return err
 }
 

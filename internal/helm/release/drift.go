@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,14 +13,12 @@ import (
 	"github.com/fluxcd/pkg/ssa/jsondiff"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
-
-// ReplicasPath is never corrected in a StatefulSet that deletes its pods' claims when it is scaled down.
-const ReplicasPath = "/spec/replicas"
 
 // objectDiff compares one object of a release's manifest with the live object.
 type objectDiff struct {
@@ -30,6 +27,9 @@ type objectDiff struct {
 	drifted bool
 	// dryRun is the result of applying desired, or nil if no dry run was needed.
 	dryRun *unstructured.Unstructured
+	// writer repairs the drift, and removes the replacements as it does so.
+	writer       writer
+	replacements []fieldpath.Path
 }
 
 type objectDiffs []*objectDiff
@@ -57,10 +57,12 @@ func detectDrift(ctx context.Context, req request) (objectDiffs, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The server has accepted this manifest before, so its unknown fields are not drift.
+	w := newWriter(req.target, method{serverSide: usesServerSideApply(helmv2.ServerSideApplyAuto, last), ignoreUnknownFields: true}, objects, objects)
 	diffs := make(objectDiffs, len(objects))
 	err = forEach(objects, func(i int, desired *unstructured.Unstructured) error {
 		live, err := req.cluster.find(ctx, desired)
-		diffs[i] = &objectDiff{desired: desired, live: live}
+		diffs[i] = &objectDiff{desired: desired, live: live, writer: w}
 		switch ignored := rules.pathsFor(desired); {
 		case err != nil:
 		case !req.Spec.DriftDetection.MustDetectChanges(), desired.GetName() == "", optsOut(desired), slices.Contains(ignored, ""):
@@ -89,6 +91,7 @@ func optsOut(o *unstructured.Unstructured) bool {
 
 // compareObject completes the diff of an object that exists. It gives diff.desired the live values at the ignored paths.
 func compareObject(ctx context.Context, t target, diff *objectDiff, ignored []string) (err error) {
+	// Scaling such a StatefulSet back down would delete its pods' claims.
 	if volumes.DeletedByScaling(diff.desired) && !t.options.DeleteVolumes {
 		ignored = append(ignored, ReplicasPath)
 	}
@@ -98,8 +101,26 @@ func compareObject(ctx context.Context, t target, diff *objectDiff, ignored []st
 	if matchesLocally(diff.desired, diff.live) {
 		return nil
 	}
-	// The server has accepted this manifest before, so its unknown fields are not drift.
-	diff.dryRun, err = applyObject(ctx, t, diff.desired, applyOptions{dryRun: true, ignoreUnknownFields: true})
+	sent, err := diff.writer.toSend(ctx, diff.desired, diff.live)
+	if err != nil || matchesLocally(sent, diff.live) {
+		return err
+	}
+	try := func(replacements []fieldpath.Path) error {
+		result, err := diff.writer.trying().write(ctx, diff.desired, diff.live, replacements...)
+		if err == nil {
+			diff.dryRun, diff.replacements = result, replacements
+		}
+		return err
+	}
+	certain, possible := findReplacements(sent, diff.live)
+	err = try(certain)
+	// Someone else's field is removed only if the server refuses the repair without that.
+	if object.IsRefusal(err) && len(possible) > 0 && try(slices.Concat(certain, possible)) == nil {
+		err = nil
+		for _, path := range possible {
+			_ = try(slices.DeleteFunc(slices.Clone(diff.replacements), path.Equals))
+		}
+	}
 	if err != nil && !object.IsRefusal(err) {
 		return err
 	}
@@ -110,18 +131,11 @@ func compareObject(ctx context.Context, t target, diff *objectDiff, ignored []st
 
 // matchesLocally reports whether live has every field that desired sets. False means only that a dry run must decide.
 func matchesLocally(desired, live *unstructured.Unstructured) bool {
-	want := content(desired)
-	if texts, ok := want["stringData"].(map[string]any); ok && desired.GroupVersionKind() == gvr.Secret {
-		data, _ := want["data"].(map[string]any)
-		encoded := map[string]any{}
-		maps.Copy(encoded, data)
-		for key, text := range texts {
-			encoded[key] = base64.StdEncoding.EncodeToString(fmt.Append(nil, text))
-		}
-		want["data"] = encoded
-		delete(want, "stringData")
+	if desired.GroupVersionKind() == gvr.Secret {
+		desired = desired.DeepCopy()
+		_ = object.FoldStringData(desired) // The dry run reports what is wrong with it.
 	}
-	return covers(content(live), want, "")
+	return covers(content(live), content(desired), "")
 }
 
 func sameContent(a, b *unstructured.Unstructured) bool {

@@ -287,11 +287,11 @@ func (e *Engine) withUpgradePreview(ctx context.Context, want Release, do func(t
 			// Flux repacks such a chart, with its HelmChart's generation as the version's build metadata.
 			c.Metadata.Version = coreVersion(c.Metadata.Version) + "+1"
 		}
-		next, err := renderPreview(ctx, req, c, last)
+		next, err := renderRevision(ctx, req, c, last)
 		if err != nil {
 			return err
 		}
-		return do(req.target, next)
+		return do(req.target, next.Release)
 	})
 	if isTooEarly(err) || errors.Is(err, errNoValues) {
 		return nil

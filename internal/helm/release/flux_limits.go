@@ -9,6 +9,7 @@ import (
 
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/volumes"
@@ -22,10 +23,30 @@ type FluxLimits struct {
 	KeptCRDs []string
 	// KeptReplicas names the StatefulSets that must not be scaled back as drift.
 	KeptReplicas []string
+	// Controlled lists the fields that an autoscaler or another controller owns, which are not drift either.
+	Controlled []ControlledFields
+	// Scaled lists the objects whose live replicas the next revision must keep.
+	Scaled []ScaledObject
+	// Integers holds the paths of the values that the next revision must get as integers; see IntegersForFlux.
+	Integers []string
+	// DropsSecretKey says that the next revision drops a key of stringData, which Flux's client-side patch would leave.
+	DropsSecretKey bool
 	// NoUninstall says that an uninstall would delete a volume, or an object that the release only took over.
 	NoUninstall bool
 	// NoRemediation says that remediating a failure of the next revision would delete such an object, or downgrade a CRD.
 	NoRemediation bool
+}
+
+// ControlledFields are JSON pointers into one object.
+type ControlledFields struct {
+	Ref   object.Ref
+	Paths []string
+}
+
+// ScaledObject is an object with the replicas that something other than Helm has given it.
+type ScaledObject struct {
+	Ref      object.Ref
+	Replicas int64
 }
 
 // checkForFlux refuses a change in which Flux would delete a protected object, whatever its HelmRelease says.
@@ -100,29 +121,35 @@ func (e *Engine) PrepareForFlux(ctx context.Context, want Release) (limits FluxL
 		if err != nil {
 			return err
 		}
-		var next change
-		err = retryWithChartCRDs(ctx, req, req.crdPolicy(), func() (err error) {
-			next, err = renderChange(ctx, req)
-			return err
-		})
+		next, err := renderWithChartCRDs(ctx, req, req.crdPolicy())
 		if err != nil {
 			return err
 		}
 		if err := checkChange(ctx, req.target, next); err != nil {
 			return err
 		}
+		if err := tryNow(ctx, req, next); err != nil {
+			return err
+		}
 		limits, err = limitsOfChange(ctx, req.target, next)
 		if err != nil {
 			return err
 		}
-		err = forEach(next.added(), func(_ int, o *unstructured.Unstructured) error {
+		added := next.added()
+		err = forEach(next.wanted, func(_ int, o *unstructured.Unstructured) error {
 			live, err := t.cluster.find(ctx, o)
-			return errors.Join(err, markTakenOver(ctx, t, live))
+			if err == nil && slices.Contains(added, o) {
+				err = markTakenOver(ctx, t, live)
+			}
+			if err != nil || !next.method.serverSide || isKeptCRD(ctx, t, o) {
+				return err
+			}
+			return t.cluster.prepareForApply(ctx, o, live, fluxManager)
 		})
 		if err != nil {
 			return err
 		}
-		if err := applyChartCRDs(ctx, req, req.crdPolicy()); err != nil {
+		if _, err := applyChartCRDs(ctx, req, req.crdPolicy()); err != nil {
 			return err
 		}
 		omitted := slices.DeleteFunc(slices.Clone(next.wanted), func(o *unstructured.Unstructured) bool {
@@ -176,18 +203,32 @@ func (e *Engine) DeployedFluxLimits(ctx context.Context, want Release) (limits F
 		}
 		objects, err := t.cluster.objectsOf(last)
 		if err == nil {
-			limits, err = limitsOfObjects(ctx, t, objects)
+			limits, err = limitsOfObjects(ctx, t, objects, nil)
 		}
 		return err
 	})
 	return limits, err
 }
 
-// limitsOfObjects returns the limits that apply for as long as a release has these objects.
-func limitsOfObjects(ctx context.Context, t target, objects []*unstructured.Unstructured) (limits FluxLimits, err error) {
+// limitsOfObjects returns the limits that apply for as long as a release has these objects, and lacks the dropped ones.
+func limitsOfObjects(ctx context.Context, t target, objects, dropped []*unstructured.Unstructured) (limits FluxLimits, err error) {
+	autoscalers := newAutoscalers(t.cluster.client, objects, dropped)
 	for _, o := range objects {
 		if volumes.DeletedByScaling(o) && !t.options.DeleteVolumes {
 			limits.KeptReplicas = append(limits.KeptReplicas, o.GetName())
+		}
+		paths := placeholderPaths(o)
+		if _, scalable := replicasOf(o); scalable {
+			scaled, err := autoscalers.scales(ctx, o)
+			if err != nil {
+				return limits, err
+			}
+			if scaled {
+				paths = append(paths, ReplicasPath)
+			}
+		}
+		if len(paths) > 0 && !isCRD(o) {
+			limits.Controlled = append(limits.Controlled, ControlledFields{Ref: object.RefOf(o), Paths: paths})
 		}
 	}
 	if retryPolicyOf(t.Release, actionUpgrade).remediation != actionUninstall {
@@ -228,10 +269,14 @@ func unsafeToDelete(ctx context.Context, t target, objects []*unstructured.Unstr
 
 // limitsOfChange adds to limitsOfObjects the limits that apply only to the next install or upgrade.
 func limitsOfChange(ctx context.Context, t target, next change) (FluxLimits, error) {
-	limits, err := limitsOfObjects(ctx, t, next.wanted)
+	limits, err := limitsOfObjects(ctx, t, next.wanted, next.dropped())
 	if err != nil {
 		return limits, err
 	}
+	if err := limits.addUpdates(ctx, next.writer(t), next.wanted); err != nil {
+		return limits, err
+	}
+	limits.Integers = next.integers
 	upgradesCRD := false
 	for _, o := range next.wanted {
 		if !isCRD(o) {
@@ -253,6 +298,40 @@ func limitsOfChange(ctx context.Context, t target, next change) (FluxLimits, err
 	limits.NoRemediation, err = unsafeToRemediate(ctx, t, next, upgradesCRD)
 	limits.NoRemediation = limits.NoRemediation || limits.NoUninstall
 	return limits, err
+}
+
+// addUpdates sets Scaled and DropsSecretKey, and makes sure that pinned replicas are not corrected as drift.
+func (l *FluxLimits) addUpdates(ctx context.Context, w writer, wanted []*unstructured.Unstructured) error {
+	for _, o := range wanted {
+		original := w.originals[identityOf(o)]
+		if original == nil {
+			continue
+		}
+		if !w.serverSide && !w.replace && o.GroupVersionKind() == gvr.Secret {
+			had, _, _ := unstructured.NestedMap(original.Object, "stringData")
+			has, _, _ := unstructured.NestedMap(o.Object, "stringData")
+			l.DropsSecretKey = l.DropsSecretKey || !sets.KeySet(has).IsSuperset(sets.KeySet(had))
+		}
+		_, has := replicasOf(o)
+		if _, had := replicasOf(original); !has && !had {
+			continue
+		}
+		live, err := w.target.cluster.find(ctx, o)
+		if err != nil {
+			return err
+		}
+		replicas, keep, err := w.scaledReplicas(ctx, o, live)
+		if err != nil {
+			return err
+		}
+		if keep {
+			l.Scaled = append(l.Scaled, ScaledObject{Ref: object.RefOf(o), Replicas: replicas})
+		}
+		if keep && !has {
+			l.Controlled = append(l.Controlled, ControlledFields{Ref: object.RefOf(o), Paths: []string{ReplicasPath}})
+		}
+	}
+	return nil
 }
 
 // unsafeToRemediate computes FluxLimits.NoRemediation, for both the spec's remediation and its cleanupOnFail.

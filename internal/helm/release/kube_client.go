@@ -27,7 +27,7 @@ import (
 
 // kubeClient is the Kubernetes client that Helm uses for one action. Unlike Helm's own, it leaves validation to the
 // server, waits on shared watches (wait.go), and deletes no protected object (kube_write.go). The embedded client
-// makes only client-side patches.
+// only completes Helm's interface.
 type kubeClient struct {
 	*kube.Client
 	ctx       context.Context // Helm's interface has no contexts.
@@ -35,13 +35,12 @@ type kubeClient struct {
 	namespace string
 
 	// The action sets these before it runs Helm.
-	serverSide          bool
-	ignoreUnknownFields bool
-	keepCRDs            bool                          // Leave every CRD that exists as it is, whatever the record allows.
-	forTests            bool                          // The objects are test hooks, so none is protected.
-	prefetchNextBuild   bool                          // Call prefetch with the result of the next Build.
-	remediation         *remediation                  // nil unless the action undoes a failure.
-	afterDelete         func(kube.ResourceList) error // If set, Delete calls it last and fails with it.
+	method            method
+	keepCRDs          bool                          // Leave every CRD that exists as it is, whatever the record allows.
+	forTests          bool                          // The objects are test hooks, so none is protected.
+	prefetchNextBuild bool                          // Call prefetch with the result of the next Build.
+	remediation       *remediation                  // nil unless the action undoes a failure.
+	afterDelete       func(kube.ResourceList) error // If set, Delete calls it last and fails with it.
 
 	restClients map[schema.GroupVersion]*rest.RESTClient
 	absent      sync.Map // The URL paths of the objects that prefetch did not find.
@@ -56,7 +55,7 @@ type kubeClient struct {
 // newKubeClient is cheap, because connections, discovery and watches belong to the cluster's object.Client.
 func newKubeClient(ctx context.Context, t target) *kubeClient {
 	k := &kubeClient{
-		Client: &kube.Client{}, ctx: ctx, target: t, namespace: t.Spec.TargetNamespace, serverSide: true,
+		Client: &kube.Client{}, ctx: ctx, target: t, namespace: t.Spec.TargetNamespace, method: method{serverSide: true},
 		restClients: map[schema.GroupVersion]*rest.RESTClient{}, deleted: map[identity]types.UID{},
 	}
 	k.SetLogger(logging.ForHelm(ctx))
@@ -69,10 +68,6 @@ func (k *kubeClient) helmConfig() *helmaction.Configuration {
 	config.KubeClient, config.Releases, config.RESTClientGetter = k, k.target.history.storage(k.ctx), restClientGetter{k}
 	config.HookOutputFunc = func(_, _, _ string) io.Writer { return io.Discard }
 	return config
-}
-
-func (k *kubeClient) applyOptions() applyOptions {
-	return applyOptions{ignoreUnknownFields: k.ignoreUnknownFields}
 }
 
 // IsReachable makes no request, because the history has just been read.
@@ -178,8 +173,7 @@ func (g restClientGetter) ToDiscoveryClient() (discovery.CachedDiscoveryInterfac
 	return nil, errors.New("the cluster's capabilities were not given to Helm")
 }
 
-// helmTransport carries the requests that Helm makes itself. It sets their context, since Helm gives them none, and
-// their field manager, which Helm takes from a global variable.
+// helmTransport carries the requests that Helm makes itself. It sets their context, since Helm gives them none.
 type helmTransport struct {
 	kube *kubeClient
 	next http.RoundTripper
@@ -192,11 +186,5 @@ func (t *helmTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if _, absent := t.kube.absent.LoadAndDelete(req.URL.Path); absent && req.Method == http.MethodGet {
 		return &http.Response{StatusCode: http.StatusNotFound, Header: http.Header{}, Body: http.NoBody, Request: req}, nil
 	}
-	req = req.Clone(t.kube.ctx)
-	if query := req.URL.Query(); query.Has("fieldManager") {
-		query.Set("fieldManager", t.kube.target.fieldManager())
-		query.Set("fieldValidation", t.kube.applyOptions().fieldValidation())
-		req.URL.RawQuery = query.Encode()
-	}
-	return t.next.RoundTrip(req)
+	return t.next.RoundTrip(req.Clone(t.kube.ctx))
 }

@@ -12,32 +12,24 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
 
-	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/pkg/object"
 )
 
 // Create creates hooks, and objects that Helm has found to be absent.
-func (k *kubeClient) Create(list kube.ResourceList, options ...kube.ClientCreateOption) (*kube.Result, error) {
-	for _, info := range list {
-		annotateCRD(objectOf(info), k.target.Chart)
-	}
-	if !k.serverSide {
-		result, err := k.Client.Create(list, options...)
-		k.logClientSide(list, err)
-		return result, err
-	}
+func (k *kubeClient) Create(list kube.ResourceList, _ ...kube.ClientCreateOption) (*kube.Result, error) {
+	w := newWriter(k.target, k.method, nil, nil)
 	for _, batch := range batchesByKind(list) {
-		err := forEach(batch, func(_ int, info *resource.Info) error {
-			if !isCRD(objectOf(info)) || !isHook(objectOf(info)) {
-				return k.apply(info)
-			}
+		err := forEach(batch, func(_ int, info *resource.Info) (err error) {
+			var live *unstructured.Unstructured
 			// Helm deletes other hooks before it runs them again, but not a CRD, so this one may exist.
-			live, err := k.target.cluster.find(k.ctx, objectOf(info))
+			if isCRD(objectOf(info)) && isHook(objectOf(info)) {
+				live, err = k.target.cluster.find(k.ctx, objectOf(info))
+			}
 			if err != nil {
 				return err
 			}
-			return k.update(nil, info, live, nil)
+			return k.update(w, info, live)
 		})
 		if err != nil {
 			return nil, err
@@ -47,7 +39,8 @@ func (k *kubeClient) Create(list kube.ResourceList, options ...kube.ClientCreate
 }
 
 // Update creates or updates the targets, and then prunes the originals that are not among them.
-func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kube.ClientUpdateOption) (*kube.Result, error) {
+func (k *kubeClient) Update(originals, targets kube.ResourceList, _ ...kube.ClientUpdateOption) (*kube.Result, error) {
+	w := newWriter(k.target, k.method, objectsIn(originals), objectsIn(targets))
 	result := &kube.Result{}
 	dropped := without(objectsIn(originals), objectsIn(targets))
 	for _, batch := range batchesByKind(targets) {
@@ -58,7 +51,7 @@ func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kub
 				return err
 			}
 			created[i] = live == nil
-			return k.update(originals.Get(info), info, live, options)
+			return k.update(w, info, live)
 		})
 		for i, info := range batch {
 			if created[i] {
@@ -72,8 +65,8 @@ func (k *kubeClient) Update(originals, targets kube.ResourceList, options ...kub
 	return result, k.prune(dropped, hasKeepPolicy)
 }
 
-// update writes one object. live is nil if the object is absent, and original if the last revision lacks it.
-func (k *kubeClient) update(original, info *resource.Info, live *unstructured.Unstructured, options []kube.ClientUpdateOption) error {
+// update writes one object. live is nil if the object is absent.
+func (k *kubeClient) update(w writer, info *resource.Info, live *unstructured.Unstructured) error {
 	t, desired := k.target, objectOf(info)
 	if k.keepCRDs && live != nil && isCRD(live) {
 		info.Object = live
@@ -92,36 +85,11 @@ func (k *kubeClient) update(original, info *resource.Info, live *unstructured.Un
 	if k.remediation != nil && volumes.CheckScale(k.ctx, live, desired, false) != nil {
 		copyPath(desired.Object, live.Object, ReplicasPath)
 	}
-	if k.serverSide {
-		if err := t.cluster.transferHelmFields(k.ctx, live, t.fieldManager()); err != nil {
-			return err
-		}
-		return k.apply(info)
-	}
-	if original == nil {
-		original = new(*info) // Then Helm's three-way patch removes no field.
-	}
-	_, err = k.Client.Update(kube.ResourceList{original}, kube.ResourceList{info}, options...)
-	k.logClientSide(kube.ResourceList{info}, err)
-	return err
-}
-
-func (k *kubeClient) apply(info *resource.Info) error {
-	live, err := applyObject(k.ctx, k.target, objectOf(info), k.applyOptions())
+	result, err := w.write(k.ctx, desired, live)
 	if err == nil {
-		info.Object, info.Name = live, live.GetName()
+		info.Object, info.Name = result, result.GetName()
 	}
 	return err
-}
-
-// logClientSide logs the writes that Helm's own client has made. All other writes are logged by pkg/object.
-func (k *kubeClient) logClientSide(list kube.ResourceList, err error) {
-	if err != nil {
-		return
-	}
-	for _, info := range list {
-		logging.From(k.ctx).Info("applied object client-side", "object", object.RefOf(objectOf(info)))
-	}
 }
 
 // Delete is called by Helm for uninstalls, hooks and cleanupOnFail.

@@ -41,9 +41,15 @@ type bench struct{ *releasetest.Bench }
 func newBench(t *testing.T) bench {
 	t.Helper()
 	t.Parallel()
+	return bench{releasetest.New(t, sharedClusterOf(t), repository)}
+}
+
+var repository = charttest.Options{OCI: true}
+
+func sharedClusterOf(t *testing.T) *harness.Cluster {
 	cluster, err := sharedCluster()
 	require.NoError(t, err)
-	return bench{releasetest.New(t, cluster, charttest.Options{OCI: true})}
+	return cluster
 }
 
 // engine returns a new Engine, as each run of Slipway does.

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"slipway.dev/slipway/internal/base/redact"
 	"slipway.dev/slipway/internal/kube/volumes"
@@ -144,30 +142,21 @@ func planObjects(ctx context.Context, req request) ([]object.Change, error) {
 	if err := checkChange(ctx, req.target, next); err != nil {
 		return nil, err
 	}
-	policy := req.crdPolicy()
-	crds, err := chartCRDs(ctx, req, policy)
+	changes, err := tryAhead(ctx, req, next)
 	if err != nil {
 		return nil, err
 	}
-	options := applyOptions{dryRun: true, ignoreUnknownFields: req.Spec.Install.DisableOpenAPIValidation}
-	if req.history.installed() {
-		options.ignoreUnknownFields = req.Spec.Upgrade.DisableOpenAPIValidation
-	}
-	objects := slices.Concat(crds, next.wanted, next.dropped())
-	changes := make([]object.Change, len(objects))
-	err = forEach(objects, func(i int, o *unstructured.Unstructured) error {
+	dropped := next.dropped()
+	pruned := make([]object.Change, len(dropped))
+	err = forEach(dropped, func(i int, o *unstructured.Unstructured) error {
 		live, err := req.cluster.find(ctx, o)
-		changes[i] = object.Change{Ref: object.RefOf(o), Action: object.Unchanged, Object: live}
-		switch {
-		case err != nil:
-		case i >= len(crds)+len(next.wanted):
-			err = planPrune(ctx, req.target, &changes[i])
-		case i >= len(crds) || live == nil || policy == helmv2.CreateReplace:
-			err = planApply(ctx, req.target, &changes[i], o, options)
-		}
-		return err
+		pruned[i] = object.Change{Ref: object.RefOf(o), Action: object.Unchanged, Object: live}
+		return errors.Join(err, planPrune(ctx, req.target, &pruned[i]))
 	})
-	return slices.DeleteFunc(changes, func(c object.Change) bool { return c.Action == object.Unchanged }), err
+	for i, c := range changes {
+		changes[i] = c.WithDiff(c.Before, c.After)
+	}
+	return slices.DeleteFunc(append(changes, pruned...), func(c object.Change) bool { return c.Action == object.Unchanged }), err
 }
 
 func planPrune(ctx context.Context, t target, c *object.Change) error {
@@ -180,39 +169,6 @@ func planPrune(ctx context.Context, t target, c *object.Change) error {
 		if t.options.DeleteVolumes {
 			return volumes.NoteDelete(ctx, t.cluster.client, live)
 		}
-	}
-	return nil
-}
-
-func planApply(ctx context.Context, t target, c *object.Change, o *unstructured.Unstructured, options applyOptions) error {
-	live := c.Object
-	why, err := reasonToKeepCRD(ctx, t, o, live)
-	if why != "" && !sameSchema(o, live) {
-		c.Action, c.Note = object.Keep, why
-	}
-	if why != "" || err != nil {
-		return err
-	}
-	copyChartAnnotation(o, live)
-	result, err := applyObject(ctx, t, o, options)
-	switch {
-	case err == nil && live == nil:
-		c.Action = object.Create
-		*c = c.WithDiff(nil, o)
-	case err == nil && !sameContent(live, result):
-		c.Action = object.Update
-		*c = c.WithDiff(live, result)
-	case err == nil:
-	case object.IsAbsent(err):
-		c.Action, c.Note = object.Unchecked, "its namespace or CRD is yet to come"
-		*c = c.WithDiff(nil, o)
-	case ctx.Err() != nil:
-		return err
-	case object.IsRefusal(err) && scheme.Scheme.Recognizes(o.GroupVersionKind()):
-		return object.Refusal(err)
-	default:
-		// The apply may yet succeed: its CRD may be upgraded first, or a webhook or a Role that it needs may come first.
-		c.Action, c.Note = object.Unchecked, redact.Sprintf(ctx, "the server does not take it yet: %v", err)
 	}
 	return nil
 }

@@ -108,8 +108,7 @@ func runAction(ctx context.Context, req request, next action, tried attempts) (r
 	case tried.unremediated && (next == actionRollback || next == actionUninstall):
 		undo, err = newRemediation(req.history, next, tried.kind)
 	case next == actionUninstall:
-		// The release is being replaced. Do not uninstall it unless its replacement can be installed.
-		err = retryWithChartCRDs(ctx, req, req.Spec.Install.CRDs, func() error { return renderAndCheck(ctx, req) })
+		err = checkReplacement(ctx, req)
 	}
 	if err != nil {
 		return result, err

@@ -3,9 +3,11 @@
 //
 // Start with Engine.Apply in reconcile.go. It repeats three steps until the release is in sync: observe names the
 // release's state, nextAction picks an action (both in state.go), and an action_*.go file runs that action on Helm's
-// SDK. Helm writes objects through kubeClient (kube_write.go), and revisions through revisionStore (storage.go).
+// SDK. Helm writes objects through kubeClient (kube_write.go) and its writer (writer.go), and revisions through revisionStore
+// (storage.go).
 //
-// Check and Plan are the read-only forms of Apply. The flux_*.go files serve package flux, which delivers the same
+// Check and Plan are the read-only forms of Apply. All three dry-run a change with the same writer (try.go). The
+// flux_*.go files serve package flux, which delivers the same
 // releases through HelmReleases.
 package release
 
@@ -23,6 +25,7 @@ import (
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/helm/chart"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // Release is the desired state of one Helm release.
@@ -37,6 +40,9 @@ type Release struct {
 	Sensitive bool
 	// Downgrade is Options.Downgrade for this release alone.
 	Downgrade bool
+	// MayPassLater, if set, reports whether an earlier step may remove the cause of the server's refusal of an object. Check and
+	// Plan then let the refusal pass.
+	MayPassLater func(object.Ref, error) bool
 }
 
 // Ref identifies a release, so that it can be found without rendering the platform.

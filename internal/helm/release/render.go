@@ -21,7 +21,6 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 	"helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release"
-	rcommon "helm.sh/helm/v4/pkg/release/common"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	"k8s.io/client-go/discovery"
@@ -29,10 +28,17 @@ import (
 	"slipway.dev/slipway/internal/helm/chart"
 )
 
-// renderChart returns the parts of a revision that come from the chart and the values.
+// renderedRevision holds the parts of a revision that come from the chart and the values.
+type renderedRevision struct {
+	*helmrelease.Release
+	// integers are the paths of the values that the templates got as integers.
+	integers []string
+}
+
+// renderChart renders one revision of a release.
 func renderChart(ctx context.Context, req request, c *helmchart.Chart, values map[string]any,
 	as common.ReleaseOptions,
-) (*helmrelease.Release, error) {
+) (*renderedRevision, error) {
 	capabilities, err := capabilitiesFor(ctx, req, c)
 	if err != nil {
 		return nil, err
@@ -49,16 +55,16 @@ func renderChart(ctx context.Context, req request, c *helmchart.Chart, values ma
 		options.SkipSchema = req.Spec.Upgrade.DisableSchemaValidation
 	}
 	options.SkipSchema = options.SkipSchema || req.standIn != nil
-	rendered, err := chart.Render(ctx, c, options)
+	rendered, integers, err := renderWithIntegers(ctx, c, options, integerCandidates(req.target, values))
 	if err != nil {
 		return nil, err
 	}
 	stored := *c
 	stored.Metadata, stored.Values = rendered.Metadata, rendered.Defaults
-	return &helmrelease.Release{
+	return &renderedRevision{integers: integers, Release: &helmrelease.Release{
 		Name: as.Name, Namespace: as.Namespace, Chart: &stored, Config: values,
 		Manifest: rendered.Manifest, Hooks: rendered.Hooks, Info: &helmrelease.Info{Notes: rendered.Notes},
-	}, nil
+	}}, nil
 }
 
 func postRenderer(t target) *chart.PostRenderer {
@@ -86,23 +92,18 @@ func (r Release) originLabels() map[string]string {
 	}
 }
 
-// firstRevision returns the templates' .Release with revision 1, which Helm's install uses whatever the history holds.
-func (r Release) firstRevision(isUpgrade bool) common.ReleaseOptions {
-	return common.ReleaseOptions{
-		Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: !isUpgrade, IsUpgrade: isUpgrade,
-	}
+// firstRevision returns the templates' .Release for an install. Helm gives that revision 1, whatever the history holds.
+func (r Release) firstRevision() common.ReleaseOptions {
+	return common.ReleaseOptions{Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: true}
 }
 
 // renderUpgrade renders the revision after last, as Helm's upgrade would.
-func renderUpgrade(ctx context.Context, req request, c *helmchart.Chart, last *helmrelease.Release) (*helmrelease.Release, error) {
+func renderUpgrade(ctx context.Context, req request, c *helmchart.Chart, last *helmrelease.Release) (*renderedRevision, error) {
 	revisions, err := req.history.liveRevisions()
 	if err != nil {
 		return nil, err
 	}
-	current := last
-	if len(revisions) > 0 && revisions[len(revisions)-1].Info.Status == rcommon.StatusDeployed {
-		current = revisions[len(revisions)-1]
-	}
+	current := upgradeBase(revisions)
 	if req.Spec.Upgrade.PreserveValues {
 		// Helm keeps the old chart's defaults too.
 		old := *current.Chart

@@ -88,7 +88,7 @@ func observe(ctx context.Context, req request) (observation, error) {
 		}
 		req.Chart.Version = c.Metadata.Version
 		renamed := c.Name() != last.Chart.Name()
-		seen.moved = seen.moved || renamed && req.Spec.Upgrade.GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+		seen.moved = req.moves(last, c)
 		// Another Helm client's revision has no input label, so it can match only a release that has no other input.
 		plain := len(req.Chart.ValuesFiles)+len(req.Spec.PostRenderers) == 0 && req.Spec.CommonMetadata == nil
 		seen.matches = !renamed && sameVersionAndValues(req, last) && (sameInput || input == "" && plain)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -35,9 +34,6 @@ func resolve(ctx context.Context, t target) (request, error) {
 		return request{}, err
 	}
 	values, err := mergeValues(ctx, t)
-	if !t.forFlux { // Flux passes every number as a float.
-		keepIntegers(values)
-	}
 	return request{target: t, values: values}, err
 }
 
@@ -153,22 +149,12 @@ func parseValues(text []byte, field string) (map[string]any, error) {
 	return values, errors.Join(problems...)
 }
 
-// keepIntegers stops templates from printing 1000000 as 1e+06.
-func keepIntegers(values map[string]any) {
-	replaceScalars(values, "", func(_ string, value any) any {
-		if f, ok := value.(float64); ok && f == math.Trunc(f) && math.Abs(f) >= 1e6 && math.Abs(f) <= 1<<53 {
-			return int64(f)
-		}
-		return value
-	})
-}
-
-// replaceScalars replaces each scalar in place, in a fixed order.
+// replaceScalars replaces each scalar in place, in a fixed order. Paths are written as for `helm --set`.
 func replaceScalars(value any, path string, replace func(path string, scalar any) any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			v[key] = replaceScalars(v[key], path+"."+key, replace)
+			v[key] = replaceScalars(v[key], strings.TrimPrefix(path+"."+strings.ReplaceAll(key, ".", `\.`), "."), replace)
 		}
 	case []any:
 		for i := range v {

@@ -106,3 +106,56 @@ spec:
     spec: {restartPolicy: Never, containers: [{name: hook, image: "hook:%s"}]}
 `, name, events, tag)
 }
+
+// Deployment returns the manifest of a Deployment called web. spec and container are YAML fields, each followed by a comma.
+func Deployment(spec, container string) string {
+	return fmt.Sprintf(`apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec: {%s selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{%s name: web, image: "web:1"}]}}}
+`, spec, container)
+}
+
+// Autoscaler is the manifest of a HorizontalPodAutoscaler for the Deployment web.
+const Autoscaler = `apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}
+`
+
+// Secret returns the manifest of a Secret called login, with this stringData.
+func Secret(stringData string) string {
+	return "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: " + stringData + "\n"
+}
+
+// OpenCRD defines the kind Widget, with any fields in a spec's items, in these versions. The first is stored.
+func OpenCRD(group string, versions ...string) string {
+	manifest := fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.%s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+`, group)
+	for i, version := range versions {
+		manifest += fmt.Sprintf(`    - {name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+        size: {type: integer}, limits: &limits {type: object, additionalProperties: {type: string}},
+        items: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],
+          items: {type: object, required: [name], properties: {name: {type: string}, limits: *limits}}}}}}}}}
+`, version, i == 0)
+	}
+	return manifest
+}
+
+// With returns values that add these manifests to the chart.
+func With(manifests ...string) Values { return Values{"extra": manifests} }
+
+// ClientSide is the policy of a release that does not use server-side apply.
+const ClientSide = "install: {serverSideApply: false}"
+
+// FloatTemplate renders only if the value maxBytes is a float, as it is under `helm -f`.
+const FloatTemplate = `{{ if gt .Values.maxBytes 0.0 }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: limit}, data: {maxBytes: {{ int64 .Values.maxBytes | quote }}}}
+{{ end }}`
