@@ -13,7 +13,7 @@ import (
 
 // slipway/files is left out. It links to the CRDs and policies under templates/, which are embedded there.
 //
-//go:embed slipway/Chart.yaml slipway/values.yaml slipway/values.schema.json all:slipway/templates
+//go:embed slipway/Chart.yaml slipway/values.yaml slipway/values.schema.json slipway/monitoring all:slipway/templates
 var files embed.FS
 
 // Slipway loads the chart.

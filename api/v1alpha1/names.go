@@ -25,6 +25,9 @@ const (
 	// RancherAnnotation marks a record that Rancher made, with the ID that Rancher gave the cluster.
 	RancherAnnotation = "slipway.dev/rancher-cluster"
 
+	// CommitAnnotation holds the Git commit that a platform was first published from. It is not part of its content.
+	CommitAnnotation = "slipway.dev/commit"
+
 	// Finalizer keeps a record until its removal has finished.
 	Finalizer = "slipway.dev/cleanup"
 )

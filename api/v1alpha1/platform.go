@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Platform is one immutable version of a set of software for workload clusters.
 //
@@ -18,6 +22,13 @@ type Platform struct {
 	// Spec is the platform.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a published platform cannot change; publish a new version"
 	Spec PlatformSpec `json:"spec"`
+}
+
+// ShortCommit abbreviates the platform's CommitAnnotation as git does, and keeps a suffix such as "-dirty".
+func (p *Platform) ShortCommit() string {
+	commit := p.Annotations[CommitAnnotation]
+	hash, _, _ := strings.Cut(commit, "-")
+	return hash[:min(len(hash), 12)] + commit[len(hash):]
 }
 
 // PlatformList is a list of platforms.

@@ -112,6 +112,11 @@ type RolloutSpec struct {
 	// +kubebuilder:validation:MaxItems=20
 	Approved []string `json:"approved,omitempty"`
 
+	// ApprovedBy names, by stage, the user who approved it. The API server refuses any name but the writer's own.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=20
+	ApprovedBy map[string]string `json:"approvedBy,omitempty"`
+
 	// Abort ends the rollout for good.
 	// +optional
 	Abort AbortMode `json:"abort,omitempty"`

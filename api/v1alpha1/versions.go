@@ -18,8 +18,8 @@ type Versions struct {
 	Template *VersionedRef `json:"template,omitempty"`
 }
 
-// Assignment is what rollouts have told a cluster to run. Each of its versions stands only while the spec still has
-// the version that it overrides. So applying an old file again undoes nothing, and editing a version by hand wins.
+// Assignment is what rollouts or "slipway rollback" have told a cluster to run. Each of its parts stands only while the
+// spec still has what it overrides. So applying an old file again undoes nothing, and editing that part by hand wins.
 //
 // +structType=atomic
 type Assignment struct {
@@ -38,6 +38,18 @@ type Assignment struct {
 	// Rollback marks a move back, which needs no Downgrade consent.
 	// +optional
 	Rollback bool `json:"rollback,omitempty"`
+
+	// Manual is set by "slipway rollback".
+	// +optional
+	Manual *ManualRollback `json:"manual,omitempty"`
+
+	// Platform holds the settings of spec.platform that "slipway rollback" has restored.
+	// +optional
+	Platform *AssignedPlatform `json:"platform,omitempty"`
+
+	// Template holds the variables that "slipway rollback" has restored.
+	// +optional
+	Template *AssignedTemplate `json:"template,omitempty"`
 }
 
 // Written returns the versions as the user wrote them, whatever is assigned.
@@ -67,12 +79,18 @@ func (s *WorkloadClusterSpec) Target() Versions {
 	return v
 }
 
-// Effective returns a copy of the record whose spec has the target versions in place of the written ones.
+// Effective returns a copy of the record whose spec has what is assigned in place of what is written.
 func (c *WorkloadCluster) Effective() *WorkloadCluster {
 	out, target := c.DeepCopy(), c.Spec.Target()
 	out.Spec.KubernetesVersion, out.Spec.Template = target.KubernetesVersion, target.Template
 	if target.Platform != nil {
 		out.Spec.Platform.VersionedRef = *target.Platform
+	}
+	if c.Spec.PlatformAssigned() {
+		out.Spec.Platform.SetSettings(out.Spec.Assigned.Platform.To)
+	}
+	if c.Spec.TemplateAssigned() {
+		out.Spec.Variables = out.Spec.Assigned.Template.Variables
 	}
 	return out
 }

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -119,7 +120,7 @@ type WorkloadClusterSpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
-	// Assigned is written by rollouts. Leave it out of your files.
+	// Assigned is written by rollouts and by "slipway rollback". Leave it out of your files.
 	// +optional
 	Assigned *Assignment `json:"assigned,omitempty"`
 
@@ -182,7 +183,22 @@ type Hold struct {
 	// Reason tells others why.
 	// +optional
 	Reason string `json:"reason,omitempty"`
+
+	// By is the user who placed the hold. The API server refuses any name but the writer's own.
+	// +optional
+	By string `json:"by,omitempty"`
+
+	// Since is when the hold was placed.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
+
+	// Until is when the hold ends by itself. Without it, the hold lasts until it is lifted.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
 }
+
+// Expired reports whether the hold's Until has passed.
+func (h Hold) Expired(now time.Time) bool { return h.Until != nil && !now.Before(h.Until.Time) }
 
 // Registration is a system that keeps its own list of clusters.
 //

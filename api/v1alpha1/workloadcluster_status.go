@@ -16,6 +16,9 @@ const (
 	ConditionReachable           = "Reachable"
 )
 
+// ConditionHealthy is present only while it is false: a Deployment, StatefulSet or DaemonSet of the platform is down.
+const ConditionHealthy = "Healthy"
+
 // ConditionRancherSynced is present only while it is false: the last edit or deletion of the cluster in Rancher has not
 // been carried out.
 const ConditionRancherSynced = "RancherSynced"
@@ -26,8 +29,12 @@ const (
 	ReasonSucceeded = "Succeeded"
 	// ReasonProgressing means that work is under way, or was interrupted and will go on.
 	ReasonProgressing = "Progressing"
-	// ReasonFailed means that a step failed or ran out of time. Another run may succeed.
+	// ReasonFailed means that a step failed or ran out of time, and no run has succeeded since.
 	ReasonFailed = "Failed"
+	// ReasonDegraded means that a workload of the platform is down.
+	ReasonDegraded = "Degraded"
+	// ReasonHeld means that a step on hold is not ready, or keeps the cluster from reaching its platform version.
+	ReasonHeld = "Held"
 	// ReasonInvalid means that nothing will help until the record, or something that it names, changes.
 	ReasonInvalid = "Invalid"
 	// ReasonUnreachable means that the cluster's API does not answer.
@@ -47,11 +54,24 @@ type WorkloadClusterStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
 	// Conditions are Ready, Reconciling, Stalled, InfrastructureReady, PlatformReady, Registered, Reachable,
-	// SecretsUpToDate and RancherSynced.
+	// Healthy, SecretsUpToDate and RancherSynced.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// LastChecked is when a run last compared the cluster with the record. A run that finds nothing new moves it only
+	// once it is five minutes old.
+	// +optional
+	LastChecked *metav1.Time `json:"lastChecked,omitempty"`
+
+	// Failure describes the runs that have failed since one last succeeded.
+	// +optional
+	Failure *Failure `json:"failure,omitempty"`
+
+	// Drift is the latest drift that a run found.
+	// +optional
+	Drift *Drift `json:"drift,omitempty"`
 
 	// Running holds the versions last seen ready, which trail the spec during a change.
 	// +optional
@@ -84,6 +104,28 @@ type WorkloadClusterStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=50
 	Unfinished []StepStatus `json:"unfinished,omitempty"`
+}
+
+// Failure describes runs that have failed one after another.
+type Failure struct {
+	// Attempts is how many have failed.
+	Attempts int32 `json:"attempts"`
+	// Since is when the first one did.
+	Since metav1.Time `json:"since"`
+	// Generation is that of the spec with which the last one failed.
+	Generation int64 `json:"generation"`
+	// Message is the last one's error.
+	Message string `json:"message"`
+}
+
+// Drift describes objects that someone changed after Slipway had applied them.
+type Drift struct {
+	// Time is when it was found.
+	Time metav1.Time `json:"time"`
+	// Corrected is false while some of the objects are still changed.
+	Corrected bool `json:"corrected"`
+	// Message names the objects and their fields.
+	Message string `json:"message"`
 }
 
 // Count says how many of something are ready.
@@ -131,4 +173,12 @@ const (
 func (c *WorkloadCluster) IsReady() bool {
 	return c.DeletionTimestamp == nil && c.Status.ObservedGeneration == c.Generation &&
 		meta.IsStatusConditionTrue(c.Status.Conditions, ConditionReady)
+}
+
+// HasFailed reports whether a run has failed at the current spec. The reason Failed alone does not say that, because it
+// stays while a new spec is being tried.
+func (c *WorkloadCluster) HasFailed() bool {
+	ready := meta.FindStatusCondition(c.Status.Conditions, ConditionReady)
+	return ready != nil && ready.Reason == ReasonFailed && c.Status.ObservedGeneration == c.Generation &&
+		(c.Status.Failure == nil || c.Status.Failure.Generation == c.Generation)
 }

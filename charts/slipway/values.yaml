@@ -25,6 +25,14 @@ metrics:
   # A kubernetes.io/tls Secret in slipway-system. Without one, the certificate is self-signed.
   tlsSecret: ""
 
+monitoring:
+  # A PrometheusRule with monitoring/alerts.yaml. It needs the Prometheus Operator's CRD.
+  prometheusRule: false
+  # A ConfigMap with monitoring/dashboard.json, for Grafana's sidecar.
+  dashboard: false
+  # More labels for both, such as the one by which your Prometheus selects rules.
+  labels: {}
+
 rbac:
   # Rules for kinds that your templates make outside Cluster API's own groups.
   extraRules: []

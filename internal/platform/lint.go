@@ -3,7 +3,6 @@ package platform
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,7 +22,7 @@ import (
 const sampleKubernetes = "v1.34.0"
 
 // Lint renders every bundle for every sample, and the folder's charts with the values that they would get. It contacts no
-// cluster and no repository.
+// cluster and no repository, so it leaves some charts to CheckChartValues.
 func (p *Platform) Lint(ctx context.Context) (warnings []string, err error) {
 	bundles, warnings, err := p.renderSamples(ctx)
 	_, fluxErr := p.fluxText()
@@ -181,31 +180,22 @@ func (p *Platform) lintCharts(ctx context.Context, bundles []*Bundle) error {
 }
 
 func lintRelease(ctx context.Context, archive []byte, r *release.Release) error {
-	c, err := chart.Parse(ctx, archive)
+	c, err := parseLocalChart(ctx, archive, r.Chart)
 	if err != nil {
 		return err
-	}
-	if len(r.Chart.ValuesFiles) > 0 {
-		c.Values, err = chart.MergeValuesFiles(c, r.Chart.ValuesFiles)
-		if err != nil {
-			return err
-		}
 	}
 	if len(r.Spec.ValuesFrom) > 0 {
 		// The rest of the release's values are in a cluster, so it cannot be rendered here.
 		return nil
 	}
-	values := map[string]any{}
-	if r.Spec.Values != nil {
-		if err := json.Unmarshal(r.Spec.Values.Raw, &values); err != nil {
-			return err
-		}
+	values, err := inlineValues(r)
+	if err != nil {
+		return err
 	}
 	_, err = chart.Render(ctx, c, chart.RenderOptions{
 		Values: values, Lint: true,
-		Release: common.ReleaseOptions{Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: true},
-		// A chart's schema may refer to URLs, and lint must not use the network.
-		SkipSchema: true,
+		Release:    common.ReleaseOptions{Name: r.Spec.ReleaseName, Namespace: r.Spec.TargetNamespace, Revision: 1, IsInstall: true},
+		SkipSchema: skipsSchema(r) || chart.SchemaNeedsNetwork(c),
 	})
 	return err
 }

@@ -35,8 +35,10 @@ type PublishOptions struct {
 	Published *v1.Platform
 	// SkipLint lets Publish continue when a bundle does not render for a sample. That bundle's charts are then not locked.
 	SkipLint bool
-	// DryRun pushes nothing.
+	// DryRun pushes nothing, and refuses a chart that Registry has with other content.
 	DryRun bool
+	// Unchecked, if set, is told of each check that a dry run leaves out because Registry does not answer.
+	Unchecked func(sentence string)
 }
 
 // Publish locks the charts of a loaded platform, pushes those kept in its folder, and returns the object to store.
@@ -205,11 +207,18 @@ func (p *Platform) isLocal(ref chart.Ref) bool {
 func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []source, locked map[string]lockedChart) error {
 	push := chart.Push
 	if o.DryRun {
-		push = chart.RefOf // It computes the same reference, and contacts no registry.
+		push = chart.DryRunPush
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.packed)) {
 		registry := o.withLogin(sources, localSource)
 		pushed, err := push(ctx, registry, p.packed[name])
+		if o.DryRun && err != nil && !problem.Is(err) && ctx.Err() == nil {
+			if o.Unchecked != nil {
+				o.Unchecked(fmt.Sprintf("the registry is not checked for other content under the charts' versions: %v", err))
+			}
+			push = chart.RefOf // It computes the same reference, and contacts no registry.
+			pushed, err = push(ctx, registry, p.packed[name])
+		}
 		if err != nil {
 			return fmt.Errorf("push chart %s: %w", name, err)
 		}

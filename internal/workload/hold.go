@@ -1,14 +1,18 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/base/redact"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -30,6 +34,15 @@ func Hold(ctx context.Context, client *object.Client, step string) error {
 		return nil
 	}
 	return problem.New("the cluster has no step %q to hold%s", step, problem.Suggest(step, names))
+}
+
+// SuspendHeld suspends the held releases for a run that did not get as far. It needs only the inventory.
+func SuspendHeld(ctx context.Context, client *object.Client, id string, holds []v1.Hold) error {
+	stored, d, err := readInventory(ctx, client, false)
+	if err != nil || stored.Holder != id {
+		return err
+	}
+	return suspendHeld(ctx, d, newStepEntries(stored.Steps, stored.Steps, holds))
 }
 
 // suspendHeld suspends the held releases. It does not wait for their dependencies, which may be failing too.
@@ -59,6 +72,9 @@ func unlessHeld(t task, entries stepEntries) task {
 	return task{name: t.name, after: t.after, held: true, skip: graph.Hold("%s", message), plan: plan}
 }
 
+// UnknownHoldPrefix begins the name of the step that reports a hold on a step that does not exist.
+const UnknownHoldPrefix = "hold:"
+
 // unmatchedHolds returns a task for each hold on a step that neither the bundle nor the delivery has, so that users see it.
 func unmatchedHolds(entries stepEntries, deliverySteps []string) (tasks []task) {
 	for _, name := range slices.Sorted(maps.Keys(entries.holds)) {
@@ -67,8 +83,81 @@ func unmatchedHolds(entries stepEntries, deliverySteps []string) (tasks []task) 
 		case findStep(entries.stored, name) != nil:
 			tasks = append(tasks, unlessHeld(task{name: name}, entries))
 		default:
-			tasks = append(tasks, task{name: "hold:" + name, skip: graph.Skip("there is no step %q to hold", name)})
+			tasks = append(tasks, task{name: UnknownHoldPrefix + name, skip: graph.Skip("there is no step %q to hold", name)})
 		}
 	}
 	return tasks
+}
+
+// Held names the steps that the run leaves alone because they are on hold.
+func (p *Prepared) Held() (steps []string) {
+	for _, t := range p.tasks {
+		if t.held {
+			steps = append(steps, t.name)
+		}
+	}
+	return steps
+}
+
+// CheckHeld returns an error unless each held step is ready as it stands. It looks once, and writes nothing.
+func (p *Prepared) CheckHeld(ctx context.Context) error {
+	var failures []error
+	for _, name := range p.Held() {
+		entry := findStep(p.scope.store.Get().Steps, name)
+		if entry == nil {
+			continue
+		}
+		err := redact.Guard(ctx, p.scope.words, !entry.Public, func(ctx context.Context) error { return p.checkHeldStep(ctx, *entry) })
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s is on hold, and not ready: %w", name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (p *Prepared) checkHeldStep(ctx context.Context, entry stepEntry) error {
+	refs, expression := entry.Objects, ""
+	switch spec := stepIn(p.desired.bundle, entry.Name); {
+	case entry.JobDone != "":
+		return nil
+	case spec.Wait != nil:
+		refs, expression = []object.Ref{waitTarget(spec)}, spec.Wait.Ready
+	case spec.Objects != nil:
+		expression = spec.Objects.Ready
+	}
+	for _, ref := range entry.Releases {
+		installed, err := p.desired.delivery.info().helm.Inspect(ctx, ref, nil)
+		if err != nil {
+			return err
+		}
+		if !installed.Deployed() {
+			return problem.New("release %s is %s", ref, cmp.Or(installed.Status, "not installed"))
+		}
+		for _, o := range installed.Objects {
+			// A release's Job may have been deleted once it ended.
+			if ref := object.RefOf(o); !isKind(ref, gvr.Job) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	stepReady, err := readyCheck(expression)
+	if err != nil {
+		return err
+	}
+	for _, ref := range refs {
+		live, err := p.scope.client.Find(ctx, ref)
+		if err != nil {
+			return err
+		}
+		ready := stepReady
+		if isKind(ref, gvr.CRD, gvr.Namespace) && len(refs) > 1 { // The step's expression is for its other objects.
+			ready = object.Ready
+		}
+		if done, state, err := ready(live); err != nil {
+			return fmt.Errorf("%s: %w", ref, err)
+		} else if !done {
+			return fmt.Errorf("%s: %s%s", ref, state, cause(ctx, p.scope.client, ref))
+		}
+	}
+	return nil
 }

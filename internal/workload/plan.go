@@ -49,13 +49,22 @@ func (p *Prepared) Check(ctx context.Context) (*Checked, error) {
 // SkipCheck takes the place of Check for a caller that has just checked another run with the same input.
 func (p *Prepared) SkipCheck() *Checked { return &Checked{prepared: p} }
 
-// Plan returns the steps that would change or keep something, with diffs, and the warnings of the render.
-func (p *Prepared) Plan(ctx context.Context) ([]StepChange, []string, error) {
+// Plan is what a run would do inside the cluster.
+type Plan struct {
+	// Steps are those that would change or keep something, with diffs.
+	Steps    []StepChange
+	Warnings []string
+	// Refusals are errors of Check that the diffs help to put right.
+	Refusals []string
+}
+
+// Plan makes Check's checks, and returns what the run would do.
+func (p *Prepared) Plan(ctx context.Context) (Plan, error) {
 	tasks := p.tasks
 	if len(p.scope.in.Only) == 0 {
 		final, err := p.pruneTasks(p.entries.merge(p.entries.stored))
 		if err != nil {
-			return nil, nil, err
+			return Plan{}, err
 		}
 		tasks = slices.Concat(tasks, final)
 	}
@@ -77,14 +86,15 @@ func (p *Prepared) Plan(ctx context.Context) ([]StepChange, []string, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, nil, err
+		return Plan{}, err
 	}
-	warnings := p.desired.warnings()
-	// This is only a warning, because the user needs the diffs to tell which version the cluster matches.
-	if err := p.checkAdoptedVersion(ctx); err != nil {
-		warnings = append(warnings, "apply will be refused: "+err.Error())
+	plan := Plan{Steps: slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), Warnings: p.desired.warnings()}
+	// The user needs the diffs to tell which version the cluster matches.
+	err = p.checkAdoptedVersion(ctx)
+	if problem.Is(err) {
+		plan.Refusals, err = []string{err.Error()}, nil
 	}
-	return slices.DeleteFunc(steps, func(s StepChange) bool { return len(s.Changes) == 0 }), warnings, nil
+	return plan, err
 }
 
 // dryRun calls try for all tasks concurrently, and joins the errors in the tasks' order.

@@ -241,7 +241,8 @@ func (r *rig) plan() map[string][]object.Change {
 		if err != nil {
 			return err
 		}
-		steps, _, err := prepared.Plan(ctx)
+		plan, err := prepared.Plan(ctx)
+		steps := plan.Steps
 		for _, step := range steps {
 			changes[step.Step] = step.Changes
 		}

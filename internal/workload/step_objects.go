@@ -11,6 +11,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
+	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/helm/release"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/internal/platform"
@@ -102,6 +103,9 @@ func (s *objectsStep) applyStage(ctx context.Context, manifests []*unstructured.
 				return err
 			}
 			live = change.Object
+			if change.Drifted != nil || change.Action == object.Create && s.hadApplied(change.Ref) {
+				drift.Found(ctx, change.Ref, change.Drifted, live, true)
+			}
 			if err := release.KeepFromHelm(ctx, client, live); err != nil {
 				return err
 			}
@@ -117,6 +121,12 @@ func (s *objectsStep) applyStage(ctx context.Context, manifests []*unstructured.
 		}
 	}
 	return nil
+}
+
+// hadApplied reports whether a run that succeeded has applied an object for this step.
+func (s *objectsStep) hadApplied(ref object.Ref) bool {
+	entry := findStep(s.scope.stored.Steps, s.spec.Name)
+	return entry != nil && entry.DriftDetection != nil && entry.hasObject(ref)
 }
 
 func (s *objectsStep) plan(ctx context.Context, m *migrations) (changes []object.Change, _ error) {

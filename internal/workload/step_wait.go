@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -21,9 +22,13 @@ func (s waitStep) task(stepEntries, *migrations) task {
 		if err != nil {
 			return err
 		}
-		t := s.spec.Wait.Target
-		return s.scope.client.Wait(ctx, object.Ref{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}, ready)
+		return s.scope.client.Wait(ctx, waitTarget(s.spec), ready)
 	}}
+}
+
+func waitTarget(spec platform.Step) object.Ref {
+	t := spec.Wait.Target
+	return object.Ref{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}
 }
 
 // readyCheck returns kstatus for an empty expression. An expression is evaluated only once status.observedGeneration

@@ -90,11 +90,12 @@ func TestASwitchToDirectKeepsAFluxThatOthersUse(t *testing.T) {
 
 func TestASwitchToFluxThatWouldChangeAnObjectIsRefused(t *testing.T) {
 	r := newRig(t, v1.DeliveryDirect)
-	const chart = `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits}, data: {bytes: "{{ .Values.bytes }}"}}
+	// Flux can be given an integer only under a key that a targetPath can spell.
+	const chart = `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits}, data: {plain: "{{ .Values.plain }}", bytes: "{{ index .Values "max bytes" }}"}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: random}, data: {token: "{{ randAlphaNum 20 }}"}}`
 	publish := func(version, bytes string) {
-		r.publish(version, "releases: [{name: app, chart: limits, namespace: NS, values: {bytes: "+bytes+"}}]",
+		r.publish(version, "releases: [{name: app, chart: limits, namespace: NS, values: {plain: 3000000, max bytes: "+bytes+"}}]",
 			"charts/limits/Chart.yaml", "{apiVersion: v2, name: limits, version: 1.0.0}", "charts/limits/templates/all.yaml", chart)
 	}
 	publish("1.0.0", "2000000")
@@ -108,4 +109,5 @@ func TestASwitchToFluxThatWouldChangeAnObjectIsRefused(t *testing.T) {
 	r.spec().Platform.Delivery = v1.DeliveryFlux
 	r.apply()
 	assert.Equal(t, "2000000", r.field(r.configMap("limits"), "data", "bytes"))
+	assert.Equal(t, "3000000", r.field(r.configMap("limits"), "data", "plain"))
 }

@@ -4,15 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/cluster"
+	"slipway.dev/slipway/internal/reconcile/history"
 )
 
 // Apply checks a record, stores it in the admin cluster, and works until its cluster is ready. The sources are published
 // once the checks have passed. If a check fails, nothing is written. If the work fails, Apply returns the record with its
-// status as well as the error.
+// status as well as the error. With a step on hold, or a workload that is down and that no step waits for, the work can end
+// with no error and a record that is not ready.
 func (d *Driver) Apply(ctx context.Context, record *v1.WorkloadCluster, sources Sources, options RunOptions) (*v1.WorkloadCluster, error) {
 	return d.apply(ctx, record, nil, sources, options)
 }
@@ -54,6 +59,10 @@ func (d *Driver) apply(
 		if err := d.storeRecord(ctx, change); err != nil {
 			return nil, err
 		}
+		// If only the metadata changes, a new generation is someone else's.
+		if change.revokes || change.record.Generation > change.generations.From {
+			engineOptions.Author = history.Author{User: d.admin.Username(ctx), Span: change.generations}
+		}
 	}
 	record, err = d.engine.Converge(ctx, key, engineOptions)
 	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
@@ -70,14 +79,26 @@ func (d *Driver) Converge(ctx context.Context, key Key, options RunOptions) (*v1
 
 // Hold stops Slipway and Flux from changing one step of a cluster's bundle, until Unhold is called.
 func (d *Driver) Hold(ctx context.Context, key Key, step, reason string) error {
-	if step == "" {
+	return d.HoldUntil(ctx, key, step, reason, time.Time{})
+}
+
+// HoldUntil is Hold for a hold that the first run after a time lifts. The zero time means never.
+func (d *Driver) HoldUntil(ctx context.Context, key Key, step, reason string, until time.Time) error {
+	hold := v1.Hold{Step: step, Reason: reason}
+	if !until.IsZero() {
+		hold.Until = &metav1.Time{Time: until}
+	}
+	switch {
+	case step == "":
 		return problem.New("name the step to hold")
+	case hold.Expired(time.Now()):
+		return problem.New("the hold would end at %s, which has passed; give a later time", until.Format(time.RFC3339))
 	}
 	record, err := d.Get(ctx, key)
 	if err != nil {
 		return err
 	}
-	return d.engine.Hold(d.withLog(ctx, "cluster", key), record, v1.Hold{Step: step, Reason: reason})
+	return d.engine.Hold(d.withLog(ctx, "cluster", key), record, hold)
 }
 
 // Unhold ends a hold, and applies the step as the bundle defines it.

@@ -175,6 +175,7 @@ func (d *Driver) revokeConsents(ctx context.Context, change *recordChange) error
 	revoked, err := d.patch(ctx, object.RefOf(change.live), nil, operations...)
 	if err == nil {
 		change.live = revoked
+		change.stored(revoked)
 		return nil
 	}
 	if now, readErr := d.admin.Get(ctx, object.RefOf(change.live)); change.conditional && readErr == nil {
@@ -221,8 +222,10 @@ func (d *Driver) patch(
 	if err != nil {
 		return nil, err
 	}
+	// An outdated CRD must refuse the fields that it lacks, and not drop them.
+	options := metav1.PatchOptions{FieldManager: d.fieldManager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
 	err = d.admin.Do(ctx, ref, func(ctx context.Context, r dynamic.ResourceInterface) (err error) {
-		result, err = r.Patch(ctx, ref.Name, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: d.fieldManager, DryRun: dryRun})
+		result, err = r.Patch(ctx, ref.Name, types.JSONPatchType, body, options)
 		return err
 	})
 	if object.IsRefusal(err) {

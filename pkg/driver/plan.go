@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -26,6 +27,17 @@ type Plan struct {
 	Consents []ConsentUse `json:"consents,omitempty"`
 	// Warnings say what could not be checked, or will be skipped.
 	Warnings []string `json:"warnings,omitempty"`
+	// Refusals say why Apply would refuse the record, where the plan itself helps to put that right.
+	Refusals []string `json:"refusals,omitempty"`
+}
+
+// Err returns the refusals as one error that satisfies IsInvalid, or nil if there are none.
+func (p *Plan) Err() error {
+	var problems []error
+	for _, refusal := range p.Refusals {
+		problems = append(problems, problem.New("apply will refuse this: %s", refusal))
+	}
+	return errors.Join(problems...)
 }
 
 // PoolChange is what happens to the control plane or to one node pool.
@@ -52,7 +64,7 @@ func (p *Plan) Changed() bool {
 	return p.Record.Writes() || writes(p.Admin) || slices.ContainsFunc(p.Steps, func(s StepChange) bool { return writes(s.Changes) })
 }
 
-// Plan makes all of Apply's checks, and returns what Apply would change. It writes nothing.
+// Plan makes all of Apply's checks, and returns what Apply would change. It writes nothing. Check Plan.Err too.
 func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
 	ctx = d.withLog(ctx, "cluster", Key{Namespace: record.Namespace, Name: record.Name})
 	change, err := d.prepareRecord(ctx, record, nil)
@@ -63,19 +75,27 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Admin: inner.Admin, Warnings: inner.Warnings}
+	plan := newPlan(inner)
 	plan.Record = object.Change{Ref: object.RefOf(change.manifest), Action: object.Unchanged, Diff: change.diff}
 	if change.live == nil {
 		plan.Record.Action = object.Create
 	} else if change.changes() {
 		plan.Record.Action = object.Update
 	}
-	// Authors plan an edited platform before they raise its version, so a source that cannot be published is a warning.
-	if err := d.publishSources(ctx, sources, true); errors.Is(err, context.Canceled) {
+	// Authors plan an edited platform before they raise its version, so they get the plan beside the refusal.
+	switch err := d.publishSources(ctx, sources, true); {
+	case problem.Is(err):
+		plan.Refusals = append(plan.Refusals, err.Error())
+	case errors.Is(err, context.Canceled):
 		return nil, err
-	} else if err != nil {
-		plan.Warnings = append(plan.Warnings, "apply will refuse this: "+err.Error())
+	case err != nil:
+		plan.Warnings = append(plan.Warnings, "whether the sources can be published is not checked: "+err.Error())
 	}
+	return plan, nil
+}
+
+func newPlan(inner *cluster.Plan) *Plan {
+	plan := &Plan{Admin: inner.Admin, Warnings: inner.Warnings, Refusals: inner.Refusals}
 	for _, use := range inner.Consents {
 		plan.Consents = append(plan.Consents, ConsentUse(use))
 	}
@@ -87,7 +107,7 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 			plan.Steps = append(plan.Steps, StepChange{Step: step.Step, Changes: step.Changes})
 		}
 	}
-	return plan, nil
+	return plan
 }
 
 // Render returns the objects that a record creates in the admin cluster, and warnings. It contacts no cluster, so the

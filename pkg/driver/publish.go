@@ -54,6 +54,15 @@ func (d *Driver) Publish(ctx context.Context, o runtime.Object) (created bool, e
 	return d.publish(logging.NewContext(ctx, d.logger), o, false)
 }
 
+// CheckPublish returns the error that Publish would, and writes nothing.
+func (d *Driver) CheckPublish(ctx context.Context, o runtime.Object) error {
+	if err := d.checkAdmin(ctx); err != nil {
+		return err
+	}
+	_, err := d.publish(ctx, o, true)
+	return err
+}
+
 func (d *Driver) publishSources(ctx context.Context, sources Sources, dryRun bool) error {
 	var templateErr, platformErr error
 	if sources.Template != nil {

@@ -68,3 +68,32 @@ func (d *Driver) Connect(ctx context.Context, key Key) (*rest.Config, error) {
 func (d *Driver) Probe(ctx context.Context, key Key) error {
 	return d.engine.Probe(d.withLog(ctx, "cluster", key), key)
 }
+
+// Inspect returns a record whose status says whether its cluster answers, which of the platform's workloads are down, and
+// how many machines are ready now. It writes nothing.
+func (d *Driver) Inspect(ctx context.Context, key Key) (*v1.WorkloadCluster, error) {
+	record, err := d.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return d.engine.Inspect(d.withLog(ctx, "cluster", key), record)
+}
+
+// HealthMonitor keeps the Healthy condition of one record current. It remembers the cluster's workloads between calls, and is
+// not safe for concurrent use.
+type HealthMonitor struct {
+	driver  *Driver
+	monitor cluster.HealthMonitor
+}
+
+// NewHealthMonitor returns a monitor without contacting any cluster.
+func (d *Driver) NewHealthMonitor() *HealthMonitor {
+	return &HealthMonitor{driver: d, monitor: cluster.HealthMonitor{Engine: d.engine}}
+}
+
+// Check reports whether a Deployment, StatefulSet or DaemonSet of the record's platform is down, and updates the Healthy and
+// Ready conditions to match. While the record is unchanged and all is well, it makes one request for each workload, and none
+// to the admin cluster.
+func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (down bool, err error) {
+	return m.monitor.Check(m.driver.withLog(ctx, "cluster", Key{Namespace: record.Namespace, Name: record.Name}), record)
+}

@@ -195,7 +195,7 @@ func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, 
 	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	inner, err := rollout.NewPlan(ctx, d.admin, r)
+	inner, err := rollout.NewPlan(ctx, d.admin, r, d.Connect)
 	if err != nil {
 		return nil, err
 	}

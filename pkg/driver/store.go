@@ -14,6 +14,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/reconcile/history"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -32,6 +33,17 @@ type recordChange struct {
 	revokes bool
 	// conditional is true if the write must not overwrite an edit of the spec made since live was read.
 	conditional bool
+	// generations are the latest ones that this change's writes have made, with no one else's edit between them.
+	generations history.Span
+}
+
+// stored notes the result of one of the change's writes, each of which makes at most one generation.
+func (change *recordChange) stored(result *unstructured.Unstructured) {
+	generation := result.GetGeneration()
+	if generation > change.generations.To+1 {
+		change.generations.From = generation
+	}
+	change.generations.To = generation
 }
 
 func (change *recordChange) changes() bool { return change.diff != "" }
@@ -78,6 +90,9 @@ func (d *Driver) dryRun(ctx context.Context, manifest *unstructured.Unstructured
 	change.emptied = restoreEmptyMaps(manifest.Object, merged.Object)
 	if err := d.checkDropped(ctx, change, merged); err != nil {
 		return nil, err
+	}
+	if live != nil {
+		change.generations = history.Span{From: live.GetGeneration(), To: live.GetGeneration()}
 	}
 	change.diff = object.DiffObjects(change.live, merged)
 	return change, object.Into(merged, change.record)
@@ -157,12 +172,18 @@ func (d *Driver) storeRecord(ctx context.Context, change *recordChange) error {
 // write applies a manifest. It retries a conditional write after a conflict, unless someone has edited the spec.
 func (d *Driver) write(ctx context.Context, change *recordChange, manifest *unstructured.Unstructured) error {
 	if !change.conditional {
-		_, err := d.serverSideApply(ctx, manifest)
+		stored, err := d.serverSideApply(ctx, manifest)
+		if err == nil {
+			change.stored(stored)
+		}
 		return err
 	}
 	var editedErr error
 	err := object.OnConflict(func() error {
 		stored, conflict := d.serverSideApply(ctx, withResourceVersion(manifest, change.live))
+		if conflict == nil {
+			change.stored(stored)
+		}
 		if !apierrors.IsConflict(conflict) {
 			change.live = stored
 			return conflict

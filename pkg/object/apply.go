@@ -17,6 +17,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
+	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/base/problem"
 )
 
@@ -54,6 +55,9 @@ func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner 
 				return err
 			}
 			change.Action = Update
+			if attempt.sameDigest {
+				change.Drifted = attempt.live
+			}
 		}
 		change.Object, err = c.serverSideApply(ctx, attempt)
 		return err
@@ -101,7 +105,10 @@ func (c *Client) Restore(ctx context.Context, o *unstructured.Unstructured, owne
 	if err != nil || attempt.live != nil && !attempt.sameDigest {
 		return err
 	}
-	_, err = c.Apply(ctx, o, owner)
+	change, err := c.Apply(ctx, o, owner)
+	if err == nil && change.Writes() {
+		drift.Found(ctx, change.Ref, change.Drifted, change.Object, true)
+	}
 	return err
 }
 

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
+	"github.com/rogpeppe/go-internal/diff"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -45,6 +45,8 @@ type Change struct {
 	Before, After *unstructured.Unstructured `json:"-"`
 	// Object is the object as it now is on the server, or nil if it is absent.
 	Object *unstructured.Unstructured `json:"-"`
+	// Drifted is set by an Apply that updated an object whose manifest was unchanged. It is the object before that.
+	Drifted *unstructured.Unstructured `json:"-"`
 }
 
 // Writes reports whether the change needs a write.
@@ -66,21 +68,11 @@ func DiffObjects(before, after *unstructured.Unstructured) string {
 	return diffText(asYAML(a), asYAML(b))
 }
 
-// diffText returns a unified diff, with no file header, or "" if the texts are equal.
+// diffText returns a unified diff, with no file header, or "" if the texts are equal. The library anchors on lines that
+// occur once in each text, so its time is about linear, and the diff is not always the shortest.
 func diffText(before, after string) string {
-	if before == after {
-		return ""
-	}
-	// The only error that this can return is its writer's, and that is a buffer.
-	diff, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), Context: 3})
-	return diff
-}
-
-func lines(text string) []string {
-	if text == "" {
-		return nil
-	}
-	return difflib.SplitLines(strings.TrimSuffix(text, "\n"))
+	_, hunks, _ := strings.Cut(string(diff.Diff("before", []byte(before), "after", []byte(after))), "\n+++ after\n")
+	return hunks
 }
 
 // ForDisplay returns a copy of an object as DiffObjects compares it. It does not mask a Secret.

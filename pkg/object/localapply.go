@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/kube-openapi/pkg/spec3"
 )
@@ -50,10 +52,15 @@ func (c *Client) typesOf(ctx context.Context, ref Ref) (managedfields.TypeConver
 		root = "api"
 	}
 	var body []byte
-	err := c.Do(ctx, ref, func(ctx context.Context, _ dynamic.ResourceInterface) (err error) {
-		body, err = c.discovery.RESTClient().Get().AbsPath(path.Join("/openapi/v3", root, ref.APIVersion)).
-			SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-		return err
+	var err error
+	// A new CRD's schema is published a moment after its kind is served.
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, discoveryLag, true, func(context.Context) (bool, error) {
+		err = c.Do(ctx, ref, func(ctx context.Context, _ dynamic.ResourceInterface) (err error) {
+			body, err = c.discovery.RESTClient().Get().AbsPath(path.Join("/openapi/v3", root, ref.APIVersion)).
+				SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+			return err
+		})
+		return !IsAbsent(err), nil
 	})
 	if err != nil {
 		return nil, err

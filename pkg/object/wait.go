@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -105,9 +106,9 @@ type waiter struct {
 	minVersion string
 	// state is what was last reported.
 	state string
-	// lastChecked is what check last saw. pods watches its pods, once the wait has lasted for podWatchDelay.
+	// lastChecked is what check last saw. related watches its troubleSources, once the wait has lasted for troubleDelay.
 	lastChecked []*unstructured.Unstructured
-	pods        *sharedWatch
+	related     []*sharedWatch
 }
 
 func (w *waiter) readOnce() ([]*unstructured.Unstructured, error) {
@@ -147,13 +148,13 @@ func (c *Client) wait(ctx context.Context, w *waiter) error {
 }
 
 func (c *Client) watchUntilDone(ctx context.Context, w *waiter) error {
-	shared, changed, unsubscribe, err := c.subscribe(w.key, w.name)
+	changed := make(chan struct{}, 1)
+	shared, unsubscribe, err := c.subscribe(w.key, w.name, changed)
 	if err != nil {
 		return w.wrapError(ctx, err)
 	}
 	defer unsubscribe()
-	slow := time.After(podWatchDelay(ctx))
-	var podsChanged <-chan struct{}
+	slow := time.After(troubleDelay(ctx))
 	for {
 		found, current, failure := shared.snapshot(w.name, w.minVersion)
 		switch {
@@ -171,12 +172,11 @@ func (c *Client) watchUntilDone(ctx context.Context, w *waiter) error {
 		}
 		select {
 		case <-changed:
-		case <-podsChanged:
 		case <-slow:
-			if key, runsPods := w.podsKey(); runsPods {
-				// The pods only add detail to the messages, so a failure to watch them is ignored.
-				w.pods, podsChanged, unsubscribe, err = c.subscribe(key, cache.ObjectName{})
-				if err == nil {
+			for _, key := range w.troubleSources() {
+				// These only add detail to the messages, so a failure to watch them is ignored.
+				if related, unsubscribe, err := c.subscribe(key, cache.ObjectName{}, changed); err == nil {
+					w.related = append(w.related, related)
 					defer unsubscribe()
 				}
 			}
@@ -188,8 +188,8 @@ func (c *Client) watchUntilDone(ctx context.Context, w *waiter) error {
 	}
 }
 
-// podWatchDelay returns how long a wait lasts before it also watches the object's pods, to say why they do not run.
-func podWatchDelay(ctx context.Context) time.Duration {
+// troubleDelay returns how long a wait lasts before it also watches the object's pods and Events, to name the cause.
+func troubleDelay(ctx context.Context) time.Duration {
 	const usually = 3 * time.Second
 	if deadline, limited := ctx.Deadline(); limited {
 		return min(usually, time.Until(deadline)/2)
@@ -197,33 +197,35 @@ func podWatchDelay(ctx context.Context) time.Duration {
 	return usually
 }
 
-func (w *waiter) podsKey() (key watchKey, runsPods bool) {
+func (w *waiter) troubleSources() []watchKey {
 	if w.name.Name == "" || len(w.lastChecked) == 0 {
-		return key, false
+		return nil
 	}
-	return podWatchKey(w.lastChecked[0])
+	return troubleSources(w.lastChecked[0])
 }
 
 func (w *waiter) evaluate(ctx context.Context, found []*unstructured.Unstructured) (bool, error) {
 	w.lastChecked = found
 	done, state, err := w.check(found)
 	if err != nil {
-		return false, fmt.Errorf("%s: %w%s", w.subject, err, w.podSuffix())
+		return false, fmt.Errorf("%s: %w%s", w.subject, err, w.troubleSuffix())
 	}
 	if !done {
-		w.report(ctx, state+w.podSuffix())
+		w.report(ctx, state+w.troubleSuffix())
 	}
 	return done, nil
 }
 
-func (w *waiter) podSuffix() string {
-	if w.pods != nil {
-		pods, _, _ := w.pods.snapshot(cache.ObjectName{}, "")
-		if why := newestPodTrouble(pods); why != "" {
-			return "; " + why
-		}
+func (w *waiter) troubleSuffix() string {
+	if len(w.related) == 0 || len(w.lastChecked) == 0 {
+		return ""
 	}
-	return ""
+	var related []*unstructured.Unstructured
+	for _, watch := range w.related {
+		found, _, _ := watch.snapshot(cache.ObjectName{}, "")
+		related = append(related, found...)
+	}
+	return strings.TrimSuffix("; "+troubleOf(w.lastChecked[0], related), "; ")
 }
 
 func (w *waiter) report(ctx context.Context, state string) {

@@ -42,17 +42,17 @@ type sharedWatch struct {
 	waiters map[chan struct{}]cache.ObjectName
 }
 
-// subscribe returns the watch for key, a channel that is signalled when the named object changes, and a function that the
-// caller must call to unsubscribe. The zero name means any object.
-func (c *Client) subscribe(key watchKey, name cache.ObjectName) (*sharedWatch, <-chan struct{}, func(), error) {
+// subscribe returns the watch for key, and a function that the caller must call to unsubscribe. The watch signals the
+// channel, which must have a buffer, when the named object changes. The zero name means any object.
+func (c *Client) subscribe(key watchKey, name cache.ObjectName, signal chan struct{}) (*sharedWatch, func(), error) {
 	resource, err := c.Resource(NewRef(key.gvk, key.namespace, ""))
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.ctx.Err(); err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
 	w := c.watches[key]
 	if w == nil {
@@ -78,11 +78,10 @@ func (c *Client) subscribe(key watchKey, name cache.ObjectName) (*sharedWatch, <
 	}
 	w.users++
 
-	signal := make(chan struct{}, 1)
 	w.mu.Lock()
 	w.waiters[signal] = name
 	w.mu.Unlock()
-	return w, signal, func() { c.unsubscribe(key, w, signal) }, nil
+	return w, func() { c.unsubscribe(key, w, signal) }, nil
 }
 
 func (c *Client) start(w *sharedWatch, source *cache.ListWatch) {

@@ -86,6 +86,13 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: set
+              approvedBy:
+                additionalProperties:
+                  type: string
+                description: ApprovedBy names, by stage, the user who approved it.
+                  The API server refuses any name but the writer's own.
+                maxProperties: 20
+                type: object
               checks:
                 description: Checks must hold in each cluster before it counts as
                   ready, and throughout the soak.

@@ -89,9 +89,66 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               assigned:
-                description: Assigned is written by rollouts. Leave it out of your
-                  files.
+                description: Assigned is written by rollouts and by "slipway rollback".
+                  Leave it out of your files.
                 properties:
+                  manual:
+                    description: Manual is set by "slipway rollback".
+                    properties:
+                      from:
+                        description: From holds the versions that it replaced, of
+                          the kinds that it changed. Cancelling it brings them back.
+                        properties:
+                          kubernetesVersion:
+                            description: KubernetesVersion is a version such as v1.34.3.
+                            maxLength: 63
+                            type: string
+                          platform:
+                            description: Platform is a platform's name and version.
+                            properties:
+                              name:
+                                description: Name is the name that all versions share.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              version:
+                                description: Version is a semantic version without
+                                  a leading "v", such as 1.2.0.
+                                maxLength: 63
+                                pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                                type: string
+                            required:
+                            - name
+                            - version
+                            type: object
+                          template:
+                            description: Template is a cluster template's name and
+                              version.
+                            properties:
+                              name:
+                                description: Name is the name that all versions share.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              version:
+                                description: Version is a semantic version without
+                                  a leading "v", such as 1.2.0.
+                                maxLength: 63
+                                pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                                type: string
+                            required:
+                            - name
+                            - version
+                            type: object
+                        type: object
+                      time:
+                        description: Time is when it last ran. A rollout that began
+                          earlier leaves the cluster alone.
+                        format: date-time
+                        type: string
+                    required:
+                    - time
+                    type: object
                   overrides:
                     description: |-
                       Overrides holds the spec's versions at the time of writing. One that the spec has left is dropped, so that
@@ -138,6 +195,57 @@ spec:
                         - version
                         type: object
                     type: object
+                  platform:
+                    description: Platform holds the settings of spec.platform that
+                      "slipway rollback" has restored.
+                    properties:
+                      overrides:
+                        description: Overrides is a digest of the platform's written
+                          version and settings. To stands only while they are unchanged.
+                        type: string
+                      to:
+                        description: To holds the settings to use.
+                        properties:
+                          bundle:
+                            description: Bundle replaces spec.platform.bundle.
+                            type: string
+                          disable:
+                            description: Disable replaces spec.platform.disable.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          enable:
+                            description: Enable replaces spec.platform.enable.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          overrides:
+                            additionalProperties:
+                              description: Override is one cluster's change to one
+                                release.
+                              properties:
+                                values:
+                                  description: Values are merged over the bundle's
+                                    values for the release.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                version:
+                                  description: Version is an exact chart version.
+                                  type: string
+                              type: object
+                            description: Overrides replaces spec.platform.overrides.
+                            type: object
+                          values:
+                            description: Values replaces spec.platform.values.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    required:
+                    - overrides
+                    - to
+                    type: object
                   rollback:
                     description: Rollback marks a move back, which needs no Downgrade
                       consent.
@@ -146,6 +254,23 @@ spec:
                     description: Rollout is the namespace and name of the rollout
                       that last wrote this.
                     type: string
+                  template:
+                    description: Template holds the variables that "slipway rollback"
+                      has restored.
+                    properties:
+                      overrides:
+                        description: Overrides is a digest of the template's written
+                          version and variables. Variables stands only while they
+                          are unchanged.
+                        type: string
+                      variables:
+                        additionalProperties:
+                          type: string
+                        description: Variables replaces spec.variables.
+                        type: object
+                    required:
+                    - overrides
+                    type: object
                   to:
                     description: To holds the versions to run.
                     properties:
@@ -272,12 +397,25 @@ spec:
                 items:
                   description: Hold keeps one step as it is.
                   properties:
+                    by:
+                      description: By is the user who placed the hold. The API server
+                        refuses any name but the writer's own.
+                      type: string
                     reason:
                       description: Reason tells others why.
+                      type: string
+                    since:
+                      description: Since is when the hold was placed.
+                      format: date-time
                       type: string
                     step:
                       description: Step is the step's name in the bundle.
                       minLength: 1
+                      type: string
+                    until:
+                      description: Until is when the hold ends by itself. Without
+                        it, the hold lasts until it is lifted.
+                      format: date-time
                       type: string
                   required:
                   - step
@@ -615,7 +753,7 @@ spec:
               conditions:
                 description: |-
                   Conditions are Ready, Reconciling, Stalled, InfrastructureReady, PlatformReady, Registered, Reachable,
-                  SecretsUpToDate and RancherSynced.
+                  Healthy, SecretsUpToDate and RancherSynced.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -681,8 +819,59 @@ spec:
                 - Flux
                 - Direct
                 type: string
+              drift:
+                description: Drift is the latest drift that a run found.
+                properties:
+                  corrected:
+                    description: Corrected is false while some of the objects are
+                      still changed.
+                    type: boolean
+                  message:
+                    description: Message names the objects and their fields.
+                    type: string
+                  time:
+                    description: Time is when it was found.
+                    format: date-time
+                    type: string
+                required:
+                - corrected
+                - message
+                - time
+                type: object
               endpoint:
                 description: Endpoint is the address of the cluster's API.
+                type: string
+              failure:
+                description: Failure describes the runs that have failed since one
+                  last succeeded.
+                properties:
+                  attempts:
+                    description: Attempts is how many have failed.
+                    format: int32
+                    type: integer
+                  generation:
+                    description: Generation is that of the spec with which the last
+                      one failed.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message is the last one's error.
+                    type: string
+                  since:
+                    description: Since is when the first one did.
+                    format: date-time
+                    type: string
+                required:
+                - attempts
+                - generation
+                - message
+                - since
+                type: object
+              lastChecked:
+                description: |-
+                  LastChecked is when a run last compared the cluster with the record. A run that finds nothing new moves it only
+                  once it is five minutes old.
+                format: date-time
                 type: string
               machines:
                 description: Machines counts the cluster's machines.

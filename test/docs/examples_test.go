@@ -170,7 +170,7 @@ func checkTemplate(t *testing.T, doc *yamlfile.Document) error {
 
 // checkPlatform lints a folder, and holds those of its files that are no templates to the schemas.
 func checkPlatform(t *testing.T, dir string) error {
-	problems := []error{slipway(t, "", "platform", "lint", "--strict", dir)}
+	problems := []error{slipway(t, "", "platform", "lint", "--offline", "--strict", dir)}
 	for pattern, schema := range map[string]string{"platform.yaml": "platform-yaml", "bundles/*.yaml": "bundle", "migrations/*.yaml": "migration"} {
 		files, _ := filepath.Glob(filepath.Join(dir, pattern))
 		for _, file := range files {
@@ -203,7 +203,7 @@ func checkExample(t *testing.T, file string) error {
 		docs, err := yamlfile.Parse(file, []byte(text))
 		require.NoError(t, err)
 		files := fixture.Files{"bundles/paas-full.yaml": "waits: [{name: a, crd: a}]"}
-		return errors.Join(meets("platform-yaml", docs[0]), slipway(t, "", "platform", "lint", assembled(t, part[1], files)))
+		return errors.Join(meets("platform-yaml", docs[0]), slipway(t, "", "platform", "lint", "--offline", assembled(t, part[1], files)))
 	case part != nil && part[2] == "platform.yaml":
 		return checkPlatform(t, path.Join(root, part[1]))
 	case part != nil && exists(path.Join(part[1], "platform.yaml")), path.Ext(file) == ".md":

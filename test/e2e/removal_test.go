@@ -111,7 +111,11 @@ func TestStrayDeletionsDestroyNothing(t *testing.T) {
 	u.slipway("delete", "view", "--yes")
 	assert.Empty(t, harness.Writes(t, u.namespace, "shop")[writes:])
 
-	u.apply(recordYAML("shop", "%s, %s, allow: [Adopt]", hostedSpec, install))
+	adopting := recordYAML("shop", "%s, %s, allow: [Adopt]", hostedSpec, install)
+	plan := u.try(adopting, "plan", "-f", "-")
+	assert.Contains(t, plan.stdout, "Adopt: take the cluster over", "the plan must include the platform")
+	assert.NotContains(t, plan.stderr, "unchecked")
+	u.apply(adopting)
 	assert.Equal(t, before, uids())
 	assert.Nil(t, mustGet(t, u.admin, cluster).GetDeletionTimestamp())
 }

@@ -22,6 +22,7 @@ import (
 	"slipway.dev/slipway/internal/entry/cli"
 	"slipway.dev/slipway/internal/format/kinds"
 	"slipway.dev/slipway/internal/format/yamlfile"
+	"slipway.dev/slipway/internal/helm/chart/charttest"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/test/fixture"
 )
@@ -33,16 +34,17 @@ func workspace(t *testing.T) {
 	t.Chdir(dir)
 	t.Setenv("KUBECONFIG", filepath.Join(dir, "none"))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("REGISTRY", charttest.NewRepository(t, charttest.Options{OCI: true}).Source.URL)
 }
 
-// slipway runs a command line. A last word such as <file is its standard input.
+// slipway runs a command line, in which $NAME is a variable of the environment. A last word such as <file is its standard input.
 func slipway(t *testing.T, line string) (code int, stdout, stderr string) {
 	line, input, _ := strings.Cut(line, " <")
 	if input != "" {
 		input = read(t, input)
 	}
 	var out, errs bytes.Buffer
-	code = cli.Main(t.Context(), strings.Fields(line), strings.NewReader(input), &out, &errs)
+	code = cli.Main(t.Context(), strings.Fields(os.ExpandEnv(line)), strings.NewReader(input), &out, &errs)
 	return code, out.String(), errs.String()
 }
 
@@ -105,8 +107,8 @@ const (
 	renderWorkload   = renderRecord + " --platform platform --workload"
 	addClusterctl    = "template add moon --from clusterctl.yaml --with settings.yaml --dry-run -o yaml"
 	addGo            = "template add moon --from go.yaml --dry-run -o yaml"
-	publish          = "platform publish platform --registry oci://registry.invalid/charts --dry-run -o yaml"
-	lint             = "platform lint platform"
+	publish          = "platform publish platform --registry $REGISTRY --dry-run -o yaml"
+	lint             = "platform lint platform --offline"
 )
 
 // An edit changes a file's text and not its meaning.

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -93,7 +94,7 @@ func TestInputPastALimitIsRefusedByName(t *testing.T) {
 					t.Skip("needs -all")
 				}
 				rewrite(t, file, func(text string) string { return text + c.text })
-				cmd := exec.CommandContext(t.Context(), binary, strings.Fields(commands[file])...)
+				cmd := exec.CommandContext(t.Context(), binary, strings.Fields(os.ExpandEnv(commands[file]))...)
 				out, err := cmd.CombinedOutput()
 				require.NotNil(t, cmd.ProcessState, err)
 				shown := string(out[:min(len(out), 2000)])

@@ -74,6 +74,9 @@ func ReadWrites(namespace, name string) ([]Write, error) {
 			continue
 		}
 		ref := event.ObjectRef
+		if ref.Resource == "selfsubjectreviews" { // This POST only asks for the user's name.
+			continue
+		}
 		writes = append(writes, Write{
 			Verb: event.Verb, Resource: path.Join(ref.Resource, ref.Subresource),
 			Namespace: ref.Namespace, Name: ref.Name, UserAgent: event.UserAgent,

@@ -4,6 +4,7 @@ package managed
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -113,4 +114,22 @@ func HasItem(list, item any, like fieldpath.PathElement) bool {
 		}
 	}
 	return At(list, fieldpath.Path{{Key: &key}}) != nil
+}
+
+// LastWriter returns the manager that wrote most recently, of those that own a field with this name, or "" if none does.
+// Times have whole seconds, so it returns "a or b" for a tie.
+func LastWriter(o metav1.Object, field string) string {
+	var newest metav1.Time
+	var managers []string
+	for _, entry := range o.GetManagedFields() {
+		has := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+		if !has || entry.Subresource != "" || entry.Time == nil || entry.Time.Before(&newest) {
+			continue
+		}
+		if newest.Before(entry.Time) {
+			managers, newest = nil, *entry.Time
+		}
+		managers = append(managers, entry.Manager)
+	}
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(managers))), " or ")
 }

@@ -91,7 +91,7 @@ func (w *Words) describe(err error) string {
 	case *withheldError:
 		return w.describe(err.cause)
 	case *problem.Problem:
-		public := problem.Problem{File: w.Name(err.File), Line: err.Line, Field: w.field(err.Field)}
+		public := problem.Problem{File: w.Name(err.File), Line: err.Line, Field: w.Field(err.Field)}
 		public.Message = cmp.Or(w.Summary(err.Message), "failed")
 		if err.Format != "" && !isBare(err.Format) {
 			public.Message, public.Field = w.sprintf(err.Format, err.Args), err.Field

@@ -42,6 +42,9 @@ var phrases = []string{
 	// Pods.
 	"Unschedulable", "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CrashLoopBackOff", "CreateContainerConfigError",
 	"CreateContainerError", "RunContainerError", "OOMKilled",
+	"failed quota", "Insufficient cpu", "Insufficient memory", "didn't match Pod's node affinity/selector", "had untolerated taint",
+	"unbound immediate PersistentVolumeClaims", "no persistent volumes available", "FailedMount", "FailedAttachVolume",
+	"FailedCreatePodSandBox", "Error syncing load balancer",
 }
 
 var (
@@ -87,7 +90,7 @@ func (w *Words) Summary(text string) string {
 		}
 	}
 	for _, m := range fieldPattern.FindAllStringSubmatchIndex(text, -1) {
-		found = append(found, fragment{m[2], m[3], w.field(text[m[2]:m[3]])})
+		found = append(found, fragment{m[2], m[3], w.Field(text[m[2]:m[3]])})
 	}
 	for _, m := range countPattern.FindAllStringIndex(text, -1) {
 		found = append(found, fragment{m[0], m[1], "not ready"})
@@ -128,7 +131,7 @@ func (w *Words) objectsIn(text string) (found []fragment) {
 	return found
 }
 
-// field masks the keys of a field's path that are not public.
-func (w *Words) field(path string) string {
+// Field masks the keys of a field's path that are not public.
+func (w *Words) Field(path string) string {
 	return w.Name(strings.NewReplacer("[", ".", "]", "").Replace(indexPattern.ReplaceAllString(path, "")))
 }

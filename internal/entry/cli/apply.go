@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -96,6 +97,9 @@ func (o *applyOptions) applyRecords(
 		options.Progress = progress
 		options.ConsentUsed = func(use driver.ConsentUse) { consents[i] = append(consents[i], use) }
 		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.Sources, options)
+		if err == nil && !options.NoWait && len(options.Only) == 0 {
+			err = stillBroken(applied[i])
+		}
 		return set.Locate(r, err)
 	})
 	for i, key := range keys {
@@ -105,8 +109,21 @@ func (o *applyOptions) applyRecords(
 		if o.output == "" && failures[i] == nil {
 			streams.Printf("%s %s", key, o.outcome(admin, applied[i]))
 		}
+		if applied[i] != nil && applied[i].Spec.RolledBack() {
+			streams.Notef("A rollback overrides the record of %s, until %q.", key, admin.Hint("rollback", applied[i])+" --cancel")
+		}
 	}
 	return applied, errors.Join(failures...)
+}
+
+// stillBroken returns an error for a cluster that a run has left Failed or Degraded without failing itself, as when the broken
+// step is on hold.
+func stillBroken(record *v1.WorkloadCluster) error {
+	if state := ui.State(record); state == v1.ReasonFailed || state == v1.ReasonDegraded {
+		ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
+		return fmt.Errorf("the record is applied, but the cluster is still %s: %s", state, ready.Message)
+	}
+	return nil
 }
 
 func (o *applyOptions) outcome(admin *admincluster.Connector, record *v1.WorkloadCluster) string {
@@ -119,6 +136,9 @@ func (o *applyOptions) outcome(admin *admincluster.Connector, record *v1.Workloa
 		return "is ready, with " + ui.Quantity(len(record.Spec.Holds), "step") + " on hold"
 	case record.IsReady():
 		return "is ready"
+	case ui.State(record) == v1.ReasonHeld:
+		return fmt.Sprintf("is applied but for %s on hold, and is not ready; %q says why",
+			ui.Quantity(len(record.Spec.Holds), "step"), admin.Hint("status", record))
 	case o.driver.NoWait:
 		return "is stored; the operator or the next apply finishes it"
 	}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,22 +19,29 @@ func newHoldCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.C
 		Use:   "hold NAME STEP",
 		Short: "Keep Slipway and Flux away from one step, to change it by hand",
 		Long: `Keep Slipway and Flux away from one step of a cluster's platform, so that you can
-change it with helm or kubectl. The hold lasts until "slipway unhold", however often
-the record is applied. The step's dependants go on.`,
-		Example:           `  slipway hold shop ingress --reason "trying a larger buffer"`,
+change it with helm or kubectl. The hold lasts until "slipway unhold" or the end of
+--for, however often the record is applied. The step's dependants go on.`,
+		Example:           `  slipway hold shop ingress --reason "trying a larger buffer" --for 2h`,
 		Args:              takes("NAME", "STEP"),
 		ValidArgsFunction: completeArgs(admin, gvr.WorkloadCluster, unfinishedSteps),
 	}
 	reason := cmd.Flags().String("reason", "", "tell others why")
+	duration := cmd.Flags().Duration("for", 0, "lift the hold after this long; 0 for never")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		conn, record, err := admin.Record(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
-		if err := conn.Driver.Hold(cmd.Context(), keyOf(record), args[1], *reason); err != nil {
+		var until time.Time
+		end := strconv.Quote(admin.Hint("unhold", record) + " " + args[1])
+		if *duration != 0 {
+			until = time.Now().Add(*duration)
+			end = until.UTC().Format(time.RFC3339) + ", or " + end
+		}
+		if err := conn.Driver.HoldUntil(cmd.Context(), keyOf(record), args[1], *reason, until); err != nil {
 			return err
 		}
-		streams.Printf("%s: %s is on hold until %q", keyOf(record), args[1], admin.Hint("unhold", record)+" "+args[1])
+		streams.Printf("%s: %s is on hold until %s", keyOf(record), args[1], end)
 		return nil
 	}
 	return cmd

@@ -25,7 +25,8 @@ func newPlanCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.C
 		Use:   "plan -f FILE",
 		Short: "Show what apply would change, and which machines it would replace",
 		Long: `Show what apply would change in the admin cluster and in the workload cluster, and
-which machines it would replace. It writes nothing. The data of Secrets is masked.`,
+which machines it would replace. It writes nothing. The data of Secrets is masked.
+If apply would refuse a record, plan exits with 2.`,
 		Example: `  slipway plan -f shop.yaml
   slipway plan -f shop.yaml --platform platforms/base --registry oci://registry.example.com/charts
   slipway plan -f clusters/ --exit-code --diff=false`,
@@ -59,7 +60,7 @@ func (o *planOptions) run(ctx context.Context, streams *ui.Streams, admin *admin
 	plans, failures := planRecords(ctx, conn.Driver, set)
 	var items []recordPlan
 	for i, r := range set.Records {
-		if failures[i] != nil {
+		if plans[i] == nil {
 			continue
 		}
 		items = append(items, recordPlan{r.Namespace, r.Name, plans[i].Changed(), plans[i]})
@@ -78,7 +79,7 @@ func (o *planOptions) run(ctx context.Context, streams *ui.Streams, admin *admin
 	return err
 }
 
-// planRecords returns a plan or an error for each record. A plan makes all the checks of an apply.
+// planRecords returns each record's plan, if it has one, and the error with which apply would refuse it.
 func planRecords(ctx context.Context, d *driver.Driver, set *input.Set) ([]*driver.Plan, []error) {
 	plans := make([]*driver.Plan, len(set.Records))
 	return plans, inParallel(len(plans), func(i int) (err error) {
@@ -88,6 +89,9 @@ func planRecords(ctx context.Context, d *driver.Driver, set *input.Set) ([]*driv
 			sources.Charts = set.Folder.Loaded // Its charts may not be in the registry yet.
 		}
 		plans[i], err = d.Plan(ctx, r.WorkloadCluster, sources)
+		if err == nil {
+			err = plans[i].Err()
+		}
 		return set.Locate(r, err)
 	})
 }

@@ -31,13 +31,16 @@ version that no cluster needs.`,
 }
 
 func newPlatformLintCommand(streams *ui.Streams) *cobra.Command {
-	var strict bool
+	var strict, offline bool
+	options := platform.PublishOptions{Login: input.SourceLogin}
 	cmd := &cobra.Command{
 		Use:   "lint FOLDER",
-		Short: "Find the mistakes in a platform's folder, offline",
+		Short: "Find the mistakes in a platform's folder",
 		Long: `Render every bundle and migration for each sample in platform.yaml, with optional
 steps on and off, and the folder's own charts with the values that they would get.
-No cluster and no chart repository is contacted.`,
+Then check each release's values against its chart's schema.
+
+No cluster is contacted. A chart repository that does not answer is left out.`,
 		Example:           "  slipway platform lint examples/platforms/demo",
 		Args:              takes("FOLDER"),
 		ValidArgsFunction: completeFolders,
@@ -46,12 +49,14 @@ No cluster and no chart repository is contacted.`,
 			if err != nil {
 				return err
 			}
-			warnings, err := p.Lint(cmd.Context())
-			streams.Warn(warnings...)
+			if !offline {
+				options.Charts = chart.NewFetcher()
+			}
+			warnings, err := lint(cmd.Context(), streams, p, options)
 			if err != nil {
 				return err
 			}
-			if strict && len(warnings) > 0 {
+			if strict && warnings > 0 {
 				return problem.New("platform %s has warnings, which --strict refuses", p.Ref())
 			}
 			streams.Printf("Platform %s has no errors. Bundles: %s.", p.Ref(), strings.Join(p.Bundles(), ", "))
@@ -59,7 +64,23 @@ No cluster and no chart repository is contacted.`,
 		},
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	cmd.Flags().BoolVar(&offline, "offline", false, "fetch no chart, and so check values only for the folder's own")
+	cmd.Flags().StringToStringVar(&options.Mirrors, "mirror", nil, "take a source's charts from elsewhere, as `SOURCE=URL`")
 	return cmd
+}
+
+// lint prints a platform's warnings, and returns their number. It fetches charts only if options.Charts is set.
+func lint(ctx context.Context, streams *ui.Streams, p *platform.Platform, options platform.PublishOptions) (int, error) {
+	warnings, err := p.Lint(ctx)
+	streams.Warn(warnings...)
+	if err != nil || options.Charts == nil {
+		return len(warnings), err
+	}
+	unchecked, err := p.CheckChartValues(ctx, options)
+	for _, sentence := range unchecked {
+		streams.Message("note: ", sentence)
+	}
+	return len(warnings), err
 }
 
 func newPlatformListCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
@@ -75,11 +96,11 @@ func newPlatformListCommand(streams *ui.Streams, admin *admincluster.Connector) 
 			if err != nil {
 				return err
 			}
-			table := [][]string{{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES-FROM", "AGE", "DESCRIPTION"}}
+			table := [][]string{{"NAME", "VERSION", "BUNDLES", "KUBERNETES", "UPGRADES-FROM", "COMMIT", "AGE", "DESCRIPTION"}}
 			for _, p := range platforms {
 				table = append(table, []string{
 					p.Spec.Name, p.Spec.Version, strings.Join(p.Spec.Bundles, ","), p.Spec.Kubernetes, p.Spec.UpgradeFrom,
-					ui.Age(p.CreationTimestamp.Time), p.Spec.Description,
+					p.ShortCommit(), ui.Age(p.CreationTimestamp.Time), p.Spec.Description,
 				})
 			}
 			return ui.PrintList(streams, output, platforms, table, `No platform is published. Add one with "slipway platform publish FOLDER".`)
@@ -177,82 +198,4 @@ func describeBundleStep(step platform.Step) string {
 		text += ", removed first"
 	}
 	return text
-}
-
-type platformPublishOptions struct {
-	publish  platform.PublishOptions
-	pushOnly bool
-	output   ui.Format
-}
-
-func newPlatformPublishCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
-	var o platformPublishOptions
-	cmd := &cobra.Command{
-		Use:   "publish FOLDER",
-		Short: "Lock a platform's charts, and store it in the admin cluster",
-		Long: `Resolve every chart to a version and a digest, push the charts that are kept in the
-folder, and store the result as a Platform. No cluster changes until a record or a
-rollout names the version. A published version cannot change.
-
-The login for a source comes from SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD, and
-is not stored. The registry for the folder's charts is the source LOCAL.
-
---dry-run and --push-only need no admin cluster.`,
-		Example: `  slipway platform publish examples/platforms/demo --registry oci://registry.example.com/charts
-  slipway platform publish examples/platforms/base/1.1.0 --mirror cilium=oci://mirror.example.com/charts
-  slipway platform publish examples/platforms/zitadel --dry-run -o yaml > zitadel-1.0.0.yaml`,
-		Args:              takes("FOLDER"),
-		ValidArgsFunction: completeFolders,
-		SuggestFor:        []string{"add", "push"},
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args[0]) },
-	}
-	addOutputFlag(cmd, &o.output)
-	flags := cmd.Flags()
-	flags.StringVar(&o.publish.Registry, "registry", "", "the oci:// `address` to push the folder's charts to")
-	flags.StringToStringVar(&o.publish.Mirrors, "mirror", nil,
-		"take a source's charts from elsewhere, now and on every cluster, as `SOURCE=URL`")
-	flags.BoolVar(&o.publish.PlainHTTP, "plain-http", false, "reach the registry and mirrors without TLS, as on loopback")
-	flags.BoolVar(&o.publish.SkipLint, "skip-lint", false,
-		"publish even if a bundle does not render for the samples; its charts are then not locked")
-	flags.BoolVar(&o.publish.DryRun, "dry-run", false, "push and store nothing")
-	flags.BoolVar(&o.pushOnly, "push-only", false, "push the folder's charts but store nothing, for a Platform that is kept in Git")
-	cmd.MarkFlagsMutuallyExclusive("dry-run", "push-only")
-	return cmd
-}
-
-func (o *platformPublishOptions) run(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, dir string) error {
-	p, err := platform.Load(dir)
-	if err != nil {
-		return err
-	}
-	warnings, err := p.Lint(ctx)
-	streams.Warn(warnings...)
-	if err != nil && !o.publish.SkipLint {
-		return err
-	} else if err != nil {
-		streams.Warn(strings.Split(err.Error(), "\n")...)
-	}
-	options, store := o.publish, !o.publish.DryRun && !o.pushOnly
-	options.Login, options.Charts = input.SourceLogin, chart.NewFetcher()
-	if store {
-		options.Published, err = input.PublishedPlatform(ctx, admin, p.Ref())
-		if err != nil {
-			return err
-		}
-	}
-	packed, err := p.Publish(ctx, options)
-	if err != nil {
-		return err
-	}
-	outcome := "can be published; nothing was pushed or stored"
-	if store {
-		outcome, err = publish(ctx, admin, packed)
-		if err != nil {
-			return err
-		}
-	} else if o.pushOnly {
-		outcome = "has its charts pushed, and was not stored"
-	}
-	summary := fmt.Sprintf("Platform %s %s.", packed.Spec.VersionedRef, outcome)
-	return streams.PrintPublished(o.output, summary, ui.ManifestForGit(v1.PlatformKind, packed.Name, packed.Spec))
 }

@@ -12,6 +12,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/entry/cli"
+	"slipway.dev/slipway/internal/helm/chart/charttest"
 	"slipway.dev/slipway/test/fixture"
 	"slipway.dev/slipway/test/harness"
 )
@@ -82,6 +83,12 @@ func TestPlatformPublishStoresOnceAndLists(t *testing.T) {
 	files["bundles/full.yaml"] += "\n# edited"
 	_, stderr = publish(2, "1.10.0")
 	assert.Contains(t, stderr, "cannot change (bundles/full.yaml)")
+	_, stderr = publish(2, "1.10.0", "--dry-run")
+	assert.Contains(t, stderr, "cannot change (bundles/full.yaml)")
+	files["charts/app/templates/more.yaml"] = "# An edit with no new version of the chart."
+	_, stderr = publish(2, "1.11.0", "--dry-run")
+	assert.Contains(t, stderr, "raise the version in Chart.yaml")
+	delete(files, "charts/app/templates/more.yaml")
 	publish(0, "1.9.0")
 
 	stdout, _ = runPlatform(t, 0, "list")
@@ -89,4 +96,34 @@ func TestPlatformPublishStoresOnceAndLists(t *testing.T) {
 	stdout, _ = runPlatform(t, 0, "graph", f.Name+"@v1.9.0")
 	assert.Contains(t, stdout, "app")
 	runPlatform(t, 2, "graph", f.Name+"@2.0.0")
+}
+
+func TestValuesAreCheckedAgainstEachChartsSchema(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	const schema = `{"properties": {"crds": {"type": "object", "additionalProperties": false, "properties": {"enabled": {"type": "boolean"}}}}}`
+	repository, registry := charttest.NewRepository(t, charttest.Options{}), charttest.NewRepository(t, charttest.Options{OCI: true})
+	repository.Add(t, "certs", "1.0.0", map[string]string{"values.schema.json": schema})
+	folder := func(release string) string {
+		return fixture.New().Dir(t, "1.0.0", fixture.Files{
+			"platform.yaml":                 "sources: [{name: repo, url: " + repository.Source.URL + "}]",
+			"charts/app/values.schema.json": schema,
+			"bundles/full.yaml":             "releases: [{name: certs, namespace: ns, " + release + "}]",
+		})
+	}
+	for _, chart := range []string{"chart: certs, version: 1.0.0", "chart: demo-app"} {
+		misspelt := folder(chart + ", values: {crds: {enabeld: true}}")
+		_, stderr := runPlatform(t, 2, "lint", misspelt)
+		assert.Contains(t, stderr, "enabeld")
+		_, stderr = runPlatform(t, 2, "publish", misspelt, "--dry-run", "--registry", registry.Source.URL)
+		assert.Contains(t, stderr, "enabeld")
+		runPlatform(t, 0, "lint", folder(chart+", values: {crds: {enabled: true}}"))
+		runPlatform(t, 0, "lint", folder(chart+", values: {crds: {enabeld: true}}, install: {disableSchemaValidation: true}"))
+	}
+
+	misspelt, asked := folder("chart: certs, version: 1.0.0, values: {crds: {enabeld: true}}"), repository.Requests.Load()
+	runPlatform(t, 0, "lint", misspelt, "--offline")
+	assert.Equal(t, asked, repository.Requests.Load())
+	repository.Down.Store(true)
+	_, stderr := runPlatform(t, 0, "lint", misspelt, "--strict")
+	assert.Contains(t, stderr, `the values for the charts of source "repo" are not checked`)
 }

@@ -191,6 +191,9 @@ func patchRollout(ctx context.Context, client *object.Client, r *v1.Rollout, bef
 	}
 	if len(r.Spec.Approved) != len(before.Approved) {
 		spec["approved"], metadata["resourceVersion"] = r.Spec.Approved, r.ResourceVersion
+		if user := client.Username(ctx); user != "" {
+			spec["approvedBy"] = map[string]string{r.Spec.Approved[len(r.Spec.Approved)-1]: user}
+		}
 	}
 	stored, err := client.Merge(ctx, rolloutRef(r), map[string]any{"metadata": metadata, "spec": spec})
 	if err != nil {

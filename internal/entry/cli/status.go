@@ -17,8 +17,8 @@ import (
 )
 
 type statusOptions struct {
-	output ui.Format
-	watch  bool
+	output      ui.Format
+	watch, live bool
 }
 
 func newStatusCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
@@ -27,8 +27,12 @@ func newStatusCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra
 		Use:   "status NAME",
 		Short: "Show where a cluster stands, and what it waits for",
 		Long: `Show a cluster's versions, conditions, held steps, and each unfinished step with what
-it waits for or why it failed. This is what the last apply or the operator saw.`,
+it waits for or why it failed. This is what the last apply or the operator saw.
+
+--live also looks now at the API, the machines and the platform's workloads. It needs
+the right to read the cluster's kubeconfig, and writes nothing.`,
 		Example: `  slipway status shop
+  slipway status shop --live
   slipway status shop --watch
   slipway status shop -o yaml`,
 		SuggestFor:        []string{"describe"},
@@ -38,6 +42,8 @@ it waits for or why it failed. This is what the last apply or the operator saw.`
 	}
 	addOutputFlag(cmd, &o.output)
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "keep showing changes, until Ctrl-C or the record is gone")
+	cmd.Flags().BoolVar(&o.live, "live", false, "look at the cluster now")
+	cmd.MarkFlagsMutuallyExclusive("watch", "live")
 	return cmd
 }
 
@@ -45,6 +51,12 @@ func (o *statusOptions) run(ctx context.Context, streams *ui.Streams, admin *adm
 	conn, record, err := admin.Record(ctx, name)
 	if err != nil {
 		return err
+	}
+	if o.live {
+		record, err = conn.Driver.Inspect(ctx, keyOf(record))
+		if err != nil {
+			return err
+		}
 	}
 	if o.watch {
 		return watchStatus(ctx, streams, conn.Client, record, o.output)
@@ -68,11 +80,13 @@ func advice(admin *admincluster.Connector, record *v1.WorkloadCluster, hasOperat
 		return "Nothing will help until the input changes. Correct it, and apply the record again."
 	case state == "Pending" && hasOperator:
 		return "The operator has not got to the last change yet."
+	case (state == v1.ReasonHeld || state == v1.ReasonFailed) && len(record.Spec.Holds) > 0:
+		return fmt.Sprintf("To give a held step back to Slipway, run %q.", admin.Hint("unhold", record)+" "+record.Spec.Holds[0].Step)
 	case state == "Ready", state == v1.ReasonSuspended, hasOperator:
 		return ""
 	case state == v1.ReasonDeleting:
 		return fmt.Sprintf("%s%q continues the removal.", idle, admin.Hint("delete", record))
-	case state == v1.ReasonFailed, state == v1.ReasonUnreachable:
+	case state == v1.ReasonFailed, state == v1.ReasonDegraded, state == v1.ReasonUnreachable:
 		return `Mend the cause, then run "slipway apply" again. No operator is running to retry it.`
 	}
 	return idle + `"slipway apply" continues the work.`

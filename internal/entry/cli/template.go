@@ -19,6 +19,7 @@ import (
 	"slipway.dev/slipway/internal/entry/cli/admincluster"
 	"slipway.dev/slipway/internal/entry/cli/input"
 	"slipway.dev/slipway/internal/entry/cli/ui"
+	"slipway.dev/slipway/pkg/gvr"
 )
 
 func newTemplateCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
@@ -196,11 +197,13 @@ func (o *templateAddOptions) run(ctx context.Context, streams *ui.Streams, admin
 		return err
 	}
 	outcome := "is valid; nothing was stored"
-	if !o.dryRun {
+	if o.dryRun {
+		err = checkPublish(ctx, streams, admin, t)
+	} else {
 		outcome, err = publish(ctx, admin, t)
-		if err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	summary := fmt.Sprintf("Template %s %s.", t.Spec.VersionedRef, outcome)
 	return streams.PrintPublished(o.output, summary, ui.ManifestForGit(v1.ClusterTemplateKind, t.Name, t.Spec))
@@ -261,4 +264,20 @@ func publish(ctx context.Context, admin *admincluster.Connector, o runtime.Objec
 		return "is already published, unchanged", err
 	}
 	return "is published", err
+}
+
+// checkPublish returns the error that publish would. A dry run works without an admin cluster, so the lack of one is a note.
+func checkPublish(ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, o runtime.Object) error {
+	conn, err := admin.Connect(ctx)
+	if err == nil {
+		_, err = conn.Client.Mapper().Find(gvr.Platform)
+	}
+	if err == nil {
+		err = conn.Driver.CheckPublish(ctx, o)
+		if err == nil || problem.Is(err) {
+			return err
+		}
+	}
+	streams.Message("note: ", "whether the version is published already is not checked: "+err.Error())
+	return ctx.Err()
 }

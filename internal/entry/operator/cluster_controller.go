@@ -54,6 +54,8 @@ type clusterState struct {
 	secretChanged bool
 	// pingConfig is set by the first health probe after the reconcile. Only probes use it, so it needs no lock.
 	pingConfig *rest.Config
+	// workloads outlasts the reconciles. Only probes use its fields, so they need no lock.
+	workloads *workloadCheck
 }
 
 func (r *clusterReconciler) setupWithManager(mgr manager.Manager) error {
@@ -80,17 +82,25 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, request reconcile.Req
 	defer cancel()
 	// cancel is stored before the cache is read, so that a deletion cannot fall between the two unnoticed.
 	state := r.resetState(key, cancel)
-	if err := r.cache.Get(ctx, key, &v1.WorkloadCluster{}); err != nil {
+	record := &v1.WorkloadCluster{}
+	if err := r.cache.Get(ctx, key, record); err != nil {
 		r.deleteState(key) // The record is gone, or has moved to another shard.
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 
-	repairDue := !time.Now().Before(state.repairAt)
+	began := time.Now()
+	repairDue := !began.Before(state.repairAt)
 	err := r.reconcileCluster(ctx, key, repairDue)
 	if ctx.Err() != nil {
 		return reconcile.Result{}, nil // The operator is stopping, or the event that cancelled ctx has queued the record.
 	}
 	r.metrics.countRun(err)
+	for _, hold := range record.Spec.Holds {
+		// The queue keeps only the earliest time for a record, so each reconcile adds this one again.
+		if hold.Until != nil && !hold.Expired(began) {
+			r.queue.AddWithOpts(priorityqueue.AddOpts{After: time.Until(hold.Until.Time)}, request)
+		}
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -127,14 +137,15 @@ func (r *clusterReconciler) reconcileCluster(ctx context.Context, key driver.Key
 	return err
 }
 
-// resetState gives a reconcile a new state, which keeps only repairAt, and cancels the cluster's health probe.
+// resetState gives a reconcile a new state, which keeps only repairAt and workloads, and cancels the cluster's health probe.
 func (r *clusterReconciler) resetState(key driver.Key, cancel context.CancelFunc) *clusterState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	state := &clusterState{cancel: cancel, repairAt: time.Now().Add(untilRepair(key, time.Now(), r.options.DriftInterval))}
+	state.workloads = &workloadCheck{monitor: r.engine.NewHealthMonitor()}
 	if previous := r.states[key]; previous != nil {
 		previous.cancel()
-		state.repairAt = previous.repairAt
+		state.repairAt, state.workloads = previous.repairAt, previous.workloads
 	}
 	r.states[key] = state
 	return state

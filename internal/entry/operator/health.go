@@ -29,11 +29,13 @@ import (
 const (
 	// pingsPerInterval divides the probe interval to give the timeout of a ping, which is 1 s by default.
 	pingsPerInterval = 50
+	// workloadsTimeout bounds one check of a cluster's workloads.
+	workloadsTimeout = 20 * time.Second
 	// dialTimeout bounds a dial and a handshake, which net/http carries on after their request is cancelled.
 	dialTimeout = 10 * time.Second
 )
 
-// healthReconciler keeps the Reachable condition of each record current between its reconciles.
+// healthReconciler keeps the Reachable and Healthy conditions of each record current.
 type healthReconciler struct{ clusters *clusterReconciler }
 
 func (r healthReconciler) setupWithManager(mgr manager.Manager) error {
@@ -45,19 +47,50 @@ func (r healthReconciler) setupWithManager(mgr manager.Manager) error {
 		Complete(r)
 }
 
-// Reconcile probes one cluster, unless it is being reconciled or was within the probe interval.
+// Reconcile probes one cluster's API, unless it is being reconciled or was within the probe interval. It also checks the
+// platform's workloads when that is due, even during a reconcile, which can wait for a long time.
 func (r healthReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	key, record := request.NamespacedName, &v1.WorkloadCluster{}
 	if err := r.clusters.cache.Get(ctx, key, record); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	probeCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	state, next := r.beginProbe(key, cancel)
 	if state != nil {
-		r.probe(ctx, record, state)
+		r.probe(probeCtx, record, state)
 	}
+	r.checkWorkloads(ctx, record)
 	return reconcile.Result{RequeueAfter: max(time.Until(next), time.Nanosecond)}, nil
+}
+
+// workloadCheck is the state of the checks of one cluster's workloads.
+type workloadCheck struct {
+	monitor *driver.HealthMonitor
+	last    time.Time
+}
+
+// checkWorkloads reads the platform's workloads at about every second probe, and queues the record when one goes down or
+// comes back. The reconcile repairs what drift has caused, and otherwise waits for the workload.
+func (r healthReconciler) checkWorkloads(ctx context.Context, record *v1.WorkloadCluster) {
+	key := client.ObjectKeyFromObject(record)
+	r.clusters.mu.Lock()
+	state := r.clusters.states[key]
+	r.clusters.mu.Unlock()
+	if state == nil || time.Since(state.workloads.last) < r.clusters.options.ProbeInterval || record.Status.Running.Platform == nil ||
+		record.DeletionTimestamp != nil || !meta.IsStatusConditionTrue(record.Status.Conditions, v1.ConditionReachable) {
+		return
+	}
+	state.workloads.last = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, workloadsTimeout)
+	defer cancel()
+	down, err := state.workloads.monitor.Check(ctx, record)
+	switch {
+	case err != nil:
+		r.clusters.options.Logger.Warn("could not check the workloads", "cluster", key.String(), "error", err)
+	case down != meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionHealthy):
+		r.clusters.enqueue(key, reconcileSoon)
+	}
 }
 
 // beginProbe returns the cluster's state if a probe is due now, and when to look again.
@@ -87,7 +120,10 @@ func (r healthReconciler) probe(ctx context.Context, record *v1.WorkloadCluster,
 	if !stillReachable && r.clusters.engine.Probe(ctx, key) != nil {
 		return
 	}
-	unfinished := stateOf(record) == v1.ReasonProgressing || stateOf(record) == v1.ReasonFailed
+	// A cluster stays Failed while the step that failed is on hold, although its runs finish.
+	platform := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionPlatformReady)
+	held := platform != nil && platform.Reason == v1.ReasonHeld
+	unfinished := stateOf(record) == v1.ReasonProgressing || stateOf(record) == v1.ReasonFailed && !held
 	backingOff := r.clusters.queue.NumRequeues(requestFor(record)) > 0
 	if reachable.Reason == v1.ReasonUnreachable || (unfinished && !backingOff) {
 		r.clusters.enqueue(key, reconcileSoon)

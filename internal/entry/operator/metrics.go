@@ -16,7 +16,12 @@ import (
 )
 
 var (
-	// No label holds a cluster's name, so the number of series does not grow with the fleet.
+	// Only a cluster that needs attention has series of its own, so their number does not grow with a healthy fleet.
+	notReadyDesc = prometheus.NewDesc("slipway_cluster_not_ready", "1 for each cluster that is not ready, with the reason.",
+		[]string{"record", "reason"}, nil)
+	attemptsDesc = prometheus.NewDesc("slipway_cluster_failed_attempts", "A cluster's runs that have failed since one succeeded.",
+		[]string{"record"}, nil)
+	holdDesc     = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
 	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
 		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
 	rolloutPhaseDesc = prometheus.NewDesc("slipway_rollout_phase", "1 for each rollout, with its phase and stage.",
@@ -52,6 +57,9 @@ func newMetrics(mgr manager.Manager) *metrics {
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(to chan<- *prometheus.Desc) {
+	to <- notReadyDesc
+	to <- attemptsDesc
+	to <- holdDesc
 	to <- clustersDesc
 	to <- rolloutPhaseDesc
 	to <- rolloutClustersDesc
@@ -75,6 +83,7 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	for _, record := range listRecords(ctx, m.cache) {
 		platform := cmp.Or(record.Status.Running.Platform, &v1.VersionedRef{})
 		counts[[4]string{stateOf(record), record.Status.Running.KubernetesVersion, platform.Name, platform.Version}]++
+		collectTrouble(to, record)
 	}
 	for labels, n := range counts {
 		to <- prometheus.MustNewConstMetric(clustersDesc, prometheus.GaugeValue, n, labels[:]...)
@@ -92,6 +101,43 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	}
 }
 
+func collectTrouble(to chan<- prometheus.Metric, record *v1.WorkloadCluster) {
+	name := record.Namespace + "/" + record.Name
+	for _, reason := range notReadyReasons(record) {
+		to <- prometheus.MustNewConstMetric(notReadyDesc, prometheus.GaugeValue, 1, name, reason)
+	}
+	if failure := record.Status.Failure; failure != nil {
+		to <- prometheus.MustNewConstMetric(attemptsDesc, prometheus.GaugeValue, float64(failure.Attempts), name)
+	}
+	// A team can write any number of holds, and so could create any number of series.
+	for _, hold := range record.Spec.Holds[:min(len(record.Spec.Holds), maxHoldSeries)] {
+		to <- prometheus.MustNewConstMetric(holdDesc, prometheus.GaugeValue, 1, name, hold.Step)
+	}
+}
+
+// notReadyReasons returns the reason of Ready and, if that is Invalid or Suspended, those that it would hide from an alert.
+func notReadyReasons(record *v1.WorkloadCluster) []string {
+	if record.IsReady() {
+		return nil
+	}
+	state := stateOf(record)
+	reasons := []string{state}
+	if state == v1.ReasonInvalid && record.Status.Failure != nil {
+		reasons = append(reasons, v1.ReasonFailed)
+	}
+	hides := state == v1.ReasonInvalid || state == v1.ReasonSuspended
+	if hides && meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionHealthy) {
+		reasons = append(reasons, v1.ReasonDegraded)
+	}
+	if hides && meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionReachable) {
+		reasons = append(reasons, v1.ReasonUnreachable)
+	}
+	return reasons
+}
+
+// maxHoldSeries is how many of one record's holds have a series.
+const maxHoldSeries = 10
+
 // stateOf returns "Ready", or the reason why the cluster is not ready.
 func stateOf(record *v1.WorkloadCluster) string {
 	ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
@@ -100,7 +146,11 @@ func stateOf(record *v1.WorkloadCluster) string {
 		return v1.ConditionReady
 	case record.DeletionTimestamp != nil:
 		return v1.ReasonDeleting
-	case ready == nil || record.Status.ObservedGeneration != record.Generation:
+	case ready == nil:
+		return v1.ReasonProgressing
+	// An edit does not end these three reasons. Only a run or a probe does.
+	case ready.Reason == v1.ReasonFailed, ready.Reason == v1.ReasonDegraded, ready.Reason == v1.ReasonUnreachable:
+	case record.Status.ObservedGeneration != record.Generation:
 		return v1.ReasonProgressing
 	}
 	return ready.Reason

@@ -106,7 +106,7 @@ func (r versionRange) allows(version string) bool {
 
 // pick returns the version whose text equals the request, or else the newest one that the range allows.
 func (r versionRange) pick(versions []string) (string, error) {
-	if slices.Contains(versions, r.text) {
+	if r.text != "" && slices.Contains(versions, r.text) {
 		return r.text, nil
 	}
 	var known []*semver.Version

@@ -50,11 +50,7 @@ func newClient(s Source) (*client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
-	policy := &retry.GenericPolicy{
-		Retryable: retry.DefaultPredicate, Backoff: retry.DefaultBackoff,
-		MinWait: 100 * time.Millisecond, MaxWait: 2 * time.Second, MaxRetry: 2,
-	}
-	retrying := &retry.Transport{Base: transport, Policy: func() retry.Policy { return policy }}
+	retrying := &retry.Transport{Base: transport, Policy: func() retry.Policy { return retryPolicy{} }}
 	return &client{source: s, tokens: auth.NewCache(), http: &http.Client{Transport: retrying, Timeout: 5 * time.Minute}}, nil
 }
 

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,7 +77,12 @@ func (c *client) readIndex(ctx context.Context, address *url.URL) (list *index, 
 		return nil, 0, err
 	}
 	list = &index{}
-	if err := yaml.Unmarshal(body, list); err != nil || list.Entries == nil {
+	// Like Helm, read JSON as JSON: it has escapes, such as \/, that YAML parsers refuse.
+	unmarshal := yaml.Unmarshal
+	if json.Valid(body) {
+		unmarshal = json.Unmarshal
+	}
+	if err := unmarshal(body, list); err != nil || list.Entries == nil {
 		return nil, 0, fmt.Errorf("%s is not the index of a chart repository; check the source's URL", address)
 	}
 	for _, versions := range list.Entries {

@@ -62,17 +62,26 @@ func RefOf(ctx context.Context, s Source, archive []byte) (Ref, error) {
 // Push stores a chart in a registry under its own name and version. If that version exists with the same files, Push returns
 // its Ref. If it exists with other files, Push fails.
 func Push(ctx context.Context, s Source, archive []byte) (Ref, error) {
+	return push(ctx, s, archive, false)
+}
+
+// DryRunPush returns what Push would, and only reads from the registry.
+func DryRunPush(ctx context.Context, s Source, archive []byte) (Ref, error) {
+	return push(ctx, s, archive, true)
+}
+
+func push(ctx context.Context, s Source, archive []byte, dryRun bool) (Ref, error) {
 	a, err := newArtifact(ctx, s, archive)
 	if err != nil {
 		return Ref{}, err
 	}
-	if err := a.push(ctx, archive); err != nil {
+	if err := a.push(ctx, archive, dryRun); err != nil {
 		return Ref{}, fmt.Errorf("pushing chart %s: %w", a.ref, err)
 	}
 	return a.ref, nil
 }
 
-func (a *artifact) push(ctx context.Context, archive []byte) error {
+func (a *artifact) push(ctx context.Context, archive []byte, dryRun bool) error {
 	c, err := newClient(a.ref.Source)
 	if err != nil {
 		return err
@@ -88,6 +97,8 @@ func (a *artifact) push(ctx context.Context, archive []byte) error {
 		return a.acceptExisting(ctx, c, existing.Digest.String())
 	case !errors.Is(err, errdef.ErrNotFound):
 		return c.withHint(err)
+	case dryRun:
+		return nil
 	}
 	for mediaType, blob := range map[string][]byte{configMediaType: a.config, layerMediaType: archive} {
 		if _, err := oras.PushBytes(ctx, repo, mediaType, blob); err != nil && !errors.Is(err, errdef.ErrAlreadyExists) {

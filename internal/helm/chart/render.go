@@ -188,12 +188,12 @@ func assemble(name string, files map[string]string, o RenderOptions) (*helmrelea
 	return revision.(*helmrelease.Release), nil
 }
 
-type crdsInput struct {
+type chartAndValues struct {
 	Chart  tree
 	Values map[string]any
 }
 
-var crdsTask = bounded.Define(tasks, func(_ *bounded.Call, in crdsInput) ([]helmchart.CRD, error) {
+var crdsTask = bounded.Define(tasks, func(_ *bounded.Call, in chartAndValues) ([]helmchart.CRD, error) {
 	c := in.Chart.chart()
 	if err := chartutil.ProcessDependencies(c, in.Values); err != nil {
 		return nil, err
@@ -207,7 +207,7 @@ func CRDs(ctx context.Context, c *helmchart.Chart, values map[string]any) ([]hel
 	if len(files) == 0 || len(c.Dependencies()) == 0 {
 		return files, nil
 	}
-	return crdsTask.Run(ctx, c.Name(), crdsInput{Chart: treeOf(c), Values: values})
+	return crdsTask.Run(ctx, c.Name(), chartAndValues{Chart: treeOf(c), Values: values})
 }
 
 // tree is a chart in a form that package bounded can copy. Helm keeps a chart's subcharts in a private field.

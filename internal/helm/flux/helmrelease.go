@@ -112,7 +112,7 @@ func (d *Delivery) waitForRelease(ctx context.Context, r release.Release, applie
 	err = d.waitUntilReady(ctx, applied.Ref, token)
 	if errors.Is(err, errHelmFailed) {
 		// Flux's message does not say why the pods do not run.
-		if why := d.forFlux.PodTrouble(ctx, r); why != "" {
+		if why := d.forFlux.Trouble(ctx, r); why != "" {
 			return fmt.Errorf("%w; %s", err, why)
 		}
 	}

@@ -7,6 +7,9 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	rcommon "helm.sh/helm/v4/pkg/release/common"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"slipway.dev/slipway/internal/base/drift"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // correctDrift applies the drifted objects again. The newest revision must be deployed.
@@ -16,8 +19,15 @@ func correctDrift(ctx context.Context, t target, drifted objectDiffs) (err error
 	if len(drifted) == 0 {
 		return nil
 	}
+	before := make([]*unstructured.Unstructured, len(drifted))
+	for i, diff := range drifted {
+		before[i] = diff.live
+	}
 	if t.correctsDrift() {
 		err = reapply(ctx, t, drifted)
+	}
+	for i, diff := range drifted {
+		drift.Found(ctx, object.RefOf(diff.desired), before[i], diff.dryRun, diff.live != before[i])
 	}
 	recordEvent(ctx, t, driftEvent(ctx, t, drifted, err))
 	if err != nil {

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -122,7 +123,9 @@ func renderRevision(ctx context.Context, req request, c *helmchart.Chart, last *
 	switch text := err.Error(); {
 	case ctx.Err() != nil, errors.Is(err, bounded.ErrSubprocess), errors.Is(err, errNoCapabilities):
 		return nil, err
-	case strings.Contains(text, "parse error at"), errors.As(err, new(*bounded.LimitError)):
+	case errors.As(err, new(*bounded.LimitError)):
+		return nil, fmt.Errorf("chart %s: %w", req.Chart, err)
+	case strings.Contains(text, "parse error at"):
 	case strings.Contains(text, "chart requires kubeVersion"): // The same run may be upgrading Kubernetes.
 		return nil, &tooEarlyError{err}
 	case len(req.Spec.ValuesFrom) > 0, readsCluster(c, req.values) && !strings.Contains(text, "specifications of the schema"):

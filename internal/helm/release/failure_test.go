@@ -130,7 +130,8 @@ func TestUnlimitedRetriesEndInAnError(t *testing.T) {
 	assert.ErrorContains(t, err, "install failed: timed out")
 	assert.Equal(t, []string{"InstallFailed"}, reasons)
 
-	refused := values{"extra": []string{releasetest.ConfigMap("Not_A_Name")}}
+	// A hook is not tried beforehand, so this fails only once the revision is stored.
+	refused := values{"extra": []string{"{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_A_Name, annotations: {helm.sh/hook: pre-install}}}"}}
 	reasons, err = b.reconcile(b.Release(refused, "install: {strategy: {name: RetryOnFailure, retryInterval: 10ms}}"))
 	assert.ErrorContains(t, err, "Not_A_Name")
 	assert.Len(t, reasons, 4)

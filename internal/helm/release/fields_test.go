@@ -58,7 +58,7 @@ func TestDriftRepairRemovesWhatReplacedTheChartsFields(t *testing.T) {
 			require.Len(t, planned, 1, c.edit)
 			b.apply(r)
 			assert.JSONEq(t, before, b.json(c.kind, "web", "spec"), c.edit)
-			assert.Empty(t, object.DiffObjects(planned[0].After, b.Find(c.kind, "web")), c.edit)
+			assert.Equal(t, planned[0].After.Object["spec"], b.Find(c.kind, "web").Object["spec"], c.edit)
 			assert.Empty(t, b.plan(r), c.edit)
 		}
 

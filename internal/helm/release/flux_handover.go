@@ -152,8 +152,8 @@ func (e *Engine) ReplaceHeldBackCRDs(ctx context.Context, want Release) error {
 	})
 }
 
-// PodTrouble says why a pod of the release's newest revision does not run, or "" if it finds no reason.
-func (e *Engine) PodTrouble(ctx context.Context, want Release) (why string) {
+// Trouble says why an object of the release's newest revision is not ready, or "" if it finds no reason.
+func (e *Engine) Trouble(ctx context.Context, want Release) (why string) {
 	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
 	_ = e.with(ctx, e.live, want, func(t target) error { // The caller has a failure to report already.
@@ -163,7 +163,10 @@ func (e *Engine) PodTrouble(ctx context.Context, want Release) (why string) {
 		}
 		objects, err := t.cluster.objectsOf(last)
 		for i := 0; i < len(objects) && why == ""; i++ {
-			why = t.cluster.client.PodTrouble(ctx, objects[i])
+			live, _ := t.cluster.find(ctx, objects[i])
+			if ready, _, _ := object.Ready(live); live != nil && !ready {
+				why = t.cluster.client.Trouble(ctx, live)
+			}
 		}
 		return err
 	})

@@ -45,7 +45,7 @@ var targetPath = regexp.MustCompile(`^([-\w./]|\\\.|\[\d{1,5}\])+$`)
 // only if it comes from a valuesFrom entry with a targetPath.
 func IntegersForFlux(spec helmv2.HelmReleaseSpec) map[string]int64 {
 	found := largeIntegers(helmv2.HelmRelease{Spec: spec}.GetValues())
-	maps.DeleteFunc(found, func(path string, _ int64) bool { return !targetPath.MatchString(path) })
+	maps.DeleteFunc(found, func(path string, _ int64) bool { return len(path) > 250 || !targetPath.MatchString(path) })
 	return found
 }
 

@@ -32,23 +32,26 @@ type trial struct {
 	writer writer
 	// mayPassLater is Release.MayPassLater, or nil if no other step comes before the write.
 	mayPassLater func(object.Ref, error) bool
+	// firstInstall says that the release has no objects yet, and that the caller wants no changes back, only a refusal.
+	firstInstall bool
 	// newCRDs are the CRDs that the change creates or updates.
 	newCRDs []*unstructured.Unstructured
 }
 
 // tryNow dry-runs a change that is about to be made, and refuses one that would fail partway.
 func tryNow(ctx context.Context, req request, next change) error {
-	_, err := try(ctx, req, next, nil)
+	_, err := trial{req: req, next: next, firstInstall: len(next.had) == 0}.run(ctx)
 	return err
 }
 
 // tryAhead dry-runs a change that other steps may precede. It returns what the change does to each CRD and object, with no Diff.
 func tryAhead(ctx context.Context, req request, next change) ([]object.Change, error) {
-	return try(ctx, req, next, req.MayPassLater)
+	return trial{req: req, next: next, mayPassLater: req.MayPassLater}.run(ctx)
 }
 
-func try(ctx context.Context, req request, next change, mayPassLater func(object.Ref, error) bool) ([]object.Change, error) {
-	t := trial{req: req, next: next, writer: next.writer(req.target).trying(), mayPassLater: mayPassLater}
+func (t trial) run(ctx context.Context) ([]object.Change, error) {
+	req, next := t.req, t.next
+	t.writer = next.writer(req.target).trying()
 	policy := req.crdPolicy()
 	folder, err := chartCRDs(ctx, req, policy)
 	if err != nil {
@@ -103,6 +106,12 @@ func (t trial) crd(ctx context.Context, w writer, o *unstructured.Unstructured, 
 func (t trial) object(ctx context.Context, o *unstructured.Unstructured) (object.Change, error) {
 	if err := t.checkAgainstNewCRD(o); err != nil {
 		return object.Change{}, err
+	}
+	// A server-side apply is the same request whether or not the object exists, so only a refusal needs the live object.
+	if t.firstInstall && t.writer.serverSide {
+		if change, err := t.dryRun(ctx, t.writer, o, nil); err == nil {
+			return change, nil
+		}
 	}
 	live, err := t.req.cluster.find(ctx, o)
 	if err != nil {

@@ -46,7 +46,7 @@ const (
 
 // apply prepares the record, claims it, and runs its steps. It returns prepare's result even when it fails.
 func apply(ctx context.Context, s *scope, t *tracker) (p prepared, err error) {
-	if err := expireAssignment(ctx, s); err != nil {
+	if err := cmp.Or(expireAssignment(ctx, s), expireHolds(ctx, s)); err != nil {
 		return p, err
 	}
 	if s.record.Spec.Suspend {
@@ -108,7 +108,7 @@ func chooseOrder(s *scope, p prepared) order {
 func applySteps(s *scope, p prepared, t *tracker) []graph.Step {
 	order := chooseOrder(s, p)
 	connect := graph.Step{Name: stepConnect, Run: func(ctx context.Context) error { return awaitAPI(ctx, s, p.state, t) }}
-	checkPlatform, applyPlatform := p.platform.steps(order == machinesFirst)
+	checkPlatform, applyPlatform := p.platform.steps(order == machinesFirst, t)
 	if s.partial() {
 		return []graph.Step{checkPlatform, applyPlatform, connect}
 	}

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
@@ -183,32 +181,4 @@ func (e *Engine) Dial(ctx context.Context, record *v1.WorkloadCluster) (cfg *res
 	c := e.newConnection(record, unfenced)
 	err = c.dial(ctx)
 	return c.config, c.close, err
-}
-
-// Probe pings a cluster's API, and returns the reason if it does not answer. It takes no Lease, and writes the status
-// only when the Reachable condition changes.
-func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
-	record, err := e.Get(ctx, key)
-	if err != nil {
-		return err
-	}
-	cfg, closeConn, failure := e.Dial(ctx, record)
-	if failure == nil {
-		failure = remote.Ping(ctx, cfg)
-		closeConn()
-	}
-	// An answer from another server says nothing about the cluster that the status describes.
-	if failure == nil && !isAdminCluster(record) && record.Status.Endpoint != "" && cfg.Host != record.Status.Endpoint {
-		return nil
-	}
-	last := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
-	if ctx.Err() != nil || last == nil || last.Status == conditionStatus(failure == nil) {
-		return failure
-	}
-	stored := &storedRecord{admin: e.Admin, last: record}
-	_, err = stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { setProbeResult(status, failure) })
-	if errors.Is(err, errStale) {
-		return failure
-	}
-	return errors.Join(failure, err)
 }

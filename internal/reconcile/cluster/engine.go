@@ -12,12 +12,14 @@
 //	  registerPhase  registers the cluster with other systems (phase_register.go)
 //
 // A record that is being deleted goes to remove (delete.go) instead of prepare. In both cases a tracker (tracker.go)
-// collects the steps' progress, and status.go derives the status from it.
+// collects the steps' progress, and status.go derives the status from it. history.go adds the run to the cluster's
+// history, and health.go has the checks that come between runs.
 //
 // A new system to register with needs no change here: add it to v1.Registration and to internal/admin/registration.
 package cluster
 
 import (
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +27,9 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
+	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/helm/chart"
+	"slipway.dev/slipway/internal/reconcile/history"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -62,6 +66,8 @@ type Options struct {
 	Peers func(namespace string) []*v1.WorkloadCluster
 	// Checked is the result of Check. The run skips its own dry run if its input is still the same.
 	Checked *CheckReceipt
+	// Author is who made the edits that the caller has just stored, for the history.
+	Author history.Author
 
 	// readyGeneration is set by Hold and Unhold if the record was ready before their edit. It then stays ready.
 	readyGeneration int64
@@ -90,6 +96,7 @@ type scope struct {
 	charts   *chart.Fetcher
 	secrets  *secretReader
 	consents *consent.Log
+	drift    *drift.Log
 }
 
 // fence wraps a client's configuration, so that the client stops writing when the Lease is lost.
@@ -105,9 +112,14 @@ func (e *Engine) newScope(record *v1.WorkloadCluster, options Options, fence fen
 	}
 	return &scope{
 		options: options, record: record.Effective(), written: record.Spec.Written(), stored: &storedRecord{admin: admin, last: record},
-		admin: admin, api: e.newConnection(record, fence), charts: e.Charts, consents: &consent.Log{},
+		admin: admin, api: e.newConnection(record, fence), charts: e.Charts, consents: &consent.Log{}, drift: &drift.Log{},
 		secrets: &secretReader{admin: admin, record: record, seen: map[string]*corev1.Secret{}},
 	}, nil
+}
+
+// attach returns a context under which the run's uses of consents and its findings of drift are collected.
+func (s *scope) attach(ctx context.Context) context.Context {
+	return s.drift.Attach(s.consents.Attach(ctx))
 }
 
 func (s *scope) close() {

@@ -29,27 +29,37 @@ func reportOutcome(ctx context.Context, s *scope, now *v1.WorkloadCluster) {
 	if after == nil || after.Reason == v1.ReasonProgressing || after.Reason == v1.ReasonDeleting {
 		return
 	}
-	if before == nil || before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration {
+	if before == nil || before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration ||
+		now.HasFailed() && !s.record.HasFailed() {
 		recordEvent(ctx, s, after.Reason != v1.ReasonSucceeded && after.Reason != v1.ReasonSuspended, after.Reason, after.Message)
 	}
 }
 
 // reportConsents passes each use of spec.allow to Options.Consent, and records Events for them unless the run is a retry.
 func reportConsents(ctx context.Context, s *scope) {
-	actions := map[v1.Consent][]string{}
 	for _, use := range s.consents.Uses(&s.record.Spec) {
-		actions[use.Consent] = append(actions[use.Consent], use.Action)
 		if s.options.Consent != nil {
 			s.options.Consent(use)
 		}
 	}
-	ready := meta.FindStatusCondition(s.record.Status.Conditions, v1.ConditionReady)
-	if ready != nil && ready.ObservedGeneration == s.record.Generation && ready.Reason == v1.ReasonFailed {
+	if s.record.HasFailed() {
 		return
 	}
-	for _, given := range slices.Sorted(maps.Keys(actions)) {
-		recordEvent(ctx, s, false, "ConsentUsed", fmt.Sprintf("used %s to %s", given, graph.Some(actions[given])))
+	for _, sentence := range describeConsents(s) {
+		recordEvent(ctx, s, false, "ConsentUsed", sentence)
 	}
+}
+
+// describeConsents returns a phrase for each entry of spec.allow that the run has used.
+func describeConsents(s *scope) (phrases []string) {
+	actions := map[v1.Consent][]string{}
+	for _, use := range s.consents.Uses(&s.record.Spec) {
+		actions[use.Consent] = append(actions[use.Consent], use.Action)
+	}
+	for _, given := range slices.Sorted(maps.Keys(actions)) {
+		phrases = append(phrases, fmt.Sprintf("used %s to %s", given, graph.Some(actions[given])))
+	}
+	return phrases
 }
 
 // recordEvent records an Event about the record. Events are best effort, so a failure is only logged.

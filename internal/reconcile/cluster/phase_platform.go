@@ -32,7 +32,8 @@ type platformPhase struct {
 
 // prepare renders the bundle against the cluster if that answers already, and otherwise checks it with placeholders.
 func (p *platformPhase) prepare(ctx context.Context, machines *capi.Desired) error {
-	if p.state.expectsAPI() && p.scope.api.connect(ctx) == nil {
+	mayAnswer := p.state.expectsAPI() || p.scope.record.Spec.Allows(v1.AllowAdopt) && p.clusterExists(ctx)
+	if mayAnswer && p.scope.api.connect(ctx) == nil {
 		return p.render(ctx)
 	}
 	err := workload.CheckOffline(ctx, p.input(placeholderFacts(p.scope.record, machines)))
@@ -85,24 +86,35 @@ func (p *platformPhase) delivery() v1.Delivery {
 	return workload.ChooseDelivery(p.scope.record, p.state.found.rememberedDelivery(), p.platform)
 }
 
-func (p *platformPhase) plan(ctx context.Context) ([]workload.StepChange, []string, error) {
-	if !p.state.expectsAPI() {
-		return nil, []string{`the platform is unchecked until the cluster's API answers; "slipway render --workload" prints it`}, nil
-	}
-	// A plan that left out the platform of an unreachable cluster would read as "no changes", so it fails instead.
+func (p *platformPhase) plan(ctx context.Context) (workload.Plan, error) {
 	if p.workload == nil {
-		if err := p.scope.api.connect(ctx); err != nil {
-			return nil, nil, err
+		err := p.scope.api.connect(ctx)
+		// If the API should answer, a plan without the platform would read as "no changes", so it fails instead.
+		if err != nil && p.state.expectsAPI() {
+			return workload.Plan{}, err
+		}
+		if err != nil || !p.clusterExists(ctx) {
+			const warning = `the platform is unchecked until the cluster's API answers; "slipway render --workload" prints it`
+			return workload.Plan{Warnings: []string{warning}}, nil
 		}
 		if err := p.render(ctx); err != nil {
-			return nil, nil, err
+			return workload.Plan{}, err
 		}
 	}
 	return p.workload.Plan(ctx)
 }
 
+// clusterExists is false for a record whose Cluster is yet to be made, whatever a kubeconfig of that name leads to.
+func (p *platformPhase) clusterExists(ctx context.Context) bool {
+	if p.state.expectsAPI() {
+		return true
+	}
+	_, err := capi.GetCluster(ctx, p.scope.admin, p.scope.record.Namespace, p.scope.record.Name)
+	return err == nil
+}
+
 // steps returns the phase's steps. renderAgain says that the machines are upgraded first, which outdates prepare's render.
-func (p *platformPhase) steps(renderAgain bool) (check, apply graph.Step) {
+func (p *platformPhase) steps(renderAgain bool, t *tracker) (check, apply graph.Step) {
 	var checked *workload.Checked
 	check = graph.Step{Name: stepCheckPlatform, DependsOn: []string{stepConnect}}
 	check.Run = within(requestsTimeout, func(ctx context.Context) (err error) {
@@ -110,7 +122,7 @@ func (p *platformPhase) steps(renderAgain bool) (check, apply graph.Step) {
 		return err
 	})
 	apply = graph.Step{Name: stepApplyPlatform, DependsOn: []string{stepCheckPlatform}}
-	apply.Run = func(ctx context.Context) error { return p.apply(ctx, checked) }
+	apply.Run = func(ctx context.Context) error { return p.apply(ctx, checked, t) }
 	return check, apply
 }
 
@@ -126,7 +138,7 @@ func (p *platformPhase) check(ctx context.Context, renderAgain bool) (*workload.
 	return p.workload.Check(ctx)
 }
 
-func (p *platformPhase) apply(ctx context.Context, checked *workload.Checked) error {
+func (p *platformPhase) apply(ctx context.Context, checked *workload.Checked, t *tracker) error {
 	started, err := checked.Begin(ctx)
 	if err != nil {
 		return err
@@ -137,9 +149,18 @@ func (p *platformPhase) apply(ctx context.Context, checked *workload.Checked) er
 	if err := started.Run(ctx); err != nil || p.scope.partial() {
 		return err
 	}
+	target, held := p.scope.record.Spec.Written().Platform, p.workload.Held()
+	reached := len(held) == 0 || sameVersion(p.state.store.Get().Running.Platform, target)
+	if err := p.workload.CheckHeld(ctx); err != nil {
+		t.heldBack(heldBack{message: err.Error(), broken: true})
+	} else if !reached {
+		t.heldBack(heldBack{message: "the platform is applied, but for the steps on hold: " + graph.Some(held)})
+	}
 	return p.state.store.Update(ctx, func(s *state) {
 		s.Delivery = p.workload.Delivery()
-		advance(&s.Running.Platform, &s.Previous.Platform, p.scope.record.Spec.Written().Platform)
+		if reached {
+			advance(&s.Running.Platform, &s.Previous.Platform, target)
+		}
 		if link := p.scope.api.link; link != nil {
 			s.Cluster = link.Target().Digest
 		}

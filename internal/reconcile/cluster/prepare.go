@@ -124,6 +124,7 @@ type Plan struct {
 	Steps    []workload.StepChange
 	Consents []consent.Use
 	Warnings []string
+	Refusals []string
 }
 
 // Plan says what a run would change, for a record that need not be stored. It writes nothing.
@@ -150,11 +151,14 @@ func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 	if record.Spec.Suspend || p.machines.paused() {
 		warnings = append(warnings, "none of this happens while the record is suspended or its Cluster is paused")
 	}
-	steps, more, err := p.platform.plan(ctx)
+	inside, err := p.platform.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Pools: machines.Pools, Steps: steps, Consents: s.consents.Uses(&record.Spec), Warnings: append(warnings, more...)}
+	plan := &Plan{
+		Pools: machines.Pools, Steps: inside.Steps, Consents: s.consents.Uses(&record.Spec),
+		Warnings: append(warnings, inside.Warnings...), Refusals: inside.Refusals,
+	}
 	for _, change := range slices.Concat(machines.Changes, registrations) {
 		if change.Action != object.Unchanged {
 			change.Object, change.Before, change.After = nil, nil, nil // These could hold a secret.

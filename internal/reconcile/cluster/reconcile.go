@@ -53,6 +53,9 @@ func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, option
 	if held != nil {
 		defer held.Release()
 	}
+	if held == nil {
+		e.attribute(ctx, key, options.Author)
+	}
 	record, err := e.Get(ctx, key)
 	if err != nil || held == nil {
 		return record, object.IgnoreAbsent(err)
@@ -87,15 +90,18 @@ func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, option
 }
 
 func reconcileNormal(work, leased context.Context, s *scope) (*v1.WorkloadCluster, error) {
+	log := &historyWriter{scope: s}
 	secrets, postponed, err := paceSecrets(work, s)
 	if postponed {
 		if state, err := loadStateToApply(work, s); err == nil {
 			repair(work, s, state, nil)
+			log.end(leased, false)
 		}
 	}
 	if postponed || err != nil {
 		return s.stored.latest(), err
 	}
+	log.begin(work, secrets)
 	t := newTracker(work, leased, s, secrets)
 	var p prepared
 	err = t.track(func(ctx context.Context) (err error) {
@@ -109,6 +115,7 @@ func reconcileNormal(work, leased context.Context, s *scope) (*v1.WorkloadCluste
 	if err != nil && p.state != nil && work.Err() == nil {
 		repair(work, s, p.state, p.platform.workload)
 	}
+	log.end(leased, t.seen.checked())
 	return record, cmp.Or(err, statusErr)
 }
 
@@ -201,17 +208,23 @@ func restartCause(work context.Context, s *scope, err error) error {
 	return nil
 }
 
-// repair does what must not wait for a run that failed or was postponed: it removes dropped registrations, and corrects
-// drift. The status keeps the run's own outcome, so a failure here is only an Event. rendered may be nil.
+// repair does what must not wait for a run that failed or was postponed: it removes dropped registrations, suspends
+// held releases, and corrects drift. The status keeps the run's own outcome, so a failure here is only an Event.
+// rendered may be nil.
 func repair(ctx context.Context, s *scope, state *recordState, rendered *workload.Prepared) {
 	try := func(reason string, do func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(object.WithReporter(ctx, nil), requestsTimeout)
+		ctx, cancel := context.WithTimeout(object.WithReporter(s.attach(ctx), nil), requestsTimeout)
 		defer cancel()
 		if err := do(ctx); err != nil && ctx.Err() == nil {
 			recordEvent(ctx, s, true, reason, err.Error())
 		}
 	}
 	try("UnregisterFailed", registerPhase{scope: s, state: state}.removeDropped)
+	if len(s.record.Spec.Holds) > 0 && s.api.client != nil {
+		try("HoldFailed", func(ctx context.Context) error {
+			return workload.SuspendHeld(ctx, s.api.client, state.id, s.record.Spec.Holds)
+		})
+	}
 	if !s.options.CorrectDrift || !state.found.InventoryWritten {
 		return
 	}
@@ -225,7 +238,12 @@ func repair(ctx context.Context, s *scope, state *recordState, rendered *workloa
 		if s.api.connect(ctx) != nil {
 			return nil
 		}
-		return workload.CorrectDrift(ctx, s.api.client, state.id, s.record.Spec.Holds, rendered)
+		err := workload.CorrectDrift(ctx, s.api.client, state.id, s.record.Spec.Holds, rendered)
+		if found := s.drift.Findings(); len(found) > 0 {
+			// The history has the findings too, so a failure to write them here is ignored.
+			_, _ = s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { setDrift(status, found, false, metav1.Now()) })
+		}
+		return err
 	})
 }
 

@@ -171,7 +171,7 @@ func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClu
 	return s.latest(), nil
 }
 
-// expireAssignment removes a rollout's version from spec.assigned once the record's author has edited that version in
+// expireAssignment removes a part of spec.assigned once the record's author has edited what it overrides in
 // the spec. Otherwise reverting the edit would bring the assignment back. If it changes the record, it returns errStale.
 func expireAssignment(ctx context.Context, s *scope) error {
 	if s.record.Spec.Assigned == nil {
@@ -187,18 +187,33 @@ func expireAssignment(ctx context.Context, s *scope) error {
 	if v := overrides.KubernetesVersion; v != "" && "v"+strings.TrimPrefix(v, "v") != s.written.KubernetesVersion {
 		expired["kubernetesVersion"] = nil
 	}
-	if len(expired) == 0 {
+	patch := map[string]any{}
+	if len(expired) > 0 {
+		patch["overrides"] = expired
+	}
+	written := s.stored.latest().Spec
+	if written.Assigned.Platform != nil && !written.PlatformAssigned() {
+		patch["platform"] = nil
+	}
+	if written.Assigned.Template != nil && !written.TemplateAssigned() {
+		patch["template"] = nil
+	}
+	if len(patch) == 0 {
 		return nil
 	}
-	return s.stored.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
+	return s.stored.editSpec(ctx, map[string]any{"assigned": patch})
+}
+
+// editSpec merges a patch into the spec. That makes a new generation, so it returns errStale.
+func (s *storedRecord) editSpec(ctx context.Context, patch map[string]any) error {
+	return s.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
 		return s.admin.Merge(ctx, RecordRef(keyOf(record)), map[string]any{
-			"metadata": map[string]any{"resourceVersion": record.ResourceVersion},
-			"spec":     map[string]any{"assigned": map[string]any{"overrides": expired}},
+			"metadata": map[string]any{"resourceVersion": record.ResourceVersion}, "spec": patch,
 		})
 	})
 }
 
-// rollingBack reports whether a rollout is rolling the platform back, which needs no Downgrade in spec.allow. An expired
+// rollingBack reports whether a rollout or "slipway rollback" is rolling the platform back, which needs no Downgrade in spec.allow. An expired
 // assignment does not count, even if the record's author later writes the same version.
 func rollingBack(s *scope) bool {
 	assigned := s.record.Spec.Assigned

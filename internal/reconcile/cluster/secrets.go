@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/managed"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/pacing"
 	"slipway.dev/slipway/pkg/gvr"
@@ -59,6 +61,17 @@ func (s *secretReader) versions() map[string]string {
 		versions[name] = secret.ResourceVersion
 	}
 	return versions
+}
+
+// managers returns the field manager that last changed each Secret that has been read.
+func (s *secretReader) managers() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	managers := map[string]string{}
+	for name, secret := range s.seen {
+		managers[name] = cmp.Or(managed.LastWriter(secret, "data"), managed.LastWriter(secret, "stringData"))
+	}
+	return managers
 }
 
 // variables merges the record's variablesFrom.

@@ -185,8 +185,11 @@ func (r *recordState) claim(ctx context.Context, delivery v1.Delivery) error {
 	return stored.editMetadata(ctx, func(m *metav1.ObjectMeta) { metav1.SetMetaDataAnnotation(m, v1.IDAnnotation, r.id) })
 }
 
-// unclaim undoes claim in reverse order, but leaves the finalizer.
+// unclaim deletes the history, and undoes claim in reverse order, but leaves the finalizer.
 func (r *recordState) unclaim(ctx context.Context) error {
+	if err := deleteHistory(ctx, r.scope); err != nil {
+		return err
+	}
 	// Without the ID only the UID ties the state to the record, and a restore may have changed it since the last claim.
 	if r.store.Found() {
 		if err := r.store.Update(ctx, func(s *state) { s.UID = r.scope.record.UID }); err != nil {

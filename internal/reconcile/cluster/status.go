@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/pacing"
 )
@@ -35,6 +36,7 @@ const (
 
 // observation is all that a run has seen. Only the functions of this file, which are pure, derive a status.
 type observation struct {
+	now     metav1.Time
 	outcome outcome
 	failure error
 	partial bool // The run is limited to some of the bundle's steps.
@@ -48,8 +50,16 @@ type observation struct {
 	endpoint    string // endpoint is set once the API has answered.
 	unreachable string // unreachable says why an API that should answer does not.
 	suspended   string // suspended says why the run did nothing.
+	held        heldBack
 	// otherEndpoint is set while the kubeconfig leads to another cluster than the one that was last seen ready.
 	otherEndpoint string
+}
+
+// heldBack says why holds keep a run that has done all else from making the cluster ready.
+type heldBack struct {
+	message string
+	// broken says that a held step is not ready. Otherwise the holds only keep the cluster from its platform version.
+	broken bool
 }
 
 func (o observation) checked() bool {
@@ -81,12 +91,16 @@ func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.Work
 		status.Steps = v1.Count{Ready: int32(len(o.filter(done))), Total: int32(len(o.steps))}
 	}
 
-	c := conditions{list: &status.Conditions, generation: record.Generation}
+	o.setFailure(status, record)
+	c := conditions{list: &status.Conditions, generation: record.Generation, keepFailed: status.Failure != nil}
 	if record.DeletionTimestamp == nil {
 		o.setSecrets(status, c)
 		c.setFromSteps(v1.ConditionInfrastructureReady, o.named(stepApplyMachines, stepAwaitMachines), o.has(stepAwaitMachines))
 		c.setFromSteps(v1.ConditionPlatformReady, o.named(stepCheckPlatform, stepApplyPlatform),
 			o.has(stepApplyPlatform) && (!o.partial || o.failure != nil))
+		if o.held.message != "" {
+			c.set(v1.ConditionPlatformReady, false, v1.ReasonHeld, o.held.message)
+		}
 		registers := func(step v1.StepStatus) bool { return strings.HasPrefix(step.Name, stepRegisterPrefix) }
 		c.setFromSteps(v1.ConditionRegistered, o.filter(registers), true)
 	}
@@ -96,7 +110,37 @@ func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.Work
 	if o.endpoint != "" || o.unreachable != "" {
 		c.setReachable(o.unreachable)
 	}
-	c.setOverall(o.readyReason(record))
+	c.setOverall(o.readyReason(status, record))
+}
+
+// setFailure counts a run that failed, and clears the count once one has succeeded. Bad input and an API that does not
+// answer are not counted, since they have reasons of their own, which end as soon as their cause does.
+func (o observation) setFailure(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster) {
+	switch {
+	case o.suspended != "":
+	case o.outcome == complete && !o.held.broken:
+		status.Failure = nil
+	case o.failure != nil && o.unreachable == "" && !problem.Terminal(o.failure):
+		status.Failure = cmp.Or(status.Failure, &v1.Failure{Since: o.now})
+		status.Failure.Attempts++
+		status.Failure.Generation, status.Failure.Message = record.Generation, shorten(o.failure.Error(), overallMessageLimit)
+	}
+}
+
+// setDrift stores the drift that a run has found. compared says that it has looked at every step.
+func setDrift(status *v1.WorkloadClusterStatus, found []drift.Finding, compared bool, now metav1.Time) {
+	if len(found) == 0 {
+		if compared && status.Drift != nil && !status.Drift.Corrected {
+			status.Drift = nil
+		}
+		return
+	}
+	next := v1.Drift{Time: now, Message: shorten(describeDrift(found), stepMessageLimit)}
+	next.Corrected = !slices.ContainsFunc(found, func(f drift.Finding) bool { return !f.Corrected })
+	// Every run finds uncorrected drift again.
+	if last := status.Drift; last == nil || last.Corrected || next.Corrected || last.Message != next.Message {
+		status.Drift = &next
+	}
 }
 
 // setSecrets updates status.secrets and the condition SecretsUpToDate from the run's outcome.
@@ -104,6 +148,8 @@ func (o observation) setSecrets(status *v1.WorkloadClusterStatus, c conditions) 
 	changing := meta.FindStatusCondition(status.Conditions, v1.ConditionSecretsUpToDate)
 	switch {
 	case o.suspended != "":
+	// Holding the step that a changed Secret broke must not send that Secret on to other clusters.
+	case o.held.broken && changing != nil && changing.Reason == v1.ReasonSecretChangeFailed:
 	case o.outcome == complete:
 		status.Secrets = nil
 		for _, secret := range o.secrets {
@@ -130,32 +176,74 @@ func setSecretChange(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluste
 	// An edit of the record waits too, since a run cannot apply it without the Secret.
 	if verdict.Waits() && status.ObservedGeneration != record.Generation {
 		status.ObservedGeneration = record.Generation
-		c.setOverall(v1.ReasonProgressing, verdict.Message)
+		c.setOverall(unlessTroubled(status, v1.ReasonProgressing, verdict.Message))
 	}
 }
 
-// setProbeResult makes a ready cluster not ready when its API stops answering, and ready again if nothing else was wrong.
+// setProbeResult makes a cluster whose runs have ended Unreachable when its API stops answering, and undoes that.
 func setProbeResult(status *v1.WorkloadClusterStatus, failure error) {
 	c := conditions{list: &status.Conditions, generation: status.ObservedGeneration}
-	was := cmp.Or(meta.FindStatusCondition(status.Conditions, v1.ConditionReady), &metav1.Condition{}).Reason
+	was := c.find(v1.ConditionReady).Reason
 	if failure != nil {
 		c.setReachable(failure.Error())
-		if was == v1.ReasonSucceeded {
+		if was == v1.ReasonSucceeded || was == v1.ReasonDegraded || was == v1.ReasonHeld {
 			c.setOverall(v1.ReasonUnreachable, failure.Error())
 		}
 		return
 	}
 	c.setReachable("")
 	if was == v1.ReasonUnreachable && status.Steps.Ready == status.Steps.Total {
-		c.setOverall(v1.ReasonSucceeded, readyMessage)
+		c.setOverall(reasonBetweenRuns(status))
 	}
+}
+
+// setHealth takes a line for each workload that is down. It makes the cluster Degraded unless it has a worse reason, and
+// undoes that.
+func setHealth(status *v1.WorkloadClusterStatus, down string) {
+	c := conditions{list: &status.Conditions, generation: status.ObservedGeneration}
+	was := c.find(v1.ConditionReady).Reason
+	if down == "" {
+		meta.RemoveStatusCondition(c.list, v1.ConditionHealthy)
+	} else {
+		c.set(v1.ConditionHealthy, false, v1.ReasonDegraded, down)
+	}
+	if was == v1.ReasonDegraded || down != "" && (was == v1.ReasonSucceeded || was == v1.ReasonProgressing || was == v1.ReasonHeld) {
+		c.setOverall(reasonBetweenRuns(status))
+	}
+}
+
+// reasonBetweenRuns derives the reason of Ready from the rest of a status, for a cluster whose API answers.
+func reasonBetweenRuns(status *v1.WorkloadClusterStatus) (reason, message string) {
+	switch platform := (conditions{list: &status.Conditions}).find(v1.ConditionPlatformReady); {
+	case platform.Reason == v1.ReasonHeld:
+		return unlessTroubled(status, v1.ReasonHeld, platform.Message)
+	case platform.Status == metav1.ConditionTrue && platform.ObservedGeneration == status.ObservedGeneration &&
+		status.Steps.Ready == status.Steps.Total:
+		return unlessTroubled(status, v1.ReasonSucceeded, readyMessage)
+	}
+	return unlessTroubled(status, v1.ReasonProgressing, fmt.Sprintf("%d of %d steps are done", status.Steps.Ready, status.Steps.Total))
+}
+
+// unlessTroubled returns its reason and message, unless the status has a failure or a workload that is down. Those outlast
+// the run or the check that found them, so that an alert does not end whenever Slipway tries again.
+func unlessTroubled(status *v1.WorkloadClusterStatus, reason, message string) (string, string) {
+	switch failure := status.Failure; {
+	case failure != nil && failure.Attempts > 1:
+		return v1.ReasonFailed, fmt.Sprintf("%d attempts have failed; the last: %s", failure.Attempts, failure.Message)
+	case failure != nil:
+		return v1.ReasonFailed, failure.Message
+	case isDegraded(status):
+		return v1.ReasonDegraded, meta.FindStatusCondition(status.Conditions, v1.ConditionHealthy).Message
+	}
+	return reason, message
 }
 
 // forgetCluster removes from a status what was seen in the cluster that the kubeconfig led to before.
 func forgetCluster(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster, endpoint string) {
 	if status.Running.Platform != nil || status.Endpoint != endpoint {
 		status.Conditions = slices.DeleteFunc(status.Conditions, func(c metav1.Condition) bool {
-			return c.Type == v1.ConditionPlatformReady || c.Type == v1.ConditionRegistered || c.Type == v1.ConditionReachable
+			return c.Type == v1.ConditionPlatformReady || c.Type == v1.ConditionRegistered || c.Type == v1.ConditionReachable ||
+				c.Type == v1.ConditionHealthy
 		})
 	}
 	status.Endpoint, status.Running.Platform = endpoint, nil
@@ -164,7 +252,8 @@ func forgetCluster(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster,
 	}
 }
 
-func (o observation) readyReason(record *v1.WorkloadCluster) (reason, message string) {
+func (o observation) readyReason(status *v1.WorkloadClusterStatus, record *v1.WorkloadCluster) (reason, message string) {
+	reachable := conditions{list: &status.Conditions}.find(v1.ConditionReachable)
 	switch {
 	case o.suspended != "":
 		return v1.ReasonSuspended, o.suspended
@@ -172,14 +261,16 @@ func (o observation) readyReason(record *v1.WorkloadCluster) (reason, message st
 		return v1.ReasonInvalid, o.failure.Error()
 	case o.unreachable != "":
 		return v1.ReasonUnreachable, o.unreachable
-	case o.failure != nil:
-		return v1.ReasonFailed, o.failure.Error()
-	case record.DeletionTimestamp != nil:
+	case record.DeletionTimestamp != nil && (status.Failure == nil || status.Failure.Generation != record.Generation):
 		return v1.ReasonDeleting, o.progress()
+	case o.failure == nil && record.DeletionTimestamp == nil && reachable.Status == metav1.ConditionFalse:
+		return v1.ReasonUnreachable, reachable.Message // This run has yet to try.
+	case o.outcome == complete && o.held.message != "":
+		return unlessTroubled(status, v1.ReasonHeld, o.held.message)
 	case o.outcome == complete:
-		return v1.ReasonSucceeded, readyMessage
+		return unlessTroubled(status, v1.ReasonSucceeded, readyMessage)
 	default:
-		return v1.ReasonProgressing, o.progress()
+		return unlessTroubled(status, v1.ReasonProgressing, o.progress())
 	}
 }
 
@@ -231,76 +322,4 @@ func shorten(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit], "") + "…"
-}
-
-func conditionStatus(holds bool) metav1.ConditionStatus {
-	if holds {
-		return metav1.ConditionTrue
-	}
-	return metav1.ConditionFalse
-}
-
-// conditions edits a status's conditions for one generation of the record.
-type conditions struct {
-	list       *[]metav1.Condition
-	generation int64
-}
-
-func (c conditions) set(kind string, holds bool, reason, message string) {
-	meta.SetStatusCondition(c.list, metav1.Condition{
-		Type:               kind,
-		Status:             conditionStatus(holds),
-		Reason:             reason,
-		Message:            shorten(message, overallMessageLimit),
-		ObservedGeneration: c.generation,
-	})
-}
-
-// setFromSteps sets a condition from its steps. It does nothing unless all is true, which says that the run has every one
-// of the condition's steps.
-func (c conditions) setFromSteps(kind string, steps []v1.StepStatus, all bool) {
-	if len(steps) == 0 || !all {
-		return
-	}
-	failed := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return s.State == v1.StepFailed })
-	pending := slices.IndexFunc(steps, func(s v1.StepStatus) bool { return !done(s) })
-	var skipped []string
-	for _, step := range steps {
-		if step.State == v1.StepSkipped {
-			skipped = append(skipped, step.Name+" was skipped: "+step.Message)
-		}
-	}
-	switch {
-	case failed >= 0:
-		c.set(kind, false, v1.ReasonFailed, steps[failed].Message)
-	case pending >= 0:
-		c.set(kind, false, v1.ReasonProgressing, steps[pending].Message)
-	case len(skipped) > 0:
-		c.set(kind, false, v1.ReasonSkipped, strings.Join(skipped, "; "))
-	default:
-		c.set(kind, true, v1.ReasonSucceeded, "")
-	}
-}
-
-// setReachable takes the reason why the API does not answer, or "" if it does.
-func (c conditions) setReachable(failure string) {
-	if failure == "" {
-		c.set(v1.ConditionReachable, true, v1.ReasonSucceeded, "")
-	} else {
-		c.set(v1.ConditionReachable, false, v1.ReasonUnreachable, failure)
-	}
-}
-
-// setOverall sets the three conditions that kstatus reads.
-func (c conditions) setOverall(reason, message string) {
-	c.set(v1.ConditionReady, reason == v1.ReasonSucceeded, reason, message)
-	setOrRemove := func(kind string, holds bool) {
-		if holds {
-			c.set(kind, true, reason, message)
-		} else {
-			meta.RemoveStatusCondition(c.list, kind)
-		}
-	}
-	setOrRemove(v1.ConditionStalled, reason == v1.ReasonInvalid)
-	setOrRemove(v1.ConditionReconciling, reason != v1.ReasonSucceeded && reason != v1.ReasonInvalid && reason != v1.ReasonSuspended)
 }

@@ -142,3 +142,59 @@ func TestOnlyARunThatHasEndedLeavesTheRestToOthers(t *testing.T) {
 	seen.outcome = partlyDone
 	assert.Contains(t, seen.progress(), "the next apply does the rest")
 }
+
+func reasonOf(status v1.WorkloadClusterStatus) string {
+	return meta.FindStatusCondition(status.Conditions, v1.ConditionReady).Reason
+}
+
+func TestAFailureStaysUntilARunSucceeds(t *testing.T) {
+	failing := observation{failure: errors.New("boom"), steps: stepsIn(v1.StepFailed, stepApplyPlatform)}
+	status := derive(failing, derive(failing, v1.WorkloadClusterStatus{}))
+	held := finished()
+	held.held = heldBack{message: "web is on hold, and not ready", broken: true}
+	for _, seen := range []observation{{steps: stepsIn(v1.StepRunning, stepApplyPlatform)}, {outcome: partlyDone}, held} {
+		next := derive(seen, status)
+		assert.Equal(t, "2 attempts have failed; the last: boom", meta.FindStatusCondition(next.Conditions, v1.ConditionReady).Message)
+		assert.Equal(t, v1.ReasonFailed, reasonOf(next))
+	}
+	assert.Nil(t, derive(finished(), status).Failure)
+
+	// A new spec has not failed yet, which a rollout must be able to tell.
+	record := &v1.WorkloadCluster{ObjectMeta: metav1.ObjectMeta{Generation: 3}, Status: status}
+	observation{}.setStatus(&record.Status, record)
+	assert.Equal(t, v1.ReasonFailed, reasonOf(record.Status))
+	assert.False(t, record.HasFailed())
+	failing.setStatus(&record.Status, record)
+	assert.True(t, record.HasFailed())
+}
+
+func TestAnOutageOfTheAPIIsNoFailureOnceItEnds(t *testing.T) {
+	status := derive(observation{failure: errors.New("timed out"), unreachable: "refused"}, v1.WorkloadClusterStatus{})
+	assert.Equal(t, v1.ReasonUnreachable, reasonOf(derive(observation{}, status)))
+	assert.Equal(t, v1.ReasonProgressing, reasonOf(derive(observation{endpoint: "https://a"}, status)))
+}
+
+func TestARecoveredWorkloadRestoresTheReasonThatItsOutageReplaced(t *testing.T) {
+	held := finished()
+	held.held.message = "web is on hold"
+	for _, seen := range []observation{finished(), held, {outcome: partlyDone, steps: stepsIn(v1.StepReady, stepCheck)}} {
+		status := derive(seen, v1.WorkloadClusterStatus{})
+		before := reasonOf(status)
+		setHealth(&status, "web is down")
+		assert.Equal(t, v1.ReasonDegraded, reasonOf(status))
+		assert.Equal(t, v1.ReasonDegraded, reasonOf(derive(seen, status)), "a run alone must not end it")
+		setHealth(&status, "")
+		assert.Equal(t, before, reasonOf(status))
+	}
+}
+
+func TestHoldingTheStepThatASecretBrokeKeepsTheChangeHalted(t *testing.T) {
+	pending := []v1.SecretStatus{{Name: "values", Applied: "a", Pending: "b"}}
+	held := finished()
+	held.secrets, held.held = pending, heldBack{message: "web is on hold, and not ready", broken: true}
+	status := derive(held, v1.WorkloadClusterStatus{Secrets: pending, Conditions: []metav1.Condition{
+		{Type: v1.ConditionSecretsUpToDate, Status: metav1.ConditionFalse, Reason: v1.ReasonSecretChangeFailed},
+	}})
+	assert.Equal(t, pending, status.Secrets)
+	assert.True(t, meta.IsStatusConditionFalse(status.Conditions, v1.ConditionSecretsUpToDate))
+}

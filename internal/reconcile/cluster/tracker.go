@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/base/graph"
@@ -20,6 +23,8 @@ const (
 	// quietPeriod is how long a step of a ready cluster may wait before the status shows it. A run that changes nothing
 	// must write nothing.
 	quietPeriod = 5 * time.Second
+	// checkedPeriod is how old status.lastChecked must be for a run to write nothing but that.
+	checkedPeriod = 5 * time.Minute
 	// finishTimeout bounds the last write of the status.
 	finishTimeout = 10 * time.Second
 )
@@ -64,7 +69,7 @@ func (t *tracker) track(run func(context.Context) error) error {
 			}
 		}
 	})
-	err := run(t.scope.consents.Attach(object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)))
+	err := run(t.scope.attach(object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)))
 	stop()
 	writer.Wait()
 	if t.seen.checked() {
@@ -114,8 +119,9 @@ func (t *tracker) loaded(state *recordState, machines *machinesPhase) {
 	t.state, t.machines = state, machines
 }
 
-func (t *tracker) suspended(why string)  { t.update(func() { t.seen.suspended = why }) }
-func (t *tracker) unreachable(err error) { t.update(func() { t.seen.unreachable = err.Error() }) }
+func (t *tracker) suspended(why string)   { t.update(func() { t.seen.suspended = why }) }
+func (t *tracker) heldBack(held heldBack) { t.update(func() { t.seen.held = held }) }
+func (t *tracker) unreachable(err error)  { t.update(func() { t.seen.unreachable = err.Error() }) }
 
 func (t *tracker) connected(endpoint string) {
 	t.update(func() { t.seen.endpoint, t.seen.unreachable = endpoint, "" })
@@ -158,10 +164,17 @@ func (t *tracker) finish(err error) (*v1.WorkloadCluster, error) {
 		t.seen.outcome = complete
 	}
 	record, err := t.write(ctx)
-	if err == nil {
-		reportOutcome(ctx, s, record)
+	if err != nil {
+		return nil, err
 	}
-	return record, err
+	// A step that does not wait for its workloads says nothing of them, so only reading them again can end Degraded.
+	if t.seen.outcome == complete && t.seen.suspended == "" && isDegraded(&record.Status) {
+		if _, err := updateHealth(ctx, s); err != nil {
+			return record, err
+		}
+	}
+	reportOutcome(ctx, s, s.stored.latest())
+	return s.stored.latest(), nil
 }
 
 // write adds the state and the count of machines to the observation, and writes the status that follows from it.
@@ -187,5 +200,16 @@ func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
 			seen.machines = &count
 		}
 	}
-	return s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { seen.setStatus(status, s.record) })
+	seen.now = metav1.Now().Rfc3339Copy()
+	return s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) {
+		before := status.DeepCopy()
+		seen.setStatus(status, s.record)
+		if seen.outcome != complete && seen.failure == nil || seen.suspended != "" {
+			return
+		}
+		setDrift(status, s.drift.Findings(), seen.outcome == complete, seen.now)
+		if before.LastChecked == nil || seen.now.Sub(before.LastChecked.Time) >= checkedPeriod || !equality.Semantic.DeepEqual(before, status) {
+			status.LastChecked = &seen.now
+		}
+	})
 }

@@ -86,6 +86,9 @@ func observe(rollout Key, c *Cluster, record *v1.WorkloadCluster) observation {
 	if !covers(o.target, c.To) && !replaced && (overridden || !covers(o.target, c.From)) {
 		o.skipReason = "someone else set it to " + only(o.target, c.To).Describe()
 	}
+	if at := rolledBackAt(record); !at.IsZero() && !at.Equal(c.RolledBackAt) {
+		o.skipReason = "someone rolled it back"
+	}
 	return o
 }
 
@@ -102,7 +105,7 @@ func conditionOf(record *v1.WorkloadCluster) (condition, string) {
 		return progressing, "no Slipway has acted on its latest spec yet"
 	case record.IsReady():
 		return ready, ""
-	case status.Reason == v1.ReasonFailed:
+	case record.HasFailed():
 		return failed, status.Message
 	case status.Reason == v1.ReasonInvalid:
 		return invalid, status.Message

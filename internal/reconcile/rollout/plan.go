@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +42,7 @@ func BlockersError(blockers []string) error {
 
 // NewPlan works out a rollout's clusters and stages, and checks that each cluster can take the new versions. It writes
 // nothing. An invalid spec is an error, and a problem with the fleet is in Blockers.
-func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout) (*Plan, error) {
+func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout, connect Connect) (*Plan, error) {
 	if err := Validate(rollout); err != nil {
 		return nil, err
 	}
@@ -81,6 +82,10 @@ func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout) (*P
 	for _, each := range flatten(err) {
 		plan.Blockers = append(plan.Blockers, each.Error())
 	}
+	if plan.Conflict == nil && len(plan.Blockers) == 0 {
+		compiled, _ := compile(&rollout.Spec, time.Now()) // Validate has checked it.
+		plan.tryChecks(ctx, connect, compiled.checks)
+	}
 	return plan, nil
 }
 
@@ -89,7 +94,7 @@ func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster) can
 	from := only(record.Spec.Target(), rollout.Spec.To)
 	c := candidate{labels: record.Labels, Cluster: Cluster{
 		Namespace: record.Namespace, Name: record.Name, ID: record.Annotations[v1.IDAnnotation],
-		From: from, To: only(rollout.Spec.To, from),
+		From: from, To: only(rollout.Spec.To, from), RolledBackAt: rolledBackAt(record),
 	}}
 	seen := observe(keyOf(rollout), &c.Cluster, record)
 	c.notReadyAtTarget = !c.Changes() && !seen.readyAt(c.To)

@@ -35,7 +35,7 @@ type Runner struct {
 
 	// ReconcileCluster, Probe and Connect take the key of a record. pkg/driver supplies them.
 	ReconcileCluster, Probe func(context.Context, Key) error
-	Connect                 func(context.Context, Key) (*rest.Config, error)
+	Connect                 Connect
 
 	// Standalone means that no operator runs. The Runner then reconciles the clusters that it moves, and does not wait
 	// for deferred ones once the rollout has finished.
@@ -140,7 +140,7 @@ func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statest
 
 // createState plans the rollout and stores its first State, which claims its clusters.
 func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *statestore.Store[State]) error {
-	plan, err := NewPlan(ctx, client.admin, client.rollout)
+	plan, err := NewPlan(ctx, client.admin, client.rollout, r.Connect)
 	switch {
 	case err != nil:
 		return err

@@ -84,6 +84,8 @@ type Cluster struct {
 	// Failure is why the cluster failed. Note is why it was skipped, or was not rolled back.
 	Failure string `json:"failure,omitempty"`
 	Note    string `json:"note,omitempty"`
+	// RolledBackAt is the time of the last "slipway rollback" before the rollout began. A later one skips the cluster.
+	RolledBackAt time.Time `json:"rolledBackAt,omitzero"`
 }
 
 // Stop holds the reason why a rollout stopped, and the policy that says which clusters are rolled back.

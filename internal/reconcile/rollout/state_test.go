@@ -18,7 +18,7 @@ import (
 // The fixture is a state as released versions store it. If this fails, keep reading the old form, or raise the
 // inventory's format; do not edit the fixture.
 func TestAStoredStateIsReadAndWrittenBackWhole(t *testing.T) {
-	for _, file := range []string{"testdata/format-1.yaml", "testdata/format-1-written.yaml"} {
+	for _, file := range []string{"testdata/format-1.yaml", "testdata/format-1-written.yaml", "testdata/format-1-rolled-back.yaml"} {
 		requireOpensWhole(t, file)
 	}
 }

@@ -181,16 +181,11 @@ func (r *Runner) checkHealth(ctx context.Context, key Key, checkSteps bool, chec
 	}
 	ctx, cancel := context.WithTimeout(ctx, soakGrace)
 	defer cancel()
-	config, err := r.Connect(ctx, key)
-	if err != nil {
-		return checkResult{}
-	}
-	cluster, err := object.NewClient(config)
+	cluster, err := r.Connect.client(ctx, key)
 	if err != nil {
 		return checkResult{}
 	}
 	defer cluster.Close()
-	defer context.AfterFunc(ctx, cluster.Close)() // Discovery takes no context, so only Close can interrupt it.
 
 	for _, c := range checks {
 		live, err := cluster.Get(ctx, c.ref)

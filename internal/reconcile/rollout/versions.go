@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
@@ -28,6 +29,25 @@ func only(v, mask v1.Versions) (out v1.Versions) {
 	return out
 }
 
+// without returns the platform and the template in v, unless mask sets them.
+func without(v, mask v1.Versions) (out v1.Versions) {
+	if mask.Platform == nil {
+		out.Platform = v.Platform
+	}
+	if mask.Template == nil {
+		out.Template = v.Template
+	}
+	return out
+}
+
+// rolledBackAt returns when "slipway rollback" last ran on a record, or the zero time.
+func rolledBackAt(record *v1.WorkloadCluster) time.Time {
+	if a := record.Spec.Assigned; a != nil && a.Manual != nil {
+		return a.Manual.Time.UTC()
+	}
+	return time.Time{}
+}
+
 // overlay returns base with each version that top sets.
 func overlay(base, top v1.Versions) v1.Versions {
 	return v1.Versions{
@@ -45,12 +65,17 @@ func withV(version string) string {
 }
 
 // Assigned returns a copy of the record with the spec.assigned that moves it to the given versions. It keeps the other
-// kinds of version that earlier rollouts assigned.
+// kinds of version that earlier rollouts assigned, and what a manual rollback restored of the other kinds.
 func Assigned(record *v1.WorkloadCluster, rollout Key, to v1.Versions, rollback bool) *v1.WorkloadCluster {
 	out := record.DeepCopy()
+	next := &v1.Assignment{Rollout: rollout.String(), Rollback: rollback}
 	if earlier := out.Spec.Assigned; earlier != nil {
-		to = overlay(only(out.Spec.Target(), earlier.To), to)
+		if earlier.Manual != nil {
+			next.Manual = &v1.ManualRollback{Time: earlier.Manual.Time, From: without(out.Spec.RolledBackFrom(), to)}
+		}
+		to, next.Platform, next.Template = overlay(only(out.Spec.Target(), earlier.To), to), earlier.Platform, earlier.Template
 	}
-	out.Spec.Assigned = &v1.Assignment{Rollout: rollout.String(), To: to, Overrides: only(out.Spec.Written(), to), Rollback: rollback}
+	next.To, next.Overrides = to, only(out.Spec.Written(), to)
+	out.Spec.Assigned = next
 	return out
 }

@@ -50,10 +50,10 @@ func PublishedPlatform(ctx context.Context, admin *admincluster.Connector, ref v
 	}
 	stored := &v1.Platform{}
 	err = conn.Client.GetInto(ctx, object.NewRef(gvr.Platform, "", ref.ObjectName()), stored)
-	if object.IsAbsent(err) {
-		return nil, nil
+	if err != nil {
+		return nil, object.IgnoreAbsent(err)
 	}
-	return stored, err
+	return stored, nil
 }
 
 // FindPlatform resolves a folder or NAME@VERSION.

@@ -124,7 +124,7 @@ func (f *RecordFlags) Load(ctx context.Context, streams *ui.Streams, admin *admi
 		set.Templates[given.template.Spec.VersionedRef] = given.template
 	}
 	if given.platform != nil {
-		set.Folder, err = packFolder(ctx, admin, given.platform, f.registry, purpose)
+		set.Folder, err = packFolder(ctx, admin, given.platform, f.platform, f.registry, purpose)
 		if err != nil {
 			return nil, err
 		}
@@ -287,7 +287,7 @@ type PlatformFolder struct {
 
 // packFolder packs a loaded folder as a Platform. It pushes no chart; PushCharts does that.
 func packFolder(
-	ctx context.Context, admin *admincluster.Connector, p *platform.Platform, registry string, purpose Purpose,
+	ctx context.Context, admin *admincluster.Connector, p *platform.Platform, dir, registry string, purpose Purpose,
 ) (*PlatformFolder, error) {
 	options := platform.PublishOptions{Registry: registry, Login: SourceLogin, DryRun: true}
 	if purpose != ForRender {
@@ -299,9 +299,12 @@ func packFolder(
 	}
 	packed, err := p.Publish(ctx, options)
 	if purpose == ForPlan && options.Published != nil && problem.Is(err) {
-		// A folder that was edited since it was published can still be planned. The plan warns that apply will refuse it.
+		// A folder that was edited since it was published can still be planned. The plan says that apply will refuse it.
 		options.Published = nil
 		packed, err = p.Publish(ctx, options)
+	}
+	if err == nil && purpose == ForApply {
+		AnnotateCommit(ctx, packed, dir)
 	}
 	return &PlatformFolder{Loaded: p, packed: packed, options: options}, err
 }
@@ -315,7 +318,7 @@ func (f *PlatformFolder) PushCharts(ctx context.Context) error {
 	options.DryRun = false
 	pushed, err := f.Loaded.Publish(ctx, options)
 	if err == nil {
-		*f.packed = *pushed
+		f.packed.Spec = pushed.Spec
 	}
 	return err
 }

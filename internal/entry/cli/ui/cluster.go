@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
@@ -23,9 +25,13 @@ func DescribeCluster(r *v1.WorkloadCluster, width int) string {
 		{"Platform", refChange(running.Platform, target.Platform)},
 		{"Delivery", deliveryChange(r)},
 		{"Rollout", assignedBy(r)},
+		{"Rollback", rolledBack(r)},
 		{"Machines", outOf(r.Status.Machines)},
 		{"Steps", outOf(r.Status.Steps)},
 		{"Endpoint", r.Status.Endpoint},
+		{"Failures", failures(r.Status.Failure)},
+		{"Drift", describeDrift(r.Status.Drift)},
+		{"Checked", ago(r.Status.LastChecked)},
 	})...)
 	section := func(title string, rows [][2]string) {
 		if len(rows) > 0 {
@@ -40,11 +46,70 @@ func DescribeCluster(r *v1.WorkloadCluster, width int) string {
 
 	var holds [][2]string
 	for _, hold := range r.Spec.Holds {
-		holds = append(holds, stateRow(v1.StepHeld, hold.Step, cmp.Or(hold.Reason, "no reason given")))
+		holds = append(holds, stateRow(v1.StepHeld, hold.Step, describeHold(hold)))
 	}
 	section("Unfinished steps", stepRows(r))
 	section("On hold", holds)
 	return strings.Join(lines, "\n")
+}
+
+func ago(moment *metav1.Time) string {
+	if moment == nil {
+		return ""
+	}
+	return Age(moment.Time) + " ago"
+}
+
+func failures(f *v1.Failure) string {
+	if f == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s, the first %s", Quantity(int(f.Attempts), "attempt"), ago(&f.Since))
+}
+
+// driftState returns "corrected" or "uncorrected", or "" if no drift was found.
+func driftState(d *v1.Drift) string {
+	switch {
+	case d == nil:
+		return ""
+	case d.Corrected:
+		return "corrected"
+	}
+	return "uncorrected"
+}
+
+func describeDrift(d *v1.Drift) string {
+	if d == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s, found %s: %s", driftState(d), ago(&d.Time), d.Message)
+}
+
+func describeHold(hold v1.Hold) string {
+	var facts []string
+	if hold.By != "" {
+		facts = append(facts, "by "+hold.By)
+	}
+	if hold.Since != nil {
+		facts = append(facts, ago(hold.Since))
+	}
+	if hold.Expired(time.Now()) {
+		facts = append(facts, "expired, so the next run lifts it")
+	} else if hold.Until != nil {
+		facts = append(facts, "ends in "+duration.HumanDuration(time.Until(hold.Until.Time)))
+	}
+	text := cmp.Or(hold.Reason, "no reason given")
+	if len(facts) == 0 {
+		return text
+	}
+	return text + " (" + strings.Join(facts, ", ") + ")"
+}
+
+func rolledBack(r *v1.WorkloadCluster) string {
+	if !r.Spec.RolledBack() {
+		return ""
+	}
+	return `overrides the record, until that is edited or "slipway rollback --cancel"`
 }
 
 // deliveryChange renders status.delivery and, during a switch, the delivery in the spec.
@@ -107,7 +172,7 @@ func withoutRepeats(message, own string, steps []v1.StepStatus) string {
 
 // assignedBy names the rollout in spec.assigned, if its versions differ from the ones in the rest of the spec.
 func assignedBy(r *v1.WorkloadCluster) string {
-	if r.Spec.Assigned == nil || reflect.DeepEqual(r.Spec.Target(), r.Spec.Written()) {
+	if r.Spec.Assigned == nil || r.Spec.Assigned.Rollout == "" || r.Spec.RolledBack() || reflect.DeepEqual(r.Spec.Target(), r.Spec.Written()) {
 		return ""
 	}
 	return r.Spec.Assigned.Rollout + " overrides the record's versions"
@@ -116,8 +181,8 @@ func assignedBy(r *v1.WorkloadCluster) string {
 func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
 	shown := map[string]bool{}
 	for _, name := range []string{
-		v1.ConditionReady, v1.ConditionReachable, v1.ConditionInfrastructureReady, v1.ConditionPlatformReady, v1.ConditionRegistered,
-		v1.ConditionRancherSynced,
+		v1.ConditionReady, v1.ConditionReachable, v1.ConditionHealthy, v1.ConditionInfrastructureReady, v1.ConditionPlatformReady,
+		v1.ConditionRegistered, v1.ConditionRancherSynced,
 	} {
 		c := meta.FindStatusCondition(r.Status.Conditions, name)
 		if c == nil {
@@ -129,8 +194,10 @@ func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
 			state = v1.StepSkipped
 		case c.Status == metav1.ConditionTrue:
 			state, text = v1.StepReady, "True"
-		case c.Reason == v1.ReasonFailed, c.Reason == v1.ReasonInvalid, c.Reason == v1.ReasonUnreachable:
+		case c.Reason == v1.ReasonFailed, c.Reason == v1.ReasonInvalid, c.Reason == v1.ReasonUnreachable, c.Reason == v1.ReasonDegraded:
 			state = v1.StepFailed
+		case c.Reason == v1.ReasonHeld:
+			state = v1.StepHeld
 		}
 		text += " for " + Age(c.LastTransitionTime.Time)
 		message := withoutRepeats(c.Message, "", r.Status.Unfinished)
@@ -142,18 +209,42 @@ func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
 	return rows
 }
 
-// ClusterTable returns the header and rows of "slipway list -A".
-func ClusterTable(records []v1.WorkloadCluster) [][]string {
-	table := [][]string{{"NAMESPACE", "NAME", "STATE", "MACHINES", "KUBERNETES", "TEMPLATE", "PLATFORM", "HELD", "AGE"}}
+// ClusterTable returns the header and rows of "slipway list -A". wide adds columns, of which the last has spaces.
+func ClusterTable(records []v1.WorkloadCluster, wide bool) [][]string {
+	table := [][]string{{"NAMESPACE", "NAME", "STATE", "MACHINES", "KUBERNETES", "TEMPLATE", "PLATFORM", "HELD", "DRIFT", "AGE"}}
+	if wide {
+		table[0] = append(table[0], "DELIVERY", "ASSIGNED-BY", "CHECKED", "MESSAGE")
+	}
 	for _, r := range records {
 		running, target := r.Status.Running, r.Spec.Target()
-		table = append(table, []string{
+		drift := driftState(r.Status.Drift)
+		if drift != "" {
+			drift += "(" + Age(r.Status.Drift.Time.Time) + ")"
+		}
+		row := []string{
 			r.Namespace, r.Name, State(&r), outOf(r.Status.Machines), versionChange(running.KubernetesVersion, target.KubernetesVersion),
 			refChange(running.Template, target.Template), refChange(running.Platform, target.Platform),
-			strings.Join(HeldSteps(&r), ","), Age(r.CreationTimestamp.Time),
-		})
+			strings.Join(HeldSteps(&r), ","), drift, Age(r.CreationTimestamp.Time),
+		}
+		if wide {
+			row = append(row, wideColumns(&r)...)
+		}
+		table = append(table, row)
 	}
 	return table
+}
+
+func wideColumns(r *v1.WorkloadCluster) []string {
+	var assigner, message string
+	if r.Spec.RolledBack() {
+		assigner = "rollback"
+	} else if assignedBy(r) != "" {
+		assigner = r.Spec.Assigned.Rollout
+	}
+	if ready := meta.FindStatusCondition(r.Status.Conditions, v1.ConditionReady); ready != nil && !r.IsReady() {
+		message = ansi.Truncate(OneLine(ready.Message), 200, "…")
+	}
+	return []string{deliveryChange(r), assigner, strings.TrimSuffix(ago(r.Status.LastChecked), " ago"), message}
 }
 
 // HeldSteps returns the names of the steps in spec.holds.

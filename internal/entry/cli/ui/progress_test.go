@@ -87,7 +87,7 @@ func TestListShowsVersionChangesHoldsAndStaleStatus(t *testing.T) {
 		Conditions: []metav1.Condition{{Type: v1.ConditionReady, Status: metav1.ConditionTrue}},
 		Running:    v1.Versions{KubernetesVersion: "v1.34.3", Platform: &v1.VersionedRef{Name: "base", Version: "1.2.0"}},
 	}
-	table := ClusterTable([]v1.WorkloadCluster{r})
+	table := ClusterTable([]v1.WorkloadCluster{r}, false)
 	assert.Equal(t, []string{"shop", "Pending", "2/3", "v1.34.3", "", "base@1.2.0->1.3.0", "dns"}, table[1][1:8])
 	assert.Contains(t, DescribeCluster(&r, 0), "Conditions before the last change")
 }

@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/kube/remote"
+	"slipway.dev/slipway/internal/workload"
+	"slipway.dev/slipway/pkg/object"
+)
+
+// Probe pings a cluster's API, and returns the reason if it does not answer. It takes no Lease, and writes the status
+// only when the Reachable condition changes.
+func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
+	record, err := e.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	cfg, closeConn, failure := e.Dial(ctx, record)
+	if failure == nil {
+		failure = remote.Ping(ctx, cfg)
+		closeConn()
+	}
+	// An answer from another server says nothing about the cluster that the status describes.
+	if failure == nil && !isAdminCluster(record) && record.Status.Endpoint != "" && cfg.Host != record.Status.Endpoint {
+		return nil
+	}
+	last := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
+	if ctx.Err() != nil || last == nil || last.Status == conditionStatus(failure == nil) {
+		return failure
+	}
+	stored := &storedRecord{admin: e.Admin, last: record}
+	_, err = stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { setProbeResult(status, failure) })
+	if errors.Is(err, errStale) {
+		return failure
+	}
+	return errors.Join(failure, err)
+}
+
+// HealthMonitor keeps the Healthy condition of one record current. It is not safe for concurrent use.
+type HealthMonitor struct {
+	Engine *Engine
+
+	// health and kubeconfig are from the last full check, at which the record had resourceVersion.
+	health          *workload.Health
+	kubeconfig      []byte
+	resourceVersion string
+}
+
+// Check reads the platform's workloads, and reports whether one is down. It takes no Lease, and writes the status only if
+// the answer has changed. While the record is unchanged and all is well, it makes one request for each workload, and none
+// to the admin cluster.
+func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (down bool, _ error) {
+	if m.resourceVersion == record.ResourceVersion && m.stillUp(ctx) {
+		return false, nil
+	}
+	m.resourceVersion = ""
+	record, err := m.Engine.Get(ctx, keyOf(record))
+	if err != nil {
+		return false, object.IgnoreAbsent(err)
+	}
+	s, err := m.Engine.newScope(record, Options{}, unfenced)
+	if err != nil {
+		return false, err
+	}
+	defer s.close()
+	health, err := updateHealth(ctx, s)
+	if errors.Is(err, errStale) {
+		return isDegraded(&record.Status), nil // The next check writes to the new generation.
+	} else if err != nil {
+		return false, err
+	}
+	if len(health.Down) > 0 {
+		reportOutcome(ctx, s, s.stored.latest())
+		return true, nil
+	}
+	m.health, m.resourceVersion, m.kubeconfig = health, s.stored.latest().ResourceVersion, nil
+	if s.api.link != nil {
+		m.kubeconfig = s.api.link.Kubeconfig()
+	}
+	return false, nil
+}
+
+func (m *HealthMonitor) stillUp(ctx context.Context) bool {
+	if m.kubeconfig == nil {
+		return m.health.AllUp(ctx, m.Engine.Config)
+	}
+	link, err := remote.Connect(ctx, func(context.Context) ([]byte, error) { return m.kubeconfig, nil })
+	if err != nil {
+		return false
+	}
+	defer link.Close()
+	return m.health.AllUp(ctx, link.Config())
+}
+
+func readHealth(ctx context.Context, s *scope) (*workload.Health, error) {
+	if err := s.api.connect(ctx); err != nil {
+		return nil, err
+	}
+	return workload.CheckHealth(ctx, s.api.client, s.stored.latest().Annotations[v1.IDAnnotation])
+}
+
+// updateHealth reads the platform's workloads, and writes the status that follows.
+func updateHealth(ctx context.Context, s *scope) (*workload.Health, error) {
+	health, err := readHealth(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if len(health.Down) == 0 && !isDegraded(&s.stored.latest().Status) {
+		return health, nil
+	}
+	_, err = s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) { setHealth(status, strings.Join(health.Down, "\n")) })
+	return health, err
+}
+
+func isDegraded(status *v1.WorkloadClusterStatus) bool {
+	return meta.IsStatusConditionFalse(status.Conditions, v1.ConditionHealthy)
+}
+
+// Inspect returns a copy of the record whose status says whether the API answers, which workloads are down, and how many
+// machines are ready now. It writes nothing.
+func (e *Engine) Inspect(ctx context.Context, record *v1.WorkloadCluster) (*v1.WorkloadCluster, error) {
+	record = record.DeepCopy()
+	s, err := e.newScope(record.DeepCopy(), Options{}, unfenced)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	status := &record.Status
+	status.LastChecked = new(metav1.Now())
+	if name := record.ClusterName(); name != "" {
+		if count, err := capi.Count(ctx, s.admin, record.Namespace, name); err == nil {
+			status.Machines = count
+		}
+	}
+	// The caller's lack of rights to the kubeconfig says nothing about the cluster.
+	if err := s.api.dial(ctx); apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	if failure := s.api.connect(ctx); failure != nil {
+		setProbeResult(status, failure)
+		return record, ctx.Err()
+	}
+	setProbeResult(status, nil)
+	health, err := readHealth(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	setHealth(status, strings.Join(health.Down, "\n"))
+	return record, nil
+}
