@@ -159,7 +159,7 @@ func cause(ctx context.Context, client *object.Client, ref object.Ref) string {
 	if live == nil {
 		return ""
 	}
-	if why := client.Trouble(ctx, live); why != "" {
+	if why := client.PodTrouble(ctx, live); why != "" {
 		return redact.Sprintf(ctx, "; %s", why)
 	}
 	return ""

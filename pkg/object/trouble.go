@@ -16,10 +16,10 @@ import (
 	"slipway.dev/slipway/pkg/gvr"
 )
 
-// Trouble returns the root cause for a workload, a claim or a Service that is not ready, which its own status omits: a pod
+// PodTrouble returns the root cause for a workload, a claim or a Service that is not ready, which its own status omits: a pod
 // that is refused, unschedulable or crashing, a claim that is not bound, or a load balancer that is not made. It returns ""
 // for any other kind, and if it finds no cause.
-func (c *Client) Trouble(ctx context.Context, o *unstructured.Unstructured) string {
+func (c *Client) PodTrouble(ctx context.Context, o *unstructured.Unstructured) string {
 	var related []*unstructured.Unstructured
 	for _, key := range troubleSources(o) {
 		found, _ := c.List(ctx, key.gvk, key.namespace, key.selector) // The caller has a failure to report already.

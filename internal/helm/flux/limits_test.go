@@ -96,7 +96,7 @@ func TestFluxIsNotGivenAChartThatTurnsOutToTakeSomeonesObject(t *testing.T) {
 func TestFluxFailuresSayWhyThePodsDoNotRun(t *testing.T) {
 	b := newBench(t, oci)
 	require.Error(t, b.delivery().Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")))
-	require.Eventually(t, func() bool { return b.Client.Trouble(t.Context(), b.Find(gvr.Deployment, "app")) != "" }, releasetest.Timeout, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return b.Client.PodTrouble(t.Context(), b.Find(gvr.Deployment, "app")) != "" }, releasetest.Timeout, 50*time.Millisecond)
 	assert.ErrorContains(t, b.delivery().Apply(t.Context(), b.Release(values{"tag": "broken"}, "timeout: 1s")), "image app:broken: CrashLoopBackOff")
 }
 

@@ -165,7 +165,7 @@ func (e *Engine) Trouble(ctx context.Context, want Release) (why string) {
 		for i := 0; i < len(objects) && why == ""; i++ {
 			live, _ := t.cluster.find(ctx, objects[i])
 			if ready, _, _ := object.Ready(live); live != nil && !ready {
-				why = t.cluster.client.Trouble(ctx, live)
+				why = t.cluster.client.PodTrouble(ctx, live)
 			}
 		}
 		return err
