@@ -98,7 +98,11 @@ func (s *objectsStep) applyStage(ctx context.Context, manifests []*unstructured.
 			return err
 		}
 		if live == nil {
-			change, err := client.Apply(ctx, manifest, s.scope.owner)
+			var change object.Change
+			err := release.RetryUnknownField(ctx, manifest, func() (err error) {
+				change, err = client.Apply(ctx, manifest, s.scope.owner)
+				return err
+			})
 			if err != nil {
 				return err
 			}

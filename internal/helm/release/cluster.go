@@ -64,6 +64,16 @@ func retryDuringCRDLag(ctx context.Context, try func() (again bool)) {
 	})
 }
 
+// RetryUnknownField repeats a write of a custom resource while the server refuses a field of it, because its CRD may have
+// gained that field only a moment ago.
+func RetryUnknownField(ctx context.Context, o *unstructured.Unstructured, write func() error) (err error) {
+	retryDuringCRDLag(ctx, func() bool {
+		err = write()
+		return isUnknownField(err) && !isBuiltIn(o)
+	})
+	return err
+}
+
 // annotate sets one annotation on an object, and returns the updated object.
 func annotate(ctx context.Context, c *object.Client, ref object.Ref, key, value string) (*unstructured.Unstructured, error) {
 	return c.Merge(ctx, ref, map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})

@@ -124,7 +124,18 @@ func (t trial) dryRun(ctx context.Context, w writer, o, live *unstructured.Unstr
 	c := object.Change{Ref: object.RefOf(o), Action: object.Unchanged, Object: live}
 	limited, cancel := context.WithTimeout(ctx, dryRunTimeout)
 	defer cancel()
-	result, err := w.write(limited, o, live)
+	var result *unstructured.Unstructured
+	write := func() (err error) {
+		result, err = w.write(limited, o, live)
+		return err
+	}
+	var err error
+	// Just before the real write, an earlier step may have upgraded the object's CRD.
+	if t.mayPassLater == nil && t.newCRDOf(o) == nil {
+		err = RetryUnknownField(limited, o, write)
+	} else {
+		err = write()
+	}
 	switch {
 	case err == nil && live == nil:
 		c.Action, c.After = object.Create, o
