@@ -27,9 +27,9 @@ demo: ## Make a cluster on the sandbox, and leave both running
 	@$(MAKE) --no-print-directory --silent build sandbox
 	@examples/demo/run.sh
 
-# The tests mostly wait, so three packages run at once, and the longest starts first.
+# test/e2e takes longest, so it starts first.
 test: build sandbox ## Run the Go tests on a private sandbox
-	@hack/with-sandbox.sh sh -c 'go test -count=1 -timeout 40m -p 3 -parallel 3 ./test/e2e ./... && go -C examples/go test -count=1 ./...'
+	@hack/with-sandbox.sh sh -c 'go test -count=1 -timeout 40m -parallel 3 ./test/e2e ./... && go -C examples/go test -count=1 ./...'
 	@cd sandbox && PATH="$(BIN):$$PATH" go test -count=1 -timeout 20m ./...
 
 lint: ## Run the linters on each module, and check that generated files are current
