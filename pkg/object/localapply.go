@@ -53,7 +53,7 @@ func (c *Client) typesOf(ctx context.Context, ref Ref) (managedfields.TypeConver
 	}
 	var body []byte
 	var err error
-	// A new CRD's schema is published a moment after its kind is served.
+	// A new CRD's schema is published a moment after its kind is served, and OpenAPI cannot be watched.
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, discoveryLag, true, func(context.Context) (bool, error) {
 		err = c.Do(ctx, ref, func(ctx context.Context, _ dynamic.ResourceInterface) (err error) {
 			body, err = c.discovery.RESTClient().Get().AbsPath(path.Join("/openapi/v3", root, ref.APIVersion)).

@@ -53,7 +53,7 @@ func Found(ctx context.Context, object fmt.Stringer, live, wanted *unstructured.
 	case live == nil:
 		text += ": deleted"
 	case wanted != nil:
-		fields := fieldsBelow("", content(live), content(wanted))
+		fields := fieldsBelow("", Content(live), Content(wanted))
 		if words := redact.WordsOf(ctx); words != nil {
 			fields = maskFields(words, fields)
 		}
@@ -72,8 +72,8 @@ func maskFields(words *redact.Words, fields []string) []string {
 	return slices.Compact(fields)
 }
 
-// content returns an object without its status and the metadata that the server sets.
-func content(o *unstructured.Unstructured) map[string]any {
+// Content returns an object's fields without its status, and with only the labels and annotations of its metadata.
+func Content(o *unstructured.Unstructured) map[string]any {
 	fields := maps.Clone(o.Object)
 	metadata, _ := fields["metadata"].(map[string]any)
 	fields["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}

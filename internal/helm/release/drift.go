@@ -3,7 +3,6 @@ package release
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -135,20 +135,11 @@ func matchesLocally(desired, live *unstructured.Unstructured) bool {
 		desired = desired.DeepCopy()
 		_ = object.FoldStringData(desired) // The dry run reports what is wrong with it.
 	}
-	return covers(content(live), content(desired), "")
+	return covers(drift.Content(live), drift.Content(desired), "")
 }
 
 func sameContent(a, b *unstructured.Unstructured) bool {
-	return reflect.DeepEqual(content(a), content(b))
-}
-
-// content returns an object's fields without its status, and with only the labels and annotations of its metadata.
-func content(o *unstructured.Unstructured) map[string]any {
-	fields := maps.Clone(o.Object)
-	metadata, _ := fields["metadata"].(map[string]any)
-	fields["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
-	delete(fields, "status")
-	return fields
+	return reflect.DeepEqual(drift.Content(a), drift.Content(b))
 }
 
 // covers reports whether have contains want. An empty value in want matches anything, because charts leave such fields
