@@ -18,7 +18,7 @@ install: ## Install Slipway, its sandbox, the examples and the schemas under PRE
 		{ echo 'Cannot write to $(INSTALL_ROOT); try "make install PREFIX=~/.local".' >&2; exit 1; }
 	@$(MAKE) --no-print-directory cli-$(HOST) sandbox-$(HOST)
 	install -m 755 bin/$(HOST)/slipway bin/$(HOST)/slipway-sandbox "$(INSTALL_ROOT)/bin"
-	install -m 755 bin/$(HOST)/capi-* "$(INSTALL_ROOT)/libexec/slipway"
+	install -m 755 bin/$(HOST)/capi-* bin/$(HOST)/sandbox-* "$(INSTALL_ROOT)/libexec/slipway"
 	rm -rf "$(INSTALL_ROOT)"/share/slipway/{examples,schemas}
 	@$(call copy-shared,$(INSTALL_ROOT)/share/slipway,examples schemas LICENSE)
 	@echo 'Slipway $(VERSION) is installed. Try $(INSTALL_ROOT)/share/slipway/examples/demo/run.sh'

@@ -5,12 +5,13 @@ CLUSTER_INVENTORY := sigs.k8s.io/cluster-inventory-api@v0.1.3
 # Builds the sandbox's programs into the folder $(1), with the settings $(2) and the flags $(3).
 define build-sandbox
 $(2) go -C sandbox build $(3) -o ../$(1)/slipway-sandbox .
+for name in etcd coredns network; do $(2) go -C sandbox build $(3) -o ../$(1)/sandbox-$$name ./cmd/$$name; done
 $(2) hack/build-managers.sh $(1) $(3)
 endef
 
 .PHONY: sandbox sandbox-manifests generate-sandbox test-flux
 
-sandbox: sandbox-manifests ## Build bin/slipway-sandbox and Cluster API's three managers
+sandbox: sandbox-manifests ## Build bin/slipway-sandbox, Cluster API's three managers and the programs of real machines
 	$(call build-sandbox,bin)
 
 sandbox-manifests:

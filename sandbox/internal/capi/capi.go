@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 
-	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/manifest"
 	"slipway.dev/slipway/sandbox/internal/process"
 	"slipway.dev/slipway/sandbox/internal/programs"
@@ -30,15 +30,27 @@ type manager struct {
 	port       int
 }
 
+// Admin is a cluster to install Cluster API in.
+type Admin struct {
+	Config *rest.Config
+	// Kubeconfig is the path of the file that the managers use.
+	Kubeconfig string
+	// Dir gets their logs. It has the tls.crt and tls.key of their webhooks, which the certificate CA signed.
+	Dir string
+	CA  []byte
+	// Reach returns the host:port at which the API server reaches a port of the host's loopback address.
+	Reach func(port int) (string, error)
+}
+
 // Managers is Cluster API, installed and ready to be started.
 type Managers struct {
 	group    *process.Group
-	admin    *cluster.Cluster
+	admin    Admin
 	managers []manager
 }
 
 // Install creates Cluster API's CRDs and webhooks, and the CRD of ClusterProfile.
-func Install(ctx context.Context, group *process.Group, admin *cluster.Cluster, found programs.ClusterAPI) (*Managers, error) {
+func Install(ctx context.Context, group *process.Group, admin Admin, found programs.ClusterAPI) (*Managers, error) {
 	// ReconcilerRateLimiting must stay on, slow as it is, since it also keeps a controller from acting on a stale cache.
 	// Without it, a MachineSet can miss a Machine that it has just made, and delete that Machine's LocalMachine as an orphan.
 	const gates = "--feature-gates=ClusterTopology=true"
@@ -57,6 +69,10 @@ func Install(ctx context.Context, group *process.Group, admin *cluster.Cluster, 
 		if err != nil {
 			return nil, err
 		}
+		address, err := admin.Reach(manager.port)
+		if err != nil {
+			return nil, err
+		}
 		own, err := manifest.Read(upstream, "upstream/"+manager.name+"/*.yaml")
 		if err != nil {
 			return nil, err
@@ -65,7 +81,7 @@ func Install(ctx context.Context, group *process.Group, admin *cluster.Cluster, 
 			return nil, errors.New("this binary was built without Cluster API's manifests; build it with `make sandbox`")
 		}
 		for _, object := range own {
-			if err := manager.localize(object, admin.Options.CA.Cert); err != nil {
+			if err := manager.localize(object, address, admin.CA); err != nil {
 				return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 			}
 		}
@@ -76,11 +92,10 @@ func Install(ctx context.Context, group *process.Group, admin *cluster.Cluster, 
 
 // Start runs the managers and returns when their webhooks answer. The caller must stop them, after an error too.
 func (m *Managers) Start(ctx context.Context) (started []*process.Process, err error) {
-	// The webhooks share the API server's certificate, which is for loopback.
 	common := append(strings.Fields("--diagnostics-address=0 --health-addr=0 --kube-api-qps=1000 --kube-api-burst=2000 "+
 		"--clustercache-client-qps=500 --clustercache-client-burst=1000 "+
 		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields"),
-		"--kubeconfig="+m.admin.SystemKubeconfig(), "--webhook-cert-dir="+m.admin.Dir)
+		"--kubeconfig="+m.admin.Kubeconfig, "--webhook-cert-dir="+m.admin.Dir)
 	for _, manager := range m.managers {
 		p, err := m.group.Start(process.Spec{
 			Path: manager.path,
@@ -109,14 +124,17 @@ func (m *Managers) Start(ctx context.Context) (started []*process.Process, err e
 
 // localize patches a CRD or a webhook configuration as Cluster API's kustomizations would, except that webhooks get a
 // loopback URL in place of a Service.
-func (m manager) localize(object *unstructured.Unstructured, ca []byte) error {
+func (m manager) localize(object *unstructured.Unstructured, address string, ca []byte) error {
 	clientConfig := func(path string) map[string]any {
-		return map[string]any{"url": "https://" + process.Loopback(m.port) + path, "caBundle": base64.StdEncoding.EncodeToString(ca)}
+		return map[string]any{"url": "https://" + address + path, "caBundle": base64.StdEncoding.EncodeToString(ca)}
 	}
 	if object.GetKind() == "CustomResourceDefinition" {
+		// `clusterctl move` looks only at kinds with this label, which `clusterctl init` adds.
+		labels := map[string]string{"clusterctl.cluster.x-k8s.io": ""}
 		if m.name != "core" {
-			object.SetLabels(map[string]string{"cluster.x-k8s.io/v1beta1": "v1beta1", "cluster.x-k8s.io/v1beta2": "v1beta2"})
+			labels["cluster.x-k8s.io/v1beta1"], labels["cluster.x-k8s.io/v1beta2"] = "v1beta1", "v1beta2"
 		}
+		object.SetLabels(labels)
 		return unstructured.SetNestedMap(object.Object, map[string]any{
 			"strategy": "Webhook",
 			"webhook":  map[string]any{"conversionReviewVersions": []any{"v1"}, "clientConfig": clientConfig("/convert")},

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"slipway.dev/slipway/sandbox/internal/control"
 	"slipway.dev/slipway/sandbox/internal/home"
+	"slipway.dev/slipway/sandbox/internal/machine"
 	"slipway.dev/slipway/sandbox/internal/supervisor"
 )
 
@@ -25,13 +25,18 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Short: "Run an admin cluster that can make workload clusters, with no Docker, cloud or root",
 		Long: "Run an admin cluster that can make workload clusters, with no Docker, cloud or root.\n\n" +
 			"Control planes and Cluster API are real; nodes are simulated, and no container runs.\n" +
+			"With \"up --real\", as root on Linux, kubeadm boots real nodes, and pods really run.\n" +
 			"State is kept in $SLIPWAY_SANDBOX_DIR, or else in your cache folder.",
 		SilenceErrors: true, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), downCommand(), statusCommand(), kubeconfigCommand(), clusterCommand(), simulateCommand(), &cobra.Command{
+	root.AddCommand(upCommand(), downCommand(), statusCommand(), kubeconfigCommand(), clusterCommand(), imageCommand(), simulateCommand())
+	root.AddCommand(&cobra.Command{
 		Use: supervisor.Command, Hidden: true,
 		RunE: inFolder(func(cmd *cobra.Command, _ home.Dir, _ []string) error { return supervisor.Main(cmd.Context()) }),
+	}, &cobra.Command{
+		Use: machine.Command, Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return machine.Boot(args[0]) },
 	})
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -45,41 +50,6 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 1
 	}
 	return 2
-}
-
-func upCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "up", Short: "Start the sandbox, unless it runs, and wait until it is ready", Args: cobra.NoArgs,
-		RunE: inFolder(func(cmd *cobra.Command, dir home.Dir, _ []string) error {
-			began := time.Now()
-			if err := supervisor.Up(cmd.Context(), dir, cmd.ErrOrStderr()); err != nil {
-				return err
-			}
-			endpoint, err := control.Connect(dir)
-			if err != nil {
-				return err
-			}
-			status, err := endpoint.Status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			cmd.PrintErrf("The sandbox is ready (%.1fs)\n", time.Since(began).Seconds())
-			return printStatus(cmd.OutOrStdout(), status)
-		}),
-	}
-}
-
-func downCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "down", Short: "Stop the sandbox and delete its clusters and files", Args: cobra.NoArgs,
-		RunE: inFolder(func(cmd *cobra.Command, dir home.Dir, _ []string) error {
-			if err := supervisor.Down(cmd.Context(), dir); err != nil {
-				return err
-			}
-			cmd.PrintErrln("The sandbox is down")
-			return nil
-		}),
-	}
 }
 
 // inFolder makes a RunE that finds the sandbox's folder, and marks any error as a failure.

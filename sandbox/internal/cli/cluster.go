@@ -46,6 +46,7 @@ func createCommand() *cobra.Command {
 	cmd.Flags().IntVar(&spec.Nodes, "nodes", 1, "number of nodes")
 	cmd.Flags().BoolVar(&spec.NeedsNetwork, "needs-network", false, "keep nodes NotReady until a network DaemonSet runs")
 	cmd.Flags().BoolVar(&spec.APIOnly, "api-only", false, "start only an API server")
+	cmd.Flags().BoolVar(&spec.Admin, "admin", false, "make it another admin cluster for the same real machines")
 	cmd.MarkFlagsMutuallyExclusive("api-only", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("api-only", "needs-network")
 	return cmd
@@ -69,7 +70,7 @@ func onCluster(use, short string, act func(control.Endpoint, context.Context, cl
 }
 
 // resolve finds a cluster by its full name, or by its name alone if only one has it.
-func resolve(clusters []control.ClusterInfo, name string) (found control.ClusterInfo, err error) {
+func resolve(clusters []cluster.Info, name string) (found cluster.Info, err error) {
 	var matches []string
 	for _, c := range clusters {
 		if c.String() == name {

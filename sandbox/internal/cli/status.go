@@ -52,11 +52,12 @@ func statusCommand() *cobra.Command {
 }
 
 func printStatus(w io.Writer, status control.Status) error {
-	flux := "real (source-controller and helm-controller from PATH)"
-	if status.Flux != "real" {
-		flux = "stand-in (source-controller and helm-controller were not both on PATH)"
-	}
-	text := fmt.Sprintf("Kubeconfig:\t%s\nRegistry:\t%s\nFlux:\t%s\n", status.Kubeconfig, status.Registry, flux)
+	flux := map[string]string{
+		"real":     "real (source-controller and helm-controller from PATH)",
+		"stand-in": "stand-in (source-controller and helm-controller were not both on PATH)",
+		"pods":     "pods (their images must be loaded, or pulled with --outbound)",
+	}[status.Flux]
+	text := fmt.Sprintf("Kubeconfig:\t%s\nRegistry:\t%s\nMachines:\t%s\nFlux:\t%s\n", status.Kubeconfig, status.Registry, machines(status.Options), flux)
 	if len(status.Clusters) > 0 {
 		text += "\nCLUSTER\tAPI\tSERVER\n"
 	}
@@ -68,6 +69,16 @@ func printStatus(w io.Writer, status control.Status) error {
 		return err
 	}
 	return table.Flush()
+}
+
+func machines(opts control.Options) string {
+	switch {
+	case opts.Outbound:
+		return "real, with outbound traffic"
+	case opts.Real:
+		return "real, on a closed network"
+	}
+	return "simulated"
 }
 
 func kubeconfigCommand() *cobra.Command {

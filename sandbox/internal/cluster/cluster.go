@@ -76,6 +76,21 @@ type Cluster struct {
 	stopAddons  func()
 }
 
+// Info describes a cluster to the sandbox's clients.
+type Info struct {
+	Key
+	State      State  `json:"state"`
+	Server     string `json:"server"`
+	Kubeconfig string `json:"kubeconfig"`
+	// AuditLog is empty for a cluster on real machines.
+	AuditLog string `json:"auditLog"`
+}
+
+// Info describes the cluster.
+func (c *Cluster) Info() Info {
+	return Info{Key: c.Key, State: c.State(), Server: c.Server(), Kubeconfig: c.Kubeconfig(), AuditLog: c.AuditLog()}
+}
+
 // State returns the cluster's present state.
 func (c *Cluster) State() State { return c.state.Load().(State) }
 

@@ -32,6 +32,11 @@ func (k Key) String() string {
 	return k.Namespace + "/" + k.Name
 }
 
+// Compare orders keys by namespace, and then by name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+}
+
 // Addon runs against a cluster until the context ends, which it does when the API server is stopped.
 type Addon func(context.Context, *Cluster)
 
@@ -112,9 +117,7 @@ func (s *Set) Get(key Key) *Cluster {
 func (s *Set) List() []*Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.clusters), func(a, b *Cluster) int {
-		return cmp.Or(cmp.Compare(a.Key.Namespace, b.Key.Namespace), cmp.Compare(a.Key.Name, b.Key.Name))
-	})
+	return slices.SortedFunc(maps.Values(s.clusters), func(a, b *Cluster) int { return a.Key.Compare(b.Key) })
 }
 
 // Delete stops a cluster and erases its data. A cluster that is not there is no error.

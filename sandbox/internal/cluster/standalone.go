@@ -10,7 +10,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"slipway.dev/slipway/sandbox/internal/kubelet"
@@ -25,15 +24,14 @@ type Standalone struct {
 	Nodes        int  `json:"nodes"`
 	NeedsNetwork bool `json:"needsNetwork"`
 	APIOnly      bool `json:"apiOnly"`
+	// Admin also gives it Cluster API and the provider.
+	Admin bool `json:"admin"`
 	// Owner is the ID of a process that the cluster should not outlive, or 0.
 	Owner int `json:"owner"`
 }
 
 // CreateStandalone starts a cluster with its nodes, and returns when pods can be created in it.
 func (s *Set) CreateStandalone(ctx context.Context, name string, spec Standalone) (*Cluster, error) {
-	if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
-		return nil, fmt.Errorf("cluster name %q: %s", name, strings.Join(problems, "; "))
-	}
 	if spec.Nodes < 0 || spec.Nodes > maxNodes {
 		return nil, fmt.Errorf("a cluster cannot have %d nodes; ask for 1 to %d", spec.Nodes, maxNodes)
 	}

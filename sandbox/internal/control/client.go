@@ -35,7 +35,7 @@ func (e Endpoint) Status(ctx context.Context) (status Status, err error) {
 }
 
 // Create starts a standalone cluster.
-func (e Endpoint) Create(ctx context.Context, name string, spec cluster.Standalone) (info ClusterInfo, err error) {
+func (e Endpoint) Create(ctx context.Context, name string, spec cluster.Standalone) (info cluster.Info, err error) {
 	err = e.call(ctx, http.MethodPost, "/cluster", cluster.Key{Name: name}, spec, &info)
 	return info, err
 }
@@ -48,6 +48,12 @@ func (e Endpoint) Delete(ctx context.Context, key cluster.Key) error {
 // Set applies the action "stop", "hang" or "start" to a cluster's API server.
 func (e Endpoint) Set(ctx context.Context, key cluster.Key, action string) error {
 	return e.call(ctx, http.MethodPost, "/cluster/"+action, key, nil, new(any))
+}
+
+// LoadImages puts the images of an archive into the registry of real machines, and returns their names.
+func (e Endpoint) LoadImages(ctx context.Context, archive Archive) (names []string, err error) {
+	err = e.call(ctx, http.MethodPost, "/images", cluster.Key{}, archive, &names)
+	return names, err
 }
 
 func (e Endpoint) call(ctx context.Context, method, path string, key cluster.Key, in, out any) error {

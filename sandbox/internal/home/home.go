@@ -2,13 +2,18 @@
 package home
 
 import (
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
+
+	"slipway.dev/slipway/sandbox/internal/cgroup"
 )
 
 // ErrLocked means that a sandbox is starting or running in the folder.
@@ -42,6 +47,29 @@ func (d Dir) Control() string { return filepath.Join(d.State(), "control.json") 
 
 // Log returns the path of the supervisor's log.
 func (d Dir) Log() string { return filepath.Join(d.State(), "supervisor.log") }
+
+// cgroupFile names the control group of the sandbox's real machines, which lies outside the folder.
+func (d Dir) cgroupFile() string { return filepath.Join(d.State(), "cgroup.json") }
+
+// CreateCgroup makes a control group that is removed with the sandbox's files, even if the sandbox is killed.
+func (d Dir) CreateCgroup() (cgroup.Group, error) {
+	parent, err := cgroup.Parent()
+	if err != nil {
+		return nil, err
+	}
+	group := parent.Child("slipway-" + strings.ToLower(rand.Text()[:10]))
+	data, err := json.Marshal(group)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(d.cgroupFile(), data, 0o600); err != nil {
+		return nil, err
+	}
+	if err := group.Create(); err != nil {
+		return nil, err
+	}
+	return group, group.Delegate()
+}
 
 // lockFile holds the supervisor's process ID, and the supervisor keeps it locked. Its presence also shows that the
 // kubeconfig and the state folder beside it belong to a sandbox.
@@ -117,7 +145,14 @@ func (d Dir) lock(flag int) (*os.File, error) {
 	return file, nil
 }
 
+// clear removes the control group first, because that waits until no machine can write to the state folder any more.
 func (d Dir) clear() error {
+	var group cgroup.Group
+	if data, err := os.ReadFile(d.cgroupFile()); err == nil && json.Unmarshal(data, &group) == nil {
+		if err := group.Remove(); err != nil {
+			return err
+		}
+	}
 	return errors.Join(os.RemoveAll(d.Kubeconfig()), os.RemoveAll(d.State()))
 }
 

@@ -2,30 +2,13 @@ package kubelet
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// No such registry exists. A pod with an image from it starts only if a pull secret has this login.
-const (
-	privateRegistry = "registry.sandbox.invalid"
-	privateLogin    = "sandbox:sandbox-password"
+	registry "slipway.dev/slipway/sandbox/internal/image"
 )
-
-// NewPullSecret returns a Secret that logs in to the private registry.
-func NewPullSecret(name string) *corev1.Secret {
-	user, password, _ := strings.Cut(privateLogin, ":")
-	config := fmt.Appendf(nil, `{"auths":{%q:{"username":%q,"password":%q}}}`, privateRegistry, user, password)
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Type:       corev1.SecretTypeDockerConfigJson,
-		Data:       map[string][]byte{corev1.DockerConfigJsonKey: config},
-	}
-}
 
 func anyImage(spec *corev1.PodSpec, matches func(image string) bool) bool {
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
@@ -39,9 +22,10 @@ func broken(image string) bool {
 }
 
 func private(image string) bool {
-	return strings.HasPrefix(image, privateRegistry+"/")
+	return strings.HasPrefix(image, registry.Private+"/")
 }
 
+// mayPull asks no registry. A private image can be pulled if a pull secret has the login that real machines would need.
 func (k *kubelet) mayPull(pod *corev1.Pod) bool {
 	if !anyImage(&pod.Spec, private) {
 		return true
@@ -72,7 +56,7 @@ func hasPrivateLogin(dockerConfig []byte) bool {
 		if len(entry.Auth) > 0 {
 			login = string(entry.Auth)
 		}
-		if host == privateRegistry && login == privateLogin {
+		if host == registry.Private && login == registry.User+":"+registry.Password {
 			return true
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	registry "slipway.dev/slipway/sandbox/internal/image"
 )
 
 // longestJobBackoff is the most that the Job controller waits after a pod has failed. Dating a failure that far
@@ -67,7 +69,7 @@ func containerStatus(container corev1.Container, at stage, since metav1.Time) co
 	case at == awaitingImage && private(container.Image):
 		state.Waiting = &corev1.ContainerStateWaiting{
 			Reason:  "ImagePullBackOff",
-			Message: fmt.Sprintf("Back-off pulling image %q: no pull secret logs in to %s", container.Image, privateRegistry),
+			Message: fmt.Sprintf("Back-off pulling image %q: no pull secret logs in to %s", container.Image, registry.Private),
 		}
 	case at < unready:
 		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}

@@ -33,14 +33,17 @@ func NewCA(name string) (Pair, error) {
 	}, nil, nil)
 }
 
-// Server issues a certificate for loopback.
-func (ca Pair) Server() (Pair, error) {
-	return ca.issue(&x509.Certificate{
-		Subject:     pkix.Name{CommonName: "localhost"},
-		DNSNames:    []string{"localhost"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	})
+// Server issues a certificate for loopback, and for some other names and IP addresses.
+func (ca Pair) Server(hosts ...string) (Pair, error) {
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "localhost"}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	for _, host := range append([]string{"localhost", "127.0.0.1"}, hosts...) {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	return ca.issue(template)
 }
 
 // Client issues a certificate for a user.

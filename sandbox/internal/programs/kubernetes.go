@@ -13,41 +13,38 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
-	"syscall"
+
+	"slipway.dev/slipway/sandbox/internal/process"
 )
 
+// DefaultVersion is the version of Kubernetes that the sandbox fetches for its admin cluster.
+const DefaultVersion = "v1.34.3"
+
 const (
-	kubernetesVersion = "1.34.3"
 	releases          = "https://dl.k8s.io/release"
 	dirSetting        = "SLIPWAY_SANDBOX_KUBERNETES"
 	mirrorSetting     = "SLIPWAY_SANDBOX_MIRROR"
-	wanted            = "kube-apiserver, kube-controller-manager and kube-scheduler"
 )
+
+var controlPlanePrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
 func findKubernetes(ctx context.Context, progress io.Writer) (Kubernetes, error) {
 	if dir := os.Getenv(dirSetting); dir != "" {
 		dir, err := filepath.Abs(dir)
 		found, ok := kubernetesIn(dir)
 		if err != nil || !ok {
-			return found, fmt.Errorf("%s names %s, which does not hold %s; correct it or unset it", dirSetting, dir, wanted)
+			return found, fmt.Errorf("%s names %s, which does not hold %s; correct it or unset it", dirSetting, dir, strings.Join(controlPlanePrograms, ", "))
 		}
 		return found, nil
 	}
 	if found, ok := kubernetesIn(""); ok {
 		return found, nil
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return Kubernetes{}, fmt.Errorf("there is nowhere to keep Kubernetes: %w; or set %s to a folder with %s", err, dirSetting, wanted)
-	}
-	dir := filepath.Join(cache, "slipway", "kubernetes-"+kubernetesVersion)
-	if err := install(ctx, dir, progress); err != nil {
-		return Kubernetes{}, fmt.Errorf("getting Kubernetes %s: %w\nPut %s on PATH, or in a folder that %s names",
-			kubernetesVersion, err, wanted, dirSetting)
-	}
-	found, _ := kubernetesIn(filepath.Join(dir, "bin"))
-	return found, nil
+	dir, err := fetchKubernetes(ctx, "kubernetes", DefaultVersion, controlPlanePrograms, progress)
+	found, _ := kubernetesIn(dir)
+	return found, err
 }
 
 // kubernetesIn looks in a folder, or on PATH if dir is empty.
@@ -60,64 +57,61 @@ func kubernetesIn(dir string) (Kubernetes, bool) {
 	return found, found.APIServer != "" && found.ControllerManager != "" && found.Scheduler != ""
 }
 
-// install fills dir/bin, unless an earlier run finished doing so.
-func install(ctx context.Context, dir string, progress io.Writer) error {
-	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
-		return err
-	}
-	lock, err := os.Create(dir + ".lock")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = lock.Close() }()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
-	complete := filepath.Join(dir, "complete")
-	if _, ok := kubernetesIn(filepath.Join(dir, "bin")); ok {
-		if _, err := os.Stat(complete); err == nil {
-			return nil
-		}
-	}
-	_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s into %s, this once\n", kubernetesVersion, dir)
-	if condaErr := fromConda(ctx, dir); ctx.Err() != nil {
-		return ctx.Err()
-	} else if condaErr != nil {
-		mirror := strings.TrimSuffix(cmp.Or(os.Getenv(mirrorSetting), releases), "/")
-		base := fmt.Sprintf("%s/v%s/bin/%s/%s", mirror, kubernetesVersion, runtime.GOOS, runtime.GOARCH)
-		if err := fromRelease(ctx, base, dir); err != nil {
-			return errors.Join(condaErr, err)
-		}
-	}
-	return os.WriteFile(complete, nil, 0o600)
+func holds(dir string, programs []string) bool {
+	return !slices.ContainsFunc(programs, func(name string) bool { return onPath(filepath.Join(dir, name)) == "" })
 }
 
-func fromConda(ctx context.Context, dir string) error {
+// fetchKubernetes returns a folder in the cache with some of the programs of one version of Kubernetes.
+func fetchKubernetes(ctx context.Context, name, version string, programs []string, progress io.Writer) (string, error) {
+	dir, err := cached(name+"-"+strings.TrimPrefix(version, "v"), func(dir string) error {
+		_, _ = fmt.Fprintf(progress, "Fetching Kubernetes %s into %s, this once\n", version, dir)
+		condaErr := fromConda(ctx, dir, version, programs)
+		if condaErr == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		mirror := strings.TrimSuffix(cmp.Or(os.Getenv(mirrorSetting), releases), "/")
+		if err := fromRelease(ctx, fmt.Sprintf("%s/%s/bin/%s/%s", mirror, version, runtime.GOOS, runtime.GOARCH), dir, programs); err != nil {
+			return errors.Join(condaErr, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("getting Kubernetes %s: %w\nPut %s on PATH, or in a folder that %s names",
+			version, err, strings.Join(programs, ", "), dirSetting)
+	}
+	bin := filepath.Join(dir, "bin")
+	if !holds(bin, programs) {
+		return "", fmt.Errorf("%s lacks one of %s; delete %s, and it is fetched again", bin, strings.Join(programs, ", "), dir)
+	}
+	return bin, nil
+}
+
+func fromConda(ctx context.Context, dir, version string, programs []string) error {
+	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+	args = append(args, "kubernetes-server=="+strings.TrimPrefix(version, "v"))
+	if slices.Contains(programs, "kubectl") {
+		args = append(args, "kubernetes-client=="+strings.TrimPrefix(version, "v"))
+	}
 	for _, name := range []string{"micromamba", "mamba", "conda"} {
 		if onPath(name) == "" {
 			continue
 		}
-		if err := os.RemoveAll(dir); err != nil {
+		if err := process.Run(exec.CommandContext(ctx, name, args...)); err != nil {
 			return err
 		}
-		out, err := exec.CommandContext(ctx, name, "create", "--yes", "--quiet", "--prefix", dir,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+kubernetesVersion).CombinedOutput()
-		if err != nil {
-			return fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(string(out)))
-		}
-		if _, ok := kubernetesIn(filepath.Join(dir, "bin")); !ok {
-			return fmt.Errorf("%s did not install %s", name, wanted)
+		if !holds(filepath.Join(dir, "bin"), programs) {
+			return fmt.Errorf("%s did not install %s", name, strings.Join(programs, ", "))
 		}
 		return nil
 	}
 	return errors.New("none of micromamba, mamba and conda is on PATH")
 }
 
-func fromRelease(ctx context.Context, base, dir string) error {
+func fromRelease(ctx context.Context, base, dir string, programs []string) error {
 	if err := os.MkdirAll(filepath.Join(dir, "bin"), 0o700); err != nil {
 		return err
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+	for _, name := range programs {
 		published, err := download(ctx, base+"/"+name+".sha256")
 		if err != nil {
 			return err

@@ -29,17 +29,17 @@ func TestAReleaseDownloadMustMatchItsChecksum(t *testing.T) {
 	defer server.Close()
 
 	good, corrupt := t.TempDir(), t.TempDir()
-	require.NoError(t, fromRelease(t.Context(), server.URL+"/good", good))
+	require.NoError(t, fromRelease(t.Context(), server.URL+"/good", good, controlPlanePrograms))
 	_, complete := kubernetesIn(filepath.Join(good, "bin"))
 	assert.True(t, complete)
 
-	require.ErrorContains(t, fromRelease(t.Context(), server.URL+"/corrupt", corrupt), "kube-scheduler does not match its published checksum")
+	require.ErrorContains(t, fromRelease(t.Context(), server.URL+"/corrupt", corrupt, controlPlanePrograms), "kube-scheduler does not match its published checksum")
 	assert.NoFileExists(t, filepath.Join(corrupt, "bin", "kube-scheduler"))
 }
 
 func TestKubernetesIsFetchedOnceForAUserWhoHasNothing(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		assert.Contains(t, r.URL.Path, "/mirror/v"+kubernetesVersion+"/bin/")
+		assert.Contains(t, r.URL.Path, "/mirror/"+DefaultVersion+"/bin/")
 		if strings.HasSuffix(r.URL.Path, ".sha256") {
 			_, _ = fmt.Fprintf(w, "%x", sha256.Sum256(nil))
 		}

@@ -1,4 +1,4 @@
-// Package programs finds the programs that the sandbox runs, and fetches Kubernetes' if they are missing.
+// Package programs finds the programs that the sandbox runs, and fetches Kubernetes' and Debian's if they are missing.
 package programs
 
 import (
@@ -26,17 +26,26 @@ type Flux struct {
 	Source, Helm string
 }
 
-// All holds absolute paths.
+// All holds absolute paths. A sandbox with real machines has only ClusterAPI and Machines, and another has no Machines.
 type All struct {
 	Kubernetes Kubernetes
 	ClusterAPI ClusterAPI
 	Flux       Flux
+	Machines   *Machines
 }
 
-// Find locates every program, and writes a line to progress if it has to download Kubernetes.
-func Find(ctx context.Context, progress io.Writer) (all All, err error) {
-	all.ClusterAPI, err = findClusterAPI()
+// Find locates every program, and writes a line to progress for each that it has to download.
+func Find(ctx context.Context, realMachines bool, progress io.Writer) (all All, err error) {
+	dir, err := ownDir()
 	if err != nil {
+		return all, err
+	}
+	all.ClusterAPI, err = clusterAPINear(dir)
+	if err != nil {
+		return all, err
+	}
+	if realMachines {
+		all.Machines, err = findMachines(ctx, progress)
 		return all, err
 	}
 	if source, helm := onPath("source-controller"), onPath("helm-controller"); source != "" && helm != "" {
@@ -46,32 +55,36 @@ func Find(ctx context.Context, progress io.Writer) (all All, err error) {
 	return all, err
 }
 
-func findClusterAPI() (found ClusterAPI, err error) {
+func ownDir() (string, error) {
 	self, err := os.Executable()
-	if err != nil {
-		return found, err
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
 	}
-	self, err = filepath.EvalSymlinks(self)
-	if err != nil {
-		return found, err
-	}
-	return clusterAPINear(filepath.Dir(self))
+	return filepath.Dir(self), err
 }
 
-// clusterAPINear looks in the sandbox's own folder, then where "make install" puts the managers, then on PATH.
 func clusterAPINear(dir string) (found ClusterAPI, err error) {
+	err = findNear(dir, []program{{"capi-core", &found.Core}, {"capi-bootstrap", &found.Bootstrap}, {"capi-control-plane", &found.ControlPlane}})
+	return found, err
+}
+
+// program is the name of a program that comes with the sandbox, and where to store its path.
+type program struct {
+	name string
+	path *string
+}
+
+// findNear looks in the sandbox's own folder, then where "make install" puts its programs, then on PATH.
+func findNear(dir string, programs []program) error {
 	installed := filepath.Join(dir, "..", "libexec", "slipway")
-	for _, program := range []struct {
-		name string
-		path *string
-	}{{"capi-core", &found.Core}, {"capi-bootstrap", &found.Bootstrap}, {"capi-control-plane", &found.ControlPlane}} {
+	for _, program := range programs {
 		*program.path = cmp.Or(onPath(filepath.Join(dir, program.name)), onPath(filepath.Join(installed, program.name)), onPath(program.name))
 		if *program.path == "" {
-			return found, fmt.Errorf(`%s is not in %s, in %s or on PATH; `+
+			return fmt.Errorf(`%s is not in %s, in %s or on PATH; `+
 				`keep an archive's programs together, or run "make sandbox" or "make install"`, program.name, dir, installed)
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // onPath returns the absolute path of an executable given by name or by path, or "".

@@ -19,7 +19,7 @@ import (
 	"slipway.dev/slipway/sandbox/internal/kubelet"
 )
 
-func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (p *simulated) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	local, owner := &localv1.LocalCluster{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, local); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -60,7 +60,7 @@ func (p *provider) reconcileCluster(ctx context.Context, req ctrl.Request) (ctrl
 
 // ensureControlPlane finds a control plane by name and certificate authority, never by UID, so that objects
 // restored from a backup find the one that they had.
-func (p *provider) ensureControlPlane(ctx context.Context, owner *clusterv1.Cluster) (*cluster.Cluster, error) {
+func (p *simulated) ensureControlPlane(ctx context.Context, owner *clusterv1.Cluster) (*cluster.Cluster, error) {
 	key := cluster.Key{Namespace: owner.Namespace, Name: owner.Name}
 	existing := p.clusters.Get(key)
 	ca, err := p.ensureCertificates(ctx, owner, existing)
@@ -81,7 +81,7 @@ func (p *provider) ensureControlPlane(ctx context.Context, owner *clusterv1.Clus
 	})
 }
 
-func (p *provider) deleteCluster(ctx context.Context, local *localv1.LocalCluster) (ctrl.Result, error) {
+func (p *simulated) deleteCluster(ctx context.Context, local *localv1.LocalCluster) (ctrl.Result, error) {
 	if !controllerutil.ContainsFinalizer(local, finalizer) {
 		return ctrl.Result{}, nil
 	}
@@ -98,9 +98,7 @@ func (p *provider) deleteCluster(ctx context.Context, local *localv1.LocalCluste
 	if err := p.clusters.Delete(cluster.Key{Namespace: local.Namespace, Name: clusterName(local)}); err != nil {
 		return ctrl.Result{}, err
 	}
-	patch := patchFrom(local)
-	controllerutil.RemoveFinalizer(local, finalizer)
-	return ctrl.Result{}, client.IgnoreNotFound(p.Patch(ctx, local, patch))
+	return ctrl.Result{}, p.removeFinalizer(ctx, local)
 }
 
 func loadBalancers(ctx context.Context, c *cluster.Cluster) (names []string, err error) {

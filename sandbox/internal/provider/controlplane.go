@@ -14,7 +14,7 @@ import (
 	"slipway.dev/slipway/sandbox/internal/cluster"
 )
 
-func (p *provider) reconcileControlPlane(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (p *simulated) reconcileControlPlane(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	hosted, owner := &localv1.LocalControlPlane{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, hosted); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)

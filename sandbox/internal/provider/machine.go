@@ -17,7 +17,7 @@ import (
 )
 
 // reconcileMachine needs no finalizer: a LocalMachine creates only a Node, which Cluster API deletes.
-func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (p *simulated) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	local, machine, owner := &localv1.LocalMachine{}, &clusterv1.Machine{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, local); err != nil || local.Status.Initialization.Provisioned {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -51,7 +51,14 @@ func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl
 	if c == nil {
 		return ctrl.Result{RequeueAfter: pollInterval}, report("WaitingForAPIServer", "the cluster's API server does not answer")
 	}
-	if err := p.boot(ctx, c, owner, machine, local); err != nil {
+	config, err := p.kubeadmConfig(ctx, machine)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if config.Name != "" && isControlPlane(machine) && !hasExternalEtcd(config) {
+		return ctrl.Result{}, report("NeedsRealMachines", "a simulated machine cannot run etcd; use the template local, or start the sandbox with --real")
+	}
+	if err := p.boot(ctx, c, owner, machine, local, config); err != nil {
 		return ctrl.Result{}, errors.Join(err, report("JoinFailed", err.Error()))
 	}
 	before := local.DeepCopy()
@@ -59,22 +66,17 @@ func (p *provider) reconcileMachine(ctx context.Context, req ctrl.Request) (ctrl
 	return ctrl.Result{}, p.Patch(ctx, local, client.MergeFrom(before))
 }
 
-func (p *provider) boot(
+func (p *simulated) boot(
 	ctx context.Context, c *cluster.Cluster, owner *clusterv1.Cluster, machine *clusterv1.Machine, local *localv1.LocalMachine,
+	config *bootstrapv1.KubeadmConfig,
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	infrastructure, config := &localv1.LocalCluster{}, &bootstrapv1.KubeadmConfig{}
+	infrastructure := &localv1.LocalCluster{}
 	if err := p.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Spec.InfrastructureRef.Name}, infrastructure); err != nil {
 		return err
 	}
-	ref := machine.Spec.Bootstrap.ConfigRef
-	if ref.Kind == "KubeadmConfig" {
-		if err := p.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: ref.Name}, config); err != nil {
-			return err
-		}
-	}
-	if ref.Kind == "KubeadmConfig" && isControlPlane(machine) {
+	if config.Name != "" && isControlPlane(machine) {
 		// Without this, KubeadmControlPlane port-forwards to the API server's pod to read its certificate.
 		expiry := time.Now().AddDate(1, 0, 0).UTC().Format(time.RFC3339)
 		if err := p.annotate(ctx, config, clusterv1.MachineCertificatesExpiryDateAnnotation, expiry); err != nil {
@@ -84,7 +86,7 @@ func (p *provider) boot(
 	return join(ctx, c.Client, nodeFor(machine, local, config.Spec, infrastructure.Spec.ExternalCloudProvider))
 }
 
-func (p *provider) annotate(ctx context.Context, object client.Object, key, value string) error {
+func (p *simulated) annotate(ctx context.Context, object client.Object, key, value string) error {
 	if current, ok := object.GetAnnotations()[key]; ok && current == value {
 		return nil
 	}

@@ -16,7 +16,7 @@ const orphanInterval = 2 * time.Minute
 
 // deleteOrphans deletes each control plane whose LocalCluster was removed without its finalizer running, once two passes
 // in a row have found it missing.
-func (p *provider) deleteOrphans(ctx context.Context) error {
+func (p *simulated) deleteOrphans(ctx context.Context) error {
 	var previous map[*cluster.Cluster]bool
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		var locals localv1.LocalClusterList

@@ -1,5 +1,6 @@
-// Package provider is the sandbox's Cluster API provider. A LocalCluster is a real control plane on this
-// machine, and a LocalMachine is a simulated Node in it. provider.go lists the controllers.
+// Package provider is the sandbox's Cluster API provider. This file has what its two forms share. In simulated.go, a
+// LocalCluster is a control plane of local programs, and a LocalMachine is a simulated Node in it. In real.go, a
+// LocalCluster is a load balancer, and a LocalMachine is a machine that boots from its bootstrap data.
 package provider
 
 import (
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
@@ -20,13 +22,13 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	localv1 "slipway.dev/slipway/sandbox/api/v1alpha1"
-	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/manifest"
 )
 
@@ -48,54 +50,43 @@ func Install(ctx context.Context, admin *rest.Config) error {
 	if err != nil {
 		return err
 	}
+	for _, object := range objects {
+		// `clusterctl move` looks only at kinds with this label, which `clusterctl init` adds.
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"clusterctl.cluster.x-k8s.io": ""}))
+	}
 	return manifest.Create(ctx, admin, objects)
 }
 
+// provider is a client of the admin cluster.
 type provider struct {
 	client.Client
-	clusters *cluster.Set
 }
 
-// Run reconciles until the context ends.
-func Run(ctx context.Context, admin *rest.Config, clusters *cluster.Set) error {
+func newManager(admin *rest.Config) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(
 		corev1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, controlplanev1.AddToScheme, localv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
-		return err
+		return nil, err
 	}
-	mgr, err := ctrl.NewManager(admin, ctrl.Options{
+	return ctrl.NewManager(admin, ctrl.Options{
 		Scheme:     scheme,
 		Metrics:    metrics.Options{BindAddress: "0"},
 		Client:     client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}},
-		Controller: config.Controller{MaxConcurrentReconciles: 16, CacheSyncTimeout: 10 * time.Minute},
+		Controller: config.Controller{MaxConcurrentReconciles: 16, CacheSyncTimeout: 10 * time.Minute, SkipNameValidation: new(true)},
 	})
-	if err != nil {
-		return err
-	}
-	p := &provider{Client: mgr.GetClient(), clusters: clusters}
-	controller := func(object client.Object) *ctrl.Builder { return ctrl.NewControllerManagedBy(mgr).For(object) }
-	err = errors.Join(
-		controller(&localv1.LocalCluster{}).
+}
+
+// addInfrastructure adds the controllers of LocalClusters and LocalMachines.
+func addInfrastructure(mgr manager.Manager, reconcileCluster, reconcileMachine reconcile.Func) error {
+	return errors.Join(
+		ctrl.NewControllerManagedBy(mgr).For(&localv1.LocalCluster{}).
 			Watches(&clusterv1.Cluster{}, enqueueNamed(func(c *clusterv1.Cluster) string { return c.Spec.InfrastructureRef.Name })).
-			Complete(requeueOnConflict(p.reconcileCluster)),
-		controller(&localv1.LocalControlPlane{}).
-			Watches(&clusterv1.Cluster{}, enqueueNamed(func(c *clusterv1.Cluster) string { return c.Spec.ControlPlaneRef.Name })).
-			Complete(requeueOnConflict(p.reconcileControlPlane)),
-		controller(&localv1.LocalMachine{}).
+			Complete(requeueOnConflict(reconcileCluster)),
+		ctrl.NewControllerManagedBy(mgr).For(&localv1.LocalMachine{}).
 			Watches(&clusterv1.Machine{}, enqueueNamed(func(m *clusterv1.Machine) string { return m.Spec.InfrastructureRef.Name })).
-			Complete(requeueOnConflict(p.reconcileMachine)),
-		controller(&clusterv1.Machine{}).Complete(requeueOnConflict(p.drainEarly)),
-		mgr.Add(manager.RunnableFunc(p.deleteOrphans)),
-		controller(&clusterv1.Cluster{}).
-			Watches(&controlplanev1.KubeadmControlPlane{}, enqueueNamed(clusterName)).
-			Watches(&clusterv1.MachineSet{}, enqueueNamed(clusterName)).
-			Complete(requeueOnConflict(p.requeueWorkers)),
+			Complete(requeueOnConflict(reconcileMachine)),
 	)
-	if err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
 }
 
 // enqueueNamed maps a changed object to the object that it names in its own namespace.
@@ -138,14 +129,6 @@ func (p *provider) getOwner(ctx context.Context, object client.Object, kind stri
 	return false, nil
 }
 
-// running returns the control plane of a Cluster, if its API answers.
-func (p *provider) running(namespace, name string) *cluster.Cluster {
-	if c := p.clusters.Get(cluster.Key{Namespace: namespace, Name: name}); c != nil && c.State() == cluster.Running {
-		return c
-	}
-	return nil
-}
-
 // setReady writes an object's status if its Ready condition changes.
 func (p *provider) setReady(
 	ctx context.Context, object client.Object, status *localv1.InfrastructureStatus, reason, message string,
@@ -167,4 +150,25 @@ func (p *provider) setReady(
 func paused(owner *clusterv1.Cluster, object client.Object) bool {
 	_, annotated := object.GetAnnotations()[clusterv1.PausedAnnotation]
 	return annotated || owner.Spec.Paused != nil && *owner.Spec.Paused
+}
+
+func (p *provider) removeFinalizer(ctx context.Context, object client.Object) error {
+	if patch := patchFrom(object); controllerutil.RemoveFinalizer(object, finalizer) {
+		return client.IgnoreNotFound(p.Patch(ctx, object, patch))
+	}
+	return nil
+}
+
+// kubeadmConfig returns a Machine's KubeadmConfig, which is empty if it has another kind of bootstrap provider.
+func (p *provider) kubeadmConfig(ctx context.Context, machine *clusterv1.Machine) (*bootstrapv1.KubeadmConfig, error) {
+	config, ref := &bootstrapv1.KubeadmConfig{}, machine.Spec.Bootstrap.ConfigRef
+	if ref.Kind != "KubeadmConfig" {
+		return config, nil
+	}
+	return config, p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: ref.Name}, config)
+}
+
+// hasExternalEtcd reports whether a control plane machine's template was written for simulated machines.
+func hasExternalEtcd(config *bootstrapv1.KubeadmConfig) bool {
+	return len(config.Spec.ClusterConfiguration.Etcd.External.Endpoints) > 0
 }

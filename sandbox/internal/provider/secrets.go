@@ -16,7 +16,7 @@ import (
 
 // ensureCertificates returns the cluster's certificate authority. A control plane that already runs keeps its own
 // if the Secret has been lost.
-func (p *provider) ensureCertificates(ctx context.Context, owner *clusterv1.Cluster, existing *cluster.Cluster) (pki.Pair, error) {
+func (p *simulated) ensureCertificates(ctx context.Context, owner *clusterv1.Cluster, existing *cluster.Cluster) (pki.Pair, error) {
 	// KubeadmControlPlane requires these two for an external etcd, and never uses them.
 	for _, purpose := range []string{"etcd", "apiserver-etcd-client"} {
 		if _, err := p.ensurePair(ctx, owner, purpose, func() (pki.Pair, error) { return pki.NewCA(purpose) }); err != nil {
@@ -31,7 +31,7 @@ func (p *provider) ensureCertificates(ctx context.Context, owner *clusterv1.Clus
 	})
 }
 
-func (p *provider) ensurePair(ctx context.Context, owner *clusterv1.Cluster, purpose string, generate func() (pki.Pair, error)) (pki.Pair, error) {
+func (p *simulated) ensurePair(ctx context.Context, owner *clusterv1.Cluster, purpose string, generate func() (pki.Pair, error)) (pki.Pair, error) {
 	data, err := p.ensureSecret(ctx, owner, purpose, func() (map[string][]byte, error) {
 		pair, err := generate()
 		return map[string][]byte{corev1.TLSCertKey: pair.Cert, corev1.TLSPrivateKeyKey: pair.Key}, err
@@ -39,7 +39,7 @@ func (p *provider) ensurePair(ctx context.Context, owner *clusterv1.Cluster, pur
 	return pki.Pair{Cert: data[corev1.TLSCertKey], Key: data[corev1.TLSPrivateKeyKey]}, err
 }
 
-func (p *provider) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluster, c *cluster.Cluster) error {
+func (p *simulated) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluster, c *cluster.Cluster) error {
 	_, err := p.ensureSecret(ctx, owner, "kubeconfig", func() (map[string][]byte, error) {
 		kubeconfig, err := c.Options.CA.Kubeconfig(owner.Name, c.Server(), "kubernetes-admin")
 		return map[string][]byte{"value": kubeconfig}, err
@@ -48,7 +48,7 @@ func (p *provider) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluste
 }
 
 // ensureSecret returns the data of the Secret <cluster>-<purpose>, which it makes if there is none.
-func (p *provider) ensureSecret(
+func (p *simulated) ensureSecret(
 	ctx context.Context, owner *clusterv1.Cluster, purpose string, generate func() (map[string][]byte, error),
 ) (map[string][]byte, error) {
 	secret := &corev1.Secret{

@@ -32,7 +32,7 @@ const (
 
 // requeueWorkers annotates the MachineSets and KubeadmConfigs that wait for the control plane whenever that changes.
 // Their controllers do not watch it, and would requeue them only after 15 s and 30 s.
-func (p *provider) requeueWorkers(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (p *simulated) requeueWorkers(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	owner := &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, owner); err != nil || owner.Spec.InfrastructureRef.APIGroup != localv1.Group ||
 		!meta.IsStatusConditionTrue(owner.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition) {
@@ -75,7 +75,7 @@ func (p *provider) requeueWorkers(ctx context.Context, req ctrl.Request) (ctrl.R
 
 // drainEarly evicts a machine's pods just before Cluster API does, which would then wait 20 s to see that they
 // are gone. A pod that a disruption budget protects stays, and still blocks Cluster API's drain.
-func (p *provider) drainEarly(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (p *simulated) drainEarly(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	machine, owner := &clusterv1.Machine{}, &clusterv1.Cluster{}
 	if err := p.Get(ctx, req.NamespacedName, machine); err != nil || machine.Spec.InfrastructureRef.APIGroup != localv1.Group {
 		return ctrl.Result{}, client.IgnoreNotFound(err)

@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"slipway.dev/slipway/sandbox/internal/control"
 	"slipway.dev/slipway/sandbox/internal/home"
 	"slipway.dev/slipway/sandbox/internal/process"
 	"slipway.dev/slipway/sandbox/internal/programs"
@@ -33,6 +34,7 @@ const (
 // Up has been killed, and the supervisor exits.
 type startOptions struct {
 	Dir      home.Dir
+	Options  control.Options
 	Programs programs.All
 }
 
@@ -130,7 +132,7 @@ func Main(ctx context.Context) error {
 			cancel()
 		}
 	}()
-	err := run(ctx, given.Dir, given.Programs, func(line string) { send(report{Progress: line}) }, func() {
+	err := run(ctx, given, func(line string) { send(report{Progress: line}) }, func() {
 		ready.Store(true)
 		send(report{Ready: true})
 	})

@@ -1,5 +1,5 @@
 // Package supervisor is the detached process that runs all of a sandbox's parts. Up and Down start and stop it.
-// supervisor.go starts the parts, and detach.go starts the process.
+// detach.go starts the process, supervisor.go the parts that every sandbox has, and simulated.go or real.go the others.
 package supervisor
 
 import (
@@ -15,55 +15,58 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"slipway.dev/slipway/sandbox/internal/capi"
 	"slipway.dev/slipway/sandbox/internal/cluster"
 	"slipway.dev/slipway/sandbox/internal/control"
-	"slipway.dev/slipway/sandbox/internal/flux"
 	"slipway.dev/slipway/sandbox/internal/home"
-	"slipway.dev/slipway/sandbox/internal/kubelet"
-	"slipway.dev/slipway/sandbox/internal/pki"
 	"slipway.dev/slipway/sandbox/internal/process"
-	"slipway.dev/slipway/sandbox/internal/programs"
-	"slipway.dev/slipway/sandbox/internal/provider"
 )
+
+// sandbox is what the parts of a running sandbox share.
+type sandbox struct {
+	startOptions
+
+	group    *process.Group
+	progress func(string)
+	// fail stops the sandbox.
+	fail context.CancelCauseFunc
+}
+
+// backend runs a sandbox's clusters.
+type backend interface {
+	control.Clusters
+	// start returns when the admin cluster is ready. It fills in the status, whose Registry is the charts' address on loopback.
+	start(ctx context.Context, status *control.Status) error
+	// close stops all that start began, also if that failed. The context of start has ended by then.
+	close()
+}
 
 // run starts every part, calls ready, and stops them all when the context ends. The working folder must be
 // the sandbox's state folder.
-func run(ctx context.Context, dir home.Dir, found programs.All, progress func(string), ready func()) error {
+func run(ctx context.Context, given startOptions, progress func(string), ready func()) error {
 	group, err := process.NewGroup()
 	if err != nil {
 		return err
 	}
 	defer group.Close()
 
-	progress("Starting etcd and the admin cluster")
-	clusters, err := cluster.NewSet(ctx, group, found.Kubernetes, flux.Addon(group, found.Flux))
-	if err != nil {
-		return err
-	}
-	defer clusters.Close()
-
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
+	shared := sandbox{startOptions: given, group: group, progress: progress, fail: cancel}
+	var clusters backend = &simulated{sandbox: shared}
+	if given.Options.Real {
+		clusters = &realMachines{sandbox: shared, admins: map[cluster.Key]*realAdmin{}}
+	}
+	var tasks sync.WaitGroup
+	defer clusters.close()
+	defer tasks.Wait()
 	defer cancel(nil)
 
-	admin, managers, err := startAdmin(ctx, group, clusters, found.ClusterAPI, progress)
-	defer process.Stop(managers...)
+	status := control.Status{Dir: string(given.Dir), PID: os.Getpid(), Kubeconfig: given.Dir.Kubeconfig(), Options: given.Options}
+	status.Registry, err = serve(ctx, &tasks, registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	if err != nil {
 		return err
 	}
-	tasks.Go(func() { cancel(provider.Run(ctx, admin.Config, clusters)) })
-	tasks.Go(func() { clusters.DeleteOrphans(ctx) })
-
-	status := control.Status{Dir: string(dir), PID: os.Getpid(), Kubeconfig: dir.Kubeconfig(), Flux: "stand-in"}
-	if found.Flux.Helm != "" {
-		status.Flux = "real"
-	}
-	status.Registry, err = serve(ctx, &tasks, registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	if err != nil {
+	if err := clusters.start(ctx, &status); err != nil {
 		return err
 	}
 	token := rand.Text()
@@ -71,45 +74,13 @@ func run(ctx context.Context, dir home.Dir, found programs.All, progress func(st
 	if err != nil {
 		return err
 	}
-	if err := writeEndpoint(dir, admin, control.Endpoint{URL: "http://" + address, Token: token}); err != nil {
+	// The admin cluster is the only one so far.
+	if err := writeEndpoint(given.Dir, clusters.List()[0], control.Endpoint{URL: "http://" + address, Token: token}); err != nil {
 		return err
 	}
 	ready()
 	<-ctx.Done()
 	return context.Cause(ctx)
-}
-
-func startAdmin(
-	ctx context.Context, group *process.Group, clusters *cluster.Set, found programs.ClusterAPI, progress func(string),
-) (*cluster.Cluster, []*process.Process, error) {
-	ca, err := pki.NewCA("sandbox")
-	if err != nil {
-		return nil, nil, err
-	}
-	var started []*process.Process
-	// The CRDs come before the controller manager, whose garbage collector looks for new kinds only every 30 s.
-	admin, err := clusters.Create(ctx, cluster.Key{}, cluster.Options{
-		Shape: cluster.Admin, CA: ca,
-		Setup: func(ctx context.Context, admin *cluster.Cluster) error {
-			progress("Starting Cluster API")
-			if err := provider.Install(ctx, admin.Config); err != nil {
-				return err
-			}
-			managers, err := capi.Install(ctx, group, admin, found)
-			if err == nil {
-				started, err = managers.Start(ctx)
-			}
-			return err
-		},
-	})
-	if err == nil {
-		err = admin.AwaitControllers(ctx)
-	}
-	if err == nil {
-		secret := kubelet.NewPullSecret("sandbox-registry")
-		_, err = admin.Client.CoreV1().Secrets(metav1.NamespaceDefault).Create(ctx, secret, metav1.CreateOptions{})
-	}
-	return admin, started, err
 }
 
 // serve answers on a free loopback port until the context ends, and returns the host:port.
@@ -126,8 +97,8 @@ func serve(ctx context.Context, tasks *sync.WaitGroup, handler http.Handler) (st
 	return listener.Addr().String(), nil
 }
 
-func writeEndpoint(dir home.Dir, admin *cluster.Cluster, endpoint control.Endpoint) error {
-	kubeconfig, err := os.ReadFile(admin.Kubeconfig())
+func writeEndpoint(dir home.Dir, admin cluster.Info, endpoint control.Endpoint) error {
+	kubeconfig, err := os.ReadFile(admin.Kubeconfig)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"slipway.dev/slipway/sandbox/internal/control"
 	"slipway.dev/slipway/sandbox/internal/home"
+	"slipway.dev/slipway/sandbox/internal/machine"
 	"slipway.dev/slipway/sandbox/internal/programs"
 )
 
@@ -21,9 +22,24 @@ const (
 	gracePeriod  = 20 * time.Second
 )
 
+// CheckReal names each right and program that this process lacks for real machines.
+func CheckReal() error {
+	if err := errors.Join(machine.Check(), programs.CheckForMachines()); err != nil {
+		return fmt.Errorf("real machines cannot run here: %w", err)
+	}
+	return nil
+}
+
 // Up returns when a sandbox is ready in the folder, and starts one if none runs or is starting. A start that
 // fails or is interrupted leaves no process and no file.
-func Up(ctx context.Context, dir home.Dir, progress io.Writer) error {
+func Up(ctx context.Context, dir home.Dir, opts control.Options, progress io.Writer) error {
+	if opts.Real {
+		if err := CheckReal(); err != nil {
+			return err
+		}
+		// Pods run as many users, who must be able to read the machines' files. The folders above those stay private.
+		syscall.Umask(0o022)
+	}
 	return wait.PollUntilContextCancel(ctx, lockInterval, true, func(ctx context.Context) (bool, error) {
 		lock, err := dir.Claim()
 		if errors.Is(err, home.ErrLocked) {
@@ -32,9 +48,9 @@ func Up(ctx context.Context, dir home.Dir, progress io.Writer) error {
 		} else if err != nil {
 			return false, err
 		}
-		found, err := programs.Find(ctx, progress)
+		found, err := programs.Find(ctx, opts.Real, progress)
 		if err == nil {
-			err = spawn(ctx, lock, startOptions{Dir: dir, Programs: found}, progress)
+			err = spawn(ctx, lock, startOptions{Dir: dir, Options: opts, Programs: found}, progress)
 		}
 		_ = lock.Close()
 		if err != nil {
