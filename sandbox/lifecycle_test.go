@@ -132,10 +132,29 @@ func TestBadInputIsNamed(t *testing.T) {
 	fails(t, command(dir, "cluster", "stop", "nobody"), 1, `there is no cluster "nobody"`)
 	fails(t, command(dir, "cluster", "create", "../up"), 1, `cluster name "../up"`)
 	fails(t, command(dir, "cluster", "create", "big", "--nodes", "100000"), 1, "ask for 1 to 500")
+	fails(t, command(dir, "cluster", "create", "second", "--admin"), 1, "that needs real machines")
+	fails(t, command(dir, "image", "load", "app.tar"), 1, "that needs real machines")
+	fails(t, command(dir, "up", "--outbound"), 2, "add --real")
 
 	up := command(t.TempDir(), "up")
 	up.Env = append(up.Env, "SLIPWAY_SANDBOX_KUBERNETES="+t.TempDir())
 	fails(t, up, 1, "does not hold kube-apiserver")
+}
+
+func TestWhatRealMachinesLackIsNamedBeforeAnythingStarts(t *testing.T) {
+	dir := privateDir(t)
+	up := command(dir, "up", "--real")
+	up.Env = append(up.Env, "PATH="+t.TempDir())
+	fails(t, up, 1, "apt-get is not on PATH")
+	assert.NoDirExists(t, dir)
+
+	up = command(dir, "up", "--real")
+	if os.Geteuid() == 0 {
+		// The folders above the test's binary may be root's alone.
+		up.Path, up.Dir = "/proc/self/exe", "/"
+		up.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	}
+	fails(t, up, 1, "they need root")
 }
 
 func TestTheControlPortNeedsItsToken(t *testing.T) {

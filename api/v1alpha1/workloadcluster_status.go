@@ -147,6 +147,11 @@ type StepStatus struct {
 	// Message says what the step waits for, or why it failed.
 	// +optional
 	Message string `json:"message,omitempty"`
+
+	// FailedPod is the NAMESPACE/NAME of the step's last pod whose container exited with an error. "slipway status --live"
+	// shows the end of its log. It is left out for a step with secret input.
+	// +optional
+	FailedPod string `json:"failedPod,omitempty"`
 }
 
 // StepState is the state of a step.

@@ -116,6 +116,9 @@ func runTasks(ctx context.Context, words *redact.Words, tasks []task) ([]task, e
 				ctx, cancel = deadline.WithTimeout(ctx, t.timeout)
 				defer cancel()
 			}
+			if patience := cmp.Or(t.patience, t.timeout); patience > 0 {
+				ctx = object.WithPatience(ctx, patience)
+			}
 			if err := redact.Guard(ctx, words, t.sensitive, t.run); err != nil {
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,8 +18,12 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// dryRunLimit bounds how many tasks render their charts and dry-run their objects at once.
-const dryRunLimit = 8
+const (
+	// dryRunLimit bounds how many tasks render their charts and dry-run their objects at once.
+	dryRunLimit = 8
+	// dryRunPatience is short, because a webhook that is down may be what the run is about to repair.
+	dryRunPatience = 2 * time.Second
+)
 
 // StepChange is what one step would change.
 type StepChange struct {
@@ -99,6 +104,7 @@ func (p *Prepared) Plan(ctx context.Context) (Plan, error) {
 
 // dryRun calls try for all tasks concurrently, and joins the errors in the tasks' order.
 func dryRun(ctx context.Context, words *redact.Words, tasks []task, try func(context.Context, int, task) error) error {
+	ctx = object.WithPatience(ctx, dryRunPatience)
 	failures := make([]error, len(tasks))
 	var group errgroup.Group
 	group.SetLimit(dryRunLimit)

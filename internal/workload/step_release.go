@@ -72,14 +72,18 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		if foreign, ok := errors.AsType[*object.ForeignError](err); ok && followsMigration && m.touches(foreign.Ref) {
 			return nil
 		}
+		if awaitsExtension(err) {
+			return nil
+		}
 		return err
 	}
 	return task{
-		run:   func(ctx context.Context) error { return apply(ctx, r) },
-		check: check,
+		run:      func(ctx context.Context) error { return apply(ctx, r) },
+		patience: helmv2.HelmRelease{Spec: r.Spec}.GetTimeout().Duration,
+		check:    check,
 		plan: func(ctx context.Context) ([]object.Change, error) {
 			changes, err := d.Plan(ctx, r)
-			if err != nil && followsMigration && check(ctx) == nil {
+			if awaitsExtension(err) || err != nil && followsMigration && check(ctx) == nil {
 				return []object.Change{unchecked(ctx, releaseAsRef(r.Ref()), err)}, nil
 			}
 			return changes, err
@@ -91,6 +95,12 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 			return nil, nil
 		},
 	}
+}
+
+// awaitsExtension reports whether a dry run failed only because webhooks or aggregated APIs do not answer. An earlier step may
+// repair those, and the release's own step makes each check again.
+func awaitsExtension(err error) bool {
+	return err != nil && !slices.ContainsFunc(problem.Split(err), func(part error) bool { return !object.IsExtensionDown(part) })
 }
 
 func (s releaseStep) adopts(ctx context.Context, withoutAdopt delivery) bool {

@@ -73,6 +73,9 @@ type RunOptions struct {
 	Progress func(Event)
 	// ConsentUsed is called, when the work ends, for each action that needed an entry of spec.allow.
 	ConsentUsed func(ConsentUse)
+	// PodFailed is called, when the work ends, for each step that did not succeed and had a pod that failed. No log is read
+	// unless it is set.
+	PodFailed func(PodLog)
 	// Peers returns the current records of a namespace. If it is set, records that share a Secret apply a change to it in
 	// batches. Until its batch comes, Converge returns the record with the condition SecretsUpToDate false.
 	Peers func(namespace string) []*v1.WorkloadCluster
@@ -84,6 +87,18 @@ type ConsentUse struct {
 	Consent v1.Consent `json:"consent"`
 	// Action is a phrase such as "delete PersistentVolumeClaim shop/data".
 	Action string `json:"action"`
+}
+
+// PodLog is the end of the log of a container that exited with an error. It is the program's own output, and may hold a secret.
+type PodLog struct {
+	// Step is the step that waited for the pod. Namespace, Pod and Container name the container.
+	Step, Namespace, Pod, Container string
+	// Lines has at most the last 20.
+	Lines []string
+	// Err says why the log could not be read.
+	Err error
+	// Sensitive says that the step has secret input, which the names and the lines may quote.
+	Sensitive bool
 }
 
 // Event is a change in one step. It holds no secret.
@@ -171,6 +186,9 @@ func (o RunOptions) forEngine() cluster.Options {
 	}
 	if o.ConsentUsed != nil {
 		options.Consent = func(use consent.Use) { o.ConsentUsed(ConsentUse(use)) }
+	}
+	if o.PodFailed != nil {
+		options.PodFailed = func(log cluster.PodLog) { o.PodFailed(PodLog(log)) }
 	}
 	if o.Progress != nil {
 		options.Progress = func(step v1.StepStatus) {

@@ -79,6 +79,15 @@ func (d *Driver) Inspect(ctx context.Context, key Key) (*v1.WorkloadCluster, err
 	return d.engine.Inspect(d.withLog(ctx, "cluster", key), record)
 }
 
+// PodLogs reads the logs of the failed pods that a record's status names, as far as they still exist. It writes nothing.
+func (d *Driver) PodLogs(ctx context.Context, record *v1.WorkloadCluster) (logs []PodLog, err error) {
+	found, err := d.engine.PodLogs(ctx, record)
+	for _, log := range found {
+		logs = append(logs, PodLog(log))
+	}
+	return logs, err
+}
+
 // HealthMonitor keeps the Healthy condition of one record current. It remembers the cluster's workloads between calls, and is
 // not safe for concurrent use.
 type HealthMonitor struct {

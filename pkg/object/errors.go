@@ -124,6 +124,17 @@ func isResourceNotFound(err error) bool {
 	return apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == ""
 }
 
+// extensionDown matches the API server's words for a webhook or an aggregated API that does not answer. The last is what
+// an API server says, with status 403, until its own admission plugins have started.
+var extensionDown = regexp.MustCompile(`failed calling webhook|conversion webhook for .* failed|` +
+	`the server is currently unable to handle the request|error trying to reach service|not yet ready to handle request`)
+
+// IsExtensionDown reports whether a request failed because an admission webhook, a conversion webhook or an aggregated API
+// does not answer. That is usual for a while after its pod is Ready.
+func IsExtensionDown(err error) bool {
+	return err != nil && !IsDenial(err) && extensionDown.MatchString(err.Error())
+}
+
 func isTransient(err error) bool {
 	if isSchemaError(err) || isRemovedVersion(err) {
 		return false

@@ -18,12 +18,15 @@ import (
 
 // PodTrouble returns the root cause for a workload, a claim or a Service that is not ready, which its own status omits: a pod
 // that is refused, unschedulable or crashing, a claim that is not bound, or a load balancer that is not made. It returns ""
-// for any other kind, and if it finds no cause.
+// for any other kind, and if it finds no cause. It passes a pod that has failed to the context's OnFailedPod.
 func (c *Client) PodTrouble(ctx context.Context, o *unstructured.Unstructured) string {
 	var related []*unstructured.Unstructured
 	for _, key := range troubleSources(o) {
 		found, _ := c.List(ctx, key.gvk, key.namespace, key.selector) // The caller has a failure to report already.
 		related = append(related, found...)
+	}
+	if pod, _ := failedPod(o, related); pod != nil {
+		c.notify(ctx, pod)
 	}
 	return troubleOf(o, related)
 }
@@ -32,7 +35,7 @@ func (c *Client) PodTrouble(ctx context.Context, o *unstructured.Unstructured) s
 func troubleSources(o *unstructured.Unstructured) []watchKey {
 	events := watchKey{gvk: gvr.Event, namespace: o.GetNamespace()}
 	switch o.GroupVersionKind().GroupKind().String() {
-	case "PersistentVolumeClaim", "Service":
+	case "PersistentVolumeClaim", "Service", "Pod":
 		return []watchKey{events}
 	case "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "Job.batch":
 		var written metav1.LabelSelector
@@ -50,7 +53,7 @@ func troubleSources(o *unstructured.Unstructured) []watchKey {
 // troubleOf explains an object from the objects of its troubleSources. Newer pods come first, because older ones may be of
 // the version that is being replaced.
 func troubleOf(o *unstructured.Unstructured, related []*unstructured.Unstructured) string {
-	pods, events := splitRelated(related)
+	pods, events := splitRelated(o, related)
 	// A Deployment's ReplicaSet creates its pods, so the Deployment has a condition where the other kinds have an Event.
 	if refused, why := condition(o, "ReplicaFailure"); refused {
 		return why
@@ -58,6 +61,9 @@ func troubleOf(o *unstructured.Unstructured, related []*unstructured.Unstructure
 	var newestPod time.Time
 	if len(pods) > 0 {
 		newestPod = pods[0].CreationTimestamp.Time
+	}
+	if o.GetKind() == gvr.Pod.Kind && len(pods) > 0 {
+		return podTrouble(pods[0], events)
 	}
 	own := events.newest(o.GetKind(), o.GetName(), o.GetCreationTimestamp().Time)
 	if own != nil && seenAt(own).After(newestPod) {
@@ -84,9 +90,10 @@ var causeReasons = []string{
 // causeEvents holds Events with one of the causeReasons, newest first.
 type causeEvents []*corev1.Event
 
-// splitRelated returns the pods that are not being deleted, and the causeEvents, each newest first.
-func splitRelated(related []*unstructured.Unstructured) (pods []*corev1.Pod, events causeEvents) {
-	for _, o := range related {
+// splitRelated returns the pods that are not being deleted, and the causeEvents, each newest first. The subject may be
+// a pod itself.
+func splitRelated(subject *unstructured.Unstructured, related []*unstructured.Unstructured) (pods []*corev1.Pod, events causeEvents) {
+	for _, o := range slices.Concat(related, []*unstructured.Unstructured{subject}) {
 		reason, _ := o.Object["reason"].(string)
 		pod, event := &corev1.Pod{}, &corev1.Event{}
 		switch {

@@ -42,6 +42,7 @@ func (c *Client) waiterFor(ctx context.Context, ref Ref, check Check) *waiter {
 		ref.Namespace = ""
 	}
 	w := waiter{
+		client:  c,
 		subject: ref.String(),
 		key:     watchKey{gvk: gvk},
 		name:    cache.NewObjectName(ref.Namespace, ref.Name),
@@ -69,6 +70,7 @@ func (c *Client) waiterFor(ctx context.Context, ref Ref, check Check) *waiter {
 // WaitAll is like Wait, for the objects of a kind. An empty namespace or selector means all.
 func (c *Client) WaitAll(ctx context.Context, gvk schema.GroupVersionKind, namespace, labelSelector string, check CheckAll) error {
 	return c.wait(ctx, &waiter{
+		client:  c,
 		subject: gvk.Kind + " objects",
 		key:     watchKey{gvk: gvk, namespace: namespace, selector: labelSelector},
 		read:    func() ([]*unstructured.Unstructured, error) { return c.List(ctx, gvk, namespace, labelSelector) },
@@ -93,6 +95,7 @@ func (c *Client) waitServed(ctx context.Context, gvk schema.GroupVersionKind) (e
 
 // waiter is the state of one wait.
 type waiter struct {
+	client  *Client
 	subject string
 	key     watchKey
 	name    cache.ObjectName
@@ -109,6 +112,8 @@ type waiter struct {
 	// lastChecked is what check last saw. related watches its troubleSources, once the wait has lasted for troubleDelay.
 	lastChecked []*unstructured.Unstructured
 	related     []*sharedWatch
+	// notified is the ID of the last failure of a pod that went to the context's OnFailedPod.
+	notified string
 }
 
 func (w *waiter) readOnce() ([]*unstructured.Unstructured, error) {
@@ -207,16 +212,22 @@ func (w *waiter) troubleSources() []watchKey {
 func (w *waiter) evaluate(ctx context.Context, found []*unstructured.Unstructured) (bool, error) {
 	w.lastChecked = found
 	done, state, err := w.check(found)
+	// A final failure is explained from a new read, since the watches may not have begun, or may be behind.
+	if err != nil && w.troubleSources() != nil {
+		if why := cmp.Or(w.client.PodTrouble(ctx, found[0]), w.watchedTrouble(ctx)); why != "" {
+			err = fmt.Errorf("%w; %s", err, why)
+		}
+	}
 	if err != nil {
-		return false, fmt.Errorf("%s: %w%s", w.subject, err, w.troubleSuffix())
+		return false, fmt.Errorf("%s: %w", w.subject, err)
 	}
 	if !done {
-		w.report(ctx, state+w.troubleSuffix())
+		w.report(ctx, strings.TrimSuffix(state+"; "+w.watchedTrouble(ctx), "; "))
 	}
 	return done, nil
 }
 
-func (w *waiter) troubleSuffix() string {
+func (w *waiter) watchedTrouble(ctx context.Context) string {
 	if len(w.related) == 0 || len(w.lastChecked) == 0 {
 		return ""
 	}
@@ -225,7 +236,11 @@ func (w *waiter) troubleSuffix() string {
 		found, _, _ := watch.snapshot(cache.ObjectName{}, "")
 		related = append(related, found...)
 	}
-	return strings.TrimSuffix("; "+troubleOf(w.lastChecked[0], related), "; ")
+	if pod, id := failedPod(w.lastChecked[0], related); pod != nil && id != w.notified {
+		w.notified = id
+		w.client.notify(ctx, pod)
+	}
+	return troubleOf(w.lastChecked[0], related)
 }
 
 func (w *waiter) report(ctx context.Context, state string) {

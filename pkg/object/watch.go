@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -72,6 +73,11 @@ func (c *Client) subscribe(key watchKey, name cache.ObjectName, signal chan stru
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				stream, err := resource.Watch(ctx, withSelectors(options))
+				// The reflector lists instead, once if the server cannot stream the initial objects, as before Kubernetes 1.34,
+				// and every few seconds if it has no watch at all, like the aggregated API of metrics.
+				if apierrors.IsMethodNotSupported(err) || apierrors.IsInvalid(err) && options.SendInitialEvents != nil {
+					return nil, err
+				}
 				return stream, w.record(err)
 			},
 		})

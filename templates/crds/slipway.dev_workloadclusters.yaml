@@ -988,6 +988,11 @@ spec:
                 items:
                   description: StepStatus is where one step stands.
                   properties:
+                    failedPod:
+                      description: |-
+                        FailedPod is the NAMESPACE/NAME of the step's last pod whose container exited with an error. "slipway status --live"
+                        shows the end of its log. It is left out for a step with secret input.
+                      type: string
                     message:
                       description: Message says what the step waits for, or why it
                         failed.

@@ -57,13 +57,7 @@ func (f *fleet) installOperator() {
 		return
 	}
 	f.slipway("init", "--operator", "--image", "registry.example.com/slipway:test")
-	// The sandbox's provider has a group of its own, which is added as the manual says.
-	f.push(`
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: slipway-operator-sandbox, labels: {slipway.dev/aggregate-to-operator: "true"}}
-rules: [{apiGroups: [infrastructure.sandbox.slipway.dev], resources: ["*"], verbs: [get, list, watch, create, patch, delete]}]
-`)
+	// The sandbox's provider has a group of its own, and brings a role for it as the manual says.
 	await(f.t, f.admin, object.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: "slipway-operator-providers"}, "size(self.rules) > 0")
 	operatorInstalled = true
 }

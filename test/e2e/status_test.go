@@ -182,6 +182,30 @@ func TestTheStatusNamesTheRootCause(t *testing.T) {
 	}
 }
 
+// No container runs here, so the log is asked for and cannot be read. sandbox/test/real reads real ones.
+func TestAFailedPodIsNamedAndOnlyItsCallerGetsItsLog(t *testing.T) {
+	f := newFleetWithNodes(t)
+	f.publishVersion("1.0.0", `jobs:
+  - {name: seed, namespace: shop, spec: {backoffLimit: 0, template: {spec: {containers: [{name: main, image: "example.com/seed:broken"}]} } } }
+  - name: secret
+    namespace: shop
+    spec: {backoffLimit: 0, template: {spec: {containers: [{name: main, image: "example.com/seed:broken", args: [{{ secretValue "key" }}]}]} } }
+secrets: [{name: key, namespace: shop}]`)
+	applied := f.try(f.memberYAML(0, "", ""), "apply", "-f", "-")
+	assert.Contains(t, applied.stderr, "step seed: reading the log of Pod shop/seed-")
+	assert.Contains(t, applied.stderr, "step secret: a pod failed, and its log may quote a Secret")
+	assert.Regexp(t, `seed: Job shop/seed: failed: .*exit code 1`, applied.stderr)
+
+	pods := map[string]string{}
+	for _, step := range f.record("c00").Status.Unfinished {
+		pods[step.Name] = step.FailedPod
+	}
+	assert.Regexp(t, `^shop/seed-\w+$`, pods["seed"])
+	assert.Empty(t, pods["secret"])
+	assert.Contains(t, f.slipway("status", "c00").stderr, "--live")
+	assert.Contains(t, f.slipway("status", "c00", "--live").stderr, "step seed: reading the log of Pod "+pods["seed"])
+}
+
 func TestAHoldKeepsAClusterFromItsVersionUntilItExpires(t *testing.T) {
 	f := newFleet(t, 1)
 	f.publish("1.0.0", "2.0.0")

@@ -40,9 +40,15 @@ func WithObserver(ctx context.Context, observe func(Event)) context.Context {
 	return context.WithValue(ctx, observerKey{}, observe)
 }
 
+// StepOf returns the name of the running step that ctx belongs to, or "".
+func StepOf(ctx context.Context) string {
+	step, _ := ctx.Value(stepKey{}).(string)
+	return step
+}
+
 // Report sets the message of the running step that ctx belongs to.
 func Report(ctx context.Context, message string) {
-	if step, ok := ctx.Value(stepKey{}).(string); ok {
+	if step := StepOf(ctx); step != "" {
 		emit(ctx, Event{Step: step, State: Running, Message: message})
 	}
 }

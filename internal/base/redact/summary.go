@@ -28,7 +28,8 @@ var phrases = []string{
 	"was refused", "is invalid", "Invalid value", "Required value", "Unsupported value", "Duplicate value", "Too long", "field is immutable",
 	"give the object a new name, or delete it first, by hand or in a migration", "is over the limit of 1 MiB for Helm's Secret",
 	"field not declared in schema", "unknown field", "failed to create typed patch object", "denied the request", "denied request",
-	"failed calling webhook", "is forbidden", "exceeded quota", "violates PodSecurity", "already exists", "not found", "no matches for kind",
+	"failed calling webhook", "conversion webhook", "currently unable to handle the request", "not yet ready to handle request",
+	"is forbidden", "exceeded quota", "violates PodSecurity", "already exists", "not found", "no matches for kind",
 	"install its CRD first", "install its CRD in a step that this one depends on", "is being deleted", "Unauthorized",
 	"connection refused", "no such host", "i/o timeout", "context deadline exceeded", "context canceled",
 	// Waits.

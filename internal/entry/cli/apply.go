@@ -92,9 +92,8 @@ func (o *applyOptions) applyRecords(
 		keys[i] = r.Key
 	}
 	applied, consents := make([]*v1.WorkloadCluster, len(keys)), make([][]driver.ConsentUse, len(keys))
-	failures := withProgress(streams, "Applying", keys, func(i int, progress func(driver.Event)) (err error) {
-		r, options := set.Records[i], o.driver
-		options.Progress = progress
+	failures := withProgress(streams, "Applying", keys, o.driver, func(i int, options driver.RunOptions) (err error) {
+		r := set.Records[i]
 		options.ConsentUsed = func(use driver.ConsentUse) { consents[i] = append(consents[i], use) }
 		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.Sources, options)
 		if err == nil && !options.NoWait && len(options.Only) == 0 {

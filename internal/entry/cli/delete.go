@@ -131,9 +131,8 @@ func remove(ctx context.Context, streams *ui.Streams, d *driver.Driver, removals
 	for i, r := range removals {
 		keys[i] = r.key
 	}
-	failures := withProgress(streams, "Deleting", keys, func(i int, progress func(driver.Event)) error {
-		remove, options := d.Remove, options
-		options.Progress = progress
+	failures := withProgress(streams, "Deleting", keys, options, func(i int, options driver.RunOptions) error {
+		remove := d.Remove
 		if removals[i].orphan {
 			// spec.deletionPolicy may have changed since it was read, and the user has not agreed to destroy the cluster.
 			remove = d.Orphan

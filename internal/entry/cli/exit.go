@@ -33,7 +33,7 @@ func (o *rootOptions) report(ctx context.Context, cmd *cobra.Command, err error)
 		return exitFailed
 	}
 	text := err.Error()
-	if o.showSensitive {
+	if o.streams.ShowSensitive {
 		text = driver.Details(err)
 	}
 	o.streams.Message("error: ", text)

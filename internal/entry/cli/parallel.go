@@ -24,13 +24,24 @@ func inParallel(n int, work func(i int) error) []error {
 	return failures
 }
 
-// withProgress is inParallel with a view of the clusters' steps, to which work must send the driver's events.
-func withProgress(streams *ui.Streams, verb string, keys []driver.Key, work func(i int, progress func(driver.Event)) error) []error {
+// withProgress is inParallel with a view of the clusters' steps, and then the logs of the pods that failed. work must give the
+// driver the options that it gets.
+func withProgress(
+	streams *ui.Streams, verb string, keys []driver.Key, options driver.RunOptions, work func(i int, options driver.RunOptions) error,
+) []error {
 	if len(keys) == 0 {
 		return nil
 	}
-	view := streams.StartProgress(verb, keys)
-	failures := inParallel(len(keys), func(i int) error { return work(i, view.Observer(keys[i])) })
+	view, logs := streams.StartProgress(verb, keys), make([][]driver.PodLog, len(keys))
+	failures := inParallel(len(keys), func(i int) error {
+		options := options
+		options.Progress = view.Observer(keys[i])
+		options.PodFailed = func(log driver.PodLog) { logs[i] = append(logs[i], log) }
+		return work(i, options)
+	})
 	view.Finish(errors.Join(failures...) == nil)
+	for i, key := range keys {
+		streams.PrintPodLogs(key, logs[i])
+	}
 	return failures
 }

@@ -81,8 +81,8 @@ func (o *rollbackOptions) run(ctx context.Context, streams *ui.Streams, admin *a
 	}
 	ctx, cancel := withTimeout(ctx, o.timeout)
 	defer cancel()
-	failures := withProgress(streams, "Rolling back", []driver.Key{key}, func(_ int, progress func(driver.Event)) (err error) {
-		record, err = conn.Driver.Rollback(ctx, plan, driver.RunOptions{Progress: progress})
+	failures := withProgress(streams, "Rolling back", []driver.Key{key}, driver.RunOptions{}, func(_ int, options driver.RunOptions) (err error) {
+		record, err = conn.Driver.Rollback(ctx, plan, options)
 		return err
 	})
 	switch {

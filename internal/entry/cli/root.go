@@ -36,9 +36,8 @@ func Commands() *cobra.Command { return newRootCommand(&rootOptions{}) }
 
 // rootOptions hold the global flags. A command gets only streams and admin.
 type rootOptions struct {
-	streams       ui.Streams
-	admin         admincluster.Connector
-	showSensitive bool
+	streams ui.Streams
+	admin   admincluster.Connector
 	// parsed is set once cobra has accepted the command line. An error before that is a usage error.
 	parsed bool
 }
@@ -67,7 +66,7 @@ Exit codes: 0 done, 1 failed or interrupted, 2 bad input, 3 changes (plan --exit
 	flags.StringVar(&admin.Context, "context", "", "the kubeconfig's context to use")
 	flags.StringVarP(&admin.NamespaceFlag, "namespace", "n", "", "the namespace of the records (default the context's)")
 	flags.CountVarP(&streams.Verbosity, "verbose", "v", "log each write and decision; -vv adds Helm's own log")
-	flags.BoolVar(&o.showSensitive, "show-sensitive", false, "print the whole of an error that may quote a Secret")
+	flags.BoolVar(&streams.ShowSensitive, "show-sensitive", false, "print errors and pods' logs that may quote a Secret")
 	_ = root.RegisterFlagCompletionFunc("context", completeContext(admin))
 	_ = root.RegisterFlagCompletionFunc("namespace", completeNamespace(admin))
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -29,8 +30,9 @@ func newStatusCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra
 		Long: `Show a cluster's versions, conditions, held steps, and each unfinished step with what
 it waits for or why it failed. This is what the last apply or the operator saw.
 
---live also looks now at the API, the machines and the platform's workloads. It needs
-the right to read the cluster's kubeconfig, and writes nothing.`,
+--live also looks now at the API, the machines and the platform's workloads, and shows
+the last lines of each step's failed pod. It needs the right to read the cluster's
+kubeconfig, and writes nothing.`,
 		Example: `  slipway status shop
   slipway status shop --live
   slipway status shop --watch
@@ -63,6 +65,16 @@ func (o *statusOptions) run(ctx context.Context, streams *ui.Streams, admin *adm
 	}
 	if err := printStatus(streams, record, o.output); err != nil || o.output != "" {
 		return err
+	}
+	if o.live {
+		logs, err := conn.Driver.PodLogs(ctx, record)
+		if err != nil {
+			streams.Warn("the failed pods' logs cannot be read: " + err.Error())
+		}
+		streams.PrintPodLogs(keyOf(record), logs)
+	} else if slices.ContainsFunc(record.Status.Unfinished, func(step v1.StepStatus) bool { return step.FailedPod != "" }) {
+		streams.Notef("")
+		streams.Notef("A pod failed. To see the end of its log, run %q.", admin.Hint("status", record)+" --live")
 	}
 	hasOperator, err := conn.HasOperator(ctx, record)
 	if text := advice(admin, record, hasOperator); err == nil && text != "" {

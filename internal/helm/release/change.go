@@ -72,12 +72,12 @@ func renderChange(ctx context.Context, req request) (next change, err error) {
 	}
 	next.revision, next.integers = rendered.Release, rendered.integers
 	var errs [3]error
-	next.wanted, errs[0] = req.cluster.objectsOf(next.revision)
-	next.had, errs[1] = req.cluster.objectsOf(revisions...)
+	next.wanted, errs[0] = req.cluster.objectsOf(ctx, next.revision)
+	next.had, errs[1] = req.cluster.objectsOf(ctx, revisions...)
 	if next.upgrade && len(revisions) == 1 {
 		next.originals = next.had
 	} else if next.upgrade {
-		next.originals, errs[2] = req.cluster.objectsOf(upgradeBase(revisions))
+		next.originals, errs[2] = req.cluster.objectsOf(ctx, upgradeBase(revisions))
 	}
 	return next, errors.Join(errs[:]...)
 }
@@ -97,7 +97,7 @@ func upgradeBase(revisions []*helmrelease.Release) *helmrelease.Release {
 }
 
 func readsCluster(c *helmchart.Chart, values map[string]any) bool {
-	return mentions(c, values, "lookup") || mentions(c, values, "APIVersions")
+	return mentions(c, values, word("lookup")) || mentions(c, values, word("APIVersions"))
 }
 
 // tooEarlyError is a failure to render that may go away once the steps before this one have run.

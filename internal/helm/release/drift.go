@@ -45,7 +45,7 @@ func detectDrift(ctx context.Context, req request) (objectDiffs, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := req.cluster.objectsOf(last)
+	objects, err := req.cluster.objectsOf(ctx, last)
 	if err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func transferObjects(ctx context.Context, t target, manager string) error {
 	if err != nil || len(revisions) == 0 {
 		return err
 	}
-	objects, err := t.cluster.objectsOf(revisions...)
+	objects, err := t.cluster.objectsOf(ctx, revisions...)
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (e *Engine) ReplaceHeldBackCRDs(ctx context.Context, want Release) error {
 	})
 }
 
-// Trouble says why an object of the release's newest revision is not ready, or "" if it finds no reason.
+// Trouble says why a failed hook or an object of the release's newest revision is not ready, or "" if it finds no reason.
 func (e *Engine) Trouble(ctx context.Context, want Release) (why string) {
 	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
@@ -161,7 +161,13 @@ func (e *Engine) Trouble(ctx context.Context, want Release) (why string) {
 		if err != nil || last == nil {
 			return err
 		}
-		objects, err := t.cluster.objectsOf(last)
+		objects, err := t.cluster.objectsOf(ctx, last)
+		for _, hook := range last.Hooks {
+			if hook.LastRun.Phase == helmrelease.HookPhaseFailed {
+				failed, _ := t.cluster.objectsOfHook(ctx, last, hook)
+				objects = append(failed, objects...)
+			}
+		}
 		for i := 0; i < len(objects) && why == ""; i++ {
 			live, _ := t.cluster.find(ctx, objects[i])
 			if ready, _, _ := object.Ready(live); live != nil && !ready {
@@ -212,7 +218,7 @@ func (e *Engine) PlanUpgradeHooks(ctx context.Context, want Release) (changes []
 			if len(events) == 0 {
 				continue
 			}
-			objects, err := t.cluster.objectsOfHook(next, hook)
+			objects, err := t.cluster.objectsOfHook(ctx, next, hook)
 			if err != nil {
 				return err
 			}
@@ -258,7 +264,7 @@ func (e *Engine) renderContent(ctx context.Context, want Release) (map[object.Re
 	want.Spec.PostRenderers = nil
 	byRef := map[object.Ref]map[string]any{}
 	return byRef, e.withUpgradePreview(ctx, want, func(t target, next *helmrelease.Release) error {
-		objects, err := t.cluster.objectsOf(next)
+		objects, err := t.cluster.objectsOf(ctx, next)
 		for _, o := range objects {
 			byRef[object.RefOf(o)] = o.Object
 			delete(o.Object, "metadata")

@@ -81,7 +81,7 @@ func checkHooksForFlux(ctx context.Context, t target, revision *helmrelease.Rele
 		if !runs || t.Spec.Install.DisableHooks && t.Spec.Upgrade.DisableHooks {
 			continue
 		}
-		objects, err := t.cluster.objectsOfHook(revision, hook)
+		objects, err := t.cluster.objectsOfHook(ctx, revision, hook)
 		if err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (e *Engine) DeployedFluxLimits(ctx context.Context, want Release) (limits F
 		if err != nil || last == nil {
 			return err
 		}
-		objects, err := t.cluster.objectsOf(last)
+		objects, err := t.cluster.objectsOf(ctx, last)
 		if err == nil {
 			limits, err = limitsOfObjects(ctx, t, objects, nil)
 		}
@@ -354,7 +354,7 @@ func unsafeToRemediate(ctx context.Context, t target, next change, upgradesCRD b
 		if err != nil {
 			return false, err
 		}
-		deployed, err := t.cluster.objectsOf(revisions[len(revisions)-1]) // An installed release has a live revision.
+		deployed, err := t.cluster.objectsOf(ctx, revisions[len(revisions)-1]) // An installed release has a live revision.
 		if err != nil {
 			return false, err
 		}

@@ -35,7 +35,7 @@ func (e *Engine) Inspect(ctx context.Context, ref Ref, detection *helmv2.DriftDe
 		}
 		markSensitiveIfChartReadsSecrets(ctx, deployed)
 		markSensitiveIfSubchartsReadSecrets(ctx, t, deployed)
-		found.Objects, err = t.cluster.objectsOf(deployed)
+		found.Objects, err = t.cluster.objectsOf(ctx, deployed)
 		if err != nil {
 			return err
 		}

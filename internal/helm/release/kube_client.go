@@ -73,7 +73,7 @@ func (k *kubeClient) helmConfig() *helmaction.Configuration {
 // IsReachable makes no request, because the history has just been read.
 func (k *kubeClient) IsReachable() error { return k.ctx.Err() }
 
-// GetPodList returns no pods. Helm calls it to fetch the logs of hooks, which Slipway does not show.
+// GetPodList returns no pods. Helm calls it to fetch the logs of hooks, which the wait for a hook does instead.
 func (k *kubeClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, error) {
 	return &corev1.PodList{}, nil
 }
@@ -88,7 +88,7 @@ func (k *kubeClient) Build(manifest io.Reader, validate bool) (list kube.Resourc
 	for _, o := range objects {
 		var mapping *meta.RESTMapping
 		retryDuringCRDLag(k.ctx, func() bool {
-			mapping, err = k.target.cluster.setNamespace(o, k.namespace)
+			mapping, err = k.target.cluster.setNamespace(k.ctx, o, k.namespace)
 			return validate && meta.IsNoMatchError(err)
 		})
 		switch {

@@ -125,11 +125,11 @@ func (k *kubeClient) pruneRevisions(earlier []*helmrelease.Release, current *hel
 	if len(earlier) == 0 {
 		return nil
 	}
-	wanted, err := k.target.cluster.objectsOf(current)
+	wanted, err := k.target.cluster.objectsOf(k.ctx, current)
 	if err != nil {
 		return err
 	}
-	had, err := k.target.cluster.objectsOf(earlier...)
+	had, err := k.target.cluster.objectsOf(k.ctx, earlier...)
 	if err != nil {
 		return err
 	}

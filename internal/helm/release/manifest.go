@@ -1,6 +1,7 @@
 package release
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -61,8 +62,8 @@ func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, er
 }
 
 // setNamespace clears a cluster-scoped object's namespace, and defaults that of any other object.
-func (c *cluster) setNamespace(o *unstructured.Unstructured, namespace string) (*meta.RESTMapping, error) {
-	mapping, err := c.client.Mapper().Find(o.GroupVersionKind())
+func (c *cluster) setNamespace(ctx context.Context, o *unstructured.Unstructured, namespace string) (*meta.RESTMapping, error) {
+	mapping, err := c.client.Mapping(ctx, object.RefOf(o))
 	if err == nil && mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		o.SetNamespace("")
 	} else if o.GetNamespace() == "" {
@@ -72,14 +73,14 @@ func (c *cluster) setNamespace(o *unstructured.Unstructured, namespace string) (
 }
 
 // objectsOf returns the objects of the revisions' manifests, as Helm applies them.
-func (c *cluster) objectsOf(revisions ...*helmrelease.Release) (all []*unstructured.Unstructured, err error) {
+func (c *cluster) objectsOf(ctx context.Context, revisions ...*helmrelease.Release) (all []*unstructured.Unstructured, err error) {
 	for _, revision := range revisions {
 		objects, err := parseManifest(strings.NewReader(revision.Manifest))
 		if err != nil {
 			return nil, problem.New("reading the manifest: %v", err)
 		}
 		for _, o := range objects {
-			if _, err := c.setNamespace(o, revision.Namespace); err != nil && !meta.IsNoMatchError(err) {
+			if _, err := c.setNamespace(ctx, o, revision.Namespace); err != nil && !meta.IsNoMatchError(err) {
 				return nil, fmt.Errorf("%s: %w", object.RefOf(o), err)
 			}
 			addMetadata(o, "labels", map[string]string{"app.kubernetes.io/managed-by": "Helm"})
@@ -90,8 +91,8 @@ func (c *cluster) objectsOf(revisions ...*helmrelease.Release) (all []*unstructu
 	return all, nil
 }
 
-func (c *cluster) objectsOfHook(revision *helmrelease.Release, hook *helmrelease.Hook) ([]*unstructured.Unstructured, error) {
-	return c.objectsOf(&helmrelease.Release{Name: revision.Name, Namespace: revision.Namespace, Manifest: hook.Manifest})
+func (c *cluster) objectsOfHook(ctx context.Context, revision *helmrelease.Release, hook *helmrelease.Hook) ([]*unstructured.Unstructured, error) {
+	return c.objectsOf(ctx, &helmrelease.Release{Name: revision.Name, Namespace: revision.Namespace, Manifest: hook.Manifest})
 }
 
 // addMetadata adds labels or annotations, and keeps the existing ones even if they are not strings.

@@ -3,15 +3,10 @@ package release
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	helmaction "helm.sh/helm/v4/pkg/action"
@@ -23,7 +18,6 @@ import (
 	"helm.sh/helm/v4/pkg/release"
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
-	"k8s.io/client-go/discovery"
 
 	"slipway.dev/slipway/internal/helm/chart"
 )
@@ -170,87 +164,4 @@ func (s renderedStore) Create(name string, revision release.Releaser) error {
 		return s.Driver.Create(name, revision)
 	}
 	return errors.New("the new revision is not the placeholder that Helm was given")
-}
-
-// kubeVersionTTL is how long the Kubernetes version is cached, so that a long-lived Engine notices an upgrade.
-const kubeVersionTTL = time.Minute
-
-var errNoCapabilities = errors.New("asking what the cluster offers")
-
-// capabilitiesCache holds the templates' .Capabilities for one cluster.
-type capabilitiesCache struct {
-	mu                sync.Mutex
-	version           common.KubeVersion
-	apis              common.VersionSet
-	versionAt, apisAt time.Time // When the requests began.
-}
-
-// capabilitiesFor runs API discovery only for a chart that mentions APIVersions. It then runs it anew, because the step
-// before may have added APIs. Callers that wait for the lock together share one discovery.
-func capabilitiesFor(ctx context.Context, req request, c *helmchart.Chart) (*common.Capabilities, error) {
-	asked, needsAPIs := time.Now(), mentions(c, req.values, "APIVersions")
-	known := req.cluster.capabilities
-	known.mu.Lock()
-	defer known.mu.Unlock()
-	err := req.history.retry(ctx, func(context.Context) error {
-		began := time.Now()
-		if began.Sub(known.versionAt) > kubeVersionTTL {
-			info, err := req.cluster.client.Discovery().ServerVersion()
-			if err != nil {
-				return err
-			}
-			known.version, known.versionAt = common.KubeVersion{Version: info.GitVersion, Major: info.Major, Minor: info.Minor}, began
-		}
-		if needsAPIs && known.apisAt.Before(asked) {
-			apis, _, err := APIVersions(req.cluster.client.Discovery())
-			if err != nil {
-				return err
-			}
-			known.apis, known.apisAt = apis, began
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errNoCapabilities, err)
-	}
-	helmVersion := common.DefaultCapabilities.HelmVersion
-	return &common.Capabilities{KubeVersion: known.version, APIVersions: known.apis, HelmVersion: helmVersion}, nil
-}
-
-// APIVersions lists each group/version and group/version/Kind, as Helm does, and also the aggregated APIs that do not
-// answer. One is often down because of what a run is about to repair, and a chart that missed it would drop objects.
-func APIVersions(client discovery.DiscoveryInterface) (all, unanswered []string, err error) {
-	groups, lists, err := client.ServerGroupsAndResources()
-	if partial, isPartial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); isPartial {
-		for version := range partial.Groups {
-			unanswered = append(unanswered, version.String())
-		}
-		slices.Sort(unanswered)
-	} else if err != nil {
-		return nil, nil, err
-	}
-	all = slices.Clone(unanswered)
-	for _, group := range groups {
-		for _, version := range group.Versions {
-			all = append(all, version.GroupVersion)
-		}
-	}
-	for _, list := range lists {
-		for _, resource := range list.APIResources {
-			all = append(all, list.GroupVersion+"/"+resource.Kind)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all), unanswered, nil
-}
-
-// mentions reports whether a word is in anything that a chart can run as a template: its files and, through tpl, its values.
-func mentions(c *helmchart.Chart, values map[string]any, word string) bool {
-	encoded, _ := json.Marshal(values) // They came from JSON.
-	return bytes.Contains(encoded, []byte(word)) || chartMentions(c, []byte(word))
-}
-
-func chartMentions(c *helmchart.Chart, word []byte) bool {
-	return slices.ContainsFunc(c.Raw, func(file *common.File) bool { return bytes.Contains(file.Data, word) }) ||
-		slices.ContainsFunc(c.Dependencies(), func(sub *helmchart.Chart) bool { return chartMentions(sub, word) })
 }

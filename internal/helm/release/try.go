@@ -184,7 +184,7 @@ func (t trial) hooks(ctx context.Context) error {
 	w := t.writer
 	w.serverSide = false
 	return forEach(t.next.hooks(t.req.Release, helmrelease.HookPostInstall, helmrelease.HookPostUpgrade), func(_ int, h *helmrelease.Hook) error {
-		objects, err := t.req.cluster.objectsOfHook(t.next.revision, h)
+		objects, err := t.req.cluster.objectsOfHook(ctx, t.next.revision, h)
 		for _, o := range objects {
 			// A webhook may accept the hook only once the release is deployed. The server validates before it finds that one exists.
 			limited, cancel := context.WithTimeout(ctx, dryRunTimeout)

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
+	"regexp"
+	"syscall"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,7 +56,7 @@ func getReadyz(ctx context.Context, client *http.Client, server *url.URL) error 
 		err = wrapped.Err
 	}
 	if err != nil {
-		return fmt.Errorf("%s does not answer: %w", server, err)
+		return fmt.Errorf("%s does not answer: %w", server, networkError{err})
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusUnauthorized {
@@ -65,3 +68,19 @@ func getReadyz(ctx context.Context, client *http.Client, server *url.URL) error 
 	}
 	return nil
 }
+
+// networkError has the same text for each attempt that fails in the same way, so that a status which quotes it is written once.
+type networkError struct{ cause error }
+
+// sourceAddress matches this end of a connection, whose port is new each time.
+var sourceAddress = regexp.MustCompile(`\S+:\d+->`)
+
+func (e networkError) Error() string {
+	// A load balancer with no backend closes each connection, and timing decides which of these errors that causes.
+	if errors.Is(e.cause, io.EOF) || errors.Is(e.cause, syscall.ECONNRESET) || errors.Is(e.cause, syscall.EPIPE) {
+		return "it closes the connection"
+	}
+	return sourceAddress.ReplaceAllString(e.cause.Error(), "")
+}
+
+func (e networkError) Unwrap() error { return e.cause }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/pkg/object"
@@ -176,6 +177,9 @@ func awaitAPI(ctx context.Context, s *scope, state *recordState, t *tracker) err
 		failed = func(error) {}
 		secret, _ := kubeconfigSecret(s.record)
 		if err := s.admin.Wait(ctx, secret, object.Exists); err != nil {
+			return err
+		}
+		if err := capi.WaitForKubeadm(ctx, s.admin, s.record.Namespace, s.record.ClusterName()); err != nil {
 			return err
 		}
 	}

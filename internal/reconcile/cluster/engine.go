@@ -62,6 +62,8 @@ type Options struct {
 	Progress func(v1.StepStatus)
 	// Consent gets each use of an entry of spec.allow, when the run ends.
 	Consent func(consent.Use)
+	// PodFailed gets the log of a failed pod for each step that has not succeeded, when the run ends.
+	PodFailed func(PodLog)
 	// Peers returns the records of a namespace. If it is set, a changed Secret is applied in stages across them.
 	Peers func(namespace string) []*v1.WorkloadCluster
 	// Checked is the result of Check. The run skips its own dry run if its input is still the same.

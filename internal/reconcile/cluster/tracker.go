@@ -43,14 +43,16 @@ type tracker struct {
 	// waiting has the time at which each running step first said what it waits for.
 	waiting          map[string]time.Time
 	changed, written time.Time
-	dirty            bool
+	// podLogs has the last failed pod of each step.
+	podLogs map[string]PodLog
+	dirty   bool
 	// quiet says that the cluster was ready, and no step has failed or waited for quietPeriod since.
 	quiet bool
 }
 
 func newTracker(work, leased context.Context, s *scope, secrets []v1.SecretStatus) *tracker {
 	return &tracker{
-		scope: s, work: work, leased: leased, waiting: map[string]time.Time{}, written: time.Now(),
+		scope: s, work: work, leased: leased, waiting: map[string]time.Time{}, podLogs: map[string]PodLog{}, written: time.Now(),
 		seen: observation{partial: s.partial(), secrets: secrets}, quiet: s.record.IsReady() || onlyHoldChanged(s),
 	}
 }
@@ -69,9 +71,11 @@ func (t *tracker) track(run func(context.Context) error) error {
 			}
 		}
 	})
-	err := run(t.scope.attach(object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)))
+	ctx := object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)
+	err := run(t.scope.attach(object.OnFailedPod(ctx, t.podFailed)))
 	stop()
 	writer.Wait()
+	t.reportPodLogs()
 	if t.seen.checked() {
 		reportConsents(t.leased, t.scope)
 	}
@@ -83,9 +87,9 @@ func (t *tracker) observe(event graph.Event) {
 	if t.work.Err() != nil && (event.State == graph.Failed || event.State == graph.Blocked) {
 		return
 	}
-	step := v1.StepStatus{Name: event.Step, State: v1.StepState(event.State), Message: event.Message}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	step := t.withFailedPod(v1.StepStatus{Name: event.Step, State: v1.StepState(event.State), Message: event.Message})
 	switch i := slices.IndexFunc(t.seen.steps, func(s v1.StepStatus) bool { return s.Name == step.Name }); {
 	case i < 0:
 		t.seen.steps = append(t.seen.steps, step)

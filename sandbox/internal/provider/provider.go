@@ -44,7 +44,7 @@ const (
 //go:embed config
 var manifests embed.FS
 
-// Install creates the provider's CRDs and its admission policy.
+// Install creates the provider's CRDs, its admission policy, and the operator's rights to its kinds.
 func Install(ctx context.Context, admin *rest.Config) error {
 	objects, err := manifest.Read(manifests, "config/*.yaml")
 	if err != nil {

@@ -26,6 +26,8 @@ type Streams struct {
 	Out, Err io.Writer
 	// Verbosity counts the --verbose flags.
 	Verbosity int
+	// ShowSensitive is the flag --show-sensitive.
+	ShowSensitive bool
 }
 
 // Printf writes a line of the command's result to stdout.

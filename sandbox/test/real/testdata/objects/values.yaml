@@ -1,0 +1,3 @@
+objects: []
+# An API that the cluster must serve when the chart is rendered.
+needs: ""
