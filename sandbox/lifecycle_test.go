@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"os"
 	"os/exec"
@@ -155,6 +156,18 @@ func TestWhatRealMachinesLackIsNamedBeforeAnythingStarts(t *testing.T) {
 		up.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	fails(t, up, 1, "they need root")
+}
+
+func TestRootUsesNoFolderThatOthersCanWriteTo(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("this is about root")
+	}
+	open, theirs := t.TempDir(), t.TempDir()
+	require.NoError(t, errors.Join(os.Chmod(open, 0o777), os.Chown(theirs, 65534, 65534)))
+	for _, dir := range []string{open, theirs} {
+		fails(t, command(dir, "up"), 1, "a folder that is root's alone")
+		assert.NoFileExists(t, filepath.Join(dir, "sandbox.lock"))
+	}
 }
 
 func TestTheControlPortNeedsItsToken(t *testing.T) {

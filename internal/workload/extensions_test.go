@@ -67,7 +67,12 @@ releases:
 	for _, step := range []string{"uses", "asks"} {
 		assert.Equal(t, object.Unchecked, planned[step][0].Action, step)
 	}
+	r.spec().Allow = []v1.Consent{v1.AllowAdopt}
+	require.Error(t, r.try())
+	require.Empty(t, r.writes, "an adoption is checked in full, or not made")
+	r.spec().Allow = nil
 	err := r.try()
+	require.NotEmpty(t, r.writes)
 	require.True(t, object.IsExtensionDown(err), err)
 	require.False(t, errors.Is(err, context.DeadlineExceeded), err)
 

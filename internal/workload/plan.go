@@ -104,13 +104,12 @@ func (p *Prepared) Plan(ctx context.Context) (Plan, error) {
 
 // dryRun calls try for all tasks concurrently, and joins the errors in the tasks' order.
 func dryRun(ctx context.Context, words *redact.Words, tasks []task, try func(context.Context, int, task) error) error {
-	ctx = object.WithPatience(ctx, dryRunPatience)
 	failures := make([]error, len(tasks))
 	var group errgroup.Group
 	group.SetLimit(dryRunLimit)
 	for i, t := range tasks {
 		group.Go(func() error {
-			err := redact.Guard(ctx, words, t.sensitive, func(ctx context.Context) (err error) {
+			err := redact.Guard(object.WithPatience(ctx, dryRunPatience), words, t.sensitive, func(ctx context.Context) (err error) {
 				defer problem.Recover(&err)
 				return try(ctx, i, t)
 			})

@@ -72,7 +72,7 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		if foreign, ok := errors.AsType[*object.ForeignError](err); ok && followsMigration && m.touches(foreign.Ref) {
 			return nil
 		}
-		if awaitsExtension(err) {
+		if s.awaitsExtension(err) {
 			return nil
 		}
 		return err
@@ -83,7 +83,7 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		check:    check,
 		plan: func(ctx context.Context) ([]object.Change, error) {
 			changes, err := d.Plan(ctx, r)
-			if awaitsExtension(err) || err != nil && followsMigration && check(ctx) == nil {
+			if s.awaitsExtension(err) || err != nil && followsMigration && check(ctx) == nil {
 				return []object.Change{unchecked(ctx, releaseAsRef(r.Ref()), err)}, nil
 			}
 			return changes, err
@@ -97,10 +97,12 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 	}
 }
 
-// awaitsExtension reports whether a dry run failed only because webhooks or aggregated APIs do not answer. An earlier step may
-// repair those, and the release's own step makes each check again.
-func awaitsExtension(err error) bool {
-	return err != nil && !slices.ContainsFunc(problem.Split(err), func(part error) bool { return !object.IsExtensionDown(part) })
+// awaitsExtension reports whether a dry run failed only because a webhook or an aggregated API does not answer. An earlier
+// step may repair that, and the release's own step makes the checks again. Those of an adoption and of a switch of delivery
+// are made only beforehand, so they must not be passed over.
+func (s releaseStep) awaitsExtension(err error) bool {
+	switching := s.scope.stored.Delivery != "" && s.scope.stored.Delivery != s.scope.transition.delivery
+	return object.IsExtensionDown(err) && !problem.Is(err) && !s.scope.owner.Adopt && !switching
 }
 
 func (s releaseStep) adopts(ctx context.Context, withoutAdopt delivery) bool {

@@ -40,7 +40,7 @@ type task struct {
 	skip error
 	// timeout is zero when run sets its own deadlines.
 	timeout time.Duration
-	// patience is how long each request waits for a webhook or an aggregated API. If it is zero, that is timeout.
+	// patience is how long its requests wait for a webhook or an aggregated API. If it is zero, that is timeout.
 	patience time.Duration
 	// record, if set, stores the task's success in the inventory once all tasks have ended. afterRecord then follows.
 	record      func(*inventory)

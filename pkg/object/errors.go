@@ -124,15 +124,24 @@ func isResourceNotFound(err error) bool {
 	return apierrors.IsUnexpectedServerError(err) || details == nil || details.Name == ""
 }
 
+// ErrExtensionDown is for a caller that finds by other means that an aggregated API does not answer.
+var ErrExtensionDown = errors.New("the server is currently unable to handle the request")
+
 // extensionDown matches the API server's words for a webhook or an aggregated API that does not answer. The last is what
 // an API server says, with status 403, until its own admission plugins have started.
-var extensionDown = regexp.MustCompile(`failed calling webhook|conversion webhook for .* failed|` +
-	`the server is currently unable to handle the request|error trying to reach service|not yet ready to handle request`)
+var extensionDown = regexp.MustCompile(
+	`failed calling webhook|conversion webhook for .* failed|error trying to reach service|not yet ready to handle request`)
 
 // IsExtensionDown reports whether a request failed because an admission webhook, a conversion webhook or an aggregated API
 // does not answer. That is usual for a while after its pod is Ready.
 func IsExtensionDown(err error) bool {
-	return err != nil && !IsDenial(err) && extensionDown.MatchString(err.Error())
+	if err == nil || IsDenial(err) {
+		return false
+	}
+	// This is the aggregator's own answer. A proxy in front of the API server has the same status, and another body.
+	body, _ := apierrors.StatusCause(err, metav1.CauseTypeUnexpectedServerResponse)
+	return apierrors.IsServiceUnavailable(err) && body.Message == "service unavailable" ||
+		errors.Is(err, ErrExtensionDown) || extensionDown.MatchString(err.Error())
 }
 
 func isTransient(err error) bool {

@@ -33,14 +33,14 @@ var extensionErrors = map[string]error{
 		`Post "https://webhook.extensions.svc:443/admit?timeout=10s": dial tcp 10.96.48.61:443: connect: connection refused`)),
 	"conversion": &apierrors.StatusError{ErrStatus: metav1.Status{Code: 500, Message: `conversion webhook for example.com/v2, Kind=Widget failed: ` +
 		`Post "https://webhook.extensions.svc:443/convert?timeout=30s": dial tcp 10.96.48.61:443: connect: connection refused`}},
-	"aggregated": apierrors.NewServiceUnavailable("the server is currently unable to handle the request"),
+	"aggregated": apierrors.NewGenericServerResponse(503, "get", schema.GroupResource{}, "", "service unavailable", 0, true),
 	"starting":   apierrors.NewForbidden(schema.GroupResource{Resource: "flunders"}, "a", errors.New("not yet ready to handle request")),
 }
 
 func TestARequestWaitsForAnExtensionAsLongAsItsContextSays(t *testing.T) {
 	f := setUp(t)
 	ref := object.RefOf(f.config(""))
-	_, err := f.Mapping(t.Context(), ref) // No request may leave the bubble below.
+	_, err := f.Mapping(t.Context(), gvr.ConfigMap) // No request may leave the bubble below.
 	require.NoError(t, err)
 	for name, failure := range extensionErrors {
 		synctest.Test(t, func(t *testing.T) {
@@ -62,20 +62,27 @@ func TestARequestWaitsForAnExtensionAsLongAsItsContextSays(t *testing.T) {
 			})
 			_, err := downFor(patient, 4*time.Minute)
 			require.NoError(t, err, name)
-			assert.Equal(t, []string{ref.String() + ": trying again: " + failure.Error()}, reports)
+			assert.Equal(t, []string{"trying again: " + failure.Error()}, reports)
 
 			took, err := downFor(t.Context(), time.Hour)
 			assert.Equal(t, failure, err)
 			assert.InDelta(t, 32, took.Seconds(), 2, name)
 
+			took, _ = downFor(patient, time.Hour)
+			assert.InDelta(t, 302, took.Seconds(), 3, "a success renews the time")
+			took, _ = downFor(patient, time.Hour)
+			assert.Equal(t, time.Second, took, "requests share the time")
+
 			for timeout := 10 * time.Second; timeout < 13*time.Second; timeout += 500 * time.Millisecond {
-				limited, cancel := context.WithTimeout(patient, timeout)
+				limited, cancel := context.WithTimeout(object.WithPatience(t.Context(), time.Hour), timeout)
 				_, err = downFor(limited, time.Hour)
 				cancel()
 				assert.Equal(t, failure, err, "a step that times out names the cause")
 			}
 		})
 	}
+	ofProxy := apierrors.NewGenericServerResponse(503, "get", schema.GroupResource{}, "", "no healthy upstream", 0, true)
+	assert.False(t, object.IsExtensionDown(ofProxy))
 	assert.False(t, object.IsExtensionDown(errors.New(`admission webhook "a" denied the request: failed calling webhook b`)))
 }
 

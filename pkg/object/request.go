@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -25,14 +26,6 @@ const (
 	retryTimeout = 30 * time.Second
 )
 
-type patienceKey struct{}
-
-// WithPatience returns a context under which a request is retried for so long while IsExtensionDown holds for its error.
-// Under any other context that is 30 seconds.
-func WithPatience(ctx context.Context, patience time.Duration) context.Context {
-	return context.WithValue(ctx, patienceKey{}, patience)
-}
-
 // Do calls request with the dynamic client for ref's kind and namespace. For up to 30 seconds it retries a transient
 // failure, such as a dropped connection or a webhook that is starting. So the request must be safe to repeat.
 func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, dynamic.ResourceInterface) error) error {
@@ -40,7 +33,7 @@ func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, 
 	if len(faults) > 0 {
 		return problem.New("the name %s; give the name alone", problem.Text(faults[0]))
 	}
-	return c.retry(ctx, ref, func() error {
+	return c.retry(ctx, func() error {
 		resource, err := c.Resource(ref)
 		if err != nil {
 			return err
@@ -55,41 +48,44 @@ func (c *Client) Do(ctx context.Context, ref Ref, request func(context.Context, 
 	})
 }
 
-// Mapping returns the resource and scope of ref's kind. It retries as Do does, since an aggregated API answers its own discovery.
-func (c *Client) Mapping(ctx context.Context, ref Ref) (mapping *meta.RESTMapping, err error) {
-	err = c.retry(ctx, ref, func() (err error) {
-		mapping, err = c.mapper.Find(ref.GroupVersionKind())
+// Mapping returns the resource and scope of a kind. It retries as Do does, since an aggregated API answers its own discovery.
+func (c *Client) Mapping(ctx context.Context, kind schema.GroupVersionKind) (mapping *meta.RESTMapping, err error) {
+	err = c.retry(ctx, func() (err error) {
+		mapping, err = c.mapper.Find(kind)
 		return err
 	})
 	return mapping, err
 }
 
-func (c *Client) retry(ctx context.Context, ref Ref, attempt func() error) (err error) {
-	patience, set := ctx.Value(patienceKey{}).(time.Duration)
-	if !set {
-		patience = retryTimeout
+func (c *Client) retry(ctx context.Context, attempt func() error) (err error) {
+	shared, _ := ctx.Value(patienceKey{}).(*patience)
+	if shared == nil {
+		shared = &patience{limit: retryTimeout}
 	}
-	start := time.Now()
+	// failingSince is the time of the last failure of an extension, or else of the first attempt.
+	failingSince, waited := time.Now(), false
 	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 2 * time.Second}
 	// If ctx ends, the last attempt's error says more than the context's.
 	_ = backoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		previous := err
 		err = attempt()
 		switch {
+		case err == nil && waited:
+			shared.renew()
+			return true, nil
 		case err == nil || c.ctx.Err() != nil:
 			return true, nil
-		case IsExtensionDown(previous) && errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
+		case waited && errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
 			err = previous
 			return true, nil
 		case IsExtensionDown(err):
-			if !IsExtensionDown(previous) {
-				Report(ctx, "%s: trying again: %v", ref, err)
+			if !waited {
+				Report(ctx, "trying again: %v", err)
 			}
-			return time.Since(start) > patience, nil
-		case IsExtensionDown(previous): // The wait for the extension does not count against another kind of failure.
-			start = time.Now()
+			failingSince, waited = time.Now(), true
+			return shared.exhausted(), nil
 		}
-		return !isTransient(err) || time.Since(start) > retryTimeout, nil
+		return !isTransient(err) || time.Since(failingSince) > retryTimeout, nil
 	})
 	return err
 }

@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"cmp"
 	"context"
 	"testing"
 
@@ -31,9 +32,18 @@ func TestOnlyKubeadmIsWaitedForBeforeThePlatform(t *testing.T) {
 			_, err := admin.Merge(ctx, object.RefOf(cluster), map[string]any{"status": status}, "status")
 			require.NoError(t, err)
 		})
-		require.NoError(t, WaitForKubeadm(ctx, admin, namespace, cluster.GetName()))
+		_, err = WaitForKubeadm(ctx, admin, namespace, cluster.GetName())
+		require.NoError(t, err)
 		assert.Equal(t, waits, waited, kind)
 		_, err = admin.Merge(t.Context(), object.RefOf(cluster), map[string]any{"metadata": map[string]any{"finalizers": nil}})
 		require.NoError(t, err)
+	}
+}
+
+func TestKubeadmsLastAddOnIsOneThatItMakes(t *testing.T) {
+	for skipped, want := range map[string]string{"": "kube-proxy", "addon/kube-proxy": "kube-dns", "addon": "", "addon/kube-proxy, addon/coredns": ""} {
+		last := lastAddOnOf(objectsOf(t, `{apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlane, metadata: {name: a},
+  spec: {kubeadmConfigSpec: {initConfiguration: {skipPhases: [%s]} } } }`, skipped)[0])
+		assert.Equal(t, want, cmp.Or(last, &object.Ref{}).Name, skipped)
 	}
 }

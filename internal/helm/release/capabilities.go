@@ -14,6 +14,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/client-go/discovery"
+
+	"slipway.dev/slipway/pkg/object"
 )
 
 // kubeVersionTTL is how long the Kubernetes version is cached, so that a long-lived Engine notices an upgrade.
@@ -47,7 +49,7 @@ func capabilitiesFor(ctx context.Context, req request, c *helmchart.Chart) (*com
 		for _, version := range known.unanswered {
 			if needsAPIs && mentions(c, req.values, regexp.MustCompile(regexp.QuoteMeta(version)+`/[A-Z]`).Match) {
 				asked = time.Now()
-				return fmt.Errorf("the chart asks for a kind of %s: the server is currently unable to handle the request", version)
+				return fmt.Errorf("the chart asks for a kind of %s: %w", version, object.ErrExtensionDown)
 			}
 		}
 		return nil

@@ -63,7 +63,7 @@ func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, er
 
 // setNamespace clears a cluster-scoped object's namespace, and defaults that of any other object.
 func (c *cluster) setNamespace(ctx context.Context, o *unstructured.Unstructured, namespace string) (*meta.RESTMapping, error) {
-	mapping, err := c.client.Mapping(ctx, object.RefOf(o))
+	mapping, err := c.client.Mapping(ctx, o.GroupVersionKind())
 	if err == nil && mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		o.SetNamespace("")
 	} else if o.GetNamespace() == "" {

@@ -37,6 +37,8 @@ const (
 	requestsTimeout = 5 * time.Minute
 	// bootTimeout is how long a new cluster's API may take to answer. Managed control planes need up to 20 minutes.
 	bootTimeout = 45 * time.Minute
+	// addOnTimeout is how long kubeadm may take from uploading its configuration to making its add-ons.
+	addOnTimeout = 30 * time.Second
 	// outageTimeout is how long an API that has answered before may be down.
 	outageTimeout = time.Minute
 	// machinesTimeout bounds one wait for machines to be created, replaced or deleted. A later run resumes the wait.
@@ -173,13 +175,15 @@ func awaitAPI(ctx context.Context, s *scope, state *recordState, t *tracker) err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	var lastAddOn *object.Ref
 	if !state.expectsAPI() {
 		failed = func(error) {}
 		secret, _ := kubeconfigSecret(s.record)
 		if err := s.admin.Wait(ctx, secret, object.Exists); err != nil {
 			return err
 		}
-		if err := capi.WaitForKubeadm(ctx, s.admin, s.record.Namespace, s.record.ClusterName()); err != nil {
+		var err error
+		if lastAddOn, err = capi.WaitForKubeadm(ctx, s.admin, s.record.Namespace, s.record.ClusterName()); err != nil {
 			return err
 		}
 	}
@@ -187,6 +191,11 @@ func awaitAPI(ctx context.Context, s *scope, state *recordState, t *tracker) err
 		return err
 	}
 	t.connected(s.api.client.Config().Host)
+	if lastAddOn != nil {
+		ctx, cancel := context.WithTimeout(ctx, addOnTimeout)
+		defer cancel()
+		_ = s.api.client.Wait(ctx, *lastAddOn, object.Exists) // One of the template's own commands may have deleted it.
+	}
 	return nil
 }
 

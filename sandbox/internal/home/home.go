@@ -130,8 +130,23 @@ func (d Dir) Remove() error {
 	return nil
 }
 
+// checkOwner keeps root from running the scripts, and following the links, that another user could put into the folder.
+func (d Dir) checkOwner() error {
+	info, err := os.Stat(string(d))
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	if info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
+		return fmt.Errorf("a user other than root can write to %s; set SLIPWAY_SANDBOX_DIR to a folder that is root's alone", d)
+	}
+	return nil
+}
+
 func (d Dir) lock(flag int) (*os.File, error) {
-	file, err := os.OpenFile(d.lockFile(), flag|os.O_RDWR, 0o600)
+	if err := d.checkOwner(); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(d.lockFile(), flag|os.O_RDWR|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, err
 	}

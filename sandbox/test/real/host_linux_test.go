@@ -53,7 +53,7 @@ func onOwnNetwork(t *testing.T) bool {
 	return true
 }
 
-// hostSettings reads the host's mounts, links, routes and kernel settings.
+// hostSettings reads the host's mounts, routes and kernel settings, which include those of each link.
 func hostSettings(t *testing.T) map[string]string {
 	settings := map[string]string{}
 	read := func(path string) {
@@ -114,6 +114,7 @@ func (c cluster) inPod(script string) string {
 
 func fetch(host string) string { return "timeout 10 wget -qO- http://" + host + ":8000" }
 
+// "make test-real" runs this before it starts any other sandbox, so that the settings are still the host's own.
 func TestTheSandboxLeavesTheHostAsItWas(t *testing.T) {
 	if !onOwnNetwork(t) {
 		return

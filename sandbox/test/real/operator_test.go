@@ -51,7 +51,7 @@ func TestTheOperatorRunsAsAPod(t *testing.T) {
 			a.kubectl("rollout", "status", "-n", "slipway-system", "deployment/slipway-operator")
 			a.publish(r.name, "1.0.0", storefront("greeting: One"), nil)
 			a.publish(r.name, "1.1.0", storefront("greeting: Two"), nil)
-			a.publish(r.name, "1.2.0", strings.Replace(storefront(`greeting: Three, command: "kill -SEGV $$; exit 1"`), "test:", "timeout: 45s\n    test:", 1), nil)
+			a.publish(r.name, "1.2.0", strings.Replace(storefront(`greeting: Three, command: "exit 1"`), "test:", "timeout: 45s\n    test:", 1), nil)
 
 			a.must(r.String(), "kubectl", "apply", "-f", "-")
 			ready := `{.status.conditions[?(@.type=="Ready")].status}`
@@ -70,9 +70,10 @@ func TestTheOperatorRunsAsAPod(t *testing.T) {
 			a.must(rollout(r, "1.2.0"), "kubectl", "apply", "-f", "-")
 			eventually(t, func(c *assert.CollectT) {
 				pods, _ := inside.try("", "kubectl", "get", "-n", "shop", "pods")
-				require.Contains(c, pods, "CrashLoopBackOff")
+				require.Regexp(c, "Error|CrashLoopBackOff", pods)
 			})
 			killed := killLeader(a)
+			require.Equal(t, "Progressing", a.kubectl("get", "rollout/to-1.2.0", "-o", "jsonpath={.status.phase}"))
 			a.await("default", "rollout/to-1.2.0", "{.status.phase}", "RolledBack")
 			a.await("default", "workloadcluster/"+r.name, ready, "True")
 			assert.Equal(t, "Two", inside.kubectl("get", "-n", "shop", "deployment/storefront", "-o", "jsonpath={.spec.template.spec.containers[0].env[0].value}"))
@@ -83,6 +84,7 @@ func TestTheOperatorRunsAsAPod(t *testing.T) {
 				assert.Equal(t, restarts, pod.Status.ContainerStatuses[0].RestartCount, "restarts of %s", pod.Name)
 				assert.NotContains(t, a.kubectl("logs", "-n", "slipway-system", pod.Name), "forbidden")
 			}
+			a.kubectl("patch", "workloadcluster", r.name, "--type=merge", "-p", `{"spec": {"deletionPolicy": "Delete"}}`)
 			a.kubectl("delete", "workloadcluster", r.name, "--timeout", waitTimeout.String())
 			assert.NotContains(t, sandbox(t, "status"), r.name)
 		})
