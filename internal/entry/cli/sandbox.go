@@ -18,16 +18,17 @@ const sandboxProgram = "slipway-sandbox"
 
 func newSandboxCommand(*ui.Streams, *admincluster.Connector) *cobra.Command {
 	return &cobra.Command{
-		Use:   "sandbox up|down|status|kubeconfig",
+		Use:   "sandbox up|down|status|kubeconfig|image",
 		Short: "Run an admin cluster on this machine, to try Slipway",
 		Long: `Run an admin cluster on this machine, with real API servers and Cluster API and
-simulated machines. It needs no Docker and no root.
+simulated machines. It needs no Docker and no root. As root on Linux, "up --real"
+boots real machines with kubeadm, on which pods really run.
 
 This runs the program slipway-sandbox, from beside slipway or from PATH.`,
 		Example: `  slipway sandbox up
   slipway sandbox kubeconfig > admin.kubeconfig
   slipway sandbox down`,
-		ValidArgs:             []string{"up", "down", "status", "kubeconfig"},
+		ValidArgs:             []string{"up", "down", "status", "kubeconfig", "image"},
 		DisableFlagParsing:    true,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -33,6 +33,9 @@ func (p *simulated) reconcileCluster(ctx context.Context, req ctrl.Request) (ctr
 	case !owned || clusterName(local) != owner.Name:
 		// deleteCluster finds the control plane by the cluster-name label, so wait until Cluster API has set that.
 		return ctrl.Result{}, nil
+	case p.etcdOf(ctx, owner) == stackedEtcd:
+		return ctrl.Result{}, p.setReady(ctx, local, &local.Status, "NeedsRealMachines",
+			"a simulated machine cannot run etcd; use the template local, or start the sandbox with --real")
 	}
 	if patch := patchFrom(local); controllerutil.AddFinalizer(local, finalizer) {
 		return ctrl.Result{}, p.Patch(ctx, local, patch)

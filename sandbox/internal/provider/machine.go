@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -51,14 +52,7 @@ func (p *simulated) reconcileMachine(ctx context.Context, req ctrl.Request) (ctr
 	if c == nil {
 		return ctrl.Result{RequeueAfter: pollInterval}, report("WaitingForAPIServer", "the cluster's API server does not answer")
 	}
-	config, err := p.kubeadmConfig(ctx, machine)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	if config.Name != "" && isControlPlane(machine) && !hasExternalEtcd(config) {
-		return ctrl.Result{}, report("NeedsRealMachines", "a simulated machine cannot run etcd; use the template local, or start the sandbox with --real")
-	}
-	if err := p.boot(ctx, c, owner, machine, local, config); err != nil {
+	if err := p.boot(ctx, c, owner, machine, local); err != nil {
 		return ctrl.Result{}, errors.Join(err, report("JoinFailed", err.Error()))
 	}
 	before := local.DeepCopy()
@@ -68,7 +62,6 @@ func (p *simulated) reconcileMachine(ctx context.Context, req ctrl.Request) (ctr
 
 func (p *simulated) boot(
 	ctx context.Context, c *cluster.Cluster, owner *clusterv1.Cluster, machine *clusterv1.Machine, local *localv1.LocalMachine,
-	config *bootstrapv1.KubeadmConfig,
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -76,14 +69,29 @@ func (p *simulated) boot(
 	if err := p.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: owner.Spec.InfrastructureRef.Name}, infrastructure); err != nil {
 		return err
 	}
-	if config.Name != "" && isControlPlane(machine) {
+	return p.join(ctx, c, machine, func(config bootstrapv1.KubeadmConfigSpec) *corev1.Node {
+		return nodeFor(machine, local, config, infrastructure.Spec.ExternalCloudProvider)
+	})
+}
+
+// join registers a Machine's Node, which it makes from the Machine's KubeadmConfig if there is one.
+func (p *simulated) join(
+	ctx context.Context, c *cluster.Cluster, machine *clusterv1.Machine, node func(bootstrapv1.KubeadmConfigSpec) *corev1.Node,
+) error {
+	config, ref := &bootstrapv1.KubeadmConfig{}, machine.Spec.Bootstrap.ConfigRef
+	if ref.Kind == "KubeadmConfig" {
+		if err := p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: ref.Name}, config); err != nil {
+			return err
+		}
+	}
+	if ref.Kind == "KubeadmConfig" && isControlPlane(machine) {
 		// Without this, KubeadmControlPlane port-forwards to the API server's pod to read its certificate.
 		expiry := time.Now().AddDate(1, 0, 0).UTC().Format(time.RFC3339)
 		if err := p.annotate(ctx, config, clusterv1.MachineCertificatesExpiryDateAnnotation, expiry); err != nil {
 			return err
 		}
 	}
-	return join(ctx, c.Client, nodeFor(machine, local, config.Spec, infrastructure.Spec.ExternalCloudProvider))
+	return join(ctx, c.Client, node(config.Spec))
 }
 
 func (p *simulated) annotate(ctx context.Context, object client.Object, key, value string) error {

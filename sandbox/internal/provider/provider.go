@@ -159,16 +159,23 @@ func (p *provider) removeFinalizer(ctx context.Context, object client.Object) er
 	return nil
 }
 
-// kubeadmConfig returns a Machine's KubeadmConfig, which is empty if it has another kind of bootstrap provider.
-func (p *provider) kubeadmConfig(ctx context.Context, machine *clusterv1.Machine) (*bootstrapv1.KubeadmConfig, error) {
-	config, ref := &bootstrapv1.KubeadmConfig{}, machine.Spec.Bootstrap.ConfigRef
-	if ref.Kind != "KubeadmConfig" {
-		return config, nil
-	}
-	return config, p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: ref.Name}, config)
-}
+// etcdKind tells a template for simulated machines, which cannot run etcd, from one for real machines.
+type etcdKind int
 
-// hasExternalEtcd reports whether a control plane machine's template was written for simulated machines.
-func hasExternalEtcd(config *bootstrapv1.KubeadmConfig) bool {
-	return len(config.Spec.ClusterConfiguration.Etcd.External.Endpoints) > 0
+const (
+	unknownEtcd etcdKind = iota
+	externalEtcd
+	stackedEtcd
+)
+
+// etcdOf returns unknownEtcd unless the cluster has a KubeadmControlPlane.
+func (p *provider) etcdOf(ctx context.Context, owner *clusterv1.Cluster) etcdKind {
+	var controlPlane controlplanev1.KubeadmControlPlane
+	switch ref := owner.Spec.ControlPlaneRef; {
+	case ref.Kind != "KubeadmControlPlane" || p.Get(ctx, client.ObjectKey{Namespace: owner.Namespace, Name: ref.Name}, &controlPlane) != nil:
+		return unknownEtcd
+	case len(controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.Endpoints) > 0:
+		return externalEtcd
+	}
+	return stackedEtcd
 }

@@ -16,8 +16,6 @@ import (
 	"slipway.dev/slipway/sandbox/internal/network"
 )
 
-const useRealTemplate = "this sandbox's machines are real, and the cluster's template is for simulated ones; use the template local-real"
-
 // realMachines finds clusters and machines by name, never by UID or status. So objects that were restored from a backup, or
 // moved to another admin cluster, find what they had.
 type realMachines struct {
@@ -62,8 +60,9 @@ func (p *realMachines) reconcileCluster(ctx context.Context, req ctrl.Request) (
 		return ctrl.Result{}, p.removeFinalizer(ctx, local)
 	case !owned || key.Name != owner.Name:
 		return ctrl.Result{}, nil
-	case owner.Spec.ControlPlaneRef.Kind == "LocalControlPlane":
-		return ctrl.Result{}, report("NeedsSimulatedMachines", useRealTemplate)
+	case owner.Spec.ControlPlaneRef.Kind == "LocalControlPlane" || p.etcdOf(ctx, owner) == externalEtcd:
+		return ctrl.Result{}, report("NeedsSimulatedMachines",
+			"this sandbox's machines are real, and the cluster's template is for simulated ones; use the template local-real")
 	case c != nil && !ours:
 		return ctrl.Result{}, report("NameInUse", "another admin cluster of this sandbox made a cluster of this name; choose another name")
 	}

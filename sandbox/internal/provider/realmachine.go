@@ -72,15 +72,8 @@ func (p *realMachines) reconcileMachine(ctx context.Context, req ctrl.Request) (
 }
 
 func (p *realMachines) powerOn(ctx context.Context, c *kubeadm.Cluster, machine *clusterv1.Machine, local *localv1.LocalMachine) error {
-	config, err := p.kubeadmConfig(ctx, machine)
-	if err != nil {
-		return err
-	}
-	if hasExternalEtcd(config) {
-		return errors.New(useRealTemplate)
-	}
 	var bootstrap, kubeconfig corev1.Secret
-	err = errors.Join(
+	err := errors.Join(
 		p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: *machine.Spec.Bootstrap.DataSecretName}, &bootstrap),
 		p.Get(ctx, client.ObjectKey{Namespace: machine.Namespace, Name: machine.Spec.ClusterName + "-kubeconfig"}, &kubeconfig),
 	)

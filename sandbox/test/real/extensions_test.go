@@ -142,7 +142,7 @@ func TestAFailedPodShowsItsLastLines(t *testing.T) {
 	a.apply(r)
 
 	// The shell joins the last line's words, so that the manifest does not hold that line.
-	fails := func(who string) string { return "seq 1000; printf '%s gave up\\n' " + who + " >&2; exit 3" }
+	fails := func(who string) string { return "seq 1000; printf '%s gave up\\n' " + who + "; exit 3" }
 	pod := func(who string) string {
 		return fmt.Sprintf(`{restartPolicy: Never, containers: [{name: main, image: %q, command: [sh, -c, %q]}]}`, busybox, fails(who))
 	}

@@ -19,7 +19,7 @@ func TestTheProviderSaysWhyAMachineDoesNotBoot(t *testing.T) {
 		a.must(strings.Replace(spec, edit[0], edit[1], 1), "slipway", "apply", "-f", "-", "--no-wait")
 		a.deleteAtEnd(r)
 		eventually(t, func(c *assert.CollectT) {
-			messages, _ := a.try("", "kubectl", "get", "localmachines", "-o", "jsonpath={..message}")
+			messages, _ := a.try("", "kubectl", "get", "localclusters,localmachines", "-o", "jsonpath={..message}")
 			require.Contains(c, messages, want)
 		})
 	}

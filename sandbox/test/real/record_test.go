@@ -48,6 +48,6 @@ func TestOneRecordGivesAReadyCluster(t *testing.T) {
 	inside.kubectl("run", "stranger", "--image=registry.sandbox.invalid/busybox:1", "--image-pull-policy=Always")
 	eventually(t, func(c *assert.CollectT) {
 		events, _ := inside.try("", "kubectl", "get", "events", "--field-selector=involvedObject.name=stranger,reason=Failed")
-		require.Contains(c, events, "no basic auth credentials")
+		require.Contains(c, events, "401 Unauthorized")
 	})
 }
