@@ -33,6 +33,10 @@ func Find() (Dir, error) {
 		dir = filepath.Join(cache, "slipway", "sandbox")
 	}
 	dir, err := filepath.Abs(dir)
+	if strings.ContainsRune(dir, filepath.ListSeparator) {
+		return "", fmt.Errorf("KUBECONFIG cannot name a file in %s, since %q separates its paths; set SLIPWAY_SANDBOX_DIR to another folder",
+			dir, filepath.ListSeparator)
+	}
 	return Dir(dir), err
 }
 

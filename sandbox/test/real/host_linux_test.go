@@ -48,7 +48,7 @@ func onOwnNetwork(t *testing.T) bool {
 	}
 	server := &http.Server{Addr: ":8000", Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "outside") })}
 	go func() { _ = server.ListenAndServe() }()
-	t.Setenv("SLIPWAY_SANDBOX_DIR", filepath.Join(t.TempDir(), "my sandbox, real:1"))
+	t.Setenv("SLIPWAY_SANDBOX_DIR", filepath.Join(t.TempDir(), "my sandbox, real"))
 	t.Cleanup(func() { _ = server.Close(); sandbox(t, "down") })
 	return true
 }
