@@ -105,8 +105,10 @@ func New() (*Network, error) {
 		if err := netlink.LinkAdd(n.bridge); err != nil {
 			return fmt.Errorf("making a bridge: %w", err)
 		}
-		// A router with no route answers "unreachable" at once, where a plain host would drop the packet.
-		return errors.Join(configure(bridgeName, n.last), os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
+		// A router with no route answers "unreachable" at once, where a plain host would drop the packet. The answers have
+		// no rate limit, because those to CoreDNS's health checks would use it up.
+		return errors.Join(configure(bridgeName, n.last),
+			os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0))
 	})
 }
 
