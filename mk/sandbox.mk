@@ -1,6 +1,4 @@
 SANDBOX_UPSTREAM := sandbox/internal/capi/upstream
-# Only its CRD is used, so no go.mod requires it.
-CLUSTER_INVENTORY := sigs.k8s.io/cluster-inventory-api@v0.1.3
 
 # Builds the sandbox's programs into the folder $(1), with the settings $(2) and the flags $(3).
 define build-sandbox
@@ -17,7 +15,7 @@ sandbox: sandbox-manifests ## Build bin/slipway-sandbox, Cluster API's three man
 sandbox-manifests:
 	@set -e; \
 	module() { go -C sandbox mod download "$$1" && go -C sandbox list -m -f '{{.Dir}}' "$$1"; }; \
-	capi=$$(module sigs.k8s.io/cluster-api); inventory=$$(module $(CLUSTER_INVENTORY)); \
+	capi=$$(module sigs.k8s.io/cluster-api); inventory=$$(module sigs.k8s.io/cluster-inventory-api); \
 	rm -rf $(SANDBOX_UPSTREAM)/*; \
 	for part in core bootstrap/kubeadm controlplane/kubeadm; do \
 		mkdir $(SANDBOX_UPSTREAM)/$${part%/*}; \

@@ -182,4 +182,9 @@ type Variable struct {
 	// Secret means that it belongs in variablesFrom.
 	// +optional
 	Secret bool `json:"secret,omitempty"`
+
+	// AddsFields lets a record's value add fields, where a clusterctl template has the variable on a line of its own. Those
+	// can be commands that run as root on the machines.
+	// +optional
+	AddsFields bool `json:"addsFields,omitempty"`
 }

@@ -22,6 +22,7 @@ import (
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')",message="metadata.name must be at most 63 characters, with no dots, because it becomes a label and part of host names"
+// +kubebuilder:validation:XValidation:rule="!has(self.spec.template) || !has(oldSelf.spec.existing) || has(oldSelf.spec.existing.cluster) && oldSelf.spec.existing.cluster.name == self.metadata.name",message="a record can change from existing to template only if existing.cluster.name is the record's own name; otherwise delete it with deletionPolicy Orphan and make a new one"
 type WorkloadCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -47,7 +48,7 @@ type WorkloadClusterList struct {
 // WorkloadClusterSpec says what a cluster should be.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.template) != has(self.existing)",message="set either template, to make a cluster, or existing, to manage one made elsewhere"
-// +kubebuilder:validation:XValidation:rule="has(self.template) == has(oldSelf.template)",message="a record cannot change between template and existing; delete it with deletionPolicy Orphan and make a new one"
+// +kubebuilder:validation:XValidation:rule="has(self.template) || !has(oldSelf.template)",message="a record cannot change from template to existing; delete it with deletionPolicy Orphan and make a new one"
 // +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.kubernetesVersion)",message="kubernetesVersion is required with template"
 // +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane) || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))",message="Slipway does not manage the machines of an existing cluster; remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom"
 type WorkloadClusterSpec struct {

@@ -1,8 +1,8 @@
-# Settings for the AWS provider's own cluster-template.yaml, to go with the base platform:
+# Settings for the AWS provider's own cluster-template.yaml, to go with the bundle aws of examples/platforms/cloud:
 #
 #   slipway template add aws --from cluster-template.yaml --with examples/templates/aws.yaml
 #
-# They pass a server-side dry run against the provider's CRDs, and were never run on AWS.
+# The template brings the cloud controller and the storage driver. docs/reference/providers.md says what was run.
 apiVersion: slipway.dev/v1alpha1
 kind: ClusterTemplate
 spec:

@@ -1,8 +1,8 @@
-# Settings for the vSphere provider's own cluster-template.yaml, to go with the base platform:
+# Settings for the vSphere provider's own cluster-template.yaml, to go with the bundle vsphere of examples/platforms/cloud:
 #
 #   slipway template add vsphere --from cluster-template.yaml --with examples/templates/vsphere.yaml
 #
-# They pass a server-side dry run against the provider's CRDs, and were never run on vSphere.
+# The template brings the cloud controller and the storage driver. docs/reference/providers.md says what was run.
 apiVersion: slipway.dev/v1alpha1
 kind: ClusterTemplate
 spec:

@@ -64,7 +64,6 @@ objects: [{name: tenant, namespace: NS, removeFirst: true, dependsOn: [between],
 		assert.NotNil(t, r.get(r.deployment("between")))
 		assert.Nil(t, r.get(object.NewRef(gvr.Service, r.ns, "edge")))
 		assert.True(t, !r.underFlux() || r.suspended("edge"))
-		require.Eventually(t, func() bool { return r.tryLoadBalancer() != nil }, testTimeout, poll)
 		assert.ErrorContains(t, r.tryLoadBalancer(), "Slipway is deleting this cluster")
 		left, err := cleanup.Inspect(t.Context(), r.user)
 		require.NoError(t, err)

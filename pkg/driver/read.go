@@ -47,6 +47,19 @@ func (d *Driver) Kubeconfig(ctx context.Context, key Key) ([]byte, error) {
 	return kubeconfig, err
 }
 
+// UserKubeconfig is Kubeconfig, unless the cluster's provider makes another for people, as those of EKS, AKS and GKE do. That one
+// runs the cloud's own login, where the administrator's has a token that soon expires.
+func (d *Driver) UserKubeconfig(ctx context.Context, key Key) ([]byte, error) {
+	record, err := d.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if kubeconfig, err := d.engine.UserKubeconfig(ctx, record); len(kubeconfig) > 0 || err != nil {
+		return kubeconfig, err
+	}
+	return d.Kubeconfig(ctx, key)
+}
+
 // Connect returns a rest.Config for a record's cluster. While the Driver is open, clients made from it keep working when
 // the kubeconfig is rotated. They fail if the kubeconfig comes to name another cluster. Their idle connections are closed
 // when ctx ends.

@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/consent"
@@ -48,6 +50,10 @@ func (c *Client) Apply(ctx context.Context, o *unstructured.Unstructured, owner 
 			return err
 		}
 		change = Change{Ref: RefOf(attempt.manifest), Action: Create}
+		if attempt.pending != nil {
+			change, err = c.notePending(ctx, attempt)
+			return err
+		}
 		if attempt.live != nil {
 			same, err := c.unchanged(ctx, attempt)
 			if same || err != nil {
@@ -92,6 +98,9 @@ func (c *Client) Diff(ctx context.Context, o *unstructured.Unstructured, owner O
 			if !OwnedBy(attempt.live, owner.ID) {
 				change.Note = "taken over"
 			}
+			if attempt.pending != nil {
+				change.Pending, change.Note = true, pendingNote
+			}
 		}
 		return nil
 	})
@@ -119,6 +128,23 @@ type applyAttempt struct {
 	live *unstructured.Unstructured
 	// sameDigest is true if the owner last applied these same contents.
 	sameDigest bool
+	// pending is set if the other owners do not want these contents yet. It holds the annotation that says that this one does.
+	pending map[string]string
+	// managedFields, if set, replace those of live before the apply.
+	managedFields []metav1.ManagedFieldsEntry
+}
+
+const pendingNote = "once the other clusters that use it want the same"
+
+// notePending stores the annotation of a pending change, unless the object has it.
+func (c *Client) notePending(ctx context.Context, a *applyAttempt) (change Change, err error) {
+	change = Change{Ref: RefOf(a.manifest), Action: Unchanged, Pending: true, Note: pendingNote, Object: a.live}
+	if !labels.SelectorFromValidatedSet(a.pending).Matches(labels.Set(a.live.GetAnnotations())) {
+		change.Object, err = c.Merge(ctx, change.Ref, map[string]any{"metadata": map[string]any{
+			"resourceVersion": a.live.GetResourceVersion(), "annotations": a.pending,
+		}})
+	}
+	return change, err
 }
 
 // newApplyAttempt reads the live object and checks that owner may write it. The manifest gets the owner annotations, and
@@ -151,21 +177,39 @@ func (c *Client) newApplyAttempt(ctx context.Context, o *unstructured.Unstructur
 	annotations := map[string]string{ownerPrefix + owner.ID: digest}
 	maps.Copy(annotations, manifest.GetAnnotations())
 	manifest.SetResourceVersion(createOnlyVersion)
-	if live != nil {
-		if err := owner.mayWrite(live, digest); err != nil {
-			return nil, err
+	manifest.SetAnnotations(annotations)
+	if live == nil {
+		return attempt, nil
+	}
+	pending, err := owner.mayWrite(live, digest)
+	if err != nil {
+		return nil, err
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return nil, fmt.Errorf("%s is being deleted; try again when it is gone", RefOf(live))
+	}
+	if len(Owners(live)) == 0 {
+		consent.Used(ctx, v1.AllowAdopt, "take over %s", RefOf(live))
+	}
+	for key, theirs := range owner.others(live) {
+		annotations[key] = digest
+		if strings.HasPrefix(theirs, digest+",") { // The contents stay, and so does the change that this owner waits for.
+			annotations[key] = theirs
 		}
-		if live.GetDeletionTimestamp() != nil {
-			return nil, fmt.Errorf("%s is being deleted; try again when it is gone", RefOf(live))
-		}
-		if len(Owners(live)) == 0 {
-			consent.Used(ctx, v1.AllowAdopt, "take over %s", RefOf(live))
-		}
-		maps.Copy(annotations, owner.others(live))
-		manifest.SetResourceVersion(live.GetResourceVersion())
-		attempt.sameDigest = live.GetAnnotations()[ownerPrefix+owner.ID] == digest
 	}
 	manifest.SetAnnotations(annotations)
+	last := live.GetAnnotations()[ownerPrefix+owner.ID]
+	attempt.sameDigest = last == digest
+	if applied, _, _ := strings.Cut(last, ","); pending {
+		attempt.pending = map[string]string{ownerPrefix + owner.ID: applied + "," + digest}
+	}
+	if owner.Sole && !attempt.sameDigest {
+		attempt.managedFields = withoutShares(live)
+	}
+	if err := c.keepFilled(ctx, attempt, owner); err != nil {
+		return nil, err
+	}
+	manifest.SetResourceVersion(live.GetResourceVersion())
 	return attempt, nil
 }
 
@@ -192,7 +236,7 @@ func (c *Client) unchanged(ctx context.Context, a *applyAttempt) (bool, error) {
 
 func (c *Client) serverSideApply(ctx context.Context, a *applyAttempt, dryRun ...string) (*unstructured.Unstructured, error) {
 	options := metav1.PatchOptions{FieldManager: FieldManager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
-	result, err := c.Send(ctx, ServerSideApply{Manifest: a.manifest, Live: a.live, Options: options})
+	result, err := c.Send(ctx, ServerSideApply{Manifest: a.manifest, Live: a.live, ManagedFields: a.managedFields, Options: options})
 	switch {
 	case err == nil:
 		return result, nil

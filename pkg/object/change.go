@@ -39,6 +39,8 @@ type Change struct {
 	Action Action `json:"action"`
 	// Note explains an action whose reason is not obvious.
 	Note string `json:"note,omitempty"`
+	// Pending marks a change to a shared object that waits for the other owners to want it. Apply only notes that this one does.
+	Pending bool `json:"pending,omitempty"`
 	// Diff is a unified diff, with the data of Secrets masked. Only plans have it.
 	Diff string `json:"diff,omitempty"`
 	// Before and After are the states that Diff compares, with nothing masked. Either may be nil.

@@ -42,6 +42,10 @@ func equivalent(a, b *unstructured.Unstructured) bool {
 	return reflect.DeepEqual(withoutServerFields(a).Object, withoutServerFields(b).Object)
 }
 
+// conversionAnnotation is added to an object of Cluster API that is read in an older version. It is a copy of the whole object, with
+// its secrets and a status that even a dry run can change.
+const conversionAnnotation = "cluster.x-k8s.io/conversion-data"
+
 func withoutServerFields(o *unstructured.Unstructured) *unstructured.Unstructured {
 	out := &unstructured.Unstructured{Object: maps.Clone(o.Object)}
 	delete(out.Object, "status")
@@ -49,6 +53,11 @@ func withoutServerFields(o *unstructured.Unstructured) *unstructured.Unstructure
 		metadata = maps.Clone(metadata)
 		for _, field := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"} {
 			delete(metadata, field)
+		}
+		if annotations, _ := metadata["annotations"].(map[string]any); annotations[conversionAnnotation] != nil {
+			annotations = maps.Clone(annotations)
+			delete(annotations, conversionAnnotation)
+			metadata["annotations"] = annotations
 		}
 		out.Object["metadata"] = metadata
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,8 @@ type FailedPod struct {
 	Container string
 
 	client *Client
+	// id differs for each failure.
+	id string
 	// restarted says that the container runs again, so that the failure is in its previous log.
 	restarted bool
 }
@@ -39,12 +42,18 @@ type failedPodKey struct{}
 // OnFailedPod returns a context under which a wait calls handle for each new failure among the pods of the object that it
 // waits for. The wait may still succeed. Helm and the Job controller delete such pods, so handle should read the log at once.
 func OnFailedPod(ctx context.Context, handle func(context.Context, FailedPod)) context.Context {
-	return context.WithValue(ctx, failedPodKey{}, handle)
+	var seen sync.Map
+	return context.WithValue(ctx, failedPodKey{}, func(ctx context.Context, pod FailedPod) {
+		if _, again := seen.LoadOrStore(pod.id, true); !again {
+			handle(ctx, pod)
+		}
+	})
 }
 
-func (c *Client) notify(ctx context.Context, pod *FailedPod) {
-	if handle, _ := ctx.Value(failedPodKey{}).(func(context.Context, FailedPod)); handle != nil {
-		pod.client = c
+// notify passes the failed pod of an object, if it has one, to the context's OnFailedPod.
+func (c *Client) notify(ctx context.Context, o *unstructured.Unstructured, related []*unstructured.Unstructured) {
+	handle, _ := ctx.Value(failedPodKey{}).(func(context.Context, FailedPod))
+	if pod := c.failedPod(o, related); pod != nil && handle != nil {
 		handle(ctx, *pod)
 	}
 }
@@ -55,29 +64,27 @@ func (c *Client) FindFailedPod(ctx context.Context, namespace, name string) (*Fa
 	if live == nil {
 		return nil, err
 	}
-	pod, _ := failedPod(live, nil)
-	if pod != nil {
-		pod.client = c
-	}
-	return pod, nil
+	return c.failedPod(live, nil), nil
 }
 
-// failedPod returns the newest pod of an object that has a failed container, or nil. The ID differs for each failure.
-func failedPod(o *unstructured.Unstructured, related []*unstructured.Unstructured) (failed *FailedPod, id string) {
+// failedPod returns the newest pod of an object that has a failed container, or nil.
+func (c *Client) failedPod(o *unstructured.Unstructured, related []*unstructured.Unstructured) *FailedPod {
 	pods, _ := splitRelated(o, related)
 	for _, pod := range pods {
-		for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			ended := c.State.Terminated
-			if ended == nil && !c.Ready {
-				ended = c.LastTerminationState.Terminated
+		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			ended := container.State.Terminated
+			if ended == nil && !container.Ready {
+				ended = container.LastTerminationState.Terminated
 			}
 			if ended != nil && ended.ExitCode != 0 {
-				failed = &FailedPod{Ref: NewRef(gvr.Pod, pod.Namespace, pod.Name), Container: c.Name, restarted: c.State.Running != nil}
-				return failed, fmt.Sprint(pod.UID, ended.ContainerID)
+				return &FailedPod{
+					Ref: NewRef(gvr.Pod, pod.Namespace, pod.Name), Container: container.Name,
+					client: c, id: fmt.Sprint(pod.UID, ended.ContainerID), restarted: container.State.Running != nil,
+				}
 			}
 		}
 	}
-	return nil, ""
+	return nil
 }
 
 // ReadLog returns the last 20 lines that the container wrote before it failed. They are a program's own output, and may hold a secret.

@@ -25,9 +25,7 @@ func (c *Client) PodTrouble(ctx context.Context, o *unstructured.Unstructured) s
 		found, _ := c.List(ctx, key.gvk, key.namespace, key.selector) // The caller has a failure to report already.
 		related = append(related, found...)
 	}
-	if pod, _ := failedPod(o, related); pod != nil {
-		c.notify(ctx, pod)
-	}
+	c.notify(ctx, o, related)
 	return troubleOf(o, related)
 }
 

@@ -112,8 +112,6 @@ type waiter struct {
 	// lastChecked is what check last saw. related watches its troubleSources, once the wait has lasted for troubleDelay.
 	lastChecked []*unstructured.Unstructured
 	related     []*sharedWatch
-	// notified is the ID of the last failure of a pod that went to the context's OnFailedPod.
-	notified string
 }
 
 func (w *waiter) readOnce() ([]*unstructured.Unstructured, error) {
@@ -236,10 +234,7 @@ func (w *waiter) watchedTrouble(ctx context.Context) string {
 		found, _, _ := watch.snapshot(cache.ObjectName{}, "")
 		related = append(related, found...)
 	}
-	if pod, id := failedPod(w.lastChecked[0], related); pod != nil && id != w.notified {
-		w.notified = id
-		w.client.notify(ctx, pod)
-	}
+	w.client.notify(ctx, w.lastChecked[0], related)
 	return troubleOf(w.lastChecked[0], related)
 }
 

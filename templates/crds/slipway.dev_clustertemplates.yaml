@@ -179,6 +179,11 @@ spec:
                 items:
                   description: Variable describes one variable of a template.
                   properties:
+                    addsFields:
+                      description: |-
+                        AddsFields lets a record's value add fields, where a clusterctl template has the variable on a line of its own. Those
+                        can be commands that run as root on the machines.
+                      type: boolean
                     default:
                       description: Default is its value when a record gives none.
                       type: string

@@ -735,9 +735,9 @@ spec:
             - message: set either template, to make a cluster, or existing, to manage
                 one made elsewhere
               rule: has(self.template) != has(self.existing)
-            - message: a record cannot change between template and existing; delete
-                it with deletionPolicy Orphan and make a new one
-              rule: has(self.template) == has(oldSelf.template)
+            - message: a record cannot change from template to existing; delete it
+                with deletionPolicy Orphan and make a new one
+              rule: has(self.template) || !has(oldSelf.template)
             - message: kubernetesVersion is required with template
               rule: '!has(self.template) || has(self.kubernetesVersion)'
             - message: Slipway does not manage the machines of an existing cluster;
@@ -1020,6 +1020,11 @@ spec:
         - message: metadata.name must be at most 63 characters, with no dots, because
             it becomes a label and part of host names
           rule: self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')
+        - message: a record can change from existing to template only if existing.cluster.name
+            is the record's own name; otherwise delete it with deletionPolicy Orphan
+            and make a new one
+          rule: '!has(self.spec.template) || !has(oldSelf.spec.existing) || has(oldSelf.spec.existing.cluster)
+            && oldSelf.spec.existing.cluster.name == self.metadata.name'
     served: true
     storage: true
     subresources:

@@ -60,7 +60,8 @@ func TestRegistrationsAreSkippedMadeAndRemoved(t *testing.T) {
 			"!has(self.metadata.labels.env) && self.metadata.labels.tier == 'team' && self.metadata.labels.region == 'eu' && self.data.project == 'c2hvcA=='")
 	}
 	assert.True(t, meta.IsStatusConditionTrue(u.record("shop").Status.Conditions, v1.ConditionRegistered))
-	requireAll(t, u.admin, clusterProfileKind, u.namespace, 1, "self.spec.clusterManager.name == 'slipway'")
+	requireAll(t, u.admin, clusterProfileKind, u.namespace, 1, "self.spec.clusterManager.name == 'slipway' && "+conditionTrue("ControlPlaneHealthy")+
+		" && self.status.accessProviders[0].cluster.extensions[0].extension.name == '"+cluster.Name+"'")
 	requireAll(t, u.admin, managedKind, "verrazzano-mc", 1, "self.metadata.name.startsWith('shop-')")
 
 	t.Log("Argo CD's Secret opens the cluster")

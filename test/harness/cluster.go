@@ -19,6 +19,8 @@ type ClusterOptions struct {
 	NeedsNetwork bool `json:"needsNetwork"`
 	// APIOnly starts only a kube-apiserver: no nodes, no garbage collection, and namespaces never finish deleting.
 	APIOnly bool `json:"apiOnly"`
+	// LimitCritical admits a pod of a critical priority class only in a namespace with a quota for it, as GKE does.
+	LimitCritical bool `json:"limitCritical"`
 }
 
 // Cluster is a real cluster that Cluster API does not know of.

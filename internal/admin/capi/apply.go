@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -32,8 +33,14 @@ func (p *Prepared) Apply(ctx context.Context, store StateStore) error {
 	if err := store.update(ctx, state); err != nil {
 		return err
 	}
+	// If a set's resources were written first, a run that resumed would not know that they had changed.
+	for _, set := range p.diff.recreated {
+		if err := p.applier.deleteSet(ctx, p.diff.changes[set].Object); err != nil {
+			return err
+		}
+	}
 	for _, o := range p.diff.objects.Without(p.diff.deferred()...) {
-		if err := p.applier.apply(ctx, o, p.diff.changes[o]); err != nil {
+		if err := p.apply(ctx, o); err != nil {
 			return err
 		}
 		state.Created = state.Created || contract.Is(o, contract.Cluster)
@@ -42,6 +49,17 @@ func (p *Prepared) Apply(ctx context.Context, store StateStore) error {
 		}
 	}
 	return nil
+}
+
+func (p *Prepared) apply(ctx context.Context, o contract.Object) error {
+	pending, err := p.applier.apply(ctx, o, p.diff.changes[o])
+	if err == nil && slices.Contains(p.diff.recreated, o) {
+		err = p.applier.admin.RestoreOwners(ctx, p.diff.changes[o].Object, p.applier.owner)
+	}
+	if pending {
+		p.notes = append(p.notes, contract.LinkTo(o).String()+" is shared, and changes when the last cluster that uses it wants the same")
+	}
+	return err
 }
 
 // recheck repeats checkIdentity before the first write. If the platform was upgraded first, Prepare may have run hours
@@ -57,23 +75,20 @@ func recheck(ctx context.Context, admin *object.Client, desired *Desired, state 
 	return checkIdentity(desired, live, state)
 }
 
-// AskVersion returns the Kubernetes version that the workload cluster's API server reports.
-type AskVersion func(context.Context) (string, error)
-
 // Finish waits for the control plane, applies the workers that Apply left, waits for them, and prunes the objects that
-// are no longer desired. It calls ask only for a managed control plane that reports no version.
-func (p *Prepared) Finish(ctx context.Context, store StateStore, ask AskVersion) error {
+// are no longer desired. It calls connect only for a managed control plane that reports no version, and for MachinePools.
+func (p *Prepared) Finish(ctx context.Context, store StateStore, connect Connect) error {
 	if p.Paused() {
 		return nil
 	}
-	w := newWaiter(p.applier, p.diff, ask, &p.count)
+	w := newWaiter(p.applier, p.diff, connect, &p.count)
 	goal := readiness.Goal{Ready: p.applier.desired.HasPlatform, Now: time.Now()}
 	if deferred := p.diff.deferred(); len(deferred) > 0 {
 		if _, err := w.waitForProvider(ctx, readiness.ControlPlane, goal); err != nil {
 			return err
 		}
 		for _, o := range deferred {
-			if err := p.applier.apply(ctx, o, p.diff.changes[o]); err != nil {
+			if err := p.apply(ctx, o); err != nil {
 				return err
 			}
 		}
@@ -95,14 +110,14 @@ func (p *Prepared) Finish(ctx context.Context, store StateStore, ask AskVersion)
 		return err
 	}
 	if len(last.Machines) > 0 && !goal.Ready && !last.Networked() {
-		p.note = "the machines have joined, but the record has no platform, " +
-			"so no network is installed and Nodes stay NotReady until one is"
+		p.notes = append(p.notes, "the machines have joined, but the record has no platform, "+
+			"so no network is installed and Nodes stay NotReady until one is")
 	}
 	return nil
 }
 
 // Note returns a remark for the user about a cluster that Finish accepted, or "". Call it after Finish.
-func (p *Prepared) Note() string { return p.note }
+func (p *Prepared) Note() string { return strings.Join(p.notes, "; ") }
 
 // Count returns the machine counts that Finish last saw, or nil if they are out of date. It is safe to call during Finish.
 func (p *Prepared) Count() *v1.Count { return p.count.Load() }
@@ -150,7 +165,7 @@ func waitUntilUnused(ctx context.Context, admin *object.Client, cluster object.R
 	unused := func(sets []contract.Object) (bool, string, error) {
 		return len(templatesUsedBy(sets, stale)) == 0, "old ones are still there", nil
 	}
-	err := admin.WaitAll(waitCtx, coreKind(cluster, contract.MachineSet), cluster.Namespace, selector(cluster), unused)
+	err := admin.WaitAll(waitCtx, coreKind(preferred(cluster), contract.MachineSet), cluster.Namespace, selector(cluster), unused)
 	if waitCtx.Err() != nil {
 		return ctx.Err()
 	}

@@ -29,10 +29,12 @@ type (
 // Render makes a record's objects without contacting a cluster.
 func Render(ctx context.Context, in Input) (*Desired, error) { return render.Render(ctx, in) }
 
-// SameContent reports whether two templates are the same, however each one's text is stored.
+// SameContent reports whether two templates are the same, however each one's text is stored. The list of workers follows
+// from the rest, and is not compared.
 func SameContent(a, b *v1.ClusterTemplate) bool {
 	plain := func(t *v1.ClusterTemplate) *v1.ClusterTemplateSpec {
 		spec := t.Spec.DeepCopy()
+		spec.Workers = nil
 		if text, err := render.Text(spec); err == nil {
 			spec.Text, spec.Compressed = text, nil
 		}

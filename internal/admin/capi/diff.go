@@ -13,8 +13,6 @@ import (
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
 	"slipway.dev/slipway/internal/admin/capi/render"
-	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -31,6 +29,8 @@ type diff struct {
 	objects  contract.Set
 	changes  map[contract.Object]object.Change
 	warnings []string
+	// recreated are the ClusterResourceSets that must be deleted before they are applied.
+	recreated contract.Set
 }
 
 // writes reports whether any object needs a write.
@@ -86,6 +86,7 @@ func (a applier) ownerOf(o contract.Object) object.Owner {
 	cluster := desired.Cluster()
 	parts := contract.Set{desired.Find(contract.Infrastructure(cluster)), desired.Find(contract.ControlPlane(cluster))}.Without(nil)
 	owner := a.owner
+	owner.KeepFilled, owner.Sole = true, true
 	owner.Share = !holdsCloudResources(object.RefOf(o)) && parts.Find(contract.LinkTo(o)) == nil
 	return owner
 }
@@ -146,6 +147,9 @@ func (a applier) dryRun(ctx context.Context, o contract.Object, clusterExists bo
 		}
 		r.manifest = keepScaledReplicas(r.manifest, live)
 	}
+	if r.manifest, err = a.withStrategy(ctx, r.manifest); err != nil {
+		return r, err
+	}
 	if err := a.checkAdoption(ctx, o); err != nil {
 		return r, err
 	}
@@ -153,78 +157,42 @@ func (a applier) dryRun(ctx context.Context, o contract.Object, clusterExists bo
 	return r, redactRefusal(a.desired, r.manifest, err)
 }
 
-func (a applier) apply(ctx context.Context, o contract.Object, change object.Change) error {
+// apply writes an object if its dry run showed a change, and reports whether that waits for other clusters.
+func (a applier) apply(ctx context.Context, o contract.Object, change object.Change) (pending bool, err error) {
 	if !change.Writes() {
-		return nil
+		return false, nil
 	}
-	_, err := a.admin.Apply(ctx, o, a.ownerOf(o))
-	return a.withRenameHint(redactRefusal(a.desired, o, err))
+	change, err = a.admin.Apply(ctx, o, a.ownerOf(o))
+	// The machines would change later, with another cluster's run, so this run must not end as if they had.
+	if change.Pending && (contract.Is(o, contract.ClusterClass) || render.MakesMachines(o)) {
+		err = &sharedError{change.Ref}
+	}
+	return change.Pending, a.withRenameHint(redactRefusal(a.desired, o, err))
 }
 
-// keepScaledReplicas keeps the live spec.replicas of a MachinePool that the provider scales. Cluster API defaults an absent
-// field to 1, so the field is left out only once another field manager owns it.
-func keepScaledReplicas(desired, live contract.Object) contract.Object {
-	scaledByOthers := func(o contract.Object) bool {
-		by, set := o.GetAnnotations()[contract.ManagedByAnnotation]
-		return set && by != "false"
-	}
-	if live == nil || !contract.Is(desired, contract.MachinePool) || contract.Field(desired, "spec.replicas") == nil ||
-		!scaledByOthers(desired) && !scaledByOthers(live) {
-		return desired
-	}
-	kept := desired.DeepCopy()
-	spec, _ := kept.Object["spec"].(map[string]any)
-	spec["replicas"] = int64(replicas(live))
-	for _, entry := range contract.Maps(contract.Field(live, "metadata.managedFields")) {
-		if entry["manager"] != object.FieldManager && contract.At(entry, "fieldsV1.f:spec.f:replicas") != nil {
-			delete(spec, "replicas")
-		}
-	}
-	return kept
-}
+// sharedError stops a run until the other clusters that use an object want the same change to it.
+type sharedError struct{ ref object.Ref }
 
-// adoptableAnnotation, on an object outside a record's namespace, names the namespace whose records may adopt it.
-const adoptableAnnotation = "slipway.dev/adoptable-from"
-
-// checkAdoption refuses to adopt an object outside the record's namespace. A team sets Adopt and chooses the names, so it
-// could otherwise overwrite, and then delete, an administrator's cloud identity or Secret.
-func (a applier) checkAdoption(ctx context.Context, o contract.Object) error {
-	namespace := a.desired.Cluster.Namespace
-	if !a.owner.Adopt || o.GetNamespace() == namespace {
-		return nil
-	}
-	owner := a.ownerOf(o)
-	owner.Adopt = false
-	_, err := a.admin.Diff(ctx, o, owner)
-	if foreign, ok := errors.AsType[*object.ForeignError](err); !ok || foreign.Owned {
-		if problem.Is(err) {
-			return nil // The caller's own dry run reports it, with secrets redacted.
-		}
-		return err
-	}
-	live, err := a.admin.Find(ctx, object.RefOf(o))
-	if live == nil || live.GetAnnotations()[adoptableAnnotation] == namespace {
-		return err
-	}
-	return problem.New("%s exists outside the record's namespace, where Adopt does not reach; "+
-		"an administrator can allow it with the annotation %s=%s", object.RefOf(o), adoptableAnnotation, namespace)
+func (e *sharedError) Error() string {
+	return e.ref.String() + " is shared, and changes when the last cluster that uses it wants the same; " +
+		"apply the others and then this one again, or give each cluster's copy its own name"
 }
 
 // withRenameHint extends the error for an object that another cluster owns with the template patch that would rename it.
 func (a applier) withRenameHint(err error) error {
-	foreign, ok := errors.AsType[*object.ForeignError](err)
-	if !ok || !foreign.Owned || strings.HasPrefix(foreign.Ref.Name+"-", a.desired.Cluster.Name+"-") {
+	var ref object.Ref
+	if foreign, ok := errors.AsType[*object.ForeignError](err); ok && foreign.Owned {
+		ref = foreign.Ref
+	} else if shared, ok := errors.AsType[*sharedError](err); ok {
+		ref = shared.ref
+	}
+	if ref.Name == "" || strings.HasPrefix(ref.Name+"-", a.desired.Cluster.Name+"-") {
 		return err
 	}
-	kind, name := foreign.Ref.GroupVersionKind(), foreign.Ref.Name
-	if contract.IsTemplate(kind.GroupKind()) {
+	name := ref.Name
+	if contract.IsTemplate(ref.GroupVersionKind().GroupKind()) {
 		name = render.WithoutDigest(name)
 	}
 	const hint = `%w, with this in the template's spec.patches: {target: {kind: %s, name: %s}, rename: "${CLUSTER_NAME}-%s"}`
-	err = fmt.Errorf(hint, err, kind.Kind, name, name)
-	// Other kinds have finalizers or users that make deleting them unsafe.
-	if foreign.Differs && (kind == gvr.Secret || kind == gvr.ConfigMap) {
-		return fmt.Errorf("%w; or, if all of them want this change, delete the object and apply each", err)
-	}
-	return err
+	return fmt.Errorf(hint, err, ref.Kind, name, name)
 }

@@ -16,11 +16,21 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/pkg/templates"
+	"slipway.dev/slipway/test/harness"
 )
 
 func TestLifecycleOfAClusterFromAClusterctlTemplate(t *testing.T) {
 	t.Parallel()
-	testLifecycle(newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", strings.Repeat("long-", 12)+"one"), "1 machine replaced")
+	f := newFixture(t, loadFile(t, "testdata/kubeadm.yaml"), "", strings.Repeat("long-", 12)+"one")
+	// Another team's Cluster names a kind that is not installed, so it cannot be converted to the template's v1beta1.
+	broken, err := templates.Objects("test", `{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: a},
+  spec: {paused: true, controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: AbsentControlPlane, name: a}}}`)
+	require.NoError(t, err)
+	broken[0].SetNamespace(harness.Namespace(t, harness.Admin(t)))
+	_, err = f.admin.Apply(t.Context(), broken[0], object.Owner{ID: "test"})
+	require.NoError(t, err)
+	testLifecycle(f, "1 machine replaced")
 }
 
 func TestLifecycleOfAClusterFromAClusterClass(t *testing.T) {

@@ -28,8 +28,8 @@ type Prepared struct {
 	diff    diff
 	plan    Plan
 
-	// Finish sets note and count.
-	note  string
+	// Apply and Finish add to notes, and Finish sets count.
+	notes []string
 	count atomic.Pointer[v1.Count]
 }
 
@@ -57,12 +57,19 @@ func Prepare(ctx context.Context, admin *object.Client, desired *Desired, owner 
 	if err := checkUpgrade(contract.Set(desired.Objects).Version(), live); err != nil {
 		return nil, errors.Join(kindsErr, err)
 	}
-	p := &Prepared{applier: applier{admin: admin, owner: owner, desired: desired}}
-	p.diff, err = p.applier.diff(ctx, served, live)
-	if err := errors.Join(kindsErr, err); err != nil {
+	p := &Prepared{applier: applier{admin: admin, owner: owner, desired: new(*desired)}}
+	served, err = p.applier.keepNames(ctx, served, live)
+	if err != nil {
 		return nil, err
 	}
-	p.diff.readAt = readAt
+	uncovered, workersErr := p.applier.checkWorkers(live, state)
+	p.diff, err = p.applier.diff(ctx, served, live)
+	unreachable, poolsErr := checkPools(p.diff)
+	if err := errors.Join(kindsErr, workersErr, err, poolsErr); err != nil {
+		return nil, err
+	}
+	p.diff = recreateSets(p.diff)
+	p.diff.readAt, p.diff.warnings = readAt, slices.Concat(p.diff.warnings, uncovered, unreachable, patchWarnings(p.diff))
 	p.plan, err = makePlan(ctx, p.applier, p.diff, state)
 	return p, err
 }

@@ -3,10 +3,13 @@ package capi
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
@@ -48,7 +51,7 @@ func TestAManagedControlPlanesOwnSpellingIsNoUpgrade(t *testing.T) {
 		"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "spec": map[string]any{"topology": map[string]any{"version": "v1.34.3"}},
 	}}}
 	for reported, want := range map[string]string{"1.34": "v1.34.3", "1.34.0": "v1.34.3", "v1.34.3-eks-1": "v1.34.3", "1.33.0": "v1.33.0", "": ""} {
-		controlPlane := contract.Set{{Object: map[string]any{"status": map[string]any{"version": reported}}}}[0]
+		controlPlane := contract.Set{{Object: map[string]any{"kind": "AWSManagedControlPlane", "status": map[string]any{"version": reported}}}}[0]
 		w := &Prepared{diff: diff{objects: cluster, live: readiness.Snapshot{ControlPlane: controlPlane}}}
 		assert.Equal(t, want, w.RunningVersion(), reported)
 	}
@@ -60,7 +63,7 @@ func objectsOf(t *testing.T, format string, a ...any) contract.Set {
 	return objects
 }
 
-const managed = `
+const managedCluster = `
 {apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: c}, spec: {
   controlPlaneRef: {apiGroup: example.com, kind: ManagedControlPlane, name: c}, infrastructureRef: {apiGroup: example.com, kind: ManagedCluster, name: c}}}
 ---
@@ -71,7 +74,7 @@ const managed = `
 {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachinePool, metadata: {name: p}, spec: {template: {spec: {version: %s}}}}`
 
 func TestAClusterThatIsHalfRestoredGetsNoBlankParts(t *testing.T) {
-	o := objectsOf(t, managed, "v1.34.3")
+	o := objectsOf(t, managedCluster, "v1.34.3")
 	desired := &Desired{Objects: o, Cluster: object.RefOf(o[0])}
 	check := func(controlPlane, infrastructure contract.Object) error {
 		return checkIdentity(desired, readiness.Snapshot{Cluster: o[0], ControlPlane: controlPlane, Infrastructure: infrastructure}, State{Created: true})
@@ -86,19 +89,22 @@ func TestAClusterThatIsHalfRestoredGetsNoBlankParts(t *testing.T) {
 
 func TestPoolsWaitForAControlPlaneThatGivesNoVersion(t *testing.T) {
 	for pool, want := range map[string]bool{"v1.33.5": true, "v1.34.3": false} {
-		o := objectsOf(t, managed, pool)
+		o := objectsOf(t, managedCluster, pool)
 		assert.Equal(t, want, diff{objects: o, live: readiness.Snapshot{ControlPlane: o[1], Pools: o[3:]}}.upgrading(), pool)
 	}
-	controlPlane, answers := objectsOf(t, managed, "v1.33.5")[1], []string{"v1.33.9-eks-1", "v1.34.1-eks-1"}
-	require.NoError(t, waitForAPIVersion(t.Context(), controlPlane, func(context.Context) (answer string, _ error) {
-		answer, answers = answers[0], answers[1:]
-		return answer, nil
-	}))
-	assert.Empty(t, answers)
-
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	assert.ErrorContains(t, waitForAPIVersion(ctx, controlPlane, func(context.Context) (string, error) { return "v1.33.9", nil }), "its API is v1.33.9, not yet v1.34")
+	served := "v1.33.9-eks-1"
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintf(w, `{"gitVersion": %q}`, served) }))
+	defer server.Close()
+	w := &waiter{connect: func(context.Context) (*object.Client, func(), error) {
+		client, err := object.NewClient(&rest.Config{Host: server.URL})
+		return client, client.Close, err
+	}}
+	for _, want := range []string{"control plane: its API is v1.33.9-eks-1, not yet v1.34", ""} {
+		waiting, err := w.askWorkload(t.Context(), readiness.Snapshot{ControlPlane: objectsOf(t, managedCluster, "v1.33.5")[1]}, readiness.Goal{})
+		require.NoError(t, err)
+		assert.Equal(t, want, waiting)
+		served = "v1.34.1-eks-1"
+	}
 }
 
 func TestAPoolThatItsCloudScalesKeepsItsSize(t *testing.T) {

@@ -98,7 +98,7 @@ func deleteAndWait(ctx context.Context, admin *object.Client, owner object.Owner
 				return err
 			}
 			if change.Action == object.Delete {
-				deleting = append(deleting, object.RefOf(change.Object))
+				deleting = append(deleting, preferred(object.RefOf(change.Object)))
 			}
 		}
 		for _, ref := range deleting {
@@ -178,17 +178,4 @@ func neededByOrphan(ctx context.Context, admin *object.Client, ref object.Ref) (
 		}
 	}
 	return false, nil
-}
-
-// DestroysVolumes says why a Cluster's provider may destroy the disks of its PersistentVolumes with it, whatever
-// their reclaim policy. It returns "" for a provider that is not known to do so.
-func DestroysVolumes(cluster contract.Object) string {
-	kind := contract.Infrastructure(cluster).Kind
-	switch {
-	case strings.HasPrefix(kind, "Azure"):
-		return "Azure deletes the cluster's resource group with the disks in it"
-	case strings.HasPrefix(kind, "ROSA"):
-		return "ROSA deletes the cluster's volume claims and their disks"
-	}
-	return ""
 }

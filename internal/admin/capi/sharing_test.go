@@ -1,6 +1,7 @@
 package capi_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/pkg/templates"
 )
@@ -115,25 +116,130 @@ func TestASharedObjectStaysForTheLastClusterToBeOrphaned(t *testing.T) {
 	assert.Contains(t, a.names("ConfigMap"), "addon")
 }
 
-func TestASharedObjectChangesForAllOnceItIsDeleted(t *testing.T) {
+func TestASharedObjectChangesWhenAllWantTheSame(t *testing.T) {
 	a := newFixture(t, load(t, withAddon), "", "a")
-	b := newFixture(t, a.template.DeepCopy(), a.record.Namespace, "b")
+	b, c := newFixture(t, a.template, a.record.Namespace, "b"), newFixture(t, a.template, a.record.Namespace, "c")
+	level := func() any {
+		addon, err := a.admin.Get(a.ctx, a.ref("ConfigMap", "addon"))
+		require.NoError(t, err)
+		return contract.Field(addon, "data.level")
+	}
 	a.apply()
 	b.apply()
 	a.secrets = map[string]string{"LEVEL": "rotated"}
-	b.secrets = a.secrets
-	_, err := a.prepare()
-	assert.ErrorContains(t, err, "if all of them want this change, delete the object and apply each")
+	assert.True(t, a.work().Plan().Changes[0].Pending)
+	assert.Contains(t, a.apply().Note(), "ConfigMap addon is shared")
+	c.apply()
+	b.secrets, c.secrets = a.secrets, map[string]string{"LEVEL": "mistyped"}
+	b.apply()
+	c.apply()
+	writes := a.writes()
+	a.apply()
+	assert.Equal(t, writes, a.writes())
+	assert.Equal(t, "1", level())
 
-	configMaps, err := a.admin.Resource(object.NewRef(gvr.ConfigMap, a.record.Namespace, "addon"))
+	c.secrets = a.secrets
+	assert.Empty(t, c.apply().Note())
+	assert.Equal(t, "rotated", level())
+	for _, f := range []*fixture{a, b, c} {
+		assert.Empty(t, f.work().Plan().Changes)
+	}
+}
+
+func TestASharedSetKeepsItsOwnersWhenItIsMadeAgain(t *testing.T) {
+	a := newFixture(t, load(t, withAddon+`---
+apiVersion: addons.cluster.x-k8s.io/v1beta2
+kind: ClusterResourceSet
+metadata: {name: set, annotations: {slipway.dev/apply-once: "${ONCE:=false}"}}
+spec: {clusterSelector: {matchLabels: {a: b}}, resources: [{kind: ConfigMap, name: addon}]}
+`), "", "a")
+	b := newFixture(t, a.template, a.record.Namespace, "b")
+	for _, variables := range []map[string]string{{"ONCE": "true"}, nil} {
+		for _, f := range []*fixture{a, b} {
+			f.record.Spec.Variables = variables
+			f.apply()
+		}
+	}
+	a.record.Spec.Variables = map[string]string{"LEVEL": "2"}
+	a.apply()
+	set, err := a.admin.Get(a.ctx, object.Ref{APIVersion: "addons.cluster.x-k8s.io/v1beta2", Kind: "ClusterResourceSet", Namespace: a.record.Namespace, Name: "set"})
 	require.NoError(t, err)
-	require.NoError(t, configMaps.Delete(a.ctx, "addon", metav1.DeleteOptions{}))
+	assert.Equal(t, "Reconcile", contract.Field(set, "spec.strategy"))
+	assert.Len(t, object.Owners(set), 2)
+	assert.Empty(t, b.work().Plan().Changes)
+}
+
+func TestAFieldOfAnAdoptedObjectCanBeRemoved(t *testing.T) {
+	const pool = `---
+{apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1, kind: LocalMachinePool, metadata: {name: pool, annotations: {%s}}, spec: {labels: {%[1]s}}}`
+	f := newFixture(t, nil, "", "a")
+	made, err := templates.Objects("pool", fmt.Sprintf(pool, "kept: a, dropped: b, theirs: c"))
+	require.NoError(t, err)
+	pools, err := f.admin.Resource(f.ref("LocalMachinePool", "pool"))
+	require.NoError(t, err)
+	_, err = pools.Create(f.ctx, made[0], metav1.CreateOptions{FieldManager: "kubectl-create"})
+	require.NoError(t, err)
+	for _, fields := range []string{"kept: a, dropped: b", "kept: a"} {
+		desired, err := capi.Render(f.ctx, capi.Input{Record: f.record, Template: load(t, withAddon+fmt.Sprintf(pool, fields))})
+		require.NoError(t, err)
+		work, err := capi.Prepare(f.ctx, f.admin, desired, object.Owner{ID: f.owner().ID, Adopt: true}, f.state)
+		require.NoError(t, err)
+		assert.Equal(t, fields == "kept: a", strings.Contains(fmt.Sprint(work.Plan().Changes), "-    dropped: b"))
+		require.NoError(t, work.Apply(f.ctx, f.store()))
+	}
+	assert.Equal(t, []any{map[string]any{"kept": "a", "theirs": "c"}}, f.values("LocalMachinePool", "spec.labels"))
+	assert.Equal(t, []any{nil}, f.values("LocalMachinePool", "metadata.annotations.dropped"))
+}
+
+func TestARunStopsUntilASharedClassHasChanged(t *testing.T) {
+	a := newFixture(t, load(t, withAddon+`---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata: {name: class, labels: {level: "${CLASS:=1}"}}
+spec:
+  infrastructure: {templateRef: {apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1, kind: LocalClusterTemplate, name: absent}}
+  controlPlane: {templateRef: {apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1, kind: LocalControlPlaneTemplate, name: absent}}
+`), "", "a")
+	b := newFixture(t, a.template, a.record.Namespace, "b")
 	a.apply()
 	b.apply()
-	addon, err := configMaps.Get(a.ctx, "addon", metav1.GetOptions{})
-	require.NoError(t, err)
-	assert.Equal(t, "rotated", contract.Field(addon, "data.level"))
-	assert.Len(t, object.Owners(addon), 2)
+	a.record.Spec.Variables = map[string]string{"CLASS": "2"}
+	b.record.Spec.Variables = a.record.Spec.Variables
+	assert.ErrorContains(t, a.work().Apply(a.ctx, a.store()), "apply the others and then this one again")
+	b.apply()
+	assert.Empty(t, a.work().Plan().Changes)
+}
+
+func TestAValueThatWasFilledInIsNotSentBackAsEmpty(t *testing.T) {
+	f := newFixture(t, load(t, withAddon+`---
+apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1
+kind: LocalMachineTemplate
+metadata: {name: machine, labels: {level: "${LEVEL:=1}"}}
+spec: {template: {spec: {sshKey: ""}}}
+---
+apiVersion: infrastructure.sandbox.slipway.dev/v1alpha1
+kind: LocalMachinePool
+metadata: {name: pool}
+spec: {instanceType: "${TYPE:=}"}
+`), "", "a")
+	f.apply()
+	key := f.values("LocalMachineTemplate", "spec.template.spec.sshKey")
+	require.NotEqual(t, []any{""}, key)
+	setType := func(manager string) {
+		_, err := f.admin.Patch(f.ctx, f.ref("LocalMachinePool", "pool"), types.MergePatchType,
+			fmt.Appendf(nil, `{"spec": {"instanceType": %q}}`, manager), metav1.PatchOptions{FieldManager: manager})
+		require.NoError(t, err)
+	}
+	setType("controller")
+	assert.Empty(t, f.work().Plan().Changes)
+
+	t.Log("the webhook's value outlasts other changes, but a person's value or the record's old one does not")
+	setType("kubectl-edit")
+	for _, f.record.Spec.Variables = range []map[string]string{nil, {"LEVEL": "2", "TYPE": "large"}, nil} {
+		f.apply()
+		assert.Equal(t, key, f.values("LocalMachineTemplate", "spec.template.spec.sshKey"))
+		assert.Equal(t, []any{f.record.Spec.Variables["TYPE"]}, f.values("LocalMachinePool", "spec.instanceType"))
+	}
 }
 
 func TestAPlanShowsNeitherTheOldNorTheNewValueOfASecret(t *testing.T) {

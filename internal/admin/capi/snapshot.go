@@ -121,6 +121,12 @@ func resolve(namespace string, link contract.Link) object.Ref {
 	return object.NewRef(link.WithVersion(""), namespace, link.Name)
 }
 
+// preferred returns ref at the version that the server prefers, which every watch should use. A watch at another version gets
+// no more events once Cluster API cannot convert one object of the kind, in any namespace.
+func preferred(ref object.Ref) object.Ref {
+	return object.NewRef(ref.GroupVersionKind().GroupKind().WithVersion(""), ref.Namespace, ref.Name)
+}
+
 func coreKind(cluster object.Ref, kind string) schema.GroupVersionKind {
 	return cluster.GroupVersionKind().GroupVersion().WithKind(kind)
 }

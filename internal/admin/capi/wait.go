@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
@@ -31,7 +27,7 @@ type readyFunc func(readiness.Snapshot, readiness.Goal) string
 type waiter struct {
 	admin   *object.Client
 	cluster object.Ref
-	ask     AskVersion
+	connect Connect
 	// count receives the machine counts of each snapshot.
 	count *atomic.Pointer[v1.Count]
 	// words is set if the messages of conditions may quote a secret.
@@ -41,8 +37,8 @@ type waiter struct {
 	cachedUntil time.Time
 }
 
-func newWaiter(a applier, d diff, ask AskVersion, count *atomic.Pointer[v1.Count]) *waiter {
-	w := &waiter{admin: a.admin, cluster: a.desired.Cluster, ask: ask, count: count}
+func newWaiter(a applier, d diff, connect Connect, count *atomic.Pointer[v1.Count]) *waiter {
+	w := &waiter{admin: a.admin, cluster: a.desired.Cluster, connect: connect, count: count}
 	if providersSeeSecret(a.desired, d.objects) {
 		w.words = a.desired.Words
 	}
@@ -72,63 +68,12 @@ func (w *waiter) wait(ctx context.Context, ready readyFunc, goal readiness.Goal)
 	return last, err
 }
 
-// waitForProvider is like wait, but also handles managed control planes and pools, whose status may not show their version
-// or whether it reflects the latest spec.
-func (w *waiter) waitForProvider(ctx context.Context, ready readyFunc, goal readiness.Goal) (readiness.Snapshot, error) {
-	s, err := w.wait(ctx, ready, goal)
-	if err != nil {
-		return s, err
-	}
-	if err := waitForAPIVersion(ctx, s.ControlPlane, w.ask); err != nil {
-		return s, err
-	}
-	left, link := readiness.GraceLeft(s, time.Now())
-	if left <= 0 {
-		return s, nil
-	}
-	object.Report(ctx, "%s does not say whether it has seen the change; giving it time to", link)
-	select {
-	case <-time.After(left):
-		w.cachedUntil = time.Time{}
-		return w.wait(ctx, ready, goal)
-	case <-ctx.Done():
-		return s, ctx.Err()
-	}
-}
-
-// waitForAPIVersion polls the API server of a managed control plane that reports no version, until it runs the wanted
-// one. Such a provider may choose the patch release, so only the minor version is compared.
-func waitForAPIVersion(ctx context.Context, controlPlane contract.Object, ask AskVersion) error {
-	wanted := contract.Minor(contract.Text(controlPlane, "spec.version"))
-	if !strings.HasPrefix(wanted, "v1.") || contract.HasMachines(controlPlane) || contract.RunningVersion(controlPlane) != "" {
-		return nil
-	}
-	var waiting string
-	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 15 * time.Second}
-	err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		served, err := ask(ctx)
-		switch {
-		case err == nil && !contract.Behind(served, wanted):
-			return true, nil
-		case err == nil:
-			waiting = fmt.Sprintf("control plane: its API is %s, not yet %s", served, wanted)
-		case ctx.Err() == nil || waiting == "":
-			waiting = "control plane: " + err.Error()
-		}
-		object.Report(ctx, "%s", waiting)
-		return false, nil
-	})
-	if err != nil {
-		return &waitError{cluster: object.RefOf(controlPlane), waiting: waiting, cause: err}
-	}
-	return nil
-}
-
 // waitFor returns when waitingFor returns "" for a snapshot of the cluster. Until then it reports each new message.
 //
 // Watches of different kinds lag by different amounts, so together they can show a state that never existed. When they show
 // that the wait is over, a fresh read must confirm it.
 func waitFor(ctx context.Context, admin *object.Client, cluster object.Ref, waitingFor func(readiness.Snapshot) string) error {
+	cluster = preferred(cluster)
 	watchCtx, stop := context.WithCancelCause(object.WithReporter(ctx, nil))
 	w := &snapshotWatcher{admin: admin, cluster: cluster, stop: stop, changed: make(chan struct{}, 1)}
 	defer w.watchers.Wait()

@@ -48,6 +48,7 @@ func argoSecretRef(r *Registrar) object.Ref {
 // argoConfig is the "config" key of an Argo CD cluster Secret.
 type argoConfig struct {
 	BearerToken string `json:"bearerToken"`
+	ProxyURL    string `json:"proxyUrl,omitempty"`
 	TLS         struct {
 		Insecure   bool   `json:"insecure"`
 		ServerName string `json:"serverName,omitempty"`
@@ -70,6 +71,9 @@ func registerArgo(ctx context.Context, r *Registrar, ref object.Ref, target Targ
 	}
 	config := argoConfig{BearerToken: string(token.Data[corev1.ServiceAccountTokenKey])}
 	config.TLS.Insecure, config.TLS.ServerName, config.TLS.CAData = cfg.Insecure, cfg.ServerName, cfg.CAData
+	if proxy := remote.Proxy(cfg); proxy != nil {
+		config.ProxyURL = proxy.String()
+	}
 	encoded, err := json.Marshal(config)
 	if err != nil {
 		return err

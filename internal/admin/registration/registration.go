@@ -108,8 +108,11 @@ type Registrar struct {
 // Target is the running workload cluster.
 type Target struct {
 	Client            *object.Client
-	Kubeconfig        []byte
 	KubernetesVersion string
+	// Kubeconfig is nil for the admin cluster. Otherwise it is from the key SecretKey of Secret.
+	Kubeconfig []byte
+	Secret     object.Ref
+	SecretKey  string
 }
 
 // Check refuses registrations that cannot work for this record. It contacts no cluster.

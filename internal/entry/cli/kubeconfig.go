@@ -10,10 +10,13 @@ import (
 )
 
 func newKubeconfigCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
-	return &cobra.Command{
+	var own bool
+	cmd := &cobra.Command{
 		Use:   "kubeconfig NAME",
 		Short: "Print a cluster's kubeconfig",
-		Long:  "Print the kubeconfig with which Slipway reaches a cluster. It has full rights there.",
+		Long: `Print the kubeconfig that the cluster's provider makes for people, as those of EKS,
+AKS and GKE do. For any other cluster, print the one with which Slipway reaches it,
+which has full rights there.`,
 		Example: `  (umask 077; slipway kubeconfig shop > shop.kubeconfig)
   kubectl --kubeconfig shop.kubeconfig get nodes`,
 		Args:              takes("NAME"),
@@ -23,11 +26,17 @@ func newKubeconfigCommand(streams *ui.Streams, admin *admincluster.Connector) *c
 			if err != nil {
 				return err
 			}
-			kubeconfig, err := conn.Driver.Kubeconfig(cmd.Context(), keyOf(record))
+			read := conn.Driver.UserKubeconfig
+			if own {
+				read = conn.Driver.Kubeconfig
+			}
+			kubeconfig, err := read(cmd.Context(), keyOf(record))
 			if err == nil {
 				_, err = streams.Out.Write(kubeconfig)
 			}
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&own, "admin", false, "print the kubeconfig that Slipway uses, whose token may soon expire")
+	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
@@ -49,7 +50,12 @@ type substitution struct {
 
 // Objects substitutes values and returns the Kubernetes objects. An absent value counts as empty.
 func (t *Template) Objects(values map[string]string) ([]*unstructured.Unstructured, error) {
-	s, documents, err := t.parse(values)
+	return t.objects(values, nil)
+}
+
+// objects is Objects, but a variable in pasted that is on a line of its own is replaced by its text there.
+func (t *Template) objects(values, pasted map[string]string) ([]*unstructured.Unstructured, error) {
+	s, documents, err := t.parse(values, pasted)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +78,7 @@ func (t *Template) Objects(values map[string]string) ([]*unstructured.Unstructur
 
 // Value substitutes values into a template that is one YAML document of any shape, such as a patch.
 func (t *Template) Value(values map[string]string) (any, error) {
-	s, documents, err := t.parse(values)
+	s, documents, err := t.parse(values, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -87,17 +93,21 @@ func (t *Template) Value(values map[string]string) (any, error) {
 }
 
 // parse parses the YAML with a placeholder in place of each value.
-func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.Document, error) {
+func (t *Template) parse(values, pasted map[string]string) (*substitution, []*yamlfile.Document, error) {
 	s := &substitution{name: t.name, slots: map[string]*slot{}}
 	var out strings.Builder
 	var indent string
 	var lineStart, scanned, valuesSize int
+	first := 0
+	if pasted != nil { // Pasted text must not be able to name a placeholder, and so copy another variable's value.
+		first = 1e15 + rand.IntN(1e15)
+	}
 	err := expand(&out, t.parts, values, func(variable, value string) error {
 		if i := strings.LastIndexByte(out.String()[scanned:], '\n'); i >= 0 || scanned == 0 {
 			lineStart = scanned + i + 1
 			indent = indentOf(out.String()[lineStart:])
 		}
-		placeholder := "slipwayslot" + strconv.Itoa(len(s.slots)) + "x"
+		placeholder := "slipwayslot" + strconv.Itoa(first+len(s.slots)) + "x"
 		s.slots[placeholder] = &slot{variable: variable, value: value, indent: indent, startsLine: out.Len() == lineStart+len(indent)}
 		out.WriteString(placeholder)
 		scanned, valuesSize = out.Len(), valuesSize+len(value)
@@ -109,16 +119,32 @@ func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.D
 	if err != nil {
 		return nil, nil, err
 	}
-	s.size = out.Len()
+	text := loneSlot.ReplaceAllStringFunc(out.String(), func(line string) string {
+		if slot := s.slots[strings.TrimSpace(line)]; slot != nil {
+			if fields, isPasted := pasted[slot.variable]; isPasted {
+				return slot.indent + fields
+			}
+		}
+		return line
+	})
+	s.size = len(text)
 	positions := map[string]position{}
 	documents, err := yamlfile.Source{
-		Name: t.name, Text: yamlfile.EndLine(out.String()),
+		Name: t.name, Text: yamlfile.EndLine(text),
 		Inspect: func(root *yaml.Node) { findPositions(positions, root, false) },
 	}.Parse()
+	for _, line := range loneSlot.FindAllString(text, -1) {
+		placeholder := strings.TrimSpace(line)
+		// After a plain scalar, YAML would read the line as more of that scalar.
+		if at, slot := positions[placeholder], s.slots[placeholder]; err == nil && slot != nil && at.plain() && at.scalar.Value != placeholder {
+			if _, isFields := collection(slot.indent + slot.value); isFields {
+				return nil, nil, s.explain(problem.At(t.name, 0, "%s"+cannotAddFields, placeholder))
+			}
+		}
+	}
 	if err != nil {
-		if lone := loneSlot.FindString(out.String()); lone != "" && documents == nil {
-			err = fmt.Errorf("%w; note that %s, on a line of its own, can be the whole value of a field "+
-				"but cannot add fields beside others, which a patch can", err, strings.TrimSpace(lone))
+		if lone := loneSlot.FindAllString(text, 5); len(lone) > 0 && documents == nil {
+			err = fmt.Errorf("%w; note that %s"+cannotAddFields, err, strings.Join(strings.Fields(strings.Join(lone, " ")), " or "))
 		}
 		return nil, nil, s.explain(err)
 	}
@@ -129,6 +155,9 @@ func (t *Template) parse(values map[string]string) (*substitution, []*yamlfile.D
 }
 
 var loneSlot = regexp.MustCompile(`(?m)^ *slipwayslot[0-9]+x *$`)
+
+const cannotAddFields = ", on a line of its own, can be the whole value of a field but cannot add fields beside others, " +
+	"unless the template's spec.variables gives it addsFields: true"
 
 func (s *substitution) explain(err error) error { return problem.New("%s", s.withNames(err.Error())) }
 

@@ -151,6 +151,23 @@ func TestSubstitutionMistakesAreNamedAndShowNoValue(t *testing.T) {
 	}
 }
 
+func TestFieldsAreNeverFoldedIntoTheScalarBeforeThem(t *testing.T) {
+	_, err := substitute("a: one\n  ${X}", map[string]string{"X": "b: two"})
+	require.ErrorContains(t, err, "${X}, on a line of its own")
+	value, err := substitute("a: one\n  ${X}", map[string]string{"X": "two"})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"a": "one two"}, value)
+}
+
+func TestAddedFieldsLeaveOtherVariablesAlone(t *testing.T) {
+	parsed, err := envsubst.Parse("t.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  block: |\n    ${TEXT}\n  secret: ${SECRET}\n${MORE}\n")
+	require.NoError(t, err)
+	fields := map[string]string{"TEXT": "one", "MORE": `  copy: "slipway\x73lot1x"`}
+	objects, err := parsed.ObjectsWithFields(map[string]string{"TEXT": "one", "MORE": fields["MORE"], "SECRET": "hunter2"}, fields)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{"block": "one\n", "secret": "hunter2", "copy": "slipwayslot1x"}, objects[0].Object["data"])
+}
+
 func TestClusterctlVariablesAreListed(t *testing.T) {
 	parsed, err := envsubst.Parse("t", `${B} ${A:="x"} ${A} ${C:=${D}-y} ${B:=late} $${LITERAL} ${E:0:3}`)
 	require.NoError(t, err)

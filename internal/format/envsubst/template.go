@@ -6,7 +6,8 @@
 //   - template.go parses and evaluates the ${...} expressions.
 //   - substitute.go parses the YAML with a placeholder in place of each value, and then puts each value inside the
 //     scalar that holds its placeholder. A value that is a whole unquoted scalar may be a number, a boolean, a list or a
-//     map. It can never add a field or an object, or choose an object's kind.
+//     map. It can never add an object, or choose an object's kind.
+//   - fields.go pastes a value that is on a line of its own, if the caller lets that variable add fields.
 //   - embedded.go escapes a value that ends up in a YAML or INI file which is itself embedded in a scalar.
 //
 // A template may have 100,000 expressions, and may render to 32 MiB.

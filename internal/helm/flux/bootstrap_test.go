@@ -18,7 +18,8 @@ import (
 
 func TestTheNetworkIsAppliedDirectlyWhileFluxCannotRun(t *testing.T) {
 	t.Parallel()
-	b := bench{releasetest.New(t, harness.NewCluster(t, harness.ClusterOptions{NeedsNetwork: true}), oci)}
+	// As on GKE, Flux's pods need a quota for their priority class.
+	b := bench{releasetest.New(t, harness.NewCluster(t, harness.ClusterOptions{NeedsNetwork: true, LimitCritical: true}), oci)}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*releasetest.Timeout)
 	defer cancel()
 	b.Chart = b.Repo.Add(t, "app", "1.0.0", releasetest.App(map[string]string{"network.yaml": "network: true"}))

@@ -3,6 +3,7 @@ package remote
 
 import (
 	"errors"
+	"net/url"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -43,6 +44,15 @@ func Parse(data []byte) (*rest.Config, error) {
 		return nil, problem.New("the kubeconfig's server has a login in its URL; move that to the user's username and password")
 	}
 	return cfg, nil
+}
+
+// Proxy returns the proxy-url of the kubeconfig that cfg was made from, or nil.
+func Proxy(cfg *rest.Config) *url.URL {
+	if cfg.Proxy == nil {
+		return nil
+	}
+	proxy, _ := cfg.Proxy(nil) // A kubeconfig has one proxy for every request.
+	return proxy
 }
 
 func checkSelfContained(config *clientcmdapi.Config) error {

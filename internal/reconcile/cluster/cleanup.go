@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/provider"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/graph"
@@ -65,7 +66,7 @@ func (r removal) inspect(ctx context.Context) (seen inspection, _ error) {
 		return seen, err
 	}
 	seen.deadline = time.Now().Add(cmp.Or(s.options.CleanupTimeout, defaultCleanupTimeout))
-	seen.destroysVolumes = capi.DestroysVolumes(live)
+	seen.destroysVolumes = provider.Of(contract.Infrastructure(live).Kind).DestroysVolumes
 
 	// People can use a cluster that Slipway has never reached, so the Cluster's status counts too.
 	answered := r.state.found.InventoryWritten || s.record.Status.Endpoint != "" || readiness.Initialized(live)

@@ -10,10 +10,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/provider"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/pkg/gvr"
@@ -119,20 +123,18 @@ func (c *connection) close() {
 	}
 }
 
-// askVersion asks the cluster's API for its version. It dials anew, because it runs concurrently with connect.
-func (c *connection) askVersion(ctx context.Context) (string, error) {
+// newClient returns a client that has a connection of its own, for a step that runs concurrently with connect.
+func (c *connection) newClient(ctx context.Context) (*object.Client, func(), error) {
 	cfg, closeConn, err := c.engine.Dial(ctx, c.record)
 	if err != nil {
-		return "", err
+		return nil, nil, err
 	}
-	defer closeConn()
 	client, err := object.NewClient(cfg)
 	if err != nil {
-		return "", err
+		closeConn()
+		return nil, nil, err
 	}
-	defer client.Close()
-	defer context.AfterFunc(ctx, client.Close)()
-	return serverVersion(client)
+	return client, func() { client.Close(); closeConn() }, nil
 }
 
 func serverVersion(client *object.Client) (string, error) {
@@ -174,6 +176,25 @@ func (e *Engine) Kubeconfig(ctx context.Context, record *v1.WorkloadCluster) ([]
 		return nil, problem.InSecret(ref.Namespace, ref.Name, err)
 	}
 	return secret.Data[key], nil
+}
+
+// UserKubeconfig reads the kubeconfig that a cluster's provider makes for people. It returns nil if there is none.
+func (e *Engine) UserKubeconfig(ctx context.Context, record *v1.WorkloadCluster) ([]byte, error) {
+	name := record.ClusterName()
+	if name == "" {
+		return nil, nil
+	}
+	live, err := capi.GetCluster(ctx, e.Admin, record.Namespace, name)
+	suffix := provider.Of(contract.ControlPlane(live).Kind).UserKubeconfig
+	var secret corev1.Secret
+	if suffix != "" {
+		err = e.Admin.GetInto(ctx, object.NewRef(gvr.Secret, record.Namespace, name+suffix), &secret)
+	}
+	// A role may give a caller only the one Secret that Cluster API defines.
+	if object.IsAbsent(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return secret.Data["value"], err
 }
 
 // Dial returns a configuration for a record's cluster, without contacting it, and a function that drops its connections.

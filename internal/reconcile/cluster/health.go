@@ -12,6 +12,8 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
+	"slipway.dev/slipway/internal/admin/registration"
+	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/object"
@@ -32,6 +34,9 @@ func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
 	// An answer from another server says nothing about the cluster that the status describes.
 	if failure == nil && !isAdminCluster(record) && record.Status.Endpoint != "" && cfg.Host != record.Status.Endpoint {
 		return nil
+	}
+	if err := registration.ReportHealth(ctx, e.Admin, record, failure == nil); err != nil && ctx.Err() == nil {
+		logging.From(ctx).Warn("could not update the ClusterProfile", "error", err)
 	}
 	last := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReachable)
 	if ctx.Err() != nil || last == nil || last.Status == conditionStatus(failure == nil) {

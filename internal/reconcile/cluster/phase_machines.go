@@ -87,7 +87,9 @@ func setsVersion(record *v1.WorkloadCluster, desired *capi.Desired) bool {
 }
 
 func prepareMachines(ctx context.Context, s *scope, state *recordState, desired *capi.Desired) (*machinesPhase, error) {
-	objects, err := capi.Prepare(ctx, s.admin, desired, state.owner(), state.found.Machines)
+	stored := state.found.Machines
+	stored.Created = stored.Created || state.found.InventoryWritten // The record may have had spec.existing until now.
+	objects, err := capi.Prepare(ctx, s.admin, desired, state.owner(), stored)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +115,7 @@ func (m *machinesPhase) steps() (apply, await graph.Step) {
 
 func (m *machinesPhase) await(ctx context.Context) error {
 	record := m.scope.record
-	if err := m.objects.Finish(withMachinesLog(ctx, record), m.stateStore(), m.scope.api.askVersion); err != nil {
+	if err := m.objects.Finish(withMachinesLog(ctx, record), m.stateStore(), m.scope.api.newClient); err != nil {
 		return err
 	}
 	err := m.state.store.Update(ctx, func(s *state) {

@@ -88,6 +88,7 @@ func (r registerPhase) register(ctx context.Context, system v1.Registration, kub
 	target := registration.Target{Client: r.scope.api.client, KubernetesVersion: kubernetesVersion}
 	if link := r.scope.api.link; link != nil {
 		target.Kubeconfig = link.Kubeconfig()
+		target.Secret, target.SecretKey = kubeconfigSecret(r.scope.record)
 	}
 	return r.registrar().Register(ctx, entry, target)
 }

@@ -103,7 +103,7 @@ const (
 )
 
 var clusterSecretSuffixes = []string{
-	"kubeconfig", "admin-kubeconfig", "user-kubeconfig", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client",
+	"kubeconfig", "admin-kubeconfig", "user-kubeconfig", "kubeconfig-user", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client",
 }
 
 // CheckInputSecret refuses a Secret whose content the record may not use as values, variables or a login.

@@ -6,11 +6,15 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -27,10 +31,10 @@ func (c cleanup) freeze(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
 	err := errors.Join(
-		c.denyCreation(ctx),
 		// Kustomizations first, or one could resume a HelmRelease.
 		c.suspendAll(ctx, schema.GroupVersionKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}),
 		c.suspendAll(ctx, schema.GroupVersionKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}),
+		c.denyCreation(ctx),
 	)
 	if err != nil {
 		return graph.Skip("a load balancer may be made again: %v", err)
@@ -95,5 +99,25 @@ func (c cleanup) denyCreation(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return c.waitUntilDenied(ctx)
+}
+
+// waitUntilDenied returns once a dry run of a load balancer is refused. The API server takes about a second to load a policy.
+func (c cleanup) waitUntilDenied(ctx context.Context) error {
+	service, err := object.From(&corev1.Service{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: gvr.Service.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: policyName, Namespace: metav1.NamespaceDefault},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 80}}},
+	})
+	if err != nil {
+		return err
+	}
+	services, err := c.client.Resource(object.RefOf(service))
+	if err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		_, err := services.Create(ctx, service, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return apierrors.IsInvalid(err) || apierrors.IsForbidden(err), nil
+	})
 }

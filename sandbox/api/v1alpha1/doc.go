@@ -21,6 +21,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(version,
 		&LocalCluster{}, &LocalClusterList{},
 		&LocalMachine{}, &LocalMachineList{},
+		&LocalMachinePool{}, &LocalMachinePoolList{},
 		&LocalControlPlane{}, &LocalControlPlaneList{},
 	)
 	metav1.AddToGroupVersion(scheme, version)

@@ -11,6 +11,10 @@ type LocalControlPlaneSpec struct {
 	// +optional
 	// +kubebuilder:validation:Pattern=`^v[0-9]+\.[0-9]+\.[0-9]+([-+].+)?$`
 	Version string `json:"version,omitempty"`
+	// TokenLifetime, if set, gives the cluster's kubeconfig a token that is replaced after half of this time, and then expires.
+	// The Secret NAME-user-kubeconfig has a kubeconfig that lasts.
+	// +optional
+	TokenLifetime Duration `json:"tokenLifetime,omitempty"`
 }
 
 // ControlPlaneInitialization tells Cluster API that a control plane takes requests.

@@ -16,6 +16,9 @@ type LocalMachineSpec struct {
 	// BootTime is how long the machine takes to boot once it has its bootstrap data.
 	// +optional
 	BootTime Duration `json:"bootTime,omitempty"`
+	// SSHKey does nothing. In a template, a webhook replaces "" with a random value each time, as Azure's provider does.
+	// +optional
+	SSHKey *string `json:"sshKey,omitempty"`
 }
 
 // LocalMachineStatus says how far a machine has come.

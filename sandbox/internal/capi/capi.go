@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
 	"slipway.dev/slipway/sandbox/internal/manifest"
@@ -53,11 +54,11 @@ type Managers struct {
 func Install(ctx context.Context, group *process.Group, admin Admin, found programs.ClusterAPI) (*Managers, error) {
 	// ReconcilerRateLimiting must stay on, slow as it is, since it also keeps a controller from acting on a stale cache.
 	// Without it, a MachineSet can miss a Machine that it has just made, and delete that Machine's LocalMachine as an orphan.
-	const gates = "--feature-gates=ClusterTopology=true"
+	const gates, ignition = "--feature-gates=ClusterTopology=true", "--feature-gates=KubeadmBootstrapFormatIgnition=true"
 	m := &Managers{group: group, admin: admin, managers: []manager{
 		{name: "core", path: found.Core, args: []string{gates}},
-		{name: "bootstrap", path: found.Bootstrap},
-		{name: "controlplane", path: found.ControlPlane, args: []string{gates}},
+		{name: "bootstrap", path: found.Bootstrap, args: []string{ignition}},
+		{name: "controlplane", path: found.ControlPlane, args: []string{gates, ignition}},
 	}}
 	objects, err := manifest.Read(upstream, "upstream/*.yaml")
 	if err != nil {
@@ -81,7 +82,7 @@ func Install(ctx context.Context, group *process.Group, admin Admin, found progr
 			return nil, errors.New("this binary was built without Cluster API's manifests; build it with `make sandbox`")
 		}
 		for _, object := range own {
-			if err := manager.localize(object, address, admin.CA); err != nil {
+			if err := Localize(object, "capi-"+manager.name, manager.contracts(), address, admin.CA); err != nil {
 				return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 			}
 		}
@@ -122,26 +123,30 @@ func (m *Managers) Start(ctx context.Context) (started []*process.Process, err e
 	return started, nil
 }
 
-// localize patches a CRD or a webhook configuration as Cluster API's kustomizations would, except that webhooks get a
-// loopback URL in place of a Service.
-func (m manager) localize(object *unstructured.Unstructured, address string, ca []byte) error {
+// contracts returns the labels that say which versions of the manager's kinds keep each of Cluster API's contracts.
+func (m manager) contracts() map[string]string {
+	if m.name == "core" {
+		return nil
+	}
+	return map[string]string{"cluster.x-k8s.io/v1beta1": "v1beta1", "cluster.x-k8s.io/v1beta2": "v1beta2"}
+}
+
+// Localize patches a provider's CRD or webhook configuration as its kustomizations would, except that webhooks get a URL in
+// place of a Service.
+func Localize(object *unstructured.Unstructured, provider string, contracts map[string]string, address string, ca []byte) error {
 	clientConfig := func(path string) map[string]any {
 		return map[string]any{"url": "https://" + address + path, "caBundle": base64.StdEncoding.EncodeToString(ca)}
 	}
 	if object.GetKind() == "CustomResourceDefinition" {
 		// `clusterctl move` looks only at kinds with this label, which `clusterctl init` adds.
-		labels := map[string]string{"clusterctl.cluster.x-k8s.io": ""}
-		if m.name != "core" {
-			labels["cluster.x-k8s.io/v1beta1"], labels["cluster.x-k8s.io/v1beta2"] = "v1beta1", "v1beta2"
-		}
-		object.SetLabels(labels)
+		object.SetLabels(labels.Merge(contracts, labels.Set{"clusterctl.cluster.x-k8s.io": ""}))
 		return unstructured.SetNestedMap(object.Object, map[string]any{
 			"strategy": "Webhook",
 			"webhook":  map[string]any{"conversionReviewVersions": []any{"v1"}, "clientConfig": clientConfig("/convert")},
 		}, "spec", "conversion")
 	}
 
-	object.SetName("capi-" + m.name + "-" + object.GetName())
+	object.SetName(provider + "-" + object.GetName())
 	webhooks, _, err := unstructured.NestedSlice(object.Object, "webhooks")
 	if err != nil {
 		return err

@@ -49,6 +49,8 @@ type Options struct {
 	// ServiceCIDR may be empty.
 	ServiceCIDR string
 	Kubelet     *kubelet.Settings
+	// LimitCritical admits a pod of a critical priority class only in a namespace with a quota for it, as GKE does.
+	LimitCritical bool
 	// Owner is the ID of a process that the cluster should not outlive, or 0.
 	Owner int
 	// Setup, if set, runs once the API first answers and before the controllers start.

@@ -41,6 +41,18 @@ egressSelections:
     transport: {uds: {udsName: no-container-runs-in-the-sandbox}}
 `
 
+const limitCritical = `apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: ResourceQuota
+  configuration:
+    apiVersion: apiserver.config.k8s.io/v1
+    kind: ResourceQuotaConfiguration
+    limitedResources:
+    - resource: pods
+      matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}]
+`
+
 // The node lifecycle controller is left out, so that nodes need no heartbeat and an idle cluster writes almost nothing.
 const (
 	adminControllers = "namespace,garbagecollector,serviceaccount,serviceaccount-token,clusterrole-aggregation,resourcequota"
@@ -74,7 +86,7 @@ func (c *Cluster) writeConfig() error {
 	}
 	for path, data := range map[string][]byte{
 		c.path("ca.crt"): ca.Cert, c.path("tls.crt"): serving.Cert, c.path("tls.key"): serving.Key, c.path("sa.key"): signingKey,
-		c.path("audit.yaml"): []byte(auditPolicy), c.path("egress.yaml"): []byte(egress),
+		c.path("audit.yaml"): []byte(auditPolicy), c.path("egress.yaml"): []byte(egress), c.path("admission.yaml"): []byte(limitCritical),
 		c.Kubeconfig(): user, c.SystemKubeconfig(): system, c.AuditLog(): nil,
 	} {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
@@ -116,6 +128,9 @@ func (c *Cluster) apiServerSpec() process.Spec {
 		"--egress-selector-config-file=" + c.path("egress.yaml"),
 		"--enable-priority-and-fairness=false",
 		"--profiling=false",
+	}
+	if c.Options.LimitCritical {
+		args = append(args, "--admission-control-config-file="+c.path("admission.yaml"))
 	}
 	switch c.Options.Shape {
 	case Workload:

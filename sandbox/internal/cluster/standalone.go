@@ -24,6 +24,8 @@ type Standalone struct {
 	Nodes        int  `json:"nodes"`
 	NeedsNetwork bool `json:"needsNetwork"`
 	APIOnly      bool `json:"apiOnly"`
+	// LimitCritical is as in Options.
+	LimitCritical bool `json:"limitCritical"`
 	// Admin also gives it Cluster API and the provider.
 	Admin bool `json:"admin"`
 	// Owner is the ID of a process that the cluster should not outlive, or 0.
@@ -44,7 +46,7 @@ func (s *Set) CreateStandalone(ctx context.Context, name string, spec Standalone
 		return s.Create(ctx, key, Options{Shape: APIOnly, CA: ca, Owner: spec.Owner})
 	}
 	c, err := s.Create(ctx, key, Options{
-		CA: ca, Owner: spec.Owner, Kubelet: &kubelet.Settings{NeedsNetwork: spec.NeedsNetwork},
+		CA: ca, Owner: spec.Owner, LimitCritical: spec.LimitCritical, Kubelet: &kubelet.Settings{NeedsNetwork: spec.NeedsNetwork},
 		Setup: func(ctx context.Context, c *Cluster) error {
 			return errors.Join(kubelet.CreateStorageClass(ctx, c.Client), c.addNodes(ctx, max(spec.Nodes, 1)))
 		},

@@ -23,9 +23,9 @@ import (
 const DefaultVersion = "v1.34.3"
 
 const (
-	releases          = "https://dl.k8s.io/release"
-	dirSetting        = "SLIPWAY_SANDBOX_KUBERNETES"
-	mirrorSetting     = "SLIPWAY_SANDBOX_MIRROR"
+	releases      = "https://dl.k8s.io/release"
+	dirSetting    = "SLIPWAY_SANDBOX_KUBERNETES"
+	mirrorSetting = "SLIPWAY_SANDBOX_MIRROR"
 )
 
 var controlPlanePrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}

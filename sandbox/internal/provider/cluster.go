@@ -54,7 +54,7 @@ func (p *simulated) reconcileCluster(ctx context.Context, req ctrl.Request) (ctr
 	// Cluster API connects as soon as status.initialization.provisioned is true, and waits 30 s if that fails. So the API
 	// server must run and the kubeconfig must exist by then, although there is no control plane Machine yet.
 	if !local.Status.Initialization.Provisioned {
-		if err := p.ensureKubeconfig(ctx, owner, c); err != nil {
+		if err := p.ensureKubeconfig(ctx, owner, c, "kubeconfig"); err != nil {
 			return ctrl.Result{}, err
 		}
 	}

@@ -2,6 +2,8 @@ package provider
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,8 +28,15 @@ func (p *simulated) reconcileControlPlane(ctx context.Context, req ctrl.Request)
 	if c == nil || !owner.Spec.ControlPlaneEndpoint.IsValid() {
 		return ctrl.Result{}, nil
 	}
-	if err := p.ensureKubeconfig(ctx, owner, c); err != nil {
+	if err := p.ensureKubeconfig(ctx, owner, c, "kubeconfig"); err != nil {
 		return ctrl.Result{}, err
+	}
+	var result ctrl.Result
+	if lifetime := hosted.Spec.TokenLifetime.Value(); lifetime > 0 {
+		if err := errors.Join(p.ensureKubeconfig(ctx, owner, c, "user-kubeconfig"), p.rotateToken(ctx, owner, c, lifetime)); err != nil {
+			return ctrl.Result{}, err
+		}
+		result.RequeueAfter = max(time.Second, lifetime/10)
 	}
 
 	before := hosted.Status.DeepCopy()
@@ -40,7 +49,7 @@ func (p *simulated) reconcileControlPlane(ctx context.Context, req ctrl.Request)
 		Type: clusterv1.AvailableCondition, Status: metav1.ConditionTrue, Reason: clusterv1.AvailableReason, ObservedGeneration: hosted.Generation,
 	})
 	if equality.Semantic.DeepEqual(before, status) {
-		return ctrl.Result{}, nil
+		return result, nil
 	}
 	return ctrl.Result{}, p.Status().Update(ctx, hosted)
 }

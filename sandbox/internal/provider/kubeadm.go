@@ -55,9 +55,9 @@ func nodeFor(machine *clusterv1.Machine, local *localv1.LocalMachine, config boo
 	return node
 }
 
-// join registers a node. For a control plane node it also creates the kubeadm-config ConfigMap and the
+// Join registers a node. For a control plane node it also creates the kubeadm-config ConfigMap and the
 // mirror pods, which KubeadmControlPlane checks.
-func join(ctx context.Context, workload kubernetes.Interface, node *corev1.Node) error {
+func Join(ctx context.Context, workload kubernetes.Interface, node *corev1.Node) error {
 	core := workload.CoreV1()
 	live, err := core.Nodes().Create(ctx, node, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

@@ -91,7 +91,7 @@ func (p *simulated) join(
 			return err
 		}
 	}
-	return join(ctx, c.Client, node(config.Spec))
+	return Join(ctx, c.Client, node(config.Spec))
 }
 
 func (p *simulated) annotate(ctx context.Context, object client.Object, key, value string) error {

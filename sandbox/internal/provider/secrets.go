@@ -39,8 +39,8 @@ func (p *simulated) ensurePair(ctx context.Context, owner *clusterv1.Cluster, pu
 	return pki.Pair{Cert: data[corev1.TLSCertKey], Key: data[corev1.TLSPrivateKeyKey]}, err
 }
 
-func (p *simulated) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluster, c *cluster.Cluster) error {
-	_, err := p.ensureSecret(ctx, owner, "kubeconfig", func() (map[string][]byte, error) {
+func (p *simulated) ensureKubeconfig(ctx context.Context, owner *clusterv1.Cluster, c *cluster.Cluster, purpose string) error {
+	_, err := p.ensureSecret(ctx, owner, purpose, func() (map[string][]byte, error) {
 		kubeconfig, err := c.Options.CA.Kubeconfig(owner.Name, c.Server(), "kubernetes-admin")
 		return map[string][]byte{"value": kubeconfig}, err
 	})

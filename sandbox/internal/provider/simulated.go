@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"k8s.io/client-go/rest"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -20,9 +19,9 @@ type simulated struct {
 	clusters *cluster.Set
 }
 
-// RunSimulated reconciles until the context ends.
-func RunSimulated(ctx context.Context, admin *rest.Config, clusters *cluster.Set) error {
-	mgr, err := newManager(admin)
+// RunSimulated reconciles until the context ends, and serves the provider's webhook on a port of the loopback address.
+func RunSimulated(ctx context.Context, admin *cluster.Cluster, clusters *cluster.Set, webhookPort int) error {
+	mgr, err := newManager(admin.Config)
 	if err != nil {
 		return err
 	}
@@ -33,6 +32,10 @@ func RunSimulated(ctx context.Context, admin *rest.Config, clusters *cluster.Set
 		controller(&localv1.LocalControlPlane{}).
 			Watches(&clusterv1.Cluster{}, enqueueNamed(func(c *clusterv1.Cluster) string { return c.Spec.ControlPlaneRef.Name })).
 			Complete(requeueOnConflict(p.reconcileControlPlane)),
+		controller(&localv1.LocalMachinePool{}).
+			Watches(&clusterv1.MachinePool{}, enqueueNamed(func(m *clusterv1.MachinePool) string { return m.Spec.Template.Spec.InfrastructureRef.Name })).
+			Complete(requeueOnConflict(p.reconcilePool)),
+		addWebhook(ctx, mgr, admin, webhookPort),
 		controller(&clusterv1.Machine{}).Complete(requeueOnConflict(p.drainEarly)),
 		mgr.Add(manager.RunnableFunc(p.deleteOrphans)),
 		controller(&clusterv1.Cluster{}).

@@ -48,7 +48,11 @@ func (s *simulated) start(ctx context.Context, status *control.Status) (err erro
 	if err := admin.AwaitControllers(ctx); err != nil {
 		return err
 	}
-	s.tasks.Go(func() { s.fail(provider.RunSimulated(ctx, admin.Config, s.clusters)) })
+	port, err := s.group.Port()
+	if err != nil {
+		return err
+	}
+	s.tasks.Go(func() { s.fail(provider.RunSimulated(ctx, admin, s.clusters, port)) })
 	s.tasks.Go(func() { s.clusters.DeleteOrphans(ctx) })
 	return createPullSecret(ctx, admin.Config)
 }
@@ -102,4 +106,6 @@ func (s *simulated) SetState(ctx context.Context, key cluster.Key, state cluster
 	}
 }
 
-func (s *simulated) LoadImages(context.Context, control.Archive) ([]string, error) { return nil, errNeedsReal }
+func (s *simulated) LoadImages(context.Context, control.Archive) ([]string, error) {
+	return nil, errNeedsReal
+}

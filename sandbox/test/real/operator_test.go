@@ -28,7 +28,8 @@ func killLeader(a admin) (pod string) {
 	a.t.Helper()
 	leader := a.kubectl("get", "-n", "slipway-system", "lease/operator", "-o", "jsonpath={.spec.holderIdentity}")
 	pod, _, _ = strings.Cut(leader, "_")
-	script := `for p in $(pidof slipway); do grep -q "HOSTNAME=$0" /proc/$p/environ && kill -KILL $p && exit; done; exit 1`
+	// The operator's own subprocesses have the same name and environment.
+	script := `kill -KILL $(for p in $(pidof slipway); do grep -q "HOSTNAME=$0" /proc/$p/environ && echo $p; done)`
 	a.kubectl("run", "killer", "--image="+busybox, "--restart=Never", "--privileged", `--overrides={"spec": {"hostPID": true}}`,
 		"--command", "--", "sh", "-c", script, pod)
 	a.await("default", "pod/killer", "{.status.phase}", "Succeeded")

@@ -57,6 +57,12 @@ func Paused(cluster Object) bool {
 	return annotated || Field(cluster, "spec.paused") == true
 }
 
+// ScaledByOthers reports whether a MachinePool takes its size from its provider, and does not give it one.
+func ScaledByOthers(pool Object) bool {
+	by, set := pool.GetAnnotations()[ManagedByAnnotation]
+	return set && by != "false"
+}
+
 // Field returns the value at a dotted path, not a copy, or nil. The object may be nil.
 func Field(o Object, path string) any {
 	if o == nil {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"slipway.dev/slipway/internal/admin/capi/provider"
 )
 
 // SameRelease reports whether two versions are equal, ignoring a leading "v" and a distribution's suffix. A version with no
@@ -78,8 +80,7 @@ func Behind(running, wanted string) bool {
 	return order < 0
 }
 
-// ChoosesPatch reports whether a control plane's provider chooses the patch release itself. Such a provider
-// reports the patch number as 0.
+// ChoosesPatch reports whether a control plane's provider chooses the patch release itself.
 func ChoosesPatch(controlPlane Object) bool {
-	return !HasMachines(controlPlane) && strings.HasSuffix(RunningVersion(controlPlane), ".0")
+	return controlPlane != nil && provider.Of(controlPlane.GetKind()).ChoosesPatch
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/provider"
 )
 
 // ownControlPlane takes the control plane, and the objects that it refers to, from the output for its own variables. It
@@ -77,7 +78,11 @@ func (b *builder) setControlPlaneVersionAndSize(objects contract.Set) {
 		}
 	}
 	for _, worker := range objects.Where(contract.IsWorker) {
-		if written != "" && contract.Text(worker, "spec.template.spec.version") == "" {
+		switch running := contract.Text(holder, versionAt+".version"); {
+		case written == "" || contract.Text(worker, "spec.template.spec.version") != "":
+		case provider.Of(contract.Infrastructure(worker).Kind).Managed && contract.SameRelease(running, wanted):
+			section(worker.Object, "spec.template.spec")["version"] = wanted
+		default:
 			b.warn("spec.kubernetesVersion is not passed on to %s, which upgrades will leave behind; "+
 				"a patch can set its spec.template.spec.version", contract.LinkTo(worker))
 		}

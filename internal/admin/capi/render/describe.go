@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -58,6 +59,10 @@ func Describe(ctx context.Context, spec *v1.ClusterTemplateSpec) (warnings []str
 		if contract.HasTopology(out.objects.Cluster()) {
 			_, spec.Workers = entriesOf(out.objects)
 		}
+		// A class of worker may be named after the record or one of its variables.
+		spec.Workers = slices.DeleteFunc(spec.Workers, func(name string) bool {
+			return markerPattern.MatchString(name) || strings.HasPrefix(name, record.Name+"-")
+		})
 		if out.objects.Cluster() == nil {
 			warnings = append(warnings, "the template has no Cluster, so no record can use it as it is; add a file with one")
 		}

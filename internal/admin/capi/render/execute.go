@@ -129,7 +129,7 @@ func memorySize(value any) (size int) {
 // executePatched fills in the template and applies its patches. It adds to seen each marker that is in an object before
 // or after the patches.
 func (e *executor) executePatched(ctx context.Context, s scope, values map[string]string, seen map[string]bool) (contract.Set, error) {
-	objects, err := e.execute(ctx, s.pool, values)
+	objects, err := e.execute(ctx, s, values)
 	if err != nil {
 		return nil, err
 	}

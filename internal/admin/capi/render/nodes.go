@@ -10,6 +10,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/provider"
 )
 
 // setLabelsAndTaints arranges for a pool's Nodes to get its labels and taints. holder has the Machines' metadata, and spec
@@ -20,6 +21,10 @@ func (b *builder) setLabelsAndTaints(s scope, holder, spec map[string]any, boots
 	b.checkLabelsAndTaints(s)
 	addLabels(holder, "metadata.labels", s.pool.Labels)
 	labels, taints := kubeletLabels(s.pool), s.pool.Taints
+	if infrastructure != nil {
+		labels = maps.Clone(s.pool.Labels)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return NeedsMachine(infrastructure.GetKind(), key) })
+	}
 	if b.template.hasVariable(poolLabels) || b.template.isGo && strings.Contains(b.template.text, ".Pool.Labels") {
 		labels = nil
 	}
@@ -36,7 +41,7 @@ func (b *builder) setLabelsAndTaints(s scope, holder, spec map[string]any, boots
 			"use the prefix node.cluster.x-k8s.io/, or a patch that places ${%s}",
 			s.field, b.template.ref, strings.Join(slices.Sorted(maps.Keys(labels)), ", "), poolLabels)
 	}
-	for _, taint := range taintFields(taints, asWritten) {
+	for _, taint := range taintFields(taints, provider.Plain) {
 		// An admin cluster without the MachineTaintPropagation feature refuses this field, before anything is written.
 		taint.(map[string]any)["propagation"] = "Always"
 		extend(spec, "taints", taint)
@@ -52,6 +57,13 @@ func propagatesToNode(key string) bool {
 
 func within(domain, parent string) bool {
 	return domain == parent || strings.HasSuffix(domain, "."+parent)
+}
+
+// NeedsMachine reports whether a label is left to Cluster API, which passes it on through Machines, in a pool with this kind of
+// infrastructure. A managed pool has none, so it is itself given each label that a kubelet may set.
+func NeedsMachine(kind, key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return propagatesToNode(key) && (!provider.Of(kind).Managed || within(domain, "kubernetes.io"))
 }
 
 func kubeletLabels(pool *v1.NodePool) map[string]string {
@@ -104,136 +116,4 @@ func taintFlags(taints []v1.Taint) []string {
 		flags = append(flags, fmt.Sprintf("%s=%s:%s", taint.Key, taint.Value, taint.Effect))
 	}
 	return flags
-}
-
-// taintStyle is how a provider's API represents a taint.
-type taintStyle int
-
-const (
-	asWritten taintStyle = iota
-	withValue
-	// hyphenated also writes NoSchedule as no-schedule.
-	hyphenated
-)
-
-func taintFields(taints []v1.Taint, how taintStyle) []any {
-	list := []any{}
-	for _, taint := range taints {
-		fields := map[string]any{"key": taint.Key, "effect": string(taint.Effect)}
-		if taint.Value != "" || how != asWritten {
-			fields["value"] = taint.Value
-		}
-		if how == hyphenated {
-			words := strings.NewReplacer("Prefer", "prefer-", "No", "no-", "Schedule", "schedule", "Execute", "execute")
-			fields["effect"] = words.Replace(string(taint.Effect))
-		}
-		list = append(list, fields)
-	}
-	return list
-}
-
-// setProviderNodeFields writes labels and taints into a bootstrap or infrastructure object, and reports whether it knows
-// the kind. Cluster API's contracts have no common field for them. For another kind, a patch can use POOL_LABELS and POOL_TAINTS.
-func setProviderNodeFields(o contract.Object, labels map[string]string, taints []v1.Taint) bool {
-	kind, isTemplate := strings.CutSuffix(o.GetKind(), "Template")
-	at := func(path string) map[string]any {
-		if isTemplate {
-			return section(o.Object, "spec.template."+path)
-		}
-		return section(o.Object, path)
-	}
-	switch {
-	case kind == "KubeadmConfig", contract.Field(o, "spec.template.spec.joinConfiguration") != nil,
-		contract.Field(o, "spec.joinConfiguration") != nil:
-		registration := at("spec.joinConfiguration.nodeRegistration")
-		_, set := registration["kubeletExtraArgs"]
-		if !set && len(labels) > 0 && kind == "KubeadmConfig" && !strings.HasSuffix(o.GetAPIVersion(), "/v1beta1") {
-			registration["kubeletExtraArgs"] = []any{}
-		}
-		addKubeletFlag(registration, "node-labels", labelFlags(labels))
-		extend(registration, "taints", taintFields(taints, asWritten)...)
-	case kind == "RKE2Config" || kind == "KThreesConfig":
-		extend(at("spec.agentConfig"), "nodeLabels", asList(labelFlags(labels))...)
-		extend(at("spec.agentConfig"), "nodeTaints", asList(taintFlags(taints))...)
-	case kind == "EKSConfig":
-		addKubeletFlag(at("spec"), "node-labels", labelFlags(labels))
-		addKubeletFlag(at("spec"), "register-with-taints", taintFlags(taints))
-	case kind == "AWSManagedMachinePool":
-		addLabels(at("spec"), "labels", labels)
-		extend(at("spec"), "taints", taintFields(taints, hyphenated)...)
-	case kind == "AzureManagedMachinePool":
-		addLabels(at("spec"), "nodeLabels", labels)
-		extend(at("spec"), "taints", taintFields(taints, withValue)...)
-	case kind == "AzureASOManagedMachinePool":
-		for _, resource := range contract.Maps(at("spec")["resources"]) {
-			if resource["kind"] == "ManagedClustersAgentPool" {
-				addLabels(section(resource, "spec"), "nodeLabels", labels)
-				extend(section(resource, "spec"), "nodeTaints", asList(taintFlags(taints))...)
-			}
-		}
-	case kind == "GCPManagedMachinePool":
-		addLabels(at("spec"), "kubernetesLabels", labels)
-		extend(at("spec"), "kubernetesTaints", taintFields(taints, withValue)...)
-	case kind == "OCIVirtualMachinePool":
-		extend(at("spec"), "initialVirtualNodeLabels", pairs(labels)...)
-		extend(at("spec"), "taints", taintFields(taints, asWritten)...)
-	case kind == "OCIManagedMachinePool":
-		extend(at("spec"), "initialNodeLabels", pairs(labels)...)
-		return len(taints) == 0
-	default:
-		return false
-	}
-	return true
-}
-
-// addKubeletFlag adds to a comma-separated flag, in kubeletExtraArgs as a map (v1beta1) or as a list (v1beta2).
-func addKubeletFlag(holder map[string]any, flag string, values []string) {
-	if len(values) == 0 {
-		return
-	}
-	joined := func(before any) string {
-		text, _ := before.(string)
-		return strings.TrimPrefix(text+","+strings.Join(values, ","), ",")
-	}
-	list, isList := holder["kubeletExtraArgs"].([]any)
-	if !isList {
-		flags := section(holder, "kubeletExtraArgs")
-		flags[flag] = joined(flags[flag])
-		return
-	}
-	for _, argument := range contract.Maps(list) {
-		if argument["name"] == flag {
-			argument["value"] = joined(argument["value"])
-			return
-		}
-	}
-	extend(holder, "kubeletExtraArgs", map[string]any{"name": flag, "value": joined(nil)})
-}
-
-func addLabels(holder map[string]any, field string, labels map[string]string) {
-	for key, value := range labels {
-		section(holder, field)[key] = value
-	}
-}
-
-func extend(holder map[string]any, field string, items ...any) {
-	if list, _ := holder[field].([]any); len(items) > 0 {
-		holder[field] = append(list, items...)
-	}
-}
-
-func asList(texts []string) []any {
-	var list []any
-	for _, text := range texts {
-		list = append(list, text)
-	}
-	return list
-}
-
-func pairs(labels map[string]string) []any {
-	var list []any
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		list = append(list, map[string]any{"key": key, "value": labels[key]})
-	}
-	return list
 }

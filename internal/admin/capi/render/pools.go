@@ -120,6 +120,7 @@ func (b *builder) copyWorker(ctx context.Context, s scope, base *output) (copies
 	worker := copies[0]
 	section(worker.Object, "metadata.labels")[PoolLabel] = s.pool.Name
 	setSize(worker.Object, section(worker.Object, "spec"), s.pool)
+	setProviderSize(worker, copies.Find(contract.Infrastructure(worker)), s.pool)
 	b.setLabelsAndTaints(s, section(worker.Object, "spec.template"), section(worker.Object, "spec.template.spec"),
 		copies.Find(contract.Bootstrap(worker)), copies.Find(contract.Infrastructure(worker)))
 	return copies, shared, nil

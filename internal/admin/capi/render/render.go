@@ -89,7 +89,7 @@ func Render(ctx context.Context, in Input) (*Desired, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(objects, func(a, b contract.Object) int { return cmp.Compare(applyOrder(a), applyOrder(b)) })
+	Sort(objects)
 	return &Desired{
 		Objects: objects, Cluster: object.RefOf(objects.Cluster()), Warnings: warnings,
 		HasPlatform: in.Record.Spec.Platform != nil, Words: words,
@@ -128,6 +128,11 @@ func withoutSecrets(ctx context.Context, t *template, in Input) (contract.Set, e
 
 func standIn(variable string) string {
 	return "from-secret-" + strings.ToLower(strings.ReplaceAll(variable, "_", "-"))
+}
+
+// Sort puts objects in the order in which to write them.
+func Sort(objects contract.Set) {
+	slices.SortStableFunc(objects, func(a, b contract.Object) int { return cmp.Compare(applyOrder(a), applyOrder(b)) })
 }
 
 // applyOrder sorts an object after those that it refers to. A controller that finds a reference missing waits 30 s before

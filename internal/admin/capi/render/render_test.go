@@ -72,6 +72,7 @@ func TestNamesNeverChange(t *testing.T) {
 		"clusterclass-1.0.0": {"LocalClusterTemplate shop-e1bec19c61", "KubeadmControlPlaneTemplate shop-5c793fcdc5", "LocalMachineTemplate shop-cd4db161ba", "KubeadmConfigTemplate shop-76c1c60770"},
 		"local-1.0.0":        {"LocalMachineTemplate shop-control-plane-abcdc7a839", "KubeadmConfigTemplate shop-gpu-d4d702d0d8", "LocalMachineTemplate shop-gpu-abcdc7a839"},
 		"local-hosted-1.0.0": {"KubeadmConfigTemplate shop-gpu-d4d702d0d8", "LocalMachineTemplate shop-gpu-abcdc7a839"},
+		"local-real-1.0.0":   {"LocalMachineTemplate shop-control-plane-a6b30bc2d5", "KubeadmConfigTemplate shop-gpu-d4d702d0d8", "LocalMachineTemplate shop-gpu-a6b30bc2d5"},
 		"oci-1.0.0":          {"OCIMachineTemplate shop-control-plane-b11e026c08", "KubeadmConfigTemplate shop-gpu-cac8b7985a", "OCIMachineTemplate shop-gpu-b11e026c08"},
 		"moon":               {"AzureMachineTemplate shop-control-plane-3ad562dca8", "KubeadmConfigTemplate shop-gpu-d76e898f4a", "AzureMachineTemplate shop-gpu-d9b2eb3d51"},
 	}, got)

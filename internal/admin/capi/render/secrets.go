@@ -142,10 +142,21 @@ func setPaths(o contract.Object, annotation string, paths [][]string) {
 // MakesMachines reports whether a change to a rendered object can replace machines.
 func MakesMachines(o contract.Object) bool { return o.GetAnnotations()[digestAnnotation] != "" }
 
+// SameMachines reports whether two rendered objects that make machines differ at most in the values from a Secret.
+func SameMachines(a, b contract.Object) bool {
+	return MakesMachines(a) && a.GetAnnotations()[digestAnnotation] == b.GetAnnotations()[digestAnnotation]
+}
+
+// NewRevision reports whether a rendered object asks by MACHINE_REVISION for the machines of a live one to be replaced.
+func NewRevision(desired, live contract.Object) bool {
+	revision := desired.GetAnnotations()[revisionAnnotation]
+	return revision != "" && revision != live.GetAnnotations()[revisionAnnotation]
+}
+
 // KeepSecretFields returns the object to apply over a live one so that a changed Secret alone replaces no machines. held
 // lists the fields that keep their live values.
 func KeepSecretFields(desired, live contract.Object) (kept contract.Object, held []string) {
-	if sum := desired.GetAnnotations()[digestAnnotation]; sum == "" || sum != live.GetAnnotations()[digestAnnotation] {
+	if !SameMachines(desired, live) {
 		return desired, nil
 	}
 	kept = desired.DeepCopy()

@@ -14,7 +14,9 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
+	"slipway.dev/slipway/internal/admin/capi/provider"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/format/envsubst"
 	"slipway.dev/slipway/internal/format/yamlfile"
 	"slipway.dev/slipway/pkg/templates"
 )
@@ -26,6 +28,8 @@ type template struct {
 	isGo bool
 	// file names the template in errors.
 	file, text string
+	// clusterctl is the parsed text, unless that is a Go template.
+	clusterctl *envsubst.Template
 	patches    []*patch
 	// known holds the variables of the text, of the patches and of spec.variables, by name.
 	known map[string]templates.Variable
@@ -62,11 +66,16 @@ func compile(spec *v1.ClusterTemplateSpec) (t *template, err error) {
 	if t.isGo {
 		t.addVariables(goVariables(t.text, spec.Variables), true)
 	} else {
-		_, variables, err := templates.ParseClusterctl(t.file, t.text)
+		text, err := yamlfile.Text(t.file, []byte(t.text))
+		if err == nil {
+			t.clusterctl, err = envsubst.Parse(t.file, text)
+		}
 		if err != nil {
 			return nil, err
 		}
-		t.addVariables(variables, true)
+		for _, v := range t.clusterctl.Variables() {
+			t.addVariables([]templates.Variable{templates.Variable(v)}, true)
+		}
 		t.versionAlias = versionAlias(t.text)
 	}
 	var problems []error
@@ -142,10 +151,10 @@ func versionAlias(text string) string {
 }
 
 // execute fills in the template's text, without its patches.
-func (e *executor) execute(ctx context.Context, pool *v1.NodePool, values map[string]string) (contract.Set, error) {
-	t, record := e.template, e.record
+func (e *executor) execute(ctx context.Context, s scope, values map[string]string) (contract.Set, error) {
+	t, record, pool := e.template, e.record, s.pool
 	if !t.isGo {
-		return templates.Substitute(t.file, t.text, values)
+		return t.clusterctl.ObjectsWithFields(values, e.addedFields(s, values))
 	}
 	variables := map[string]any{}
 	for name := range t.known {
@@ -162,6 +171,22 @@ func (e *executor) execute(ctx context.Context, pool *v1.NodePool, values map[st
 		Name: t.file, Files: map[string]string{t.file: t.text}, Data: data, Strict: true,
 		Untrusted: []any{record.Name, record.Namespace, slices.Collect(maps.Values(values)), poolStrings(pool)},
 	}.Objects(ctx)
+}
+
+// addedFields returns the text of each variable that may add fields: those that the publisher has opened, and those whose value is
+// the publisher's own. A value that only stands in for another adds none.
+func (e *executor) addedFields(s scope, values map[string]string) map[string]string {
+	fields := map[string]string{}
+	for name, value := range values {
+		opened := slices.ContainsFunc(e.template.spec.Variables, func(v v1.Variable) bool { return v.Name == name && v.AddsFields })
+		switch {
+		case value == standIn(name) && e.standIns, e.givenBy(s, name, value) == "" && markerPattern.MatchString(value):
+			fields[name] = ""
+		case opened, e.givenBy(s, name, value) == "" && filledFrom(name) == "":
+			fields[name] = value
+		}
+	}
+	return fields
 }
 
 var chosenKind = regexp.MustCompile(`(?m)^(kind|apiVersion): .*\{\{[^}]*\.Variables`)
@@ -183,7 +208,7 @@ func poolData(pool *v1.NodePool) any {
 	for key, value := range pool.Labels {
 		labels[key] = value
 	}
-	return map[string]any{"Name": pool.Name, "Replicas": replicasOf(pool), "Labels": labels, "Taints": taintFields(pool.Taints, asWritten)}
+	return map[string]any{"Name": pool.Name, "Replicas": replicasOf(pool), "Labels": labels, "Taints": taintFields(pool.Taints, provider.Plain)}
 }
 
 // poolStrings returns the parts of .Pool that the record's author chose.

@@ -51,6 +51,12 @@ spec:
           spec:
             description: LocalControlPlaneSpec describes a hosted control plane.
             properties:
+              tokenLifetime:
+                description: |-
+                  TokenLifetime, if set, gives the cluster's kubeconfig a token that is replaced after half of this time, and then expires.
+                  The Secret NAME-user-kubeconfig has a kubeconfig that lasts.
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4})$
+                type: string
               version:
                 description: Version is the Kubernetes version that it reports.
                 pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+].+)?$

@@ -66,6 +66,10 @@ spec:
               providerID:
                 description: ProviderID is set by the provider.
                 type: string
+              sshKey:
+                description: SSHKey does nothing. In a template, a webhook replaces
+                  "" with a random value each time, as Azure's provider does.
+                type: string
             type: object
           status:
             description: LocalMachineStatus says how far a machine has come.

@@ -108,6 +108,11 @@ spec:
                       providerID:
                         description: ProviderID is set by the provider.
                         type: string
+                      sshKey:
+                        description: SSHKey does nothing. In a template, a webhook
+                          replaces "" with a random value each time, as Azure's provider
+                          does.
+                        type: string
                     type: object
                 type: object
             required:
