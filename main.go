@@ -30,12 +30,9 @@ func run() int {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	klog.SetSlogLogger(slog.Default())
 
-	switch {
 	// Rancher starts a driver with a port as its only argument.
-	case len(os.Args) == 2 && regexp.MustCompile(`^[0-9]+$`).MatchString(os.Args[1]):
+	if len(os.Args) == 2 && regexp.MustCompile(`^[0-9]+$`).MatchString(os.Args[1]) {
 		return exitCode(rancher.Serve(ctx, os.Args[1]))
-	case len(os.Args) == 2 && os.Args[1] == rancher.WorkerArgument:
-		return exitCode(rancher.RunWorker(ctx, os.Stdin, os.Stdout))
 	}
 	return cli.Main(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }

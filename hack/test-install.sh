@@ -32,7 +32,6 @@ want="slipway $(sed -n 's/^appVersion: //p' charts/slipway/Chart.yaml) (*, commi
 # What a strict umask installs must be readable too.
 (umask 077 && make install DESTDIR="$work" PREFIX="/a prefix" && make dist DIST_PLATFORMS="$host")
 (cd dist && sha256sum --check SHA256SUMS)
-cp "dist/kontainer-engine-driver-slipway-$host" "$work/driver"
 tar -xzf dist/slipway-*-"$host".tar.gz --strip-components=1 -C "$work/unpacked"
 cd "$work"
 rm -rf clone
@@ -55,8 +54,6 @@ try() {
   as_user "$1" sandbox down
 }
 
-chmod 755 driver
-check_version "$work/driver"
 try "$prefix/bin/slipway" "$prefix/share/slipway"
 try "$work/unpacked/bin/slipway" "$work/unpacked"
 

@@ -1,8 +1,6 @@
 PREFIX ?= /usr/local
 DIST_PLATFORMS ?= linux-amd64 linux-arm64 darwin-arm64
 
-# The name that Rancher wants. It calls a driver by what follows the prefix, up to the next hyphen.
-DRIVER := kontainer-engine-driver-slipway
 HOST = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 # The shell leaves the ~ in PREFIX=~/.local alone, unless it is bash.
 INSTALL_ROOT = $(DESTDIR)$(if $(filter ~/%,$(PREFIX)),$(HOME)$(patsubst ~%,%,$(PREFIX)),$(PREFIX))
@@ -26,10 +24,10 @@ install: ## Install Slipway, its sandbox, the examples and the schemas under PRE
 uninstall: ## Remove what "make install" put under PREFIX
 	rm -rf "$(INSTALL_ROOT)"/{bin/slipway,bin/slipway-sandbox,libexec/slipway,share/slipway}
 
-dist: ## Build an archive for each of DIST_PLATFORMS, and the Rancher driver, into dist/ with checksums
-	rm -f dist/slipway-*.tar.gz dist/$(DRIVER)-* dist/SHA256SUMS
+dist: ## Build an archive for each of DIST_PLATFORMS into dist/ with checksums
+	rm -f dist/slipway-*.tar.gz dist/SHA256SUMS
 	@$(MAKE) --no-print-directory $(addprefix archive-,$(DIST_PLATFORMS))
-	cd dist && shopt -s nullglob && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) slipway-*.tar.gz $(DRIVER)-* > SHA256SUMS
+	cd dist && shopt -s nullglob && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) slipway-*.tar.gz > SHA256SUMS
 
 test-install: ## Run the demo from "make install" and from "make dist", as a user who is not root
 	@hack/test-install.sh
@@ -45,7 +43,6 @@ sandbox-%: sandbox-manifests FORCE
 # Kubernetes releases its servers only for Linux, so other systems get no sandbox.
 archive-linux-%: cli-linux-% sandbox-linux-% FORCE
 	$(call archive,linux-$*,bin/linux-$*/*)
-	install -m 755 bin/linux-$*/slipway dist/$(DRIVER)-linux-$*
 
 archive-darwin-%: cli-darwin-% FORCE
 	$(call archive,darwin-$*,bin/darwin-$*/slipway)

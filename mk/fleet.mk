@@ -4,9 +4,10 @@ IMAGE_ROOTS ?=
 
 .PHONY: image demo-fleet
 
-image: ## Build the operator's image into bin/slipway-image.tar, with no Docker daemon
+image: ui ## Build Slipway's image into bin/slipway-image.tar, with no Docker daemon
 	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '-s -w $(STAMP)' -o $(BIN)/image/slipway .
-	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
+	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -extension $(CURDIR)/dist/ui \
+		-roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
 
 demo-fleet: build sandbox ## Roll a good and a broken version out to six sandbox clusters
 	@hack/with-sandbox.sh examples/fleet/run.sh

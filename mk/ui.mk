@@ -1,6 +1,5 @@
 # The extension for Rancher's dashboard.
 
-UI_URL ?= https://downloads.example.com/slipway/ui
 UI_NAME := slipway-$(shell sed -n 's/^  "version": "\(.*\)",/\1/p' ui/pkg/slipway/package.json)
 UI_BUNDLE := ui/dist-pkg/$(UI_NAME)/$(UI_NAME).umd.min.js
 UI_STANDIN := ui/dist-pkg/standin/standin.umd.min.js
@@ -9,8 +8,8 @@ WITH_NODE := PATH="$(BIN)/node/bin:$$PATH"
 
 .PHONY: ui test-ui ui-node
 
-ui: $(UI_BUNDLE) ## Build the Rancher extension into dist/ui, to be served at UI_URL
-	@$(WITH_NODE) ui/scripts/package.sh $(UI_NAME) $(CURDIR)/dist/ui "$(UI_URL)"
+ui: $(UI_BUNDLE) ## Build the Rancher extension into dist/ui
+	@ui/scripts/package.sh $(UI_NAME) $(CURDIR)/dist/ui
 
 test-ui: ui $(UI_STANDIN) build sandbox ## Lint, type-check and build the Rancher extension, and drive it in Chromium
 	cd ui && export $(WITH_NODE) && npm run --silent lint && npm run --silent type-check && npm test --silent

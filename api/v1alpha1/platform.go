@@ -57,6 +57,15 @@ type PlatformSpec struct {
 	// +listType=set
 	Bundles []string `json:"bundles"`
 
+	// DefaultBundle is the bundle of a record that names none.
+	// +optional
+	DefaultBundle string `json:"defaultBundle,omitempty"`
+
+	// Steps lists the steps that the bundles had for the platform's samples. Other values may give others.
+	// +optional
+	// +listType=atomic
+	Steps []PlatformStep `json:"steps,omitempty"`
+
 	// Kubernetes is the range of Kubernetes versions that the platform runs on.
 	// +optional
 	Kubernetes string `json:"kubernetes,omitempty"`
@@ -70,4 +79,17 @@ type PlatformSpec struct {
 	// The API server's CEL reads the format "byte" as URL-safe base64, and so fails on most values.
 	// +kubebuilder:validation:Format=""
 	Archive []byte `json:"archive"`
+}
+
+// PlatformStep is a step that a record can turn on or off.
+type PlatformStep struct {
+	// Bundle is the bundle that has it.
+	Bundle string `json:"bundle"`
+
+	// Name is the step's name.
+	Name string `json:"name"`
+
+	// Optional means that it is off unless the record enables it.
+	// +optional
+	Optional bool `json:"optional,omitempty"`
 }

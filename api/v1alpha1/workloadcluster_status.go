@@ -45,6 +45,8 @@ const (
 	ReasonSkipped = "Skipped"
 	// ReasonDeleting means that removal is under way.
 	ReasonDeleting = "Deleting"
+	// ReasonRancherClusterGone means that Rancher made the record, and no longer has its cluster.
+	ReasonRancherClusterGone = "RancherClusterGone"
 )
 
 // WorkloadClusterStatus is what Slipway last saw of a cluster.
@@ -186,4 +188,10 @@ func (c *WorkloadCluster) HasFailed() bool {
 	ready := meta.FindStatusCondition(c.Status.Conditions, ConditionReady)
 	return ready != nil && ready.Reason == ReasonFailed && c.Status.ObservedGeneration == c.Generation &&
 		(c.Status.Failure == nil || c.Status.Failure.Generation == c.Generation)
+}
+
+// RancherClusterGone reports whether Rancher made the record, and no longer has its cluster.
+func (c *WorkloadCluster) RancherClusterGone() bool {
+	synced := meta.FindStatusCondition(c.Status.Conditions, ConditionRancherSynced)
+	return synced != nil && synced.Reason == ReasonRancherClusterGone
 }

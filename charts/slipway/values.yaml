@@ -39,6 +39,13 @@ rbac:
   # Makes the operator an administrator of this cluster, which a record with existing.adminCluster needs.
   manageAdminCluster: false
 
+rancher:
+  # The namespaces in which Rancher's users may have clusters, which must exist. The first is the default. With any, the chart
+  # adds the server that makes Slipway a cluster driver. Run "slipway rancher uninstall" before you empty the list.
+  namespaces: []
+  # A Secret in slipway-system whose key kubeconfig leads to the admin cluster, if that is not Rancher's own.
+  adminKubeconfigSecret: ""
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}

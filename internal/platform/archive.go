@@ -84,7 +84,10 @@ func unpack(archive []byte) (content, error) {
 // another release of Go may compress the same content differently.
 func SameContent(a, b *v1.Platform) bool {
 	specA, specB := a.Spec, b.Spec
-	specA.Archive, specB.Archive = nil, nil
+	for _, spec := range []*v1.PlatformSpec{&specA, &specB} {
+		// The last two follow from the archive, and a platform that was published without them is the same.
+		spec.Archive, spec.DefaultBundle, spec.Steps = nil, "", nil
+	}
 	contentA, errA := unpack(a.Spec.Archive)
 	contentB, errB := unpack(b.Spec.Archive)
 	return errA == nil && errB == nil && reflect.DeepEqual(specA, specB) && reflect.DeepEqual(contentA, contentB)

@@ -54,6 +54,8 @@ type Step struct {
 	// Namespaces lists those of Bundle.Namespaces that must exist, with their pull secrets, before the step starts.
 	// It leaves out a namespace that the step itself makes or waits for.
 	Namespaces []string
+	// Optional steps are in the bundle only because the record enables them.
+	Optional bool
 	// Bootstrap steps run before all others, and before Flux is installed. They never depend, even indirectly, on a
 	// release that is not a bootstrap step.
 	Bootstrap bool

@@ -58,7 +58,7 @@ func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform,
 		return nil, err
 	}
 	// Packing first refuses what is too large before any chart is pushed.
-	draft, err := p.object(stored)
+	draft, err := p.object(stored, nil)
 	if err != nil || stored.Lock.Draft {
 		return draft, err
 	}
@@ -79,19 +79,30 @@ func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform,
 	if err := p.pushCharts(ctx, o, stored.Lock.Sources, stored.Lock.Charts); err != nil {
 		return nil, err
 	}
-	return p.object(stored)
+	return p.object(stored, bundles)
 }
 
-func (p *Platform) object(stored content) (*v1.Platform, error) {
+// object packs the platform. samples are the renders that its list of steps is taken from.
+func (p *Platform) object(stored content, samples []*Bundle) (*v1.Platform, error) {
 	archive, err := stored.pack()
 	if err != nil {
 		return nil, err
+	}
+	var steps []v1.PlatformStep
+	for _, bundle := range samples {
+		for _, step := range bundle.Steps {
+			listed := v1.PlatformStep{Bundle: bundle.Name, Name: step.Name, Optional: step.Optional}
+			if step.Name != SetupStep && !slices.Contains(steps, listed) {
+				steps = append(steps, listed)
+			}
+		}
 	}
 	return &v1.Platform{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.PlatformKind},
 		ObjectMeta: metav1.ObjectMeta{Name: p.Ref().ObjectName()},
 		Spec: v1.PlatformSpec{
 			VersionedRef: p.Ref(), Description: p.config.Description, Bundles: p.Bundles(),
+			DefaultBundle: p.config.DefaultBundle, Steps: steps,
 			Namespaces: slices.Compact(slices.Sorted(slices.Values(p.config.Namespaces))),
 			Kubernetes: p.config.Kubernetes, UpgradeFrom: p.config.UpgradeFrom, Archive: archive,
 		},

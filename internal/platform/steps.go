@@ -43,6 +43,7 @@ func (p *Platform) parseSteps(file bundleFile) ([]*parsedStep, error) {
 	var problems []error
 	add := func(list string, index int, common stepSpec, fill func(*parsedStep) error) {
 		step := &parsedStep{spec: common, at: at.item(list, index), Step: Step{
+			Optional:    common.Optional,
 			Name:        common.Name,
 			Bootstrap:   common.Bootstrap || slices.Contains(p.config.Bootstrap, common.Name),
 			RemoveFirst: common.RemoveFirst || slices.Contains(p.config.RemoveFirst, common.Name),

@@ -64,6 +64,9 @@ func (d *Driver) apply(
 			engineOptions.Author = history.Author{User: d.admin.Username(ctx), Span: change.generations}
 		}
 	}
+	if options.StoreOnly {
+		return d.Get(ctx, key)
+	}
 	record, err = d.engine.Converge(ctx, key, engineOptions)
 	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
 		return record, fmt.Errorf("someone deleted %s while it was being applied", cluster.RecordRef(key))

@@ -1,4 +1,4 @@
-// Package driver is Slipway's Go API. The command line, the Rancher driver and the operator are all built on it.
+// Package driver is Slipway's Go API. The command line, the server for Rancher and the operator are all built on it.
 //
 // A record is a WorkloadCluster object in the admin cluster, which is Cluster API's management cluster. [Driver.Apply]
 // stores a record, and then works until the cluster that it describes matches it. Any call may be cancelled or killed:
@@ -59,6 +59,8 @@ type RunOptions struct {
 	Only []string
 	// NoWait returns once the record and the machines' objects are stored, or once their deletion is under way.
 	NoWait bool
+	// StoreOnly makes Apply, Create and Update return once the record is checked and stored, and leave all work to the operator.
+	StoreOnly bool
 	// Yield returns ErrBusy, and does not wait, if another process holds the cluster's Lease.
 	Yield bool
 	// CleanupTimeout is how long a removal waits for the clean-up inside the cluster. The call then fails, and the

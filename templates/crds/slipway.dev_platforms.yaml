@@ -65,6 +65,9 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              defaultBundle:
+                description: DefaultBundle is the bundle of a record that names none.
+                type: string
               description:
                 description: Description says in a line what the platform installs.
                 type: string
@@ -84,6 +87,29 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              steps:
+                description: Steps lists the steps that the bundles had for the platform's
+                  samples. Other values may give others.
+                items:
+                  description: PlatformStep is a step that a record can turn on or
+                    off.
+                  properties:
+                    bundle:
+                      description: Bundle is the bundle that has it.
+                      type: string
+                    name:
+                      description: Name is the step's name.
+                      type: string
+                    optional:
+                      description: Optional means that it is off unless the record
+                        enables it.
+                      type: boolean
+                  required:
+                  - bundle
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               upgradeFrom:
                 description: UpgradeFrom is the range of the platform's versions that
                   may move straight to this one.

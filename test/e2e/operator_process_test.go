@@ -33,11 +33,14 @@ type operatorProcess struct {
 }
 
 // operatorInstalled keeps the tests from installing the chart's objects more than once.
-var operatorInstalled bool
+var operatorInstalled sync.Once
 
-// signIn returns a connection as a service account, and the same as a kubeconfig file.
+// signIn returns a connection to the admin cluster as a service account, and the same as a kubeconfig file.
 func (f *fleet) signIn(namespace, account string) (*rest.Config, string) {
-	admin := harness.Admin(f.t)
+	return f.signInTo(harness.Admin(f.t), namespace, account)
+}
+
+func (f *fleet) signInTo(admin *rest.Config, namespace, account string) (*rest.Config, string) {
 	token, err := core.NewForConfigOrDie(admin).ServiceAccounts(namespace).CreateToken(f.t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	require.NoError(f.t, err)
 	config := rest.AnonymousClientConfig(admin)
@@ -53,13 +56,11 @@ func (f *fleet) signIn(namespace, account string) (*rest.Config, string) {
 }
 
 func (f *fleet) installOperator() {
-	if operatorInstalled {
-		return
-	}
-	f.slipway("init", "--operator", "--image", "registry.example.com/slipway:test")
-	// The sandbox's provider has a group of its own, and brings a role for it as the manual says.
-	await(f.t, f.admin, object.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: "slipway-operator-providers"}, "size(self.rules) > 0")
-	operatorInstalled = true
+	operatorInstalled.Do(func() {
+		f.slipway("init", "--operator", "--image", "registry.example.com/slipway:test")
+		// The sandbox's provider has a group of its own, and brings a role for it as the manual says.
+		await(f.t, f.admin, object.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: "slipway-operator-providers"}, "size(self.rules) > 0")
+	})
 }
 
 // startOperator starts one for the fleet's shard, and stops it when the test ends.

@@ -30,10 +30,12 @@ func TestRancherFormMakesACluster(t *testing.T) {
 	if os.Getenv("SLIPWAY_TEST_UI") == "" {
 		t.Skip("it needs the built extension and Chromium; `make test-ui` runs it")
 	}
-	r, platform := newRancher(t), fixture.New()
+	r, platform := newRancher(t, true), fixture.New()
+	r.startOperator()
 	r.publish(platform, "1.0.0")
 
 	saved := r.useForm(platform, map[string]savedCluster{})
+	saved.Config["recordLabels"] = r.config(nil)["recordLabels"]
 	cluster := r.host.NewCluster(saved.Name, saved.Config)
 	require.NoError(t, cluster.Reconcile())
 	nodes, app := seenByRancher(t, cluster)
@@ -43,7 +45,7 @@ func TestRancherFormMakesACluster(t *testing.T) {
 	saved.Config = cluster.Config
 	cluster.Edit(r.useForm(platform, map[string]savedCluster{cluster.ID: saved}).Config)
 	require.NoError(t, cluster.Reconcile())
-	nodes, _ = seenByRancher(t, cluster)
+	nodes, _ = r.applied(t, cluster, "self.spec.nodePools[0].replicas == 2")
 	assert.Equal(t, 2, nodes)
 
 	require.NoError(t, cluster.Delete())
@@ -52,8 +54,7 @@ func TestRancherFormMakesACluster(t *testing.T) {
 
 // useForm shows the extension what the admin cluster holds, and has a browser create a cluster or edit the given one.
 func (r *rancher) useForm(platform fixture.Platform, clusters map[string]savedCluster) savedCluster {
-	r.kontainerDriver.Object["status"] = map[string]any{"displayName": r.host.Name}
-	resources := map[string]any{"management.cattle.io.kontainerdriver": []any{r.kontainerDriver}}
+	resources := map[string]any{"management.cattle.io.kontainerdriver": []any{mustGet(r.t, r.local, rancherhost.Driver)}}
 	for _, kind := range []schema.GroupVersionKind{gvr.ClusterTemplate, gvr.Platform, gvr.WorkloadCluster} {
 		list, err := r.admin.List(r.t.Context(), kind, "", "")
 		require.NoError(r.t, err)

@@ -1,80 +1,116 @@
 package e2e
 
 import (
-	"context"
-	"net/http"
-	"net/http/httptest"
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
 	"testing"
+	"testing/fstest"
 
-	"github.com/rancher/kontainer-engine/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/rest"
 
+	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/entry/operator"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
-	"slipway.dev/slipway/pkg/templates"
 	"slipway.dev/slipway/test/fixture"
 	"slipway.dev/slipway/test/harness"
 	"slipway.dev/slipway/test/rancherhost"
 )
 
-// rancher is a test host that has been set up for one team's namespace, as docs/guides/rancher.md says.
+// rancher is a test host in which Slipway is installed for one team's namespace. It has a local cluster of its own, so that
+// tests do not see each other's clusters. The records are in the sandbox's admin cluster.
 type rancher struct {
-	*team
-	host            *rancherhost.Host
-	kontainerDriver *unstructured.Unstructured
+	*fleet
+	host         *rancherhost.Host
+	localCluster *harness.Cluster
+	local        *object.Client
+	// serverArgs start the server with the chart's rights in both clusters, and account is its connection to the admin cluster.
+	serverArgs []string
+	account    *rest.Config
+	serverLog  string
+	stopServer func()
 }
 
-func newRancher(t *testing.T) *rancher {
-	r, binary := &rancher{team: newTeam(t)}, harness.Slipway(t)
-	downloads := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { http.ServeFile(w, req, binary) }))
-	defer downloads.Close()
-	manifests := func(args ...string) []byte {
-		out, err := exec.Command(binary, append([]string{"rancher", "manifests", "--namespaces", r.namespace}, args...)...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		return out
-	}
+func newRancher(t *testing.T, statusSubresource bool) *rancher {
+	r := &rancher{fleet: &fleet{team: newTeam(t), shard: harness.Name("shard")}, serverLog: filepath.Join(t.TempDir(), "server.log")}
+	r.localCluster = harness.NewCluster(t, harness.ClusterOptions{APIOnly: true})
+	r.local = clientFor(t, r.localCluster.Config)
+	rancherhost.Prepare(t, r.local, statusSubresource)
+	out := r.inLocal("install", "--image", "registry.example.com/slipway:test", "--namespaces", r.namespace, "--no-wait")
+	require.Zero(t, out.code, out.stderr)
 
-	objects, err := templates.Objects("manifests", string(manifests(
-		"--binary", binary, "--url", downloads.URL+"/kontainer-engine-driver-slipway-linux-amd64",
-		"--api-groups", "infrastructure.sandbox.slipway.dev",
-	)))
+	r.installOperator()
+	objects, err := operator.Manifests(map[string]any{"rancher": map[string]any{"namespaces": []any{r.namespace}}})
 	require.NoError(t, err)
 	for _, o := range objects {
-		if o.GetKind() == "KontainerDriver" {
-			r.kontainerDriver = o
-		} else if o.GetAPIVersion() != "management.cattle.io/v3" {
-			require.NoError(t, object.OnConflict(func() error {
-				_, err := r.admin.Apply(t.Context(), o, object.Owner{ID: "rancher-test", Adopt: true})
-				return err
-			}))
+		isRight := o.GetKind() == "ServiceAccount" || strings.HasPrefix(o.GetAPIVersion(), "rbac.")
+		if isRight && strings.HasPrefix(o.GetName(), "slipway-rancher") && o.GetNamespace() != "cattle-system" {
+			require.NoError(t, forceApply(t.Context(), r.admin, o))
 		}
 	}
-
-	var values struct {
-		ExtraEnv []struct{ Name, Value string }
+	extension, address := t.TempDir(), freeAddress(t)
+	require.NoError(t, os.CopyFS(extension, fstest.MapFS{
+		"files.txt": {Data: []byte("plugin/package.json")}, "plugin/package.json": {Data: []byte(`{"version": "1.2.3"}`)},
+	}))
+	var inAdmin string
+	r.account, inAdmin = r.signIn(v1.SystemNamespace, "slipway-rancher")
+	_, inLocal := r.signInTo(r.localCluster.Config, v1.SystemNamespace, "slipway-rancher")
+	r.serverArgs = []string{
+		"rancher", "serve", "--kubeconfig", inLocal, "--admin-kubeconfig", inAdmin, "--namespaces", r.namespace,
+		"--extension", extension, "--address", address, "--url", "http://" + address,
 	}
-	require.NoError(t, yaml.Unmarshal(manifests("--helm-values"), &values))
-	env := map[string]string{}
-	for _, variable := range values.ExtraEnv {
-		env[variable.Name] = variable.Value
-	}
-	require.Contains(t, env, "SLIPWAY_KUBECONFIG")
-	env["SLIPWAY_KUBECONFIG"] = r.slipway("rancher", "kubeconfig", "--server", harness.Admin(t).Host).stdout
-
-	var driver rancherhost.Driver
-	text, err := r.kontainerDriver.MarshalJSON()
-	require.NoError(t, err)
-	require.NoError(t, yaml.Unmarshal(text, &driver))
-	r.host = rancherhost.Activate(t, driver, env)
+	r.startServer()
+	t.Cleanup(func() {
+		r.stopServer()
+		assert.NotContains(t, r.serverLogged(), "is forbidden: User", "the chart's rights must be enough")
+		if t.Failed() {
+			t.Logf("the server's log:\n%s", r.serverLogged())
+		}
+	})
+	r.host = rancherhost.Activate(t, r.local, map[string]string{"CATTLE_WHITELIST_ENVVARS": "SLIPWAY_SERVER_URL", "SLIPWAY_SERVER_URL": "http://" + address})
 	return r
+}
+
+// inLocal runs a subcommand of "slipway rancher" against Rancher's local cluster.
+func (r *rancher) inLocal(args ...string) outcome {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.Command(harness.Slipway(r.t), append([]string{"rancher", "--kubeconfig", r.localCluster.Kubeconfig}, args...)...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	_ = cmd.Run()
+	return outcome{stdout: stdout.String(), stderr: stderr.String(), code: cmd.ProcessState.ExitCode()}
+}
+
+func (r *rancher) startServer() {
+	log, err := os.OpenFile(r.serverLog, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	require.NoError(r.t, err)
+	server := exec.Command(harness.Slipway(r.t), r.serverArgs...)
+	server.Stderr = log
+	require.NoError(r.t, server.Start())
+	require.NoError(r.t, log.Close())
+	r.stopServer = sync.OnceFunc(func() {
+		assert.NoError(r.t, server.Process.Signal(syscall.SIGTERM))
+		assert.NoError(r.t, server.Wait(), "the server must stop cleanly")
+	})
+}
+
+func (r *rancher) serverLogged() string {
+	text, err := os.ReadFile(r.serverLog)
+	require.NoError(r.t, err)
+	return string(text)
 }
 
 // publish publishes a platform whose one app shows the greeting and the platform's version. With the value
@@ -98,16 +134,40 @@ waits:
 	}))
 }
 
-// newCluster adds a cluster of one worker to Rancher. The team's clean-up removes whatever a failed test leaves.
-func (r *rancher) newCluster(name string, more rancherhost.Config) *rancherhost.Cluster {
+// config returns the options for a cluster of one worker, which the test's own operator serves.
+func (r *rancher) config(more rancherhost.Config) rancherhost.Config {
 	config := rancherhost.Config{
 		"driverName": "slipway", "template": "local-hosted", "templateVersion": "1.0.0", "kubernetesVersion": "v1.34.3",
-		"nodePools": `[{"name": "general", "replicas": 1}]`, "waitSeconds": waitTimeout.Seconds(),
+		"nodePools": `[{"name": "general", "replicas": 1}]`, "waitSeconds": waitTimeout.Seconds(), "recordLabels": v1.ShardLabel + ": " + r.shard,
 	}
-	for option, value := range more {
-		config[option] = value
-	}
-	return r.host.NewCluster(name, config)
+	maps.Copy(config, more)
+	return config
+}
+
+// shows waits until Slipway's condition on a cluster in Rancher has a status, and a message that matches a pattern.
+func (r *rancher) shows(t *testing.T, cluster *rancherhost.Cluster, status metav1.ConditionStatus, pattern string) {
+	t.Helper()
+	await(t, r.local, cluster.Ref(), fmt.Sprintf(
+		"self.status.conditions.exists(c, c.type == 'Reconciled' && c.status == %q && c.?message.orValue('').matches(%q))", status, pattern))
+}
+
+// unsynced returns the reason and message of a record's RancherSynced condition, or "" if it has none.
+func (r *rancher) unsynced(name string) string {
+	c := cmp.Or(meta.FindStatusCondition(r.record(name).Status.Conditions, v1.ConditionRancherSynced), &metav1.Condition{})
+	return strings.TrimSpace(c.Reason + " " + c.Message)
+}
+
+func (r *rancher) recordRef(name string) object.Ref {
+	return object.NewRef(gvr.WorkloadCluster, r.namespace, name)
+}
+
+func (r *rancher) capiCluster(name string) object.Ref {
+	return object.NewRef(schema.GroupVersionKind{Group: "cluster.x-k8s.io", Version: "v1beta2", Kind: "Cluster"}, r.namespace, name)
+}
+
+// setShared gives a Secret the label that lets Rancher's users name it, with "true" or another value.
+func (r *rancher) setShared(name, value string) {
+	r.merge(r.admin, object.NewRef(gvr.Secret, r.namespace, name), map[string]any{"metadata": map[string]any{"labels": map[string]any{v1.SharedLabel: value}}})
 }
 
 func (r *rancher) recordNames() (names []string) {
@@ -129,70 +189,4 @@ func seenByRancher(t *testing.T, cluster *rancherhost.Cluster) (nodes int, app m
 	config, err := client.CoreV1().ConfigMaps("app").Get(t.Context(), "app", metav1.GetOptions{})
 	require.NoError(t, err)
 	return len(list.Items), config.Data
-}
-
-func TestRancherRefusesBeforeWriting(t *testing.T) {
-	t.Parallel()
-	r := newRancher(t)
-	assert.Equal(t, "slipway", r.host.Name)
-
-	refused := func(t *testing.T, config rancherhost.Config, want string) {
-		cluster := r.newCluster("shop", config)
-		assert.ErrorContains(t, cluster.Reconcile(), want)
-		assert.Empty(t, r.recordNames())
-		assert.NoError(t, cluster.Delete())
-	}
-	t.Run("a namespace that is not allowed", func(t *testing.T) {
-		refused(t, rancherhost.Config{"namespace": "default"}, `may not work in "default"; use `+r.namespace)
-	})
-	t.Run("an unknown template", func(t *testing.T) {
-		refused(t, rancherhost.Config{"template": "local-hostd"}, `did you mean "local-hosted"?`)
-	})
-	t.Run("a missing Secret", func(t *testing.T) {
-		refused(t, rancherhost.Config{"variablesFrom": `[{"secretRef": {"name": "cloud"}}]`}, "cloud")
-	})
-	t.Run("a version that kubectl stored as a number", func(t *testing.T) {
-		cluster := r.newCluster("shop", nil)
-		cluster.Config["kubernetesVersion"] = 1.30
-		assert.ErrorContains(t, cluster.Reconcile(), "kubernetesVersion: must be a string")
-	})
-
-	t.Run("a name that another record has", func(t *testing.T) {
-		r.apply(recordYAML("taken", "template: {name: local-hosted, version: 1.0.0}, kubernetesVersion: v1.34.3, suspend: true"), "--no-wait")
-		cluster := r.newCluster("taken", nil)
-		assert.ErrorContains(t, cluster.Reconcile(), "belongs to another cluster")
-		assert.NoError(t, cluster.Delete())
-		assert.Nil(t, r.record("taken").DeletionTimestamp)
-	})
-
-	t.Run("the service account has no rights elsewhere", func(t *testing.T) {
-		config, err := clientcmd.RESTConfigFromKubeConfig([]byte(r.host.Env["SLIPWAY_KUBECONFIG"]))
-		require.NoError(t, err)
-		for ask, want := range map[authorizationv1.ResourceAttributes]bool{
-			{Verb: "get", Resource: "secrets", Namespace: r.namespace}:                                             true,
-			{Verb: "get", Resource: "secrets", Namespace: "default"}:                                               false,
-			{Verb: "get", Resource: "secrets", Namespace: "slipway-system"}:                                        false,
-			{Verb: "create", Resource: "pods", Namespace: r.namespace}:                                             false,
-			{Verb: "create", Group: "slipway.dev", Resource: "platforms"}:                                          false,
-			{Verb: "create", Group: "slipway.dev", Resource: "workloadclusters", Namespace: "default"}:             false,
-			{Verb: "create", Group: "rbac.authorization.k8s.io", Resource: "rolebindings", Namespace: r.namespace}: false,
-		} {
-			review, err := kubernetes.NewForConfigOrDie(config).AuthorizationV1().SelfSubjectAccessReviews().Create(t.Context(),
-				&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &ask}}, metav1.CreateOptions{})
-			require.NoError(t, err)
-			assert.Equal(t, want, review.Status.Allowed, "%+v", ask)
-		}
-	})
-
-	t.Run("with no credentials, options are answered and Create says what to set", func(t *testing.T) {
-		delete(r.host.Env, "CATTLE_WHITELIST_ENVVARS")
-		require.NoError(t, r.host.Call(func(ctx context.Context, driver types.Driver) error {
-			flags, err := driver.GetDriverCreateOptions(ctx)
-			assert.Contains(t, flags.GetOptions(), "nodePools")
-			return err
-		}))
-		cluster := r.newCluster("shop", nil)
-		assert.ErrorContains(t, cluster.Reconcile(), "SLIPWAY_KUBECONFIG is not set: add it to extraEnv")
-		assert.NoError(t, cluster.Delete())
-	})
 }

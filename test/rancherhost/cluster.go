@@ -13,19 +13,26 @@ import (
 	"github.com/rancher/kontainer-engine/cluster"
 	"github.com/rancher/kontainer-engine/types"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"slipway.dev/slipway/pkg/object"
 )
 
 const removeAttempts = 4
 
-// Cluster is a management cluster in Rancher. Only KillDriver, KillRancher and State may be called during another method.
+// Cluster is a management cluster in Rancher. Only KillDriver, KillRancher, RequestDeletion and State may be called during
+// another method.
 type Cluster struct {
 	// ID is the name that Rancher generates.
 	ID string
 	// DisplayName is the user's name for the cluster.
 	DisplayName string
-	// Config is the stored config. Setting it directly simulates an edit with kubectl.
+	// Config is the stored config. Edit and SetConfig change it.
 	Config Config
 
 	host    *Host
@@ -36,14 +43,64 @@ type Cluster struct {
 
 // NewCluster adds a cluster through Rancher's /v3 API, as the UI does. Reconcile provisions it.
 func (h *Host) NewCluster(displayName string, config Config) *Cluster {
-	return &Cluster{ID: "c-" + rand.String(5), DisplayName: displayName, Config: h.throughAPI(config, true), host: h}
+	return h.ApplyCluster("c-"+rand.String(5), displayName, h.throughAPI(config, true))
+}
+
+// ApplyCluster adds a cluster as kubectl does, with an ID of the user's choice and a config that nothing has checked.
+func (h *Host) ApplyCluster(id, displayName string, config Config) *Cluster {
+	c := &Cluster{ID: id, DisplayName: displayName, host: h, store: store{local: h.local}}
+	c.SetConfig(config)
+	return c
+}
+
+// Ref names the cluster's object.
+func (c *Cluster) Ref() object.Ref {
+	return object.Ref{APIVersion: Driver.APIVersion, Kind: "Cluster", Name: c.ID}
 }
 
 // Edit reads the config through /v3, changes some keys and writes it back. Passwords do not survive that.
 func (c *Cluster) Edit(changes Config) {
 	config := c.withoutPasswords()
 	maps.Copy(config, changes)
-	c.Config = c.host.throughAPI(config, false)
+	c.SetConfig(c.host.throughAPI(config, false))
+}
+
+// SetConfig replaces the config, as kubectl does.
+func (c *Cluster) SetConfig(config Config) {
+	c.Config = config
+	c.apply(map[string]any{
+		"metadata": map[string]any{"name": c.ID, "finalizers": []any{"controller.cattle.io/cluster-provisioner-controller"}},
+		"spec":     map[string]any{"displayName": c.DisplayName, "genericEngineConfig": map[string]any(asJSON(config))},
+	})
+}
+
+func (c *Cluster) apply(fields map[string]any) {
+	o := &unstructured.Unstructured{Object: fields}
+	o.SetGroupVersionKind(c.Ref().GroupVersionKind())
+	require.NoError(c.host.t, c.host.local.Do(context.Background(), c.Ref(), func(ctx context.Context, clusters dynamic.ResourceInterface) error {
+		_, err := clusters.Apply(ctx, c.ID, o, metav1.ApplyOptions{FieldManager: "user", Force: true})
+		return err
+	}))
+}
+
+// editStatus changes the status of the cluster's object, whether or not that is a subresource.
+func (c *Cluster) editStatus(edit func(status map[string]any)) {
+	require.NoError(c.host.t, object.OnConflict(func() error {
+		return c.host.local.Do(context.Background(), c.Ref(), func(ctx context.Context, clusters dynamic.ResourceInterface) error {
+			live, err := clusters.Get(ctx, c.ID, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			if live.Object["status"] == nil {
+				live.Object["status"] = map[string]any{}
+			}
+			edit(live.Object["status"].(map[string]any))
+			if _, err = clusters.UpdateStatus(ctx, live, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
+				_, err = clusters.Update(ctx, live, metav1.UpdateOptions{})
+			}
+			return err
+		})
+	}))
 }
 
 // Reconcile is one pass of Rancher's controller: it provisions the cluster, applies a changed config, or does nothing.
@@ -64,8 +121,15 @@ func (c *Cluster) Reconcile() error {
 			c.host.OnCrash(err)
 		}
 		if err != nil {
+			c.editStatus(func(status map[string]any) { status["failedSpec"] = map[string]any{"displayName": c.DisplayName} })
 			return err
 		}
+	}
+	if c.applied == nil {
+		c.editStatus(func(status map[string]any) {
+			conditions, _ := status["conditions"].([]any)
+			status["driver"], status["conditions"] = c.host.Name, append(conditions, map[string]any{"type": "Provisioned", "status": "True"})
+		})
 	}
 	c.applied = config
 	return nil
@@ -87,6 +151,8 @@ func (c *Cluster) step(operation func(context.Context, *cluster.Cluster) error) 
 
 // Delete removes the cluster. After the fourth failure Rancher forgets it anyway, and only logs the returned errors.
 func (c *Cluster) Delete() error {
+	c.RequestDeletion()
+	defer c.Forget()
 	var failures []error
 	for range removeAttempts {
 		err := c.run(func(ctx context.Context, engine *cluster.Cluster) error { return engine.Remove(ctx, false) })
@@ -95,8 +161,21 @@ func (c *Cluster) Delete() error {
 		}
 		failures = append(failures, err)
 	}
-	c.store.set(nil)
 	return errors.Join(failures...)
+}
+
+// RequestDeletion deletes the cluster's object, which Rancher's finalizer then holds.
+func (c *Cluster) RequestDeletion() {
+	require.NoError(c.host.t, c.host.local.Do(context.Background(), c.Ref(), func(ctx context.Context, clusters dynamic.ResourceInterface) error {
+		return clusters.Delete(ctx, c.ID, metav1.DeleteOptions{})
+	}))
+}
+
+// Forget removes the cluster's object and state with no call to the driver, as the script that cleans up after Rancher does.
+func (c *Cluster) Forget() {
+	c.RequestDeletion()
+	_, err := c.host.local.Merge(context.Background(), c.Ref(), map[string]any{"metadata": map[string]any{"finalizers": nil}})
+	require.NoError(c.host.t, errors.Join(err, c.store.Remove(c.ID)))
 }
 
 // KillDriver ends the running process, so that Rancher sees its call fail.
@@ -108,7 +187,7 @@ func (c *Cluster) KillDriver() {
 
 // KillRancher ends the running process as the loss of Rancher's pod does, so that the failure is not even stored.
 func (c *Cluster) KillRancher() {
-	c.store.setDown(true)
+	c.store.down.Store(true)
 	c.KillDriver()
 }
 
@@ -126,7 +205,7 @@ func (c *Cluster) Info() *types.ClusterInfo {
 // SetMetadata replaces the metadata that Rancher has stored, as an edit of its Secret does.
 func (c *Cluster) SetMetadata(metadata map[string]string) {
 	state := c.State()
-	state.Metadata = metadata
+	state.Name, state.Metadata = c.ID, metadata
 	require.NoError(c.host.t, c.store.Store(state))
 }
 
@@ -149,15 +228,15 @@ func (c *Cluster) GetConfig() (types.DriverOptions, error) {
 
 // run does one operation in a process of its own.
 func (c *Cluster) run(operation func(context.Context, *cluster.Cluster) error) error {
-	if c.Config["driverName"] != c.host.objectName {
-		return fmt.Errorf("driverName must be %q, the name of the KontainerDriver", c.host.objectName)
+	if c.Config["driverName"] != Driver.Name {
+		return fmt.Errorf("driverName must be %q, the name of the KontainerDriver", Driver.Name)
 	}
 	p, err := c.host.start()
 	if err != nil {
 		return err
 	}
 	defer p.stop()
-	c.store.setDown(false)
+	c.store.down.Store(false)
 	c.running.Store(p)
 	// Rancher never cancels a call. Neither does this, so that a test's clean-up can still delete its cluster.
 	engine := &cluster.Cluster{Driver: p.client, DriverName: c.host.Name, Name: c.ID, ConfigGetter: c, PersistStore: &c.store}

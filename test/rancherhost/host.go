@@ -2,7 +2,8 @@
 //
 // The order of calls and the stored state come from kontainer-engine's own cluster package and gRPC client. Around
 // them, this package does what Rancher's controllers do: it downloads the driver, makes a schema of its options,
-// starts a jailed process for each operation, kills it, and retries. It leaves out Rancher's pauses.
+// starts a jailed process for each operation, kills it, and retries. It keeps Rancher's objects in a real API server, and
+// leaves out Rancher's pauses.
 package rancherhost
 
 import (
@@ -20,18 +21,15 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rancher/kontainer-engine/types"
 	"github.com/stretchr/testify/require"
+
+	"slipway.dev/slipway/pkg/object"
 )
 
 const binaryPrefix = "kontainer-engine-driver-"
-
-// Driver is a KontainerDriver.
-type Driver struct {
-	Metadata struct{ Name string }
-	Spec     struct{ URL, Checksum string }
-}
 
 // Host is a Rancher with one active driver.
 type Host struct {
@@ -44,26 +42,32 @@ type Host struct {
 	// OnCrash is called with each error that would end Rancher's process. By default it fails the test.
 	OnCrash func(error)
 
-	t          testing.TB
-	jail       string
-	unjailed   bool
-	objectName string
+	t        testing.TB
+	local    *object.Client
+	jail     string
+	unjailed bool
 
 	mu  sync.Mutex
 	log strings.Builder
 }
 
-// Activate downloads a driver and asks it for its options.
-func Activate(t testing.TB, driver Driver, env map[string]string) *Host {
+// Activate waits until a driver and an extension are registered, downloads both, and asks the driver for its options.
+func Activate(t testing.TB, local *object.Client, env map[string]string) *Host {
 	t.Helper()
-	h := &Host{Name: driverName(t, driver.Spec.URL), Env: env, t: t, jail: makeJail(t), objectName: driver.Metadata.Name}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	require.NoError(t, local.Wait(ctx, Plugin, object.Exists))
+	driver, err := local.Get(ctx, Driver)
+	require.NoError(t, err)
+	address := field(driver, "spec", "url")
+	h := &Host{Name: driverName(t, address), Env: env, t: t, local: local, jail: makeJail(t)}
 	h.OnCrash = func(err error) { t.Errorf("Rancher would crash: %v", err) }
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("Rancher's log:\n%s", h.Log())
 		}
 	})
-	download(t, driver, filepath.Join(h.jail, h.program()))
+	install(t, download(t, address), field(driver, "spec", "checksum"), filepath.Join(h.jail, h.program()))
 	if err := h.tryJail(); errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EINVAL) {
 		t.Logf("the driver runs outside a jail, so a need for tools or writable folders would go unseen; chroot takes root: %v", err)
 		h.unjailed = true
@@ -75,6 +79,18 @@ func Activate(t testing.TB, driver Driver, env map[string]string) *Host {
 		}
 		return err
 	}))
+	_, err = local.Merge(ctx, Driver, map[string]any{"status": map[string]any{
+		"displayName": h.Name, "actualUrl": address, "conditions": []any{map[string]any{"type": "Active", "status": "True"}},
+	}})
+	require.NoError(t, err)
+
+	plugin, err := local.Get(ctx, Plugin)
+	require.NoError(t, err)
+	endpoint := field(plugin, "spec", "plugin", "endpoint")
+	require.Contains(t, strings.Fields(string(download(t, endpoint+"/files.txt"))), "plugin/package.json")
+	require.Contains(t, string(download(t, endpoint+"/plugin/package.json")), `"`+field(plugin, "spec", "plugin", "version")+`"`)
+	_, err = local.Merge(ctx, Plugin, map[string]any{"status": map[string]any{"cacheState": "cached"}})
+	require.NoError(t, err)
 	return h
 }
 
@@ -116,14 +132,18 @@ func driverName(t testing.TB, address string) string {
 }
 
 // download ignores the HTTP status, as Rancher does.
-func download(t testing.TB, driver Driver, target string) {
-	response, err := http.Get(driver.Spec.URL)
+func download(t testing.TB, address string) []byte {
+	response, err := http.Get(address)
 	require.NoError(t, err)
 	defer func() { _ = response.Body.Close() }()
-	binary, err := io.ReadAll(response.Body)
+	content, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
+	return content
+}
+
+func install(t testing.TB, binary []byte, checksum, target string) {
 	sum := sha256.Sum256(binary)
-	require.Equal(t, driver.Spec.Checksum, hex.EncodeToString(sum[:]), "the driver's checksum")
+	require.Equal(t, checksum, hex.EncodeToString(sum[:]), "the driver's checksum")
 
 	// A process that is forked while the file is open for writing would make it "busy" to run.
 	syscall.ForkLock.RLock()

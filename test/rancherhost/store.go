@@ -1,51 +1,56 @@
 package rancherhost
 
 import (
+	"context"
 	"encoding/json"
-	"errors"
-	"sync"
+	"sync/atomic"
 
 	"github.com/rancher/kontainer-engine/cluster"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-)
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-const maxSecretSize = 1 << 20
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
+)
 
 // store is the Secret in which Rancher keeps one cluster's state, as JSON.
 type store struct {
-	mu   sync.Mutex
-	data []byte
+	local *object.Client
 	// down makes the store drop writes, to simulate a Rancher that has died.
-	down bool
+	down atomic.Bool
 }
 
-func (s *store) Get(name string) (cluster.Cluster, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var state cluster.Cluster
-	if s.data == nil {
-		return state, apierrors.NewNotFound(schema.GroupResource{Resource: "secrets"}, "c-"+name)
+var rancherOwner = object.Owner{ID: "rancher"}
+
+func secretOf(id string) object.Ref { return object.NewRef(gvr.Secret, "cattle-system", "c-"+id) }
+
+func (s *store) Get(id string) (state cluster.Cluster, err error) {
+	var secret corev1.Secret
+	if err = s.local.GetInto(context.Background(), secretOf(id), &secret); err == nil {
+		err = json.Unmarshal(secret.Data["cluster"], &state)
 	}
-	err := json.Unmarshal(s.data, &state)
 	return state, err
 }
 
-func (s *store) GetStatus(name string) (string, error) {
-	state, err := s.Get(name)
+func (s *store) GetStatus(id string) (string, error) {
+	state, err := s.Get(id)
 	return state.Status, err
 }
 
 func (s *store) Store(state cluster.Cluster) error {
 	data, err := json.Marshal(state)
-	if err != nil {
+	if err != nil || s.down.Load() {
 		return err
 	}
-	if len(data) > maxSecretSize {
-		return errors.New("the cluster's state does not fit in a Secret")
+	ref := secretOf(state.Name)
+	secret, err := object.From(&corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}, ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name},
+		Data: map[string][]byte{"cluster": data},
+	})
+	if err == nil {
+		_, err = s.local.Apply(context.Background(), secret, rancherOwner)
 	}
-	s.set(data)
-	return nil
+	return err
 }
 
 func (s *store) PersistStatus(state cluster.Cluster, status string) error {
@@ -53,21 +58,7 @@ func (s *store) PersistStatus(state cluster.Cluster, status string) error {
 	return s.Store(state)
 }
 
-func (s *store) Remove(string) error {
-	s.set(nil)
-	return nil
-}
-
-func (s *store) set(data []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.down {
-		s.data = data
-	}
-}
-
-func (s *store) setDown(down bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.down = down
+func (s *store) Remove(id string) error {
+	_, err := s.local.Delete(context.Background(), secretOf(id), rancherOwner)
+	return err
 }

@@ -92,8 +92,11 @@ func TestAPublishedPlatformMakesTheSameSteps(t *testing.T) {
 	for _, published := range typed[v1.Platform](t) {
 		opened, err := platform.Open(published)
 		require.NoError(t, err)
-		selection := *record.Spec.Platform
-		selection.VersionedRef = opened.Ref()
+		selection := v1.PlatformSelection{VersionedRef: opened.Ref()}
+		if selected := *record.Spec.Platform; selected.Name == selection.Name {
+			selected.VersionedRef = selection.VersionedRef
+			selection = selected
+		}
 		bundle, err := opened.Render(t.Context(), platform.Input{Selection: selection, Cluster: platform.Cluster{
 			Name: record.Name, Namespace: record.Namespace, Labels: record.Labels,
 			KubernetesVersion: record.Spec.KubernetesVersion, PodCIDRs: []string{"10.244.0.0/16"},

@@ -11,7 +11,7 @@ const TYPES = { '.js': 'text/javascript', '.svg': 'image/svg+xml' };
 
 // The extension is read from what `make ui` packaged. As in Rancher, Vue and js-yaml are globals.
 const FOLDERS = {
-  extension: path.join(ui, '../dist/ui', extension, 'plugin'),
+  extension: path.join(ui, '../dist/ui/plugin'),
   standin: path.join(ui, 'dist-pkg/standin'),
   vue: path.join(ui, 'node_modules/vue/dist'),
   yaml: path.join(ui, 'node_modules/js-yaml/dist'),
@@ -25,8 +25,10 @@ const HTML = `<!doctype html><html lang="en"><meta charset="utf-8"><link rel="ic
 
 export const CLUSTERS = '/c/_/manager/provisioning.cattle.io.cluster';
 
+export const startBrowser = () => chromium.launch({ executablePath: findChromium(), args: ['--disable-gpu', '--disable-quic'] });
+
 export async function startDashboard() {
-  const browser = await chromium.launch({ executablePath: findChromium(), args: ['--disable-gpu', '--disable-quic'] });
+  const browser = await startBrowser();
   const server = createServer(serve);
   await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
 
@@ -53,7 +55,7 @@ export async function startDashboard() {
   };
 }
 
-function userOf(page) {
+export function userOf(page) {
   const field = (name) => page.locator(`[data-field="${ name }"]`);
   const click = (name) => page.getByRole('button', { name, exact: true }).first().click();
   const open = async(name) => {
@@ -67,9 +69,16 @@ function userOf(page) {
     fill: (name, text) => field(name).locator('input, textarea').fill(text),
     valueOf: (name) => field(name).locator('input, textarea').inputValue(),
     errorOf: (name) => field(name).getByRole('alert').innerText(),
+    textOf: (name) => field(name).innerText(),
     async choose(name, option) {
       await open(name);
       await page.getByRole('option', { name: option, exact: true }).click();
+    },
+    /** Types a choice that a list does not have. */
+    async type(name, text) {
+      await field(name).locator('.labeled-select').click();
+      await field(name).locator('input[type=search]').fill(text);
+      await page.getByRole('option', { name: text }).click();
     },
     async choicesOf(name) {
       await open(name);
@@ -80,12 +89,23 @@ function userOf(page) {
     /** Returns the cluster as it was sent to Rancher. */
     async save(button) {
       await click(button);
-      await page.getByRole('heading', { name: 'Clusters' }).waitFor();
+      const [list, review] = [page.getByRole('heading', { name: 'Clusters' }), page.getByRole('heading', { name: 'What this edit does' })];
+      await list.or(review).waitFor();
+      if (await review.count()) {
+        await click('Apply changes');
+        await list.waitFor();
+      }
       return JSON.parse(await page.evaluate(() => JSON.stringify(window.world.saved.at(-1))));
     },
-    async screenshot(name) {
+    /** Saves an edit as far as its review, and returns the lines of that. */
+    async review() {
+      await click('Save');
+      return (await page.locator('.slipway-review').innerText()).split('\n').filter(Boolean).slice(1, -2);
+    },
+    async screenshot(name, width = 1200) {
+      await page.setViewportSize({ width, height: 500 });
       const height = await page.locator('main').evaluate((main) => Math.ceil(main.scrollHeight));
-      await page.setViewportSize({ width: 1200, height });
+      await page.setViewportSize({ width, height });
       await page.screenshot({ path: path.join(ui, 'dist-pkg/screenshots', `${ name }.png`), animations: 'disabled' });
     },
   };

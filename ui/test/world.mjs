@@ -5,6 +5,7 @@ const variables = [
   { name: 'AWS_NODE_MACHINE_TYPE', description: 'The instance type of the workers.', default: 'm7i.large' },
   { name: 'AWS_CREDENTIALS', required: true, secret: true },
 ];
+const steps = [{ bundle: 'full', name: 'ingress' }, { bundle: 'full', name: 'monitoring', optional: true }];
 const published = (specs) => specs.map((spec) => ({ spec }));
 
 export function makeWorld(config) {
@@ -15,13 +16,16 @@ export function makeWorld(config) {
         { metadata: { name: 'kd-abcde', annotations: { 'slipway.dev/namespaces': 'rancher-clusters,lab' } }, spec: { active: true }, status: { displayName: 'slipway' } },
       ],
       'slipway.dev.clustertemplate': published([
-        { name: 'aws', version: '1.0.0', description: 'EC2 machines with kubeadm.', variables },
+        { name: 'aws', version: '1.0.0', description: 'EC2 machines with kubeadm.', variables, workers: ['md-0', 'gpu'] },
         { name: 'local', version: '1.0.0' },
         { name: 'metal', version: '1.0.0', namespaces: ['lab'] },
       ]),
-      'slipway.dev.platform': published(['1.9.0', '1.10.0-rc.1', '1.10.0'].map((version) => (
-        { name: 'base', version, description: 'Network, ingress and monitoring.', bundles: ['full', 'minimal'], kubernetes: '>=1.32' }
-      ))),
+      'slipway.dev.platform': published([
+        ...['1.9.0', '1.10.0-rc.1', '1.10.0'].map((version) => (
+          { name: 'base', version, description: 'Network, ingress and monitoring.', bundles: ['full', 'minimal'], kubernetes: '>=1.32', steps }
+        )),
+        { name: 'demo', version: '1.0.0', bundles: ['full'] },
+      ]),
       'slipway.dev.workloadcluster': [],
     },
     clusters: config ? {
@@ -29,6 +33,13 @@ export function makeWorld(config) {
       'c-other': { name: 'imported' },
     } : {},
   };
+}
+
+/** Returns the world with more published templates or platforms, or with the record of its cluster. */
+export function add(world, kind, ...objects) {
+  const metadata = { namespace: 'rancher-clusters', name: 'shop-eu', generation: 1, annotations: { 'slipway.dev/rancher-cluster': 'c-abcde' } };
+  world.resources[`slipway.dev.${ kind }`].push(...kind === 'workloadcluster' ? objects.map((record) => ({ metadata, ...record })) : published(objects));
+  return world;
 }
 
 /** A config as someone might write it through the API: in YAML, with things that the form has no field for. */

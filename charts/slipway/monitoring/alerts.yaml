@@ -28,6 +28,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Step {{ $labels.step }} of cluster {{ $labels.record }} has been on hold for a day."
+      - alert: SlipwayRancherClusterGone
+        expr: max by (record) (slipway_rancher_cluster_gone)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cluster {{ $labels.record }} was deleted in Rancher, but its record and perhaps its machines are still there."
       - alert: SlipwayRolloutStopped
         expr: slipway_rollout_phase{phase=~"Blocked|Halted|RolledBack"}
         for: 5m

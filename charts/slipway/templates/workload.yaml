@@ -18,15 +18,10 @@ spec:
       labels: {app.kubernetes.io/name: slipway, app.kubernetes.io/instance: {{ $name }}}
     spec:
       serviceAccountName: slipway-operator
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "slipway.pod" $ | nindent 6 }}
       containers:
         - name: operator
-          image: {{ $.Values.image | quote }}
-          imagePullPolicy: {{ $.Values.imagePullPolicy }}
+          {{- include "slipway.container" $ | nindent 10 }}
           args:
             - operator
             - --health-address=:8081
@@ -43,40 +38,17 @@ spec:
             {{- if $tlsSecret }}
             - --metrics-cert-dir=/tls
             {{- end }}
-          {{- with $.Values.env }}
-          env: {{- toYaml . | nindent 12 }}
-          {{- end }}
           ports:
             - {name: health, containerPort: 8081}
             {{- if $metrics.enabled }}
             - {name: metrics, containerPort: 8080}
             {{- end }}
-          livenessProbe:
-            httpGet: {path: /healthz, port: health}
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: health}
-            timeoutSeconds: 5
-          resources: {{- toYaml $.Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           {{- with $tlsSecret }}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - {name: tls, secret: {secretName: {{ quote . }}}}
           {{- end }}
-      {{- with $.Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with $.Values.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with $.Values.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
-      {{- end }}
 {{- end }}
 {{- if $metrics.enabled }}
 ---

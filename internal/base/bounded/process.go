@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -40,7 +39,6 @@ func startProcess(group string) (*process, error) {
 		// With two threads, the limits are checked even while the task is in a call that cannot be preempted.
 		Env: append(os.Environ(), groupVariable+"="+group, "GOMAXPROCS=2", "GOTRACEBACK=none"),
 	}
-	// All three are pipes, because Rancher's jail may have no /dev/null.
 	stdin, inErr := command.StdinPipe()
 	output, outErr := command.StdoutPipe()
 	command.Stderr = command.Stdout
@@ -134,13 +132,6 @@ func findProgram() (string, os.FileInfo, error) {
 	_, err := os.Stat(path)
 	if err != nil {
 		path, err = os.Executable()
-	}
-	// Rancher's jail has no /proc, which os.Executable needs on Linux.
-	if err != nil && len(os.Args) > 0 {
-		path, err = exec.LookPath(os.Args[0])
-	}
-	if err == nil {
-		path, err = filepath.Abs(path)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("this program's file cannot be found: %w", err)

@@ -81,9 +81,21 @@ func (o *initOptions) renderOperator(ctx context.Context, streams *ui.Streams) (
 		}
 		return nil, nil
 	}
+	values, err := readChartValues(ctx, streams, o.values, o.image)
+	if err != nil {
+		return nil, err
+	}
+	if values["image"] == nil {
+		streams.Warn(`no public image of the operator exists; unless the nodes have the one from "make image", push it and pass --image`)
+	}
+	return operator.Manifests(values)
+}
+
+// readChartValues returns the values in a file, with an image in place of the file's. Either may be empty.
+func readChartValues(ctx context.Context, streams *ui.Streams, file, image string) (map[string]any, error) {
 	values := map[string]any{}
-	if o.values != "" {
-		docs, err := input.Documents(ctx, streams.In, o.values)
+	if file != "" {
+		docs, err := input.Documents(ctx, streams.In, file)
 		for _, doc := range docs {
 			err = errors.Join(err, doc.Decode(&values))
 		}
@@ -91,11 +103,8 @@ func (o *initOptions) renderOperator(ctx context.Context, streams *ui.Streams) (
 			return nil, err
 		}
 	}
-	if o.image != "" {
-		values["image"] = o.image
+	if image != "" {
+		values["image"] = image
 	}
-	if values["image"] == nil {
-		streams.Warn(`no public image of the operator exists; unless the nodes have the one from "make image", push it and pass --image`)
-	}
-	return operator.Manifests(values)
+	return values, nil
 }

@@ -55,10 +55,9 @@ func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 // Install applies Manifests after a dry run of them all, and does not wait for the pods. It refuses to change an operator
 // that Helm installed.
 func Install(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) error {
-	owner := object.Owner{ID: "slipway"}
 	var problems []error
 	for _, o := range objects {
-		_, err := admin.Diff(ctx, o, owner)
+		_, err := admin.Diff(ctx, o, ownerOf(o))
 		if _, foreign := errors.AsType[*object.ForeignError](err); foreign {
 			return problem.New("%s was not made by \"slipway init\"; if Helm installed the operator, upgrade it with Helm", object.RefOf(o))
 		}
@@ -68,9 +67,14 @@ func Install(ctx context.Context, admin *object.Client, objects []*unstructured.
 		return err
 	}
 	for _, o := range objects {
-		if _, err := admin.Apply(ctx, o, owner); err != nil {
+		if _, err := admin.Apply(ctx, o, ownerOf(o)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// ownerOf takes over the objects for Rancher, which kubectl may have applied.
+func ownerOf(o *unstructured.Unstructured) object.Owner {
+	return object.Owner{ID: "slipway", Adopt: o.GetLabels()["app.kubernetes.io/component"] == "rancher"}
 }

@@ -21,6 +21,8 @@ var (
 		[]string{"record", "reason"}, nil)
 	attemptsDesc = prometheus.NewDesc("slipway_cluster_failed_attempts", "A cluster's runs that have failed since one succeeded.",
 		[]string{"record"}, nil)
+	goneDesc = prometheus.NewDesc("slipway_rancher_cluster_gone", "1 for each record whose cluster Rancher no longer has.",
+		[]string{"record"}, nil)
 	holdDesc     = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
 	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
 		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
@@ -59,6 +61,7 @@ func newMetrics(mgr manager.Manager) *metrics {
 func (m *metrics) Describe(to chan<- *prometheus.Desc) {
 	to <- notReadyDesc
 	to <- attemptsDesc
+	to <- goneDesc
 	to <- holdDesc
 	to <- clustersDesc
 	to <- rolloutPhaseDesc
@@ -108,6 +111,9 @@ func collectTrouble(to chan<- prometheus.Metric, record *v1.WorkloadCluster) {
 	}
 	if failure := record.Status.Failure; failure != nil {
 		to <- prometheus.MustNewConstMetric(attemptsDesc, prometheus.GaugeValue, float64(failure.Attempts), name)
+	}
+	if record.RancherClusterGone() {
+		to <- prometheus.MustNewConstMetric(goneDesc, prometheus.GaugeValue, 1, name)
 	}
 	// A team can write any number of holds, and so could create any number of series.
 	for _, hold := range record.Spec.Holds[:min(len(record.Spec.Holds), maxHoldSeries)] {

@@ -1,12 +1,12 @@
-// Package rancher is Slipway's kontainer driver: it translates Rancher's calls into records and hands them to
-// pkg/driver.
+// Package rancher is Slipway's kontainer driver, which Rancher starts in a jail for each operation on a cluster.
 //
-// Rancher starts a process for each operation and kills it afterwards, so nothing here outlives a call. State is kept in
-// the metadata that Rancher stores, or on the record. Read update.go first: to make or edit a cluster, Rancher calls
-// Create or Update, and then PostCheck.
+// The driver has no credentials and does no work. The server, in package server, reads the cluster's options from Rancher's
+// own object and keeps a record for it, and the operator makes the cluster. The driver asks that server how to reach the
+// cluster, and tells it of a deletion. Read calls.go first.
 package rancher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +19,8 @@ import (
 	"google.golang.org/grpc"
 
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/entry/rancher/connection"
+	"slipway.dev/slipway/internal/entry/rancher/options"
 )
 
 // Serve answers Rancher on a port until ctx ends. The protocol has no authentication, so it listens on loopback only.
@@ -33,7 +35,7 @@ func Serve(ctx context.Context, port string) error {
 
 	// kontainer-engine's own Serve cannot be stopped safely, and does not start until someone reads its channel.
 	server := grpc.NewServer(grpc.WaitForHandlers(true))
-	types.RegisterDriverServer(server, types.NewServer(newAdapter(), nil))
+	types.RegisterDriverServer(server, types.NewServer(newAdapter(os.Getenv(serverVariable)), nil))
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.Stop)()
 
@@ -43,36 +45,42 @@ func Serve(ctx context.Context, port string) error {
 	return nil
 }
 
-// driverName is the name that Rancher derives from the binary's URL.
-const driverName = "slipway"
+// serverVariable holds the server's URL, where that is not connection.DefaultURL.
+const serverVariable = "SLIPWAY_SERVER_URL"
 
-var errNoSnapshots = errors.New("etcd snapshots are not supported by the Slipway driver; use the backups of the cluster's control plane provider")
+var (
+	errNoSnapshots = errors.New("etcd snapshots are not supported by the Slipway driver; use the backups of the cluster's control plane provider")
+	errUseOptions  = errors.New("this call is not supported by the Slipway driver; change the cluster's options instead")
+)
 
-// adapter implements types.Driver. Its methods in this file need no credentials, because Rancher calls them while it
-// activates the driver.
-type adapter struct{ log *slog.Logger }
+// adapter implements types.Driver. Its methods in this file do not ask the server.
+type adapter struct {
+	log    *slog.Logger
+	server connection.Client
+}
 
-func newAdapter() *adapter {
-	return &adapter{log: slog.New(slog.NewTextHandler(os.Stderr, nil)).With("driver", driverName)}
+func newAdapter(serverURL string) *adapter {
+	return &adapter{
+		log:    slog.New(slog.NewTextHandler(os.Stderr, nil)).With("driver", "slipway"),
+		server: connection.Client{URL: cmp.Or(serverURL, connection.DefaultURL)},
+	}
 }
 
 func (*adapter) GetDriverCreateOptions(context.Context) (*types.DriverFlags, error) {
-	return flags(), nil
+	return options.Flags(), nil
 }
 
 func (*adapter) GetDriverUpdateOptions(context.Context) (*types.DriverFlags, error) {
-	updatable := flags()
-	delete(updatable.Options, namespaceOption)
-	delete(updatable.Options, nameOption)
+	updatable := options.Flags()
+	delete(updatable.Options, options.Namespace)
+	delete(updatable.Options, options.RecordName)
 	return updatable, nil
 }
 
 func (*adapter) GetCapabilities(context.Context) (*types.Capabilities, error) {
 	return &types.Capabilities{Capabilities: map[int64]bool{
 		types.GetVersionCapability:     true,
-		types.SetVersionCapability:     true,
 		types.GetClusterSizeCapability: true,
-		types.SetClusterSizeCapability: true,
 	}}, nil
 }
 
@@ -86,6 +94,14 @@ func (*adapter) GetK8SCapabilities(context.Context, *types.DriverOptions) (*type
 
 // RemoveLegacyServiceAccount does nothing, because only Rancher's built-in drivers made that account.
 func (*adapter) RemoveLegacyServiceAccount(context.Context, *types.ClusterInfo) error { return nil }
+
+func (*adapter) SetVersion(context.Context, *types.ClusterInfo, *types.KubernetesVersion) error {
+	return errUseOptions
+}
+
+func (*adapter) SetClusterSize(context.Context, *types.ClusterInfo, *types.NodeCount) error {
+	return errUseOptions
+}
 
 func (*adapter) ETCDSave(context.Context, *types.ClusterInfo, *types.DriverOptions, string) error {
 	return errNoSnapshots

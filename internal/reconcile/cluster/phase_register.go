@@ -8,7 +8,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/registration"
 	"slipway.dev/slipway/internal/base/graph"
-	"slipway.dev/slipway/internal/kube/rancheraccount"
+	"slipway.dev/slipway/internal/kube/adminaccount"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -133,7 +133,8 @@ func (r registerPhase) removeAll(ctx context.Context) error {
 	switch {
 	case len(accounts) == 0 || !stored.InventoryWritten:
 	case within(requestsTimeout, s.api.connect)(ctx) == nil:
-		return errors.Join(rancheraccount.Revoke(ctx, s.api.client, s.record), r.unregister(ctx, s.api.client, stored.Registrations...))
+		revoked := adminaccount.Rancher.Revoke(ctx, s.api.client, object.Owner{ID: s.record.Annotations[v1.IDAnnotation]})
+		return errors.Join(revoked, r.unregister(ctx, s.api.client, stored.Registrations...))
 	default:
 		list := graph.Step{Name: stepUnregister, Run: func(ctx context.Context) error { return recordLeftBehind(ctx, s, accounts) }}
 		if err := graph.Run(ctx, []graph.Step{list}); err != nil {

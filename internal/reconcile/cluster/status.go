@@ -80,6 +80,9 @@ func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.Work
 	}
 	status.Machines = *cmp.Or(o.machines, &status.Machines)
 	status.Unfinished = o.unfinishedSteps()
+	if record.Annotations[v1.RancherAnnotation] == "" {
+		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionRancherSynced)
+	}
 	if o.outcome == holdChanged {
 		for i := range status.Conditions {
 			status.Conditions[i].ObservedGeneration = record.Generation

@@ -1,4 +1,4 @@
-// Command image packs the slipway binary into a container image, with no daemon and no base image. It lives in this
+// Command image packs the slipway binary and the Rancher extension into a container image, with no daemon and no base image. It lives in this
 // module so that Slipway's own does not depend on go-containerregistry.
 package main
 
@@ -11,7 +11,9 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path"
 	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -24,10 +26,11 @@ import (
 func main() {
 	binary := flag.String("binary", "", "the static Linux binary")
 	roots := flag.String("roots", "", "a PEM file of the certificate authorities to trust (default this machine's)")
+	extension := flag.String("extension", "", "the folder of the Rancher extension")
 	tag := flag.String("tag", "slipway:dev", "the image's name")
 	out := flag.String("out", "", "the archive to write")
 	flag.Parse()
-	digest, err := write(*binary, *roots, *tag, *out)
+	digest, err := write(*binary, *extension, *roots, *tag, *out)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
@@ -35,12 +38,12 @@ func main() {
 	fmt.Printf("%s holds %s, %s\n", *out, *tag, digest)
 }
 
-func write(binary, roots, tag, out string) (v1.Hash, error) {
+func write(binary, extension, roots, tag, out string) (v1.Hash, error) {
 	reference, err := name.NewTag(tag)
 	if err != nil {
 		return v1.Hash{}, err
 	}
-	image, err := build(binary, roots)
+	image, err := build(binary, extension, roots)
 	if err != nil {
 		return v1.Hash{}, err
 	}
@@ -51,7 +54,7 @@ func write(binary, roots, tag, out string) (v1.Hash, error) {
 }
 
 // build puts no timestamp into the image, so the same files give the same digest.
-func build(binary, roots string) (v1.Image, error) {
+func build(binary, extension, roots string) (v1.Image, error) {
 	program, err := os.ReadFile(binary)
 	if err != nil {
 		return nil, err
@@ -64,7 +67,7 @@ func build(binary, roots string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer, err := pack(program, authorities)
+	layer, err := pack(program, authorities, os.DirFS(extension))
 	if err != nil {
 		return nil, err
 	}
@@ -106,18 +109,34 @@ func readRoots(given string) ([]byte, error) {
 	return nil, fmt.Errorf("no certificate authorities in %v; name a PEM file with IMAGE_ROOTS", paths)
 }
 
-func pack(program, authorities []byte) (v1.Layer, error) {
-	var packed bytes.Buffer
-	archive := tar.NewWriter(&packed)
-	for _, entry := range []struct {
-		name string
-		mode int64
-		data []byte
-	}{
+// file is a folder if its name ends in a slash.
+type file struct {
+	name string
+	mode int64
+	data []byte
+}
+
+func pack(program, authorities []byte, extension fs.FS) (v1.Layer, error) {
+	files := []file{
 		{"etc/", 0o755, nil}, {"etc/ssl/", 0o755, nil}, {"etc/ssl/certs/", 0o755, nil},
 		{"etc/ssl/certs/ca-certificates.crt", 0o644, authorities},
 		{"slipway", 0o755, program},
-	} {
+	}
+	err := fs.WalkDir(extension, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			files = append(files, file{path.Join("extension", name) + "/", 0o755, nil})
+			return err
+		}
+		data, err := fs.ReadFile(extension, name)
+		files = append(files, file{path.Join("extension", name), 0o644, data})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the extension: %w", err)
+	}
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	for _, entry := range files {
 		if err := archive.WriteHeader(&tar.Header{Name: entry.name, Mode: entry.mode, Size: int64(len(entry.data))}); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
@@ -29,10 +30,12 @@ func TestTheImageIsReproducibleAndRunsUnprivileged(t *testing.T) {
 	roots, out := filepath.Join(dir, "roots.pem"), filepath.Join(dir, "image.tar")
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	require.NoError(t, os.WriteFile(roots, authority, 0o600))
+	extension := t.TempDir()
+	require.NoError(t, os.CopyFS(extension, fstest.MapFS{"plugin/package.json": {Data: []byte("{}")}}))
 
-	first, err := write(self, roots, "slipway:dev", out)
+	first, err := write(self, extension, roots, "slipway:dev", out)
 	require.NoError(t, err)
-	second, err := write(self, roots, "slipway:dev", out)
+	second, err := write(self, extension, roots, "slipway:dev", out)
 	require.NoError(t, err)
 	require.Equal(t, first, second)
 
@@ -54,8 +57,10 @@ func TestTheImageIsReproducibleAndRunsUnprivileged(t *testing.T) {
 			files["/"+header.Name] = int(header.Size)
 		}
 	}
-	require.Equal(t, map[string]int{config.Config.Entrypoint[0]: len(program), "/etc/ssl/certs/ca-certificates.crt": len(authority)}, files)
+	require.Equal(t, map[string]int{
+		config.Config.Entrypoint[0]: len(program), "/etc/ssl/certs/ca-certificates.crt": len(authority), "/extension/plugin/package.json": 2,
+	}, files)
 
-	_, err = write(roots, roots, "slipway:dev", out)
+	_, err = write(roots, extension, roots, "slipway:dev", out)
 	require.ErrorContains(t, err, "not a Linux program")
 }

@@ -12,5 +12,5 @@ export class SlipwayProvisioner implements IClusterProvisioner {
   group = 'hosted';
   icon = icon;
   component = form;
-  detailTabs = { machines: false, logs: false, registration: false, snapshots: false, related: true, events: false, conditions: true };
+  detailTabs = { machines: false, logs: false, registration: false, snapshots: false, related: true, events: false, conditions: true, autoscaler: false };
 }

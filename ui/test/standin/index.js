@@ -12,11 +12,12 @@ import { makeStore } from './store';
 
 /** Starts the page with the built extension. The test reads and changes `world` through window.world. */
 export default function start(extension, world) {
-  const parts = { provisioners: [], routes: [], tabs: [], actions: [] };
+  const parts = { provisioners: [], routes: [], tabs: [], actions: [], panels: [] };
   extension({
     register: (kind, name, Provisioner) => kind === 'provisioner' && parts.provisioners.push(markRaw(new Provisioner({}))),
     addRoute: (parent, route) => parts.routes.push(route),
     addTab: (where, locationConfig, tab) => parts.tabs.push({ ...tab, where, locationConfig, component: markRaw(defineAsyncComponent(tab.component)) }),
+    addPanel: (where, locationConfig, panel) => parts.panels.push(markRaw(defineAsyncComponent(panel.component))),
     addAction: (where, locationConfig, action) => parts.actions.push(action),
   });
 

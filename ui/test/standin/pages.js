@@ -6,16 +6,19 @@ import Tabbed from '@shell/components/Tabbed/index.vue';
 const LIST = '/c/:cluster/:product/:resource';
 
 /** Rancher's list, create and detail pages for clusters, at Rancher's addresses and with the props that Rancher passes. */
-export function makePages({ provisioners, actions }, store) {
+export function makePages({ provisioners, actions, panels }, store) {
   const { clusters } = store.state.world;
-  const listed = (id, router) => ({ mgmtClusterId: id, machineProvider: clusters[id].annotations?.['ui.rancher/provider'], currentRouter: () => router });
+  const listed = (id, router) => ({
+    mgmtClusterId: id, mgmt: { status: clusters[id] }, machineProvider: clusters[id].annotations?.['ui.rancher/provider'], currentRouter: () => router,
+  });
   const page = (name, path, render) => ({ name, path, component: { render() {
     return h('div', render(this.$route, this.$router));
   } } });
 
   return [
-    page('c-cluster-product-resource', LIST, (_, router) => [h('h1', 'Clusters'), ...Object.keys(clusters).map((id) => {
-      const cluster = listed(id, router);
+    page('c-cluster-product-resource', LIST, (_, router) => [h('h1', 'Clusters'), ...panels.map((panel) => h(panel)), ...Object.keys(clusters).map((id) => {
+      // As in Rancher 2.15, a row is the management cluster.
+      const cluster = { ...listed(id, router), id, mgmtClusterId: undefined };
       const buttons = actions.filter((a) => a.enabled(cluster)).map((a) => h('button', { onClick: () => a.invoke({}, [cluster]) }, a.label));
       return h('p', { 'data-cluster': id }, [clusters[id].name, ...buttons]);
     })]),

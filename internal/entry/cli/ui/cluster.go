@@ -196,7 +196,7 @@ func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
 			state, text = v1.StepReady, "True"
 		case c.Reason == v1.ReasonFailed, c.Reason == v1.ReasonInvalid, c.Reason == v1.ReasonUnreachable, c.Reason == v1.ReasonDegraded:
 			state = v1.StepFailed
-		case c.Reason == v1.ReasonHeld:
+		case c.Reason == v1.ReasonHeld, c.Reason == v1.ReasonRancherClusterGone:
 			state = v1.StepHeld
 		}
 		text += " for " + Age(c.LastTransitionTime.Time)
@@ -221,8 +221,12 @@ func ClusterTable(records []v1.WorkloadCluster, wide bool) [][]string {
 		if drift != "" {
 			drift += "(" + Age(r.Status.Drift.Time.Time) + ")"
 		}
+		state := State(&r)
+		if r.RancherClusterGone() {
+			state += "," + v1.ReasonRancherClusterGone
+		}
 		row := []string{
-			r.Namespace, r.Name, State(&r), outOf(r.Status.Machines), versionChange(running.KubernetesVersion, target.KubernetesVersion),
+			r.Namespace, r.Name, state, outOf(r.Status.Machines), versionChange(running.KubernetesVersion, target.KubernetesVersion),
 			refChange(running.Template, target.Template), refChange(running.Platform, target.Platform),
 			strings.Join(HeldSteps(&r), ","), drift, Age(r.CreationTimestamp.Time),
 		}

@@ -61,3 +61,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No Slipway operator leads, so no cluster is watched and the other alerts cannot fire."}
+  - name: a record outlasts its cluster in Rancher, and not only while its machines are deleted
+    interval: 1m
+    input_series:
+      - {series: 'slipway_rancher_cluster_gone{record="team/left"}', values: 1+0x40}
+      - {series: 'slipway_rancher_cluster_gone{record="team/slow"}', values: 1+0x20 stale}
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: SlipwayRancherClusterGone
+        exp_alerts:
+          - exp_labels: {record: team/left, severity: warning}
+            exp_annotations: {summary: "Cluster team/left was deleted in Rancher, but its record and perhaps its machines are still there."}

@@ -2,23 +2,27 @@
 import { computed, nextTick, provide, reactive, ref } from 'vue';
 import Banner from '@components/Banner/Banner.vue';
 import CruResourceFooter from '@shell/components/CruResourceFooter.vue';
-import type { Catalog } from '../model/catalog';
 import { EDITING, useDashboard } from '../model/context';
-import { writeConfig, type Form } from '../model/form';
-import { LIST_ROUTE, messageOf, saveCluster, type Cluster } from '../model/rancher';
-import { validate } from '../model/validate';
+import { changedOptions, Conflict, readForm, type Form } from '../model/form';
+import { LIST_ROUTE, messageOf, saveCluster } from '../model/rancher';
+import { review, type Review } from '../model/review';
+import { validate, warn, type Situation } from '../model/validate';
+import ChangeReview from './ChangeReview.vue';
+import ConsentList from './ConsentList.vue';
 import FormField from './FormField.vue';
 import MachinesSection from './MachinesSection.vue';
 import PairList from './PairList.vue';
 import PlatformSection from './PlatformSection.vue';
 import TemplateSection from './TemplateSection.vue';
 
-const props = defineProps<{ mode: string; cluster: Cluster; catalog: Catalog; initial: Form }>();
-const { router } = useDashboard();
+const props = defineProps<{ mode: string; clusterId?: string; situation: Situation; initial: Form }>();
+const { store, router } = useDashboard();
 
-const before = { ...props.cluster.slipwayEngineConfig };
+const { catalog, before, opened, running } = props.situation;
 const form = reactive(props.initial);
-const errors = computed(() => validate(form, props.catalog, before));
+const errors = computed(() => validate(form, props.situation));
+const warnings = computed(() => warn(form, catalog));
+const pending = ref<Review>();
 const touched = reactive(new Set<string>());
 const triedToSave = ref(false);
 const refusal = ref('');
@@ -26,9 +30,12 @@ const root = ref<HTMLElement>();
 
 provide(EDITING, {
   form,
-  catalog: props.catalog,
+  opened,
+  running,
+  catalog,
   mode: props.mode,
   errorOf: (path) => triedToSave.value || touched.has(path) ? errors.value[path] : undefined,
+  warningOf: (path) => warnings.value[path],
   touch,
 });
 
@@ -48,27 +55,42 @@ async function showFirstError() {
   messages[0]?.parentElement?.querySelector<HTMLElement>('[role=combobox], input, textarea')?.focus();
 }
 
-async function save(done: (succeeded: boolean | 'cancelled') => void) {
+type Done = (succeeded: boolean | 'cancelled') => void;
+
+async function finish(done: Done) {
   triedToSave.value = true;
   refusal.value = '';
   if (Object.keys(errors.value).length) {
     done('cancelled');
     return showFirstError();
   }
+  const changes = opened && review(opened, form);
+  if (changes && Object.values(changes).flat().length) {
+    done('cancelled');
+    pending.value = changes;
+    return;
+  }
+  return save(done);
+}
+
+async function save(done?: Done) {
   try {
-    await saveCluster(props.cluster, form.name, writeConfig(form, before, props.catalog.driverName));
-    done(true);
+    const changed = changedOptions(form, opened ?? readForm('', {}), before);
+    await saveCluster(store, { id: props.clusterId, name: form.name === opened?.name ? undefined : form.name, before, changed }, catalog.driverName);
+    done?.(true);
     router.push(LIST_ROUTE);
   } catch (error) {
-    refusal.value = `Rancher did not save the cluster. ${ messageOf(error) }`;
-    done(false);
+    refusal.value = error instanceof Conflict ? error.message : `Rancher did not save the cluster. ${ messageOf(error) }`;
+    pending.value = undefined;
+    done?.(false);
   }
 }
 </script>
 
 <template>
-  <div ref="root" class="slipway-form">
-    <Banner v-if="mode === 'edit'" color="info">Only what you change here is applied. A version that a fleet rollout has set stays, unless you choose another.</Banner>
+  <ChangeReview v-if="pending" :review="pending" @back="pending = undefined" @confirm="save()" />
+  <div v-show="!pending" ref="root" class="slipway-form">
+    <Banner v-if="mode === 'edit'" color="info">Only what you change here is applied. You will see what that does before it is saved.</Banner>
     <div class="slipway-grid">
       <FormField v-model="form.name" path="name" label="Cluster name" required />
       <FormField
@@ -88,12 +110,12 @@ async function save(done: (succeeded: boolean | 'cancelled') => void) {
       <div class="slipway-grid">
         <FormField v-model="form.imagePullSecrets" path="imagePullSecrets" label="Image pull secrets" hint="Names of shared Secrets to copy into the cluster." />
         <FormField v-model="form.register" path="register" label="Register with" :options="['ClusterProfile', 'ArgoCD', 'Verrazzano']" multiple />
-        <FormField v-model="form.allow" path="allow" label="Allow" :options="['Adopt', 'Downgrade', 'EmptyBundle', 'DeleteVolumes', 'ReplaceCRDs', 'SkipCleanup']" multiple />
       </div>
+      <ConsentList />
       <PairList v-model="form.recordLabels" path="recordLabels" noun="rollout label" />
     </details>
     <Banner v-if="refusal" color="error" role="alert">{{ refusal }}</Banner>
-    <CruResourceFooter :mode="mode" @finish="save" @cancel-confirmed="router.push(LIST_ROUTE)" />
+    <CruResourceFooter :mode="mode" @finish="finish" @cancel-confirmed="router.push(LIST_ROUTE)" />
   </div>
 </template>
 
@@ -122,6 +144,7 @@ async function save(done: (succeeded: boolean | 'cancelled') => void) {
     > .btn { margin-top: 8px; }
   }
 
+  .banner { white-space: pre-line; }
   .yaml textarea { font-family: monospace; }
 }
 </style>

@@ -1,16 +1,23 @@
 <script setup lang="ts">
+import { computed } from 'vue';
 import Checkbox from '@components/Form/Checkbox/Checkbox.vue';
-import { useEditing } from '../model/context';
+import { find } from '../model/catalog';
+import { once, useEditing } from '../model/context';
 import FormField from './FormField.vue';
 import PairList from './PairList.vue';
 
 const props = defineProps<{ index: number }>();
-const { form, mode } = useEditing();
+const { form, catalog, mode } = useEditing();
 
 // The parent gives each pool a row of its own, so a row's pool never changes, though its index may.
 const pool = form.nodePools[props.index];
 const hasDetails = !!pool.from || pool.labels.length + pool.taints.length + pool.variables.length > 0;
 const path = (field: string) => `nodePools.${ props.index }.${ field }`;
+const remove = once(() => form.nodePools.splice(props.index, 1));
+
+// A ClusterClass in the admin cluster may have more kinds of worker than the template lists, so another name can be typed.
+const workers = computed(() => find(catalog.templates, form.template, form.templateVersion)?.workers ?? []);
+const kinds = computed(() => [{ label: 'Default', value: '' }, ...workers.value.map((name) => ({ label: name, value: name }))]);
 </script>
 
 <template>
@@ -23,7 +30,7 @@ const path = (field: string) => `nodePools.${ props.index }.${ field }`;
       </template>
       <FormField v-else v-model="pool.replicas" :path="path('replicas')" label="Machines" inputmode="numeric" />
       <Checkbox v-model:value="pool.autoscale" class="autoscale" label="Autoscale" :mode="mode" />
-      <button v-if="mode !== 'view'" type="button" class="btn role-link" @click="form.nodePools.splice(index, 1)">Remove pool</button>
+      <button v-if="mode !== 'view'" type="button" class="btn role-link" @click="remove">Remove pool</button>
     </div>
     <details :open="hasDetails">
       <summary>Labels, taints and variables</summary>
@@ -31,7 +38,7 @@ const path = (field: string) => `nodePools.${ props.index }.${ field }`;
       <PairList v-model="pool.taints" :path="path('taints')" noun="taint" :effects="['NoSchedule', 'PreferNoSchedule', 'NoExecute']" />
       <PairList v-model="pool.variables" :path="path('variables')" noun="pool variable" />
       <div class="slipway-grid">
-        <FormField v-model="pool.from" :path="path('from')" label="Kind of worker" hint="Needed only when the template has several." />
+        <FormField v-model="pool.from" :path="path('from')" label="Kind of worker" hint="The default is the one with the pool's name, or else the first." :options="kinds" searchable taggable />
       </div>
     </details>
   </div>

@@ -1,33 +1,34 @@
 <script setup lang="ts">
-import { computed, onMounted, ref } from 'vue';
+import { computed } from 'vue';
 import BadgeState from '@components/BadgeState/BadgeState.vue';
 import Banner from '@components/Banner/Banner.vue';
 import { useDashboard } from '../model/context';
-import { editRoute, loadRecords, messageOf, recordOf, type ListedCluster, type WorkloadCluster } from '../model/rancher';
+import { conditionOf, editRoute, idOf, recordOf, type ListedCluster } from '../model/rancher';
+import { useRecords } from '../model/records';
 
 const COLORS: Record<string, string> = { Running: 'bg-info', Failed: 'bg-error', Blocked: 'bg-warning', Held: 'bg-warning' };
 
 const props = defineProps<{ resource: ListedCluster }>();
-const { store, router } = useDashboard();
-const records = ref<WorkloadCluster[]>();
-const failure = ref('');
+const { router } = useDashboard();
+const { records, failure } = useRecords();
 
-const record = computed(() => recordOf(records.value ?? [], props.resource.mgmtClusterId));
+const record = computed(() => recordOf(records.value ?? [], idOf(props.resource)));
 const status = computed(() => record.value?.status ?? {});
 
-// The driver cannot fail Rancher's call, so this is where a user learns that an edit was refused.
-const unsynced = computed(() => status.value.conditions?.find((condition) => condition.type === 'RancherSynced')?.message);
+// Slipway sets this condition on the cluster itself, so it is there even if no record was stored.
+const reconciled = computed(() => conditionOf(props.resource.mgmt, 'Reconciled'));
+const unsynced = computed(() => conditionOf(record.value, 'RancherSynced')?.message?.replace(/^t/, 'T'));
 
 const summary = computed(() => {
-  const ready = status.value.conditions?.find((condition) => condition.type === 'Ready');
+  const ready = conditionOf(record.value, 'Ready');
   // Ignore a status that describes an earlier generation of the record.
   if (!ready || status.value.observedGeneration !== record.value?.metadata.generation) {
     return { color: 'info', text: 'Slipway has yet to work on the latest change.' };
   }
   if (ready.status === 'True') {
-    return { color: 'success', text: 'The cluster is ready.' };
+    return unsynced.value ? { color: 'info', text: 'The cluster runs as it did before that edit.' } : { color: 'success', text: 'The cluster is ready.' };
   }
-  return { color: ['Failed', 'Invalid', 'Unreachable'].includes(ready.reason) ? 'error' : 'info', text: ready.message || ready.reason };
+  return { color: ['Failed', 'Invalid', 'Unreachable'].includes(ready.reason ?? '') ? 'error' : 'info', text: ready.message || ready.reason };
 });
 
 const facts = computed(() => {
@@ -40,21 +41,16 @@ const facts = computed(() => {
     Steps: steps && `${ steps.ready } of ${ steps.total } done`,
   }).filter(([, value]) => value);
 });
-
-onMounted(async() => {
-  try {
-    records.value = await loadRecords(store);
-  } catch (error) {
-    failure.value = messageOf(error);
-  }
-});
 </script>
 
 <template>
   <div class="slipway-progress">
     <Banner v-if="failure" color="error" role="alert">{{ failure }}</Banner>
     <p v-else-if="!records" role="status"><i class="icon icon-spinner icon-spin" /> Loading</p>
-    <Banner v-else-if="!record" color="warning">Slipway has no record of this cluster yet. If that lasts, the cluster's conditions or Rancher's log say why.</Banner>
+    <Banner v-else-if="!record && reconciled?.status === 'False'" color="error" role="alert">{{ reconciled.message }}</Banner>
+    <Banner v-else-if="!record" color="info" role="status">
+      {{ reconciled?.message || 'Slipway has not seen this cluster yet. If that lasts, ask an administrator to run "slipway rancher check".' }}
+    </Banner>
     <template v-else>
       <Banner v-if="unsynced" color="error" role="alert">{{ unsynced }}</Banner>
       <Banner :color="summary.color" role="status">{{ summary.text }}</Banner>
@@ -86,5 +82,13 @@ dl { display: flex; flex-wrap: wrap; gap: 12px 48px; margin: 16px 0; }
 dd { margin: 4px 0 0; }
 table { width: 100%; border-collapse: collapse; }
 th, td { padding: 8px 24px 8px 0; border-bottom: 1px solid var(--border); text-align: left; white-space: nowrap; }
-.detail { width: 100%; white-space: normal; overflow-wrap: anywhere; }
+.detail { width: 100%; white-space: pre-line; overflow-wrap: anywhere; }
+.banner { white-space: pre-line; overflow-wrap: anywhere; }
+
+/* On a phone a step's detail goes beneath its state and name. */
+@media (max-width: 640px) {
+  thead { display: none; }
+  tr { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 12px; padding: 8px 0; border-bottom: 1px solid var(--border); }
+  td { padding: 0; border: 0; white-space: normal; overflow-wrap: anywhere; }
+}
 </style>

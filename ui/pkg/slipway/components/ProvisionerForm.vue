@@ -1,6 +1,6 @@
 <script setup lang="ts">
 // What Rancher's own create and edit pages show for a Slipway cluster.
-import type { ListedCluster } from '../model/rancher';
+import { idOf, type ListedCluster } from '../model/rancher';
 import FormLoader from './FormLoader.vue';
 
 defineOptions({ inheritAttrs: false });
@@ -8,5 +8,5 @@ defineProps<{ mode: string; value: Partial<ListedCluster> }>();
 </script>
 
 <template>
-  <FormLoader :mode="mode" :cluster-id="mode === 'create' ? undefined : value.mgmtClusterId" />
+  <FormLoader :mode="mode" :cluster-id="mode === 'create' ? undefined : idOf(value)" />
 </template>

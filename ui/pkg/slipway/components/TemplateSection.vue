@@ -1,30 +1,40 @@
 <script setup lang="ts">
-import { computed, watch } from 'vue';
-import { find, namesOf, usableIn, versionsOf } from '../model/catalog';
+import { computed } from 'vue';
+import Banner from '@components/Banner/Banner.vue';
+import { find, MACHINE_REVISION, namesOf, usableIn, versionsOf, type Variable } from '../model/catalog';
+import { templateChooser } from '../model/choices';
 import { useEditing } from '../model/context';
+import { missingVariables } from '../model/validate';
 import FormField from './FormField.vue';
 
-const { form, catalog } = useEditing();
+const { form, opened, running, catalog } = useEditing();
+const choose = templateChooser(form);
 const templates = computed(() => usableIn(catalog.templates, form.namespace));
 const template = computed(() => find(templates.value, form.template, form.templateVersion));
-const variables = computed(() => template.value?.variables ?? []);
-const secretNames = computed(() => variables.value.filter((v) => v.secret).map((v) => v.name));
-const secretsHint = computed(() => `Names of shared Secrets in the namespace whose keys are variables${ secretNames.value.length ? `: ${ secretNames.value.join(', ') }` : '' }.`);
 
-watch(() => form.template, (name) => {
-  form.templateVersion = versionsOf(templates.value, name)[0] ?? '';
+/** The template's variables that are not secret, and then every other that is set or was, so that none is out of sight. */
+const variables = computed(() => {
+  const own = template.value?.variables ?? [];
+  const others = Object.keys({ ...form.template === opened?.template ? opened.variables : {}, ...form.variables, ...opened ? { [MACHINE_REVISION]: '' } : {} });
+  return [...own.filter((v) => !v.secret), ...others.filter((name) => !own.some((v) => v.name === name && !v.secret)).map((name): Variable => {
+    const isSecret = own.some((v) => v.name === name);
+    return { name, description: name === MACHINE_REVISION ? 'A new value replaces every machine.' : isSecret ? 'This is secret. Move it to a Secret.' : undefined };
+  })];
 });
 
-// Drop the variables that the chosen template lacks, because the form has no field in which to correct them.
-watch(template, (chosen) => {
-  if (chosen) {
-    form.variables = Object.fromEntries(Object.entries(form.variables).filter(([name]) => variables.value.some((v) => v.name === name)));
-  }
+const secretsHint = computed(() => {
+  const needed = missingVariables(form, catalog).map((v) => v.name);
+  const optional = (template.value?.variables ?? []).filter((v) => v.secret && !needed.includes(v.name)).map((v) => v.name);
+  return [
+    'Names of shared Secrets in the namespace whose keys are variables.',
+    needed.length ? `They must hold ${ needed.join(', ') }.` : '',
+    optional.length ? `They may hold ${ optional.join(', ') }.` : '',
+  ].join(' ').trim();
 });
 
 /** An empty field means the template's default, and not an empty string. */
 function setVariable(name: string, value: unknown) {
-  if (value) {
+  if (String(value ?? '').trim()) {
     form.variables[name] = String(value);
   } else {
     delete form.variables[name];
@@ -35,12 +45,37 @@ function setVariable(name: string, value: unknown) {
 <template>
   <section>
     <h3>Template</h3>
+    <Banner v-if="!templates.length && !opened" color="warning" role="status">
+      {{ catalog.templates.length ? `No template is offered to the namespace ${ form.namespace }. Choose another, or ask` : 'No template is published. Ask' }} an administrator to publish one with "slipway template add".
+    </Banner>
     <div class="slipway-grid">
-      <FormField v-model="form.template" path="template" label="Template" :options="namesOf(templates)" :hint="template?.description" required />
-      <FormField v-model="form.templateVersion" path="templateVersion" label="Template version" :options="versionsOf(templates, form.template)" required />
-      <FormField v-model="form.kubernetesVersion" path="kubernetesVersion" label="Kubernetes version" placeholder="v1.34.3" required />
       <FormField
-        v-for="variable in variables.filter((v) => !v.secret)"
+        :model-value="form.template"
+        path="template"
+        label="Template"
+        :options="namesOf(templates)"
+        :hint="template?.description"
+        required
+        @update:model-value="choose(String($event), templates)"
+      />
+      <FormField
+        v-model="form.templateVersion"
+        path="templateVersion"
+        label="Template version"
+        :options="versionsOf(templates, form.template)"
+        :hint="running.template && `The cluster runs ${ running.template.version }.`"
+        required
+      />
+      <FormField
+        v-model="form.kubernetesVersion"
+        path="kubernetesVersion"
+        label="Kubernetes version"
+        placeholder="v1.34.3"
+        :hint="running.kubernetesVersion && `The cluster runs ${ running.kubernetesVersion }.`"
+        required
+      />
+      <FormField
+        v-for="variable in variables"
         :key="variable.name"
         :model-value="form.variables[variable.name] ?? ''"
         :path="`variables.${variable.name}`"

@@ -15,11 +15,17 @@ export interface Variable {
   secret?: boolean;
 }
 
-export interface Template extends Published { variables?: Variable[] }
+export interface Template extends Published {
+  variables?: Variable[];
+  workers?: string[];
+}
 
 export interface Platform extends Published {
   bundles: string[];
+  defaultBundle?: string;
+  steps?: { bundle: string; name: string; optional?: boolean }[];
   kubernetes?: string;
+  upgradeFrom?: string;
 }
 
 export interface Catalog {
@@ -28,6 +34,22 @@ export interface Catalog {
   namespaces: string[];
   templates: Template[];
   platforms: Platform[];
+}
+
+/** Every template takes this variable. A new value replaces the machines. */
+export const MACHINE_REVISION = 'MACHINE_REVISION';
+
+export function takesVariable(template: Template | undefined, name: string): boolean {
+  return name === MACHINE_REVISION || !!template?.variables?.some((variable) => variable.name === name);
+}
+
+/** Returns the bundle of a record that names none, or '' if it must name one. */
+export function defaultBundle(platform?: Platform): string {
+  return platform?.defaultBundle ?? (platform?.bundles.length === 1 ? platform.bundles[0] : '');
+}
+
+export function stepsOf(platform: Platform | undefined, bundle: string) {
+  return platform?.steps?.filter((step) => step.bundle === (bundle || defaultBundle(platform))) ?? [];
 }
 
 export function usableIn<T extends Published>(all: T[], namespace: string): T[] {

@@ -62,25 +62,56 @@ export function readForm(name: string, config: Config) {
     platformVersion: text('platformVersion'),
     bundle: text('bundle'),
     delivery: text('delivery'),
-    enable: list('enable').join(', '),
-    disable: list('disable').join(', '),
+    enable: list('enable'),
+    disable: list('disable'),
     values: text('values').replace(/^#\n/, '').replace(/\n#$/, '\n'),
     valuesFrom: secrets('valuesFrom'),
+    overrides: text('overrides'),
+    adoptedVersion: text('adoptedVersion'),
     imagePullSecrets: secrets('imagePullSecrets'),
     register: list('register'),
     allow: list('allow'),
   };
 }
 
+/** Thrown when someone else has saved another value for an option that the user has changed. */
+export class Conflict extends Error {}
+
+/** The options that mean something else once another template or platform is chosen. */
+const DEPENDS_ON: Record<string, string[]> = {
+  template: ['templateVersion', 'variables', 'controlPlaneVariables'],
+  platform: ['platformVersion', 'bundle', 'enable', 'disable', 'values', 'valuesFrom', 'overrides', 'adoptedVersion'],
+};
+
 /**
- * Returns the config to save. An option that the user did not change keeps its exact text, because the driver applies
- * only the options that differ.
+ * Returns the options that the user has changed since the form was opened. Any other must keep its exact text, because the
+ * driver applies only the options that differ.
  */
-export function writeConfig(form: Form, before: Config, driverName: string): Config {
-  const unedited = toOptions(readForm(form.name, before), before);
-  const changed = Object.entries(toOptions(form, before)).filter(([option, value]) => JSON.stringify(value) !== JSON.stringify(unedited[option]));
-  // Without a new revision, Rancher would not call the driver for a save that reverts a failed edit.
-  return { ...before, ...Object.fromEntries(changed), driverName, revision: new Date().toISOString() };
+export function changedOptions(form: Form, opened: Form, before: Config): Config {
+  const [was, is] = [toOptions(opened, before), toOptions(form, before)];
+  // The form may have opened with a version that a rollout has set, and that the config does not have.
+  const isOfAnother = (option: string) => Object.keys(DEPENDS_ON).some((name) => option === `${ name }Version` && was[name] !== is[name]);
+  return Object.fromEntries(Object.entries(is).filter(([option, value]) => !same(value, was[option]) || isOfAnother(option)));
+}
+
+/** Returns the config to save: the user's changes to the config that was `before`, over the one that is stored now. */
+export function mergeConfig(changed: Config, before: Config, stored: Config, driverName: string): Config {
+  const related = (option: string) => [option, ...DEPENDS_ON[option] ?? [], ...Object.keys(DEPENDS_ON).filter((name) => DEPENDS_ON[name].includes(option))];
+  const theirs = Object.keys(changed).flatMap(related).filter((option) => !same(stored[option], before[option]) && !same(stored[option], changed[option]));
+  if (theirs.length) {
+    throw new Conflict(`Someone else has changed ${ [...new Set(theirs)].join(', ') } since you opened this page. Nothing was saved. Reload the page, and make your change again.`);
+  }
+  // A new revision makes the operator work on the cluster at once, also if no option has changed.
+  return { ...stored, ...changed, driverName, revision: new Date().toISOString() };
+}
+
+export function same(a: unknown, b: unknown): boolean {
+  return JSON.stringify(a) === JSON.stringify(b);
+}
+
+/** Returns a deep copy. structuredClone refuses Vue's proxies. */
+export function copy<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value));
 }
 
 export function words(text: string): string[] {
@@ -95,16 +126,6 @@ function toOptions(form: Form, before: Config): Config {
       return uses.length ? uses : [make(name)];
     }));
   };
-  const platform = {
-    platformVersion: form.platformVersion,
-    bundle: form.bundle,
-    delivery: form.delivery,
-    enable: words(form.enable),
-    disable: words(form.disable),
-    values: protectEnds(form.values),
-    valuesFrom: secrets('valuesFrom', (name) => ({ secretRef: { name } })),
-  };
-  const noPlatform = { platformVersion: '', bundle: '', delivery: '', enable: [], disable: [], values: '', valuesFrom: '[]', overrides: '', adoptedVersion: '' };
   return {
     namespace: form.namespace,
     recordLabels: JSON.stringify(toMap(form.recordLabels) ?? {}),
@@ -117,7 +138,15 @@ function toOptions(form: Form, before: Config): Config {
     controlPlaneVariables: JSON.stringify(toMap(form.controlPlaneVariables) ?? {}),
     nodePools: JSON.stringify(form.nodePools.map(writePool)),
     platform: form.platform,
-    ...form.platform ? platform : noPlatform,
+    platformVersion: form.platformVersion,
+    bundle: form.bundle,
+    delivery: form.delivery,
+    enable: form.enable,
+    disable: form.disable,
+    values: protectEnds(form.values),
+    valuesFrom: secrets('valuesFrom', (name) => ({ secretRef: { name } })),
+    overrides: form.overrides.trim(),
+    adoptedVersion: form.adoptedVersion.trim(),
     imagePullSecrets: secrets('imagePullSecrets', (name) => ({ name })),
     register: form.register,
     allow: form.allow,
@@ -190,7 +219,7 @@ function toPairs(map: Record<string, string> = {}): Pair[] {
   return Object.entries(map).map(([key, value]) => ({ key, value: value ?? '' }));
 }
 
-function toMap(pairs: Pair[]): Record<string, string> | undefined {
+export function toMap(pairs: Pair[]): Record<string, string> | undefined {
   const named = pairs.filter((pair) => pair.key);
   return named.length ? Object.fromEntries(named.map(({ key, value }) => [key, value])) : undefined;
 }

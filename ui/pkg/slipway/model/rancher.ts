@@ -1,10 +1,12 @@
 // All that the extension reads from and writes to Rancher's store.
-import type { Catalog, Published, Template, Platform } from './catalog';
-import type { Config } from './form';
+import type { Catalog, Template, Platform } from './catalog';
+import { mergeConfig, type Config } from './form';
+import type { Assignment, Versions } from './versions';
 
 export const PROVIDER = 'slipway';
 export const PROVISIONING_CLUSTER = 'provisioning.cattle.io.cluster';
 export const EDIT_ROUTE = 'slipway-cluster-edit';
+export const LEFT_ROUTE = 'slipway-left-records';
 export const LIST_ROUTE = { name: 'c-cluster-product-resource', params: { cluster: '_', product: 'manager', resource: PROVISIONING_CLUSTER } };
 
 const DRIVER = 'management.cattle.io.kontainerdriver';
@@ -17,10 +19,15 @@ export interface Store {
   getters: { 'management/schemaFor'(type: string): unknown };
 }
 
+interface Condition { type: string; status: string; reason?: string; message?: string }
+
 /** A cluster as Rancher's lists and detail pages hold it. */
 export interface ListedCluster {
-  mgmtClusterId: string;
+  /** From Rancher 2.15 on, a row of the list is the management cluster itself, and has only its own ID. */
+  id?: string;
+  mgmtClusterId?: string;
   machineProvider?: string;
+  mgmt?: { status?: { conditions?: Condition[] } };
   currentRouter(): { push(route: object): void };
 }
 
@@ -36,6 +43,7 @@ interface Metadata {
   name: string;
   namespace?: string;
   generation?: number;
+  deletionTimestamp?: string;
   annotations?: Record<string, string>;
 }
 
@@ -43,18 +51,23 @@ interface Count { ready: number; total: number }
 
 export interface WorkloadCluster {
   metadata: Metadata;
+  spec?: { assigned?: Assignment };
   status?: {
     observedGeneration?: number;
-    conditions?: { type: string; status: string; reason: string; message?: string }[];
-    running?: { kubernetesVersion?: string; platform?: Published; template?: Published };
+    conditions?: Condition[];
+    running?: Versions;
     machines?: Count;
     steps?: Count;
     unfinished?: { name: string; state: string; message?: string }[];
   };
 }
 
+export function idOf(cluster: Partial<ListedCluster>): string {
+  return cluster.mgmtClusterId ?? cluster.id ?? '';
+}
+
 export function editRoute(cluster: ListedCluster) {
-  return { name: EDIT_ROUTE, params: { id: cluster.mgmtClusterId } };
+  return { name: EDIT_ROUTE, params: { id: idOf(cluster) } };
 }
 
 /** Returns a list that Rancher keeps current. A kind has a schema only if it exists and the user may see it. */
@@ -73,7 +86,7 @@ export async function loadCatalog(store: Store): Promise<Catalog> {
   ]);
   const driver = drivers.find((d) => d.spec.active && d.status?.displayName === PROVIDER);
   if (!driver) {
-    throw new Error('The Slipway cluster driver is not active. Ask an administrator to apply the output of "slipway rancher manifests".');
+    throw new Error('The Slipway cluster driver is not active. Ask an administrator to run "slipway rancher check".');
   }
   return {
     driverName: driver.metadata.name,
@@ -95,9 +108,14 @@ export async function loadCluster(store: Store, id?: string): Promise<Cluster> {
   return store.dispatch('rancher/clone', { resource });
 }
 
-export async function saveCluster(cluster: Cluster, name: string, config: Config): Promise<void> {
-  cluster.name = name;
-  cluster.slipwayEngineConfig = config;
+/** The changes to a cluster, whose config was `before` when the form was opened. */
+export interface Edit { id?: string; name?: string; before: Config; changed: Config }
+
+/** Reads the cluster again first, so that what others have saved meanwhile stays. */
+export async function saveCluster(store: Store, edit: Edit, driverName: string): Promise<void> {
+  const cluster = await loadCluster(store, edit.id);
+  cluster.name = edit.name ?? cluster.name;
+  cluster.slipwayEngineConfig = mergeConfig(edit.changed, edit.before, cluster.slipwayEngineConfig ?? {}, driverName);
   // Rancher picks the extension for a cluster's pages by this annotation.
   cluster.annotations = { ...cluster.annotations, 'ui.rancher/provider': PROVIDER };
   await cluster.save();
@@ -107,8 +125,17 @@ export function loadRecords(store: Store): Promise<WorkloadCluster[]> {
   return findAll(store, RECORD);
 }
 
+export function conditionOf(holder: { status?: { conditions?: Condition[] } } | undefined, type: string): Condition | undefined {
+  return holder?.status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** Reports whether Rancher made a record, and no longer has its cluster. */
+export function isLeft(record: WorkloadCluster): boolean {
+  return conditionOf(record, 'RancherSynced')?.reason === 'RancherClusterGone';
+}
+
 export function recordOf(records: WorkloadCluster[], id: string): WorkloadCluster | undefined {
-  return records.find((record) => record.metadata.annotations?.['slipway.dev/rancher-cluster'] === id);
+  return records.find((record) => record.metadata.annotations?.['slipway.dev/rancher-cluster'] === id && !isLeft(record));
 }
 
 /** Rancher's store rejects with plain objects as well as with Errors. */

@@ -1,10 +1,21 @@
 // The mistakes that can be found before saving. The driver checks everything again.
-import { load, type YAMLException } from 'js-yaml';
-import { find, usableIn, type Catalog } from './catalog';
+import { defaultBundle, find, stepsOf, takesVariable, usableIn, type Catalog, type Variable } from './catalog';
 import { words, type Config, type Form, type Pair, type Pool } from './form';
+import { checkValues } from './values';
+import { isLower, isOutside, minorsAbove, withoutV, type Versions } from './versions';
 
 /** Messages by the path of their field, such as nodePools.1.name. */
-export type Errors = Record<string, string>;
+export type Messages = Record<string, string>;
+
+/** What a form is checked against. */
+export interface Situation {
+  catalog: Catalog;
+  /** The stored config, which is empty for a new cluster. */
+  before: Config;
+  /** The form as it was opened for an edit. */
+  opened?: Form;
+  running: Versions;
+}
 
 type Checks = Record<string, string | false | undefined>;
 
@@ -13,51 +24,123 @@ const SECRET_NAME = /^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/;
 const VERSION = /^v?\d+\.\d+\.\d+([-+][-+.0-9A-Za-z]+)?$/;
 const LABEL_KEY = /^([a-z0-9]([-.a-z0-9]*[a-z0-9])?\/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
 const LABEL_VALUE = /^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$/;
-const MAX_MACHINES = 2 ** 31 - 1;
+const MAX_MACHINES = 1_000_000;
+const MAX_POOLS = 200;
 
-export function validate(form: Form, catalog: Catalog, before: Config): Errors {
+/** Returns the mistakes that stop a save. In an edit, those that the form had when it was opened do not. */
+export function validate(form: Form, situation: Situation): Messages {
+  const old = situation.opened ? mistakes(situation.opened, situation) : {};
+  return messages(Object.entries(mistakes(form, situation)).filter(([path, message]) => message !== old[path]));
+}
+
+/** Returns what the user should know, and what the form cannot be sure is a mistake. */
+export function warn(form: Form, catalog: Catalog): Messages {
+  const template = find(catalog.templates, form.template, form.templateVersion);
+  const steps = stepsOf(find(catalog.platforms, form.platform, form.platformVersion), form.bundle).map((step) => step.name);
+  const ignored = (name: string) => template && name && !takesVariable(template, name) && 'This template has no such variable, so it is ignored.';
+  const inPairs = (path: string, pairs: Pair[]) => pairs.map(({ key }, i) => [`${ path }.${ i }.key`, ignored(key)] as const);
+  const unknown = (names: string[]) => steps.length > 0 && names.filter((name) => !steps.includes(name)).join(', ');
+  return messages([
+    ...Object.keys(form.variables).map((name) => [`variables.${ name }`, ignored(name)] as const),
+    ...missingVariables(form, catalog).map(({ name }) => [`variables.${ name }`, words(form.variablesFrom).length > 0 && 'This is empty, so a Secret with variables must hold it.'] as const),
+    ...inPairs('controlPlaneVariables', form.controlPlaneVariables),
+    ...form.nodePools.flatMap((pool, i) => [
+      ...inPairs(`nodePools.${ i }.variables`, pool.variables),
+      [`nodePools.${ i }.from`, pool.from && template?.workers && !template.workers.includes(pool.from) && 'This template lists no such kind of worker.'] as const,
+    ]),
+    ...(['enable', 'disable'] as const).map((list) => [list, unknown(form[list]) && `This bundle lists no step ${ unknown(form[list]) }.`] as const),
+  ]);
+}
+
+/** Returns the required variables that the form does not set. One that only workers or the control plane use may be set there. */
+export function missingVariables(form: Form, catalog: Catalog): Variable[] {
+  const sets = (pairs: Pair[], name: string) => pairs.some(({ key, value }) => key === name && value.trim());
+  return (find(catalog.templates, form.template, form.templateVersion)?.variables ?? []).filter(({ name, required }) => {
+    const pools = form.nodePools.filter((pool) => sets(pool.variables, name)).length;
+    return required && !form.variables[name]?.trim() && (pools ? pools < form.nodePools.length : !sets(form.controlPlaneVariables, name));
+  });
+}
+
+function messages(checks: (readonly [string, Checks[string]])[]): Messages {
+  return Object.fromEntries(checks.filter(([, message]) => message)) as Messages;
+}
+
+function mistakes(form: Form, situation: Situation): Checks {
   const checks: Checks = {
     name: checkName(form.name),
-    kubernetesVersion: !VERSION.test(form.kubernetesVersion.trim()) && 'Give a full version, such as v1.34.3.',
+    kubernetesVersion: checkKubernetes(form, situation),
     controlPlaneReplicas: checkCount(form.controlPlaneReplicas, 1),
     variablesFrom: checkSecrets(form.variablesFrom),
     imagePullSecrets: checkSecrets(form.imagePullSecrets),
     ...checkPairs('recordLabels', form.recordLabels, true),
     ...checkPairs('controlPlaneVariables', form.controlPlaneVariables, false),
-    ...checkTemplate(form, catalog),
-    ...form.platform ? checkPlatform(form, catalog, before) : {},
+    ...checkTemplate(form, situation),
+    ...checkPlatform(form, situation),
   };
   form.nodePools.forEach((pool, i) => Object.assign(checks, checkPool(`nodePools.${ i }`, pool, form.nodePools.slice(0, i))));
-  return Object.fromEntries(Object.entries(checks).filter(([, message]) => message)) as Errors;
+  return checks;
 }
 
-function checkTemplate(form: Form, catalog: Catalog): Checks {
-  const template = find(usableIn(catalog.templates, form.namespace), form.template, form.templateVersion);
-  if (!template) {
+/** The driver acts only on an option that changes, so the version that a rollout has overridden cannot be chosen again. */
+function checkOverridden(option: 'templateVersion' | 'platformVersion', form: Form, { before, opened }: Situation) {
+  const name = option === 'templateVersion' ? 'template' : 'platform';
+  return form[name] === before[name] && form[option] === before[option] && opened && opened[option] !== form[option] &&
+    "A rollout or a rollback has moved the cluster from this version. An administrator can undo that with Slipway's command line.";
+}
+
+function checkKubernetes(form: Form, { catalog, running }: Situation) {
+  const [version, platform] = [form.kubernetesVersion.trim(), find(catalog.platforms, form.platform, form.platformVersion)];
+  if (!VERSION.test(version)) {
+    return 'Give a full version, such as v1.34.3.';
+  }
+  if (isLower(version, running.kubernetesVersion)) {
+    return `The cluster runs ${ running.kubernetesVersion }, and Kubernetes cannot be downgraded.`;
+  }
+  if (minorsAbove(version, running.kubernetesVersion) > 1) {
+    return `The cluster runs ${ running.kubernetesVersion }. Go up one minor version at a time.`;
+  }
+  return isOutside(version, platform?.kubernetes) && `${ form.platform } ${ form.platformVersion } runs on Kubernetes ${ platform?.kubernetes }, and not on v${ withoutV(version) }.`;
+}
+
+function checkTemplate(form: Form, situation: Situation): Checks {
+  if (!find(usableIn(situation.catalog.templates, form.namespace), form.template, form.templateVersion)) {
     return { template: 'Choose a template that this namespace may use.' };
   }
   // The form cannot see into Secrets, which may hold any variable.
-  const mayBeSecret = words(form.variablesFrom).length > 0;
-  const given = new Set([...form.controlPlaneVariables, ...form.nodePools.flatMap((pool) => pool.variables)].map((pair) => pair.key));
-  const missing = (template.variables ?? []).filter((v) => v.required && !mayBeSecret && !form.variables[v.name] && !given.has(v.name));
+  const missing = words(form.variablesFrom).length ? [] : missingVariables(form, situation.catalog);
   const secret = missing.filter((v) => v.secret).map((v) => v.name);
   return {
-    ...Object.fromEntries(missing.filter((v) => !v.secret).map((v) => [`variables.${ v.name }`, 'The template needs a value.'])),
+    templateVersion: checkOverridden('templateVersion', form, situation),
+    ...Object.fromEntries(missing.filter((v) => !v.secret).map((v) => [`variables.${ v.name }`, 'The template needs a value, here or on every pool.'])),
     ...secret.length ? { variablesFrom: `Name a Secret that holds ${ secret.join(', ') }.` } : {},
   };
 }
 
-function checkPlatform(form: Form, catalog: Catalog, before: Config): Checks {
-  const platform = find(usableIn(catalog.platforms, form.namespace), form.platform, form.platformVersion);
-  const bundles = platform?.bundles ?? [];
-  // A cluster that was made through the API may rely on a default bundle, which the form cannot see.
-  const hasDefault = bundles.length === 1 || before.platform === form.platform;
+function checkPlatform(form: Form, situation: Situation): Checks {
+  const running = situation.running.platform;
+  if (!form.platform) {
+    return { platform: running && !form.allow.includes('EmptyBundle') && `This removes every step of ${ running.name } from the cluster. To do that, allow EmptyBundle below.` };
+  }
+  const platform = find(usableIn(situation.catalog.platforms, form.namespace), form.platform, form.platformVersion);
+  const both = form.enable.filter((step) => form.disable.includes(step));
+  // A platform that an earlier Slipway published may have a default bundle that it does not list.
+  const mayOmit = defaultBundle(platform) || situation.before.platform === form.platform;
   return {
-    platform: !platform && 'Choose a platform that this namespace may use.',
-    bundle: platform && (form.bundle ? !bundles.includes(form.bundle) : !hasDefault) && "Choose one of this version's bundles.",
+    platform: running && running.name !== form.platform ? `The cluster runs ${ running.name }, and cannot move to another platform.` : !platform && 'Choose a platform that this namespace may use.',
+    platformVersion: checkOverridden('platformVersion', form, situation) || (running?.name === form.platform && checkMove(form, running.version, platform?.upgradeFrom)),
+    bundle: platform && (form.bundle ? !platform.bundles.includes(form.bundle) : !mayOmit) && "Choose one of this version's bundles.",
     values: checkValues(form.values),
+    overrides: checkValues(form.overrides),
     valuesFrom: checkSecrets(form.valuesFrom),
+    disable: both.length > 0 && `${ both.join(', ') } is turned on too. Keep one.`,
   };
+}
+
+function checkMove(form: Form, running: string, upgradeFrom?: string) {
+  if (isLower(form.platformVersion, running)) {
+    return !form.allow.includes('Downgrade') && `The cluster runs ${ running }. To go back, allow Downgrade below.`;
+  }
+  return isLower(running, form.platformVersion) && isOutside(running, upgradeFrom) && `This version upgrades from ${ upgradeFrom }, and the cluster runs ${ running }.`;
 }
 
 function checkPool(path: string, pool: Pool, earlier: Pool[]): Checks {
@@ -66,7 +149,8 @@ function checkPool(path: string, pool: Pool, earlier: Pool[]): Checks {
     [`${ path }.max`]: checkCount(pool.max, Math.max(1, Number(pool.min) || 0)),
   } : { [`${ path }.replicas`]: checkCount(pool.replicas, 0) };
   return {
-    [`${ path }.name`]: checkName(pool.name) || (earlier.some((other) => other.name === pool.name) && 'Another pool has this name.'),
+    [`${ path }.name`]: checkName(pool.name) || (earlier.some((other) => other.name === pool.name) && 'Another pool has this name.') ||
+      (earlier.length >= MAX_POOLS && `A cluster can have ${ MAX_POOLS } pools.`),
     ...size,
     ...checkPairs(`${ path }.labels`, pool.labels, true),
     ...checkPairs(`${ path }.taints`, pool.taints, true),
@@ -95,20 +179,10 @@ function checkName(name: string) {
 }
 
 function checkCount(text: string, least: number) {
-  return !(/^\d+$/.test(text) && Number(text) >= least && Number(text) <= MAX_MACHINES) && `Give a whole number, ${ least } or more.`;
+  return !(/^\d+$/.test(text) && Number(text) >= least && Number(text) <= MAX_MACHINES) && `Give a whole number from ${ least } to 1,000,000.`;
 }
 
 function checkSecrets(text: string) {
   // The text is not repeated, because the likely mistake is to type the secret itself.
   return words(text).some((name) => !SECRET_NAME.test(name)) && 'Give the names of Secrets, not their contents.';
-}
-
-function checkValues(text: string) {
-  try {
-    const values = load(text) ?? {};
-    return (typeof values !== 'object' || Array.isArray(values)) && 'Write the values as "key: value" lines.';
-  } catch (error) {
-    const { mark, reason } = error as YAMLException;
-    return mark ? `Line ${ mark.line + 1 }: ${ reason }.` : `Not valid YAML: ${ reason }.`;
-  }
 }
