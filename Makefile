@@ -41,7 +41,7 @@ lint: ## Run the linters on each module, and check that generated files are curr
 generate: $(sort generate-api $(shell grep -hoE '^generate-[a-z]+' /dev/null $(wildcard mk/*.mk))) ## Write all generated files
 
 generate-api: $(CONTROLLER_GEN)
-	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=templates/crds
+	$(CONTROLLER_GEN) object crd:allowDangerousTypes=true paths=./api/... output:crd:dir=templates/crds
 
 $(BIN)/controller-gen: sandbox/go.mod
 	cd sandbox && go build -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen

@@ -9,5 +9,6 @@ image: ui ## Build Slipway's image into bin/slipway-image.tar, with no Docker da
 	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -extension $(CURDIR)/dist/ui \
 		-roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
 
-demo-fleet: build sandbox ## Roll a good and a broken version out to six sandbox clusters
+demo-fleet: build sandbox ## Send a good and a bad version down two channels of sandbox clusters; needs prometheus and kubectl on PATH
+	go build -o $(BIN)/fleetdemo ./hack/fleetdemo
 	@hack/with-sandbox.sh examples/fleet/run.sh

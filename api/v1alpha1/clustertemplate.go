@@ -31,6 +31,8 @@ type ClusterTemplateList struct {
 // ClusterTemplateSpec is a template and what goes with it.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.text) != has(self.compressed)",message="set either text or compressed"
+// +kubebuilder:validation:XValidation:rule="has(self.name)",fieldPath=".name",reason="FieldValueRequired",message="is required"
+// +kubebuilder:validation:XValidation:rule="has(self.version)",fieldPath=".version",reason="FieldValueRequired",message="is required"
 type ClusterTemplateSpec struct {
 	VersionedRef `json:",inline"`
 

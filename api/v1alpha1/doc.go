@@ -1,4 +1,4 @@
-// Package v1alpha1 holds Slipway's four kinds: WorkloadCluster, ClusterTemplate, Platform and Rollout.
+// Package v1alpha1 holds Slipway's five kinds: WorkloadCluster, ClusterTemplate, Platform, Channel and Rollout.
 //
 // +kubebuilder:object:generate=true
 // +groupName=slipway.dev
@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// GroupVersion is the API group and version of all four kinds.
+// GroupVersion is the API group and version of all the kinds.
 var GroupVersion = schema.GroupVersion{Group: "slipway.dev", Version: "v1alpha1"}
 
 // The names of the kinds.
@@ -18,6 +18,7 @@ const (
 	WorkloadClusterKind = "WorkloadCluster"
 	ClusterTemplateKind = "ClusterTemplate"
 	PlatformKind        = "Platform"
+	ChannelKind         = "Channel"
 	RolloutKind         = "Rollout"
 )
 
@@ -27,6 +28,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&WorkloadCluster{}, &WorkloadClusterList{},
 		&ClusterTemplate{}, &ClusterTemplateList{},
 		&Platform{}, &PlatformList{},
+		&Channel{}, &ChannelList{},
 		&Rollout{}, &RolloutList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)

@@ -12,8 +12,11 @@ const (
 	// IDAnnotation holds the generated ID that ties a record to its objects. Unlike a UID, it survives a restore.
 	IDAnnotation = "slipway.dev/id"
 
-	// ShardLabel gives a record or a rollout to the operator that runs with the same shard.
+	// ShardLabel gives a record, a channel or a rollout to the operator that runs with the same shard.
 	ShardLabel = "slipway.dev/shard"
+
+	// ChannelLabel marks a rollout with the name of the channel that made it.
+	ChannelLabel = "slipway.dev/channel"
 
 	// SharedLabel lets any record in a Secret's namespace use that Secret, whoever wrote the record. Its value is "true".
 	SharedLabel = "slipway.dev/shared"
@@ -32,17 +35,19 @@ const (
 	Finalizer = "slipway.dev/cleanup"
 )
 
-// VersionedRef names one version of a ClusterTemplate or a Platform.
+// VersionedRef names one version of a ClusterTemplate or a Platform. Only where a channel supplies a part may that be left out.
 type VersionedRef struct {
 	// Name is the name that all versions share.
+	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
-	Name string `json:"name"`
+	Name string `json:"name,omitempty"`
 
 	// Version is a semantic version without a leading "v", such as 1.2.0.
+	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$`
-	Version string `json:"version"`
+	Version string `json:"version,omitempty"`
 }
 
 // ObjectName is the metadata.name of the object that holds this version.

@@ -41,6 +41,9 @@ type PlatformList struct {
 }
 
 // PlatformSpec is a platform's folder, packed, with a summary for people and for forms.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.name)",fieldPath=".name",reason="FieldValueRequired",message="is required"
+// +kubebuilder:validation:XValidation:rule="has(self.version)",fieldPath=".version",reason="FieldValueRequired",message="is required"
 type PlatformSpec struct {
 	VersionedRef `json:",inline"`
 

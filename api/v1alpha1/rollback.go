@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -75,12 +76,13 @@ type AssignedTemplate struct {
 	Overrides string `json:"overrides"`
 }
 
-// PlatformDigest returns the value for AssignedPlatform.Overrides, or "" if the spec has no platform.
+// PlatformDigest returns the value for AssignedPlatform.Overrides, or "" if the spec has neither a platform nor a channel.
 func (s *WorkloadClusterSpec) PlatformDigest() string {
-	if s.Platform == nil {
+	if s.Platform == nil && s.Channel == nil {
 		return ""
 	}
-	return digest(s.Platform.VersionedRef, s.Platform.Settings())
+	selection := cmp.Or(s.Platform, &PlatformSelection{})
+	return digest(selection.VersionedRef, selection.Settings())
 }
 
 // TemplateDigest returns the value for AssignedTemplate.Overrides, or "" if the spec has no template.
@@ -93,7 +95,7 @@ func (s *WorkloadClusterSpec) TemplateDigest() string {
 
 // PlatformAssigned reports whether spec.assigned has platform settings that still stand.
 func (s *WorkloadClusterSpec) PlatformAssigned() bool {
-	return s.Assigned != nil && s.Assigned.Platform != nil && s.Platform != nil && s.Assigned.Platform.Overrides == s.PlatformDigest()
+	return s.Assigned != nil && s.Assigned.Platform != nil && s.Target().Platform != nil && s.Assigned.Platform.Overrides == s.PlatformDigest()
 }
 
 // TemplateAssigned reports whether spec.assigned has variables that still stand.
@@ -106,10 +108,11 @@ func (s *WorkloadClusterSpec) RolledBackFrom() (from Versions) {
 	if s.Assigned == nil || s.Assigned.Manual == nil {
 		return from
 	}
-	if same(s.Written().Platform, s.Assigned.Overrides.Platform) {
+	from.Values = s.Assigned.Manual.From.Values
+	if s.PlatformVersionAssigned() {
 		from.Platform = s.Assigned.Manual.From.Platform
 	}
-	if same(s.Template, s.Assigned.Overrides.Template) {
+	if s.templateVersionAssigned() {
 		from.Template = s.Assigned.Manual.From.Template
 	}
 	return from

@@ -23,6 +23,7 @@ import (
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"
+// +kubebuilder:validation:XValidation:rule="!has(self.spec.channel) || !has(self.spec.abort) || has(oldSelf.spec.abort) && self.spec.abort == oldSelf.spec.abort || !has(oldSelf.status) || !has(oldSelf.status.phase) || oldSelf.status.phase != 'Succeeded'",message="this rollout has succeeded, and its channel would move the clusters again; edit the channel instead"
 type Rollout struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -48,13 +49,15 @@ type RolloutList struct {
 // RolloutSpec says which clusters move, and to what.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.stages) == has(oldSelf.stages)",message="stages cannot change; abort this rollout and start another"
+// +kubebuilder:validation:XValidation:rule="has(self.channel) == has(oldSelf.channel)",message="channel cannot change"
+// +kubebuilder:validation:XValidation:rule="!has(self.channel) || !has(self.retries)",message="a channel retries with a new rollout; run slipway channel retry"
 type RolloutSpec struct {
 	// Selector picks the records to move, once, at the start. An empty selector picks all.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="selector cannot change; abort this rollout and start another"
 	Selector metav1.LabelSelector `json:"selector"`
 
-	// To holds the versions to move to.
-	// +kubebuilder:validation:XValidation:rule="has(self.platform) || has(self.kubernetesVersion) || has(self.template)",message="set at least one of platform, kubernetesVersion and template"
+	// To holds the versions to move to, and the values to set over the records' own.
+	// +kubebuilder:validation:XValidation:rule="has(self.platform) || has(self.kubernetesVersion) || has(self.template) || has(self.values)",message="set at least one of platform, kubernetesVersion, template and values"
 	// +kubebuilder:validation:XValidation:rule="!has(self.kubernetesVersion) || self.kubernetesVersion.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')",message="kubernetesVersion must be a full version, such as v1.34.3"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="to cannot change; abort this rollout and start another"
 	To Versions `json:"to"`
@@ -91,7 +94,7 @@ type RolloutSpec struct {
 	// +kubebuilder:validation:MaxItems=20
 	Windows []Window `json:"windows,omitempty"`
 
-	// Checks must hold in each cluster before it counts as ready, and throughout the soak.
+	// Checks are the gates that each cluster must pass.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -101,6 +104,12 @@ type RolloutSpec struct {
 	// IncludeUnhealthy also moves clusters that are not ready beforehand, as a rollout that carries their fix must.
 	// +optional
 	IncludeUnhealthy bool `json:"includeUnhealthy,omitempty"`
+
+	// Notify lists who is told of the rollout's events.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	Notify []Receiver `json:"notify,omitempty"`
 
 	// Paused lets moves under way finish, and starts no more.
 	// +optional
@@ -120,6 +129,40 @@ type RolloutSpec struct {
 	// Abort ends the rollout for good.
 	// +optional
 	Abort AbortMode `json:"abort,omitempty"`
+
+	// Retries is raised to start again after the rollout was rolled back or halted. "slipway rollout retry" does that.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Retries int32 `json:"retries,omitempty"`
+
+	// Channel is set by the Channel that made the rollout. Leave it out of your files.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="channel cannot change"
+	Channel *RolloutChannel `json:"channel,omitempty"`
+}
+
+// RolloutChannel limits a rollout to the records of a channel in its namespace, and to the versions that they do not pin.
+type RolloutChannel struct {
+	// Name is the channel's name.
+	Name string `json:"name"`
+
+	// Current holds the channel's last revision that succeeded. A rollback goes there, and not to a revision that was superseded.
+	// +optional
+	Current Versions `json:"current,omitzero"`
+
+	// Tried lists the latest versions of the platform and the template that the channel has had. It may take a cluster back from those.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=40
+	Tried []VersionedRef `json:"tried,omitempty"`
+
+	// CatchUp means that the versions have passed the channel's stages before.
+	// +optional
+	CatchUp bool `json:"catchUp,omitempty"`
+
+	// Downgrade is the channel's consent to a lower platform version.
+	// +optional
+	Downgrade bool `json:"downgrade,omitempty"`
 }
 
 // Stage is a group of clusters that must prove a version before the next group gets it. A stage with neither
@@ -180,41 +223,6 @@ type Window struct {
 	TimeZone string `json:"timeZone,omitempty"`
 }
 
-// Check is a condition on one object in each workload cluster.
-type Check struct {
-	// Name tells the check apart in messages.
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=63
-	Name string `json:"name"`
-
-	// Object is what to read. The check fails while it is absent.
-	Object CheckedObject `json:"object"`
-
-	// Expression is CEL that must be true. The object is "self".
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=4096
-	Expression string `json:"expression"`
-}
-
-// CheckedObject names an object in a workload cluster.
-type CheckedObject struct {
-	// APIVersion is the object's group and version, such as apps/v1.
-	// +kubebuilder:validation:MinLength=1
-	APIVersion string `json:"apiVersion"`
-
-	// Kind is the object's kind.
-	// +kubebuilder:validation:MinLength=1
-	Kind string `json:"kind"`
-
-	// Namespace is left out for a cluster-scoped object.
-	// +optional
-	Namespace string `json:"namespace,omitempty"`
-
-	// Name is the object's name.
-	// +kubebuilder:validation:MinLength=1
-	Name string `json:"name"`
-}
-
 // FailurePolicy says what goes back when too many clusters have failed.
 //
 // +kubebuilder:validation:Enum=RollbackStage;RollbackAll;Halt
@@ -231,7 +239,7 @@ const (
 
 // AbortMode says what becomes of the clusters of an aborted rollout.
 //
-// +kubebuilder:validation:Enum=Halt;Rollback
+// +kubebuilder:validation:Enum=Halt;Rollback;Supersede
 type AbortMode string
 
 const (
@@ -239,9 +247,12 @@ const (
 	AbortHalt AbortMode = "Halt"
 	// AbortRollback takes back every cluster that the rollout moved.
 	AbortRollback AbortMode = "Rollback"
+	// AbortSupersede makes way for another rollout. It takes back only the clusters that have failed or are not ready yet, and
+	// lets a rollback that has begun finish.
+	AbortSupersede AbortMode = "Supersede"
 )
 
-// DefaultSoak is the soak of the first two default stages.
+// DefaultSoak is the soak of the first two default stages, and of a stage with none in a rollout that has a Prometheus check.
 const DefaultSoak = time.Minute
 
 // DefaultStages are the stages of a rollout that names none: one cluster, then 10%, then the rest.

@@ -40,6 +40,11 @@ type RolloutStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=50
 	Clusters []RolloutCluster `json:"clusters,omitempty"`
+
+	// Events are what has happened so far, as the rollout's receivers are told.
+	// +optional
+	// +listType=atomic
+	Events []FleetEvent `json:"events,omitempty"`
 }
 
 // RolloutCounts says how many clusters are in each state. The states add up to Total.
@@ -111,13 +116,13 @@ const (
 	RolloutSoaking RolloutPhase = "Soaking"
 	// RolloutAwaitingApproval waits for spec.approved to name the stage.
 	RolloutAwaitingApproval RolloutPhase = "AwaitingApproval"
-	// RolloutWaiting waits for a window, or for a cluster that can prove the stage.
+	// RolloutWaiting waits for a window, for a check that is inconclusive, or for a cluster that can prove the stage.
 	RolloutWaiting RolloutPhase = "Waiting"
 	// RolloutPaused starts no cluster until it is resumed.
 	RolloutPaused RolloutPhase = "Paused"
 	// RolloutRollingBack is taking clusters back.
 	RolloutRollingBack RolloutPhase = "RollingBack"
-	// RolloutSucceeded has passed every stage. Deferred clusters may still catch up.
+	// RolloutSucceeded has moved every cluster that it can reach through its stages. Deferred clusters may still catch up.
 	RolloutSucceeded RolloutPhase = "Succeeded"
 	// RolloutRolledBack failed, and took back all that it should.
 	RolloutRolledBack RolloutPhase = "RolledBack"

@@ -49,9 +49,17 @@ type WorkloadClusterList struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.template) != has(self.existing)",message="set either template, to make a cluster, or existing, to manage one made elsewhere"
 // +kubebuilder:validation:XValidation:rule="has(self.template) || !has(oldSelf.template)",message="a record cannot change from template to existing; delete it with deletionPolicy Orphan and make a new one"
-// +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.kubernetesVersion)",message="kubernetesVersion is required with template"
+// +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.kubernetesVersion) || has(self.channel)",message="kubernetesVersion is required with template"
+// +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.template.name)",fieldPath=".template.name",reason="FieldValueRequired",message="is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.template.version) || has(self.channel)",fieldPath=".template.version",reason="FieldValueRequired",message="is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.platform) || has(self.platform.name) || has(self.channel) && !has(self.platform.version)",fieldPath=".platform.name",reason="FieldValueRequired",message="is required"
+// +kubebuilder:validation:XValidation:rule="!has(self.platform) || has(self.platform.version) || has(self.channel) && !has(self.platform.name)",fieldPath=".platform.version",reason="FieldValueRequired",message="is required"
 // +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane) || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))",message="Slipway does not manage the machines of an existing cluster; remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom"
 type WorkloadClusterSpec struct {
+	// Channel supplies the versions that the record leaves out, and shared values. A version that the record names is pinned.
+	// +optional
+	Channel *ChannelRef `json:"channel,omitempty"`
+
 	// Template is the ClusterTemplate that makes the cluster.
 	// +optional
 	Template *VersionedRef `json:"template,omitempty"`
@@ -121,7 +129,7 @@ type WorkloadClusterSpec struct {
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 
-	// Assigned is written by rollouts and by "slipway rollback". Leave it out of your files.
+	// Assigned is written by rollouts, for a channel, and by "slipway rollback". Leave it out of your files.
 	// +optional
 	Assigned *Assignment `json:"assigned,omitempty"`
 

@@ -8,7 +8,7 @@ installBase: true
 
 # Pods per shard. One leads, and the others stand by.
 replicas: 1
-# Each name adds an operator for the records and rollouts labelled slipway.dev/shard=<name>.
+# Each name adds an operator for the records, channels and rollouts labelled slipway.dev/shard=<name>.
 # The first operator serves those without the label.
 shards: []
 
@@ -17,6 +17,11 @@ driftInterval: 15m
 probeInterval: 50s
 # How many clusters may begin a reconcile at once.
 concurrency: 16
+
+# Where the checks and notifications of objects outside slipway-system may go. An entry allows its path and those below it:
+#   - url: https://hooks.slack.com/services/T0123/
+#   - {url: "http://prometheus.monitoring:9090", namespaces: [shop]}
+allowedAddresses: []
 
 metrics:
   enabled: true

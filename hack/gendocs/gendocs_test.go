@@ -25,7 +25,7 @@ func TestSchemasAcceptAFileAndMarkItsMistakes(t *testing.T) {
 			require.NoError(t, err, path)
 		}
 	}
-	require.Len(t, schemas, 7)
+	require.Len(t, schemas, 8)
 
 	const record = `{apiVersion: slipway.dev/v1alpha1, kind: WorkloadCluster, metadata: {name: a}, spec: {
   nodePools: [{name: a, replicas: 1}], platform: {name: a, version: 1.0.0, delivery: Flux, values: {any: [thing]}}}}`

@@ -61,7 +61,7 @@ func (k kind) schemaPath() string                      { return "schemas/" + k.N
 
 func readKinds() ([]kind, error) {
 	var kinds []kind
-	for _, plural := range []string{"workloadclusters", "clustertemplates", "platforms", "rollouts"} {
+	for _, plural := range []string{"workloadclusters", "clustertemplates", "platforms", "channels", "rollouts"} {
 		data, err := fs.ReadFile(crds.Files, "slipway.dev_"+plural+".yaml")
 		if err != nil {
 			return nil, err

@@ -28,6 +28,8 @@ type Bundle struct {
 	Namespaces []Namespace
 	// Migrations holds all of the platform's migrations, applied or not, in order.
 	Migrations []Migration
+	// Tests holds the Job of each test, by the test's name.
+	Tests map[string]*unstructured.Unstructured
 	// Warnings tell the user, for example, that a lookup in an offline render had no cluster to ask.
 	Warnings []string
 	// Sensitive is true if the render had access to a secret, so that any part of the result may hold it.

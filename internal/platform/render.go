@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -22,6 +24,8 @@ var selectionAt = location{path: "spec.platform"}
 // Input is everything that a render depends on, apart from the platform. Its functions are nil in an offline render.
 type Input struct {
 	Selection v1.PlatformSelection
+	// SharedValues are those of the record's channel, and may be nil.
+	SharedValues *apiextensionsv1.JSON
 	// SecretValues is Selection.ValuesFrom, read and merged. Offline it may be nil, and placeholders are used instead.
 	SecretValues map[string]any
 	Cluster      Cluster
@@ -140,11 +144,12 @@ func (r *renderer) build(ctx context.Context, values map[string]any) (*Bundle, e
 	linkErr, overrideErr := r.linkDependencies(all), r.applyOverrides(all)
 	migrations, migrationsErr := e.executeMigrations(ctx)
 	steps, selectErr := r.selectSteps(all)
-	if err := errors.Join(linkErr, overrideErr, migrationsErr, selectErr); err != nil {
+	tests, testNamespaces, testsErr := parseTests(file, all)
+	if err := errors.Join(linkErr, overrideErr, migrationsErr, selectErr, testsErr); err != nil {
 		return nil, err
 	}
 	steps = r.platform.withSetup(steps, file.setup)
-	namespaces, err := planNamespaces(steps, append(file.spec.Namespaces, r.platform.keptNamespaces(all)...))
+	namespaces, err := planNamespaces(steps, slices.Concat(file.spec.Namespaces, r.platform.keptNamespaces(all), testNamespaces))
 	problems := []error{err, checkOrder(file.at.file, steps), r.finishReleases(ctx, steps)}
 	if !r.options.allOptional { // Optional steps may be alternatives that write the same object.
 		problems = append(problems, checkConflicts(steps))
@@ -153,7 +158,8 @@ func (r *renderer) build(ctx context.Context, values map[string]any) (*Bundle, e
 		return nil, err
 	}
 	bundle := &Bundle{
-		Name: r.bundle, Namespaces: namespaces, Migrations: migrations, Warnings: r.report.warnings, Sensitive: r.report.sensitive,
+		Name: r.bundle, Namespaces: namespaces, Migrations: migrations, Tests: tests,
+		Warnings: r.report.warnings, Sensitive: r.report.sensitive,
 	}
 	for _, step := range steps {
 		bundle.Steps = append(bundle.Steps, step.Step)
@@ -180,7 +186,8 @@ func (in Input) secretsUnread() bool {
 	return in.Lookup == nil && len(in.SecretValues) == 0 && len(in.Selection.ValuesFrom) > 0
 }
 
-// mergeValues returns .Values. The record's values override those from its Secrets, which override the platform's.
+// mergeValues returns .Values. The record's values override those from its Secrets, which override its channel's, and
+// those the platform's.
 func (p *Platform) mergeValues(ctx context.Context, in Input, options renderOptions) (map[string]any, error) {
 	at, secret := options.valuesAt, in.SecretValues
 	given, err := parseValues(at.path, in.Selection.Values)
@@ -189,7 +196,8 @@ func (p *Platform) mergeValues(ctx context.Context, in Input, options renderOpti
 			secret = merge(secret, nest(source.TargetPath, placeholder))
 		}
 	}
-	values := merge(p.config.Values, secret, given)
+	shared, sharedErr := parseValues("spec.assigned.to.values", in.SharedValues)
+	values, err := merge(p.config.Values, shared, secret, given), errors.Join(err, sharedErr)
 	if options.standIns {
 		return values, err
 	}

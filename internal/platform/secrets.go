@@ -88,7 +88,7 @@ func (in Input) withStandIns(style secretdiff.Style) Input {
 // Words returns the words of the platform's files and of a render's public input, which an error may show.
 func (p *Platform) Words(in Input) *redact.Words {
 	return redact.NewWords().With(func() []string {
-		public, _ := json.Marshal([]any{in.Selection, in.Cluster, p.Lock}) // They came from JSON.
+		public, _ := json.Marshal([]any{in.Selection, in.SharedValues, in.Cluster, p.Lock}) // They came from JSON.
 		return slices.Concat(slices.Collect(maps.Keys(p.Files)), slices.Collect(maps.Values(p.Files)), []string{string(public)})
 	})
 }

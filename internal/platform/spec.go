@@ -30,6 +30,8 @@ type bundleSpec struct {
 	Objects []objectsSpec `json:"objects"`
 	// Jobs run again only when their spec changes.
 	Jobs []jobSpec `json:"jobs"`
+	// Tests are Jobs that a rollout's checks may name.
+	Tests []testSpec `json:"tests"`
 }
 
 type namespaceSpec struct {

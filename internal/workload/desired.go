@@ -70,7 +70,7 @@ func renderBundle(ctx context.Context, in Input, live platform.Input) (*platform
 	if in.Cluster.KubernetesVersion != "" {
 		unsupported = in.Platform.Supports(in.Cluster.KubernetesVersion)
 	}
-	live.Selection, live.Cluster = *in.Record.Spec.Platform, in.Cluster
+	live.Selection, live.SharedValues, live.Cluster = *in.Record.Spec.Platform, in.Record.Spec.SharedValues(), in.Cluster
 	if in.ReadSecret != nil {
 		live.SourceSecret = func(ctx context.Context, name string) (map[string][]byte, error) {
 			secret, err := in.ReadSecret(ctx, name)

@@ -169,7 +169,8 @@ func publicWords(stored inventory, in Input) *redact.Words {
 	if in.Platform == nil {
 		return storedWords(stored)
 	}
-	return in.Platform.Words(platform.Input{Selection: *in.Record.Spec.Platform, Cluster: in.Cluster}).With(stored.publicNames)
+	public := platform.Input{Selection: *in.Record.Spec.Platform, SharedValues: in.Record.Spec.SharedValues(), Cluster: in.Cluster}
+	return in.Platform.Words(public).With(stored.publicNames)
 }
 
 func storedWords(stored inventory) *redact.Words { return redact.NewWords().With(stored.publicNames) }

@@ -47,6 +47,9 @@ func renderOffline(ctx context.Context, in Input) ([]*unstructured.Unstructured,
 		return nil, nil, err
 	}
 	warnings := d.warnings()
+	if err := checkTests(d.bundle, in.Tests...); err != nil && len(warnings) == 0 {
+		return nil, nil, err
+	}
 	if unread {
 		warnings = append(warnings, valuesUnread)
 	}

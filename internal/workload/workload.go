@@ -43,6 +43,8 @@ type Input struct {
 	Only []string
 	// SkipUnknown skips a name in Only that is not a step. A hold that was just lifted may have such a name.
 	SkipUnknown bool
+	// Tests names the tests that the bundle must have. Only CheckOffline reads it.
+	Tests []string
 	// Downgrade allows a lower platform version, even if spec.allow does not.
 	Downgrade bool
 	// InventoryWritten says that the cluster had an inventory before, so a missing one has been lost.

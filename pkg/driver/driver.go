@@ -123,6 +123,8 @@ type Sources struct {
 	Platform *v1.Platform
 	// Charts lets Plan load the platform's own charts before they are pushed. Other calls ignore it.
 	Charts ChartArchives
+	// Channel gives Render and RenderWorkload the versions that the record leaves to its channel. Other calls ignore it.
+	Channel *v1.Channel
 }
 
 // ChartArchives holds packed charts.
@@ -132,7 +134,7 @@ type ChartArchives interface {
 }
 
 func (s Sources) forEngine() cluster.Sources {
-	return cluster.Sources{Template: s.Template, Platform: s.Platform, Charts: s.Charts}
+	return cluster.Sources{Template: s.Template, Platform: s.Platform, Charts: s.Charts, Channel: s.Channel}
 }
 
 // Driver works on the clusters of one admin cluster. It is safe for concurrent use.

@@ -76,6 +76,9 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 		return nil, err
 	}
 	plan := newPlan(inner)
+	if overridden := change.record.Spec.Overridden(); overridden != "" {
+		plan.Warnings = append(plan.Warnings, overridden)
+	}
 	plan.Record = object.Change{Ref: object.RefOf(change.manifest), Action: object.Unchanged, Diff: change.diff}
 	if change.live == nil {
 		plan.Record.Action = object.Create

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -49,7 +50,7 @@ func (d *Driver) PlanRollback(ctx context.Context, key Key) (*RollbackPlan, erro
 	case target == nil:
 		return nil, problem.New(`%s has not been ready with other versions or values since its history began; `+
 			`"slipway history %s" shows that`, key, key.Name)
-	case (target.Platform == nil) != (record.Spec.Platform == nil):
+	case (target.Platform == nil) != (record.Spec.Target().Platform == nil):
 		return nil, problem.New("spec.platform was added to or removed from %s, which a rollback cannot undo; edit the record", key)
 	}
 	plan, err := d.planAssignment(ctx, record, assignmentFor(record, target))
@@ -74,6 +75,9 @@ func (d *Driver) PlanRollbackCancel(ctx context.Context, key Key) (*RollbackPlan
 	}
 	next, from := record.Spec.Assigned.DeepCopy(), record.Spec.RolledBackFrom()
 	next.To.Platform, next.To.Template = cmp.Or(from.Platform, next.To.Platform), cmp.Or(from.Template, next.To.Template)
+	if from.Values != nil {
+		next.To.Values = v1.MergeValues(from.Values)
+	}
 	next.Rollback, next.Manual, next.Platform, next.Template = false, nil, nil, nil
 	return d.planAssignment(ctx, record, next)
 }
@@ -90,10 +94,15 @@ func assignmentFor(record *v1.WorkloadCluster, target *history.Config) *v1.Assig
 		next.To.Template, next.Overrides.Template = target.Template, written.Template
 		from.Template = replaced(cmp.Or(from.Template, current.Template), target.Template)
 	}
+	// The values that a rollout has set over the record's own are part of the earlier settings.
+	if !v1.SameValues(target.SharedValues, current.Values) {
+		next.To.Values, from.Values = target.SharedValues, cmp.Or(from.Values, current.Values, &apiextensionsv1.JSON{Raw: []byte("{}")})
+	}
 	next.Rollback, next.Manual, next.Platform, next.Template = true, &v1.ManualRollback{Time: metav1.Now(), From: from}, nil, nil
-	withSettings := history.ConfigOf(spec)
-	withSettings.Settings = target.Settings
-	if !withSettings.Same(history.ConfigOf(spec)) {
+	withSettings := func(settings v1.PlatformSettings) *history.Config {
+		return &history.Config{Platform: target.Platform, Settings: settings}
+	}
+	if !withSettings(target.Settings).Same(withSettings(history.ConfigOf(spec).Settings)) {
 		next.Platform = &v1.AssignedPlatform{To: target.Settings, Overrides: spec.PlatformDigest()}
 	}
 	if !maps.Equal(spec.Variables, target.Variables) {

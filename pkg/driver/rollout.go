@@ -9,6 +9,8 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/reconcile/cluster"
+	"slipway.dev/slipway/internal/reconcile/gate"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -74,6 +76,9 @@ func (d *Driver) GetRollout(ctx context.Context, key Key) (*v1.Rollout, error) {
 // RunRollout acquires a stored rollout's Lease, and works until the rollout has ended, which can take days. A rollout that
 // fails is not an error: GetRollout returns its outcome. If it is Blocked, the error satisfies IsInvalid.
 func (d *Driver) RunRollout(ctx context.Context, key Key, options RolloutOptions) error {
+	if !options.WithOperator {
+		defer d.notifyMeanwhile(ctx, object.NewRef(gvr.Rollout, key.Namespace, key.Name))()
+	}
 	return d.rolloutRunner(options).Run(d.withLog(ctx, "rollout", key), key)
 }
 
@@ -87,9 +92,14 @@ func (d *Driver) rolloutRunner(options RolloutOptions) *rollout.Runner {
 	return &rollout.Runner{
 		Admin: d.engine.Config, Holder: d.engine.Holder, LeaseDuration: d.engine.LeaseDuration,
 		Standalone: !options.WithOperator, OnLease: options.Began,
-		Probe: d.Probe, Connect: d.Connect,
+		Probe: d.Probe, Gates: gate.Evaluator{Connect: d.Connect, Test: d.runTest},
 		ReconcileCluster: func(ctx context.Context, key Key) error { return d.reconcileForRollout(ctx, key, options) },
 	}
+}
+
+func (d *Driver) runTest(ctx context.Context, key Key, name, run string) (failure string, err error) {
+	defer problem.Recover(&err) // A rollout calls this from goroutines of its own.
+	return d.engine.Test(d.withLog(ctx, "cluster", key), key, name, run)
 }
 
 // ForgetRollout deletes the stored state of a rollout that was deleted. It does nothing while the rollout exists.
@@ -195,7 +205,7 @@ func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, 
 	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	inner, err := rollout.NewPlan(ctx, d.admin, r, d.Connect)
+	inner, err := rollout.NewPlan(ctx, r, &gate.Evaluator{Admin: d.admin, Namespace: r.Namespace, Connect: d.Connect})
 	if err != nil {
 		return nil, err
 	}
@@ -228,10 +238,9 @@ func (d *Driver) PlanRolloutCluster(ctx context.Context, r *v1.Rollout, c Planne
 		return nil, err
 	}
 	assigned := rollout.Assigned(record, Key{Namespace: r.Namespace, Name: r.Name}, c.To, false)
-	plan, err := d.Plan(ctx, assigned.Effective(), Sources{})
+	inner, err := d.engine.Plan(d.withLog(ctx, "cluster", c.Key()), assigned, cluster.Sources{})
 	if err != nil {
 		return nil, err
 	}
-	plan.Record = object.Change{} // A rollout writes spec.assigned, so the diff of the other fields would mislead.
-	return plan, nil
+	return newPlan(inner), nil
 }

@@ -30,5 +30,6 @@ var (
 	WorkloadCluster = v1.GroupVersion.WithKind(v1.WorkloadClusterKind)
 	ClusterTemplate = v1.GroupVersion.WithKind(v1.ClusterTemplateKind)
 	Platform        = v1.GroupVersion.WithKind(v1.PlatformKind)
+	Channel         = v1.GroupVersion.WithKind(v1.ChannelKind)
 	Rollout         = v1.GroupVersion.WithKind(v1.RolloutKind)
 )

@@ -45,6 +45,9 @@ var listIndex = regexp.MustCompile(`\[[0-9]*\]$`)
 
 // SetValue sets one of a record's platform values. The path is keys joined by dots; `\.` is a dot within a key.
 func SetValue(record *v1.WorkloadCluster, path string, value any) error {
+	if record.Spec.Platform == nil && record.Spec.Channel != nil {
+		record.Spec.Platform = &v1.PlatformSelection{}
+	}
 	platform := record.Spec.Platform
 	if platform == nil {
 		return problem.Field("spec.platform", "is not set, so there is no platform to take the value %s", path)

@@ -219,15 +219,20 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
-            required:
-            - name
-            - version
             type: object
             x-kubernetes-validations:
             - message: a published template cannot change; publish a new version
               rule: self == oldSelf
             - message: set either text or compressed
               rule: has(self.text) != has(self.compressed)
+            - fieldPath: .name
+              message: is required
+              reason: FieldValueRequired
+              rule: has(self.name)
+            - fieldPath: .version
+              message: is required
+              reason: FieldValueRequired
+              rule: has(self.version)
         required:
         - spec
         type: object

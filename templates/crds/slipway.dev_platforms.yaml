@@ -123,12 +123,18 @@ spec:
             required:
             - archive
             - bundles
-            - name
-            - version
             type: object
             x-kubernetes-validations:
             - message: a published platform cannot change; publish a new version
               rule: self == oldSelf
+            - fieldPath: .name
+              message: is required
+              reason: FieldValueRequired
+              rule: has(self.name)
+            - fieldPath: .version
+              message: is required
+              reason: FieldValueRequired
+              rule: has(self.version)
         required:
         - spec
         type: object

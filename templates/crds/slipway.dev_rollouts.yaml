@@ -77,6 +77,7 @@ spec:
                 enum:
                 - Halt
                 - Rollback
+                - Supersede
                 type: string
               approved:
                 description: Approved names the stages that may begin, of those that
@@ -93,27 +94,177 @@ spec:
                   The API server refuses any name but the writer's own.
                 maxProperties: 20
                 type: object
+              channel:
+                description: Channel is set by the Channel that made the rollout.
+                  Leave it out of your files.
+                properties:
+                  catchUp:
+                    description: CatchUp means that the versions have passed the channel's
+                      stages before.
+                    type: boolean
+                  current:
+                    description: Current holds the channel's last revision that succeeded.
+                      A rollback goes there, and not to a revision that was superseded.
+                    properties:
+                      kubernetesVersion:
+                        description: KubernetesVersion is a version such as v1.34.3.
+                        maxLength: 63
+                        type: string
+                      platform:
+                        description: Platform is a platform's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        type: object
+                      template:
+                        description: Template is a cluster template's name and version.
+                        properties:
+                          name:
+                            description: Name is the name that all versions share.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: Version is a semantic version without a leading
+                              "v", such as 1.2.0.
+                            maxLength: 63
+                            pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                            type: string
+                        type: object
+                      values:
+                        description: Values are platform values. Those of a channel
+                          go under a record's own, and those of any other rollout
+                          over them.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: platform needs a name and a version
+                      rule: '!has(self.platform) || has(self.platform.name) && has(self.platform.version)'
+                    - message: template needs a name and a version
+                      rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
+                  downgrade:
+                    description: Downgrade is the channel's consent to a lower platform
+                      version.
+                    type: boolean
+                  name:
+                    description: Name is the channel's name.
+                    type: string
+                  tried:
+                    description: Tried lists the latest versions of the platform and
+                      the template that the channel has had. It may take a cluster
+                      back from those.
+                    items:
+                      description: VersionedRef names one version of a ClusterTemplate
+                        or a Platform. Only where a channel supplies a part may that
+                        be left out.
+                      properties:
+                        name:
+                          description: Name is the name that all versions share.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        version:
+                          description: Version is a semantic version without a leading
+                            "v", such as 1.2.0.
+                          maxLength: 63
+                          pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
+                          type: string
+                      type: object
+                    maxItems: 40
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: channel cannot change
+                  rule: self == oldSelf
               checks:
-                description: Checks must hold in each cluster before it counts as
-                  ready, and throughout the soak.
+                description: Checks are the gates that each cluster must pass.
                 items:
-                  description: Check is a condition on one object in each workload
-                    cluster.
+                  description: Check is a gate that each cluster of a rollout must
+                    pass. Set one of object, http, job and prometheus.
                   properties:
                     expression:
-                      description: Expression is CEL that must be true. The object
-                        is "self".
+                      description: |-
+                        Expression is CEL that must be true. "self" is the object, or the answer's status, headers, body and json. With
+                        http, the default is a status from 200 to 299.
                       maxLength: 4096
                       minLength: 1
                       type: string
+                    http:
+                      description: HTTP is a GET request to a Service in the cluster,
+                        through its API server.
+                      properties:
+                        service:
+                          description: Service is where the request goes.
+                          properties:
+                            name:
+                              description: Name is the Service's name.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: Namespace is the Service's namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            path:
+                              description: Path begins with a slash, and may have
+                                a query. For Prometheus it is what comes before /api/v1.
+                              maxLength: 1024
+                              type: string
+                            port:
+                              description: Port is the Service's port. The default
+                                is its first.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            scheme:
+                              description: Scheme is http by default. The API server
+                                does not verify the Service's certificate.
+                              enum:
+                              - http
+                              - https
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - service
+                      type: object
+                    job:
+                      description: Job names one of the platform's tests. It runs
+                        once for each move, when the cluster is ready.
+                      properties:
+                        name:
+                          description: Name is the object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
                     name:
                       description: Name tells the check apart in messages.
                       maxLength: 63
                       minLength: 1
                       type: string
                     object:
-                      description: Object is what to read. The check fails while it
-                        is absent.
+                      description: Object is read in the cluster. The check fails
+                        while it is absent.
                       properties:
                         apiVersion:
                           description: APIVersion is the object's group and version,
@@ -137,11 +288,99 @@ spec:
                       - kind
                       - name
                       type: object
+                    prometheus:
+                      description: Prometheus is a query whose result must be within
+                        bounds throughout the soak.
+                      properties:
+                        compare:
+                          description: Compare applies the bounds to the value's ratio
+                            to, or difference from, that of the clusters that have
+                            not moved yet.
+                          enum:
+                          - Ratio
+                          - Difference
+                          type: string
+                        max:
+                          description: Max is the highest value that passes.
+                          type: number
+                        min:
+                          description: Min is the lowest value that passes.
+                          type: number
+                        query:
+                          description: Query is PromQL. ${cluster} and ${namespace}
+                            stand for the record's, and ${elapsed} for the length
+                            of its soak so far.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        secretRef:
+                          description: SecretRef names a Secret of type slipway.dev/endpoint,
+                            with the url of a central server and its login.
+                          properties:
+                            name:
+                              description: Name is the object's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        service:
+                          description: Service is the Prometheus in each cluster.
+                          properties:
+                            name:
+                              description: Name is the Service's name.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: Namespace is the Service's namespace.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            path:
+                              description: Path begins with a slash, and may have
+                                a query. For Prometheus it is what comes before /api/v1.
+                              maxLength: 1024
+                              type: string
+                            port:
+                              description: Port is the Service's port. The default
+                                is its first.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            scheme:
+                              description: Scheme is http by default. The API server
+                                does not verify the Service's certificate.
+                              enum:
+                              - http
+                              - https
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        url:
+                          description: URL is a central server that needs no login.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of service, url and secretRef
+                        rule: '[has(self.service), has(self.url), has(self.secretRef)].exists_one(x,
+                          x)'
+                      - message: set min, max or both
+                        rule: has(self.min) || has(self.max)
                   required:
-                  - expression
                   - name
-                  - object
                   type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of object, http, job and prometheus
+                    rule: '[has(self.object), has(self.http), has(self.job), has(self.prometheus)].exists_one(x,
+                      x)'
                 maxItems: 20
                 type: array
                 x-kubernetes-list-map-keys:
@@ -158,6 +397,75 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+              notify:
+                description: Notify lists who is told of the rollout's events.
+                items:
+                  description: Receiver is one place that notifications go to.
+                  properties:
+                    slack:
+                      description: Slack is an incoming webhook of Slack.
+                      properties:
+                        secretRef:
+                          description: SecretRef names a Secret of type slipway.dev/endpoint
+                            in the same namespace, with the key url.
+                          properties:
+                            name:
+                              description: Name is the object's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                    teams:
+                      description: Teams is a workflow of Microsoft Teams that takes
+                        webhook requests.
+                      properties:
+                        secretRef:
+                          description: SecretRef names a Secret of type slipway.dev/endpoint
+                            in the same namespace, with the key url.
+                          properties:
+                            name:
+                              description: Name is the object's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                    webhook:
+                      description: Webhook gets each event as JSON, signed with the
+                        Secret's signingKey as Standard Webhooks says.
+                      properties:
+                        secretRef:
+                          description: SecretRef names a Secret of type slipway.dev/endpoint
+                            in the same namespace, with the key url.
+                          properties:
+                            name:
+                              description: Name is the object's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - secretRef
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of slack, teams and webhook
+                    rule: '[has(self.slack), has(self.teams), has(self.webhook)].exists_one(x,
+                      x)'
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
               onFailure:
                 default: RollbackStage
                 description: OnFailure says what goes back when too many clusters
@@ -170,6 +478,12 @@ spec:
               paused:
                 description: Paused lets moves under way finish, and starts no more.
                 type: boolean
+              retries:
+                description: Retries is raised to start again after the rollout was
+                  rolled back or halted. "slipway rollout retry" does that.
+                format: int32
+                minimum: 0
+                type: integer
               selector:
                 description: Selector picks the records to move, once, at the start.
                   An empty selector picks all.
@@ -337,7 +651,8 @@ spec:
                 - message: must be a duration of at least 1s, such as 45m
                   rule: duration(self) >= duration('1s')
               to:
-                description: To holds the versions to move to.
+                description: To holds the versions to move to, and the values to set
+                  over the records' own.
                 properties:
                   kubernetesVersion:
                     description: KubernetesVersion is a version such as v1.34.3.
@@ -357,9 +672,6 @@ spec:
                         maxLength: 63
                         pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                         type: string
-                    required:
-                    - name
-                    - version
                     type: object
                   template:
                     description: Template is a cluster template's name and version.
@@ -375,18 +687,26 @@ spec:
                         maxLength: 63
                         pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                         type: string
-                    required:
-                    - name
-                    - version
                     type: object
+                  values:
+                    description: Values are platform values. Those of a channel go
+                      under a record's own, and those of any other rollout over them.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-validations:
-                - message: set at least one of platform, kubernetesVersion and template
+                - message: set at least one of platform, kubernetesVersion, template
+                    and values
                   rule: has(self.platform) || has(self.kubernetesVersion) || has(self.template)
+                    || has(self.values)
                 - message: kubernetesVersion must be a full version, such as v1.34.3
                   rule: '!has(self.kubernetesVersion) || self.kubernetesVersion.matches(''^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$'')'
                 - message: to cannot change; abort this rollout and start another
                   rule: self == oldSelf
+                - message: platform needs a name and a version
+                  rule: '!has(self.platform) || has(self.platform.name) && has(self.platform.version)'
+                - message: template needs a name and a version
+                  rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
               windows:
                 description: Windows are the times at which clusters may start. With
                   none, any time will do. Rollbacks ignore them.
@@ -424,6 +744,10 @@ spec:
             x-kubernetes-validations:
             - message: stages cannot change; abort this rollout and start another
               rule: has(self.stages) == has(oldSelf.stages)
+            - message: channel cannot change
+              rule: has(self.channel) == has(oldSelf.channel)
+            - message: a channel retries with a new rollout; run slipway channel retry
+              rule: '!has(self.channel) || !has(self.retries)'
           status:
             default:
               observedGeneration: -1
@@ -574,6 +898,38 @@ spec:
                 - total
                 - updated
                 type: object
+              events:
+                description: Events are what has happened so far, as the rollout's
+                  receivers are told.
+                items:
+                  description: FleetEvent is something that has happened to a rollout
+                    or a channel.
+                  properties:
+                    message:
+                      description: Message describes it. It may quote a cluster.
+                      type: string
+                    sequence:
+                      description: Sequence counts the object's events from 1.
+                      format: int64
+                      type: integer
+                    stage:
+                      description: Stage is the stage that it is about, if any.
+                      type: string
+                    time:
+                      description: Time is when it happened.
+                      format: date-time
+                      type: string
+                    type:
+                      description: Type says what happened.
+                      type: string
+                  required:
+                  - message
+                  - sequence
+                  - time
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               message:
                 description: Message says what the rollout waits for, or why it stopped.
                 type: string
@@ -667,6 +1023,11 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must be at most 63 characters
           rule: self.metadata.name.size() <= 63
+        - message: this rollout has succeeded, and its channel would move the clusters
+            again; edit the channel instead
+          rule: '!has(self.spec.channel) || !has(self.spec.abort) || has(oldSelf.spec.abort)
+            && self.spec.abort == oldSelf.spec.abort || !has(oldSelf.status) || !has(oldSelf.status.phase)
+            || oldSelf.status.phase != ''Succeeded'''
     served: true
     storage: true
     subresources:

@@ -89,9 +89,14 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               assigned:
-                description: Assigned is written by rollouts and by "slipway rollback".
-                  Leave it out of your files.
+                description: Assigned is written by rollouts, for a channel, and by
+                  "slipway rollback". Leave it out of your files.
                 properties:
+                  channel:
+                    description: |-
+                      Channel is the namespace and name of the channel that the record followed when this was written. To then also holds
+                      the versions that the record leaves out.
+                    type: string
                   manual:
                     description: Manual is set by "slipway rollback".
                     properties:
@@ -117,9 +122,6 @@ spec:
                                 maxLength: 63
                                 pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                                 type: string
-                            required:
-                            - name
-                            - version
                             type: object
                           template:
                             description: Template is a cluster template's name and
@@ -136,11 +138,21 @@ spec:
                                 maxLength: 63
                                 pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                                 type: string
-                            required:
-                            - name
-                            - version
                             type: object
+                          values:
+                            description: Values are platform values. Those of a channel
+                              go under a record's own, and those of any other rollout
+                              over them.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
+                        x-kubernetes-validations:
+                        - message: platform needs a name and a version
+                          rule: '!has(self.platform) || has(self.platform.name) &&
+                            has(self.platform.version)'
+                        - message: template needs a name and a version
+                          rule: '!has(self.template) || has(self.template.name) &&
+                            has(self.template.version)'
                       time:
                         description: Time is when it last ran. A rollout that began
                           earlier leaves the cluster alone.
@@ -172,9 +184,6 @@ spec:
                             maxLength: 63
                             pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                             type: string
-                        required:
-                        - name
-                        - version
                         type: object
                       template:
                         description: Template is a cluster template's name and version.
@@ -190,11 +199,19 @@ spec:
                             maxLength: 63
                             pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                             type: string
-                        required:
-                        - name
-                        - version
                         type: object
+                      values:
+                        description: Values are platform values. Those of a channel
+                          go under a record's own, and those of any other rollout
+                          over them.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
+                    x-kubernetes-validations:
+                    - message: platform needs a name and a version
+                      rule: '!has(self.platform) || has(self.platform.name) && has(self.platform.version)'
+                    - message: template needs a name and a version
+                      rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
                   platform:
                     description: Platform holds the settings of spec.platform that
                       "slipway rollback" has restored.
@@ -292,9 +309,6 @@ spec:
                             maxLength: 63
                             pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                             type: string
-                        required:
-                        - name
-                        - version
                         type: object
                       template:
                         description: Template is a cluster template's name and version.
@@ -310,19 +324,44 @@ spec:
                             maxLength: 63
                             pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                             type: string
-                        required:
-                        - name
-                        - version
                         type: object
+                      values:
+                        description: Values are platform values. Those of a channel
+                          go under a record's own, and those of any other rollout
+                          over them.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-validations:
                     - message: kubernetesVersion must be a full version, such as v1.34.3
                       rule: '!has(self.kubernetesVersion) || self.kubernetesVersion.matches(''^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$'')'
+                    - message: platform needs a name and a version
+                      rule: '!has(self.platform) || has(self.platform.name) && has(self.platform.version)'
+                    - message: template needs a name and a version
+                      rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
                 required:
                 - overrides
                 - to
                 type: object
                 x-kubernetes-map-type: atomic
+              channel:
+                description: Channel supplies the versions that the record leaves
+                  out, and shared values. A version that the record names is pinned.
+                properties:
+                  name:
+                    description: Name is the channel's name.
+                    maxLength: 50
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: Namespace is left out for a channel in the record's
+                      own namespace.
+                    enum:
+                    - slipway-system
+                    type: string
+                required:
+                - name
+                type: object
               controlPlane:
                 description: ControlPlane sizes the control plane.
                 properties:
@@ -654,9 +693,6 @@ spec:
                     maxLength: 63
                     pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                     type: string
-                required:
-                - name
-                - version
                 type: object
               register:
                 description: Register lists the systems to tell about the cluster
@@ -698,9 +734,6 @@ spec:
                     maxLength: 63
                     pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                     type: string
-                required:
-                - name
-                - version
                 type: object
               variables:
                 additionalProperties:
@@ -739,7 +772,25 @@ spec:
                 with deletionPolicy Orphan and make a new one
               rule: has(self.template) || !has(oldSelf.template)
             - message: kubernetesVersion is required with template
-              rule: '!has(self.template) || has(self.kubernetesVersion)'
+              rule: '!has(self.template) || has(self.kubernetesVersion) || has(self.channel)'
+            - fieldPath: .template.name
+              message: is required
+              reason: FieldValueRequired
+              rule: '!has(self.template) || has(self.template.name)'
+            - fieldPath: .template.version
+              message: is required
+              reason: FieldValueRequired
+              rule: '!has(self.template) || has(self.template.version) || has(self.channel)'
+            - fieldPath: .platform.name
+              message: is required
+              reason: FieldValueRequired
+              rule: '!has(self.platform) || has(self.platform.name) || has(self.channel)
+                && !has(self.platform.version)'
+            - fieldPath: .platform.version
+              message: is required
+              reason: FieldValueRequired
+              rule: '!has(self.platform) || has(self.platform.version) || has(self.channel)
+                && !has(self.platform.name)'
             - message: Slipway does not manage the machines of an existing cluster;
                 remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom
               rule: '!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane)
@@ -915,9 +966,6 @@ spec:
                         maxLength: 63
                         pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                         type: string
-                    required:
-                    - name
-                    - version
                     type: object
                   template:
                     description: Template is a cluster template's name and version.
@@ -933,11 +981,18 @@ spec:
                         maxLength: 63
                         pattern: ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9a-z]+([-.][0-9a-z]+)*)?$
                         type: string
-                    required:
-                    - name
-                    - version
                     type: object
+                  values:
+                    description: Values are platform values. Those of a channel go
+                      under a record's own, and those of any other rollout over them.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - message: platform needs a name and a version
+                  rule: '!has(self.platform) || has(self.platform.name) && has(self.platform.version)'
+                - message: template needs a name and a version
+                  rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
               secrets:
                 description: Secrets says which content of the record's Secrets the
                   cluster has.

@@ -106,13 +106,14 @@ metadata:
 spec:
   matchConstraints:
     resourceRules:
-      - {apiGroups: [slipway.dev], apiVersions: ["*"], resources: [rollouts], operations: [CREATE, UPDATE]}
+      - {apiGroups: [slipway.dev], apiVersions: ["*"], resources: [rollouts, channels], operations: [CREATE, UPDATE]}
   variables:
+    - name: checks
+      expression: "[object, oldObject].map(o, o == null ? [] : o.spec.?checks.orValue(o.spec.?strategy.?checks.orValue([])))"
     - name: added
       expression: >-
-        object.spec.?checks.orValue([]).filter(c,
-          c.object.kind.lowerAscii() == 'secret' && c.object.apiVersion.indexOf('/') <= 0 &&
-          (oldObject == null || !(c in oldObject.spec.?checks.orValue([]))))
+        variables.checks[0].filter(c,
+          has(c.object) && c.object.kind.lowerAscii() == 'secret' && c.object.apiVersion.indexOf('/') <= 0 && !(c in variables.checks[1]))
   validations:
     - expression: size(variables.added) == 0 || authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
       reason: Forbidden

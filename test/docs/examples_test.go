@@ -23,11 +23,13 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
 	"slipway.dev/slipway/internal/entry/cli"
+	"slipway.dev/slipway/internal/entry/operator"
 	"slipway.dev/slipway/internal/format/envsubst"
 	"slipway.dev/slipway/internal/format/gotemplate"
 	"slipway.dev/slipway/internal/format/kinds"
 	"slipway.dev/slipway/internal/format/yamlfile"
 	"slipway.dev/slipway/internal/platform"
+	"slipway.dev/slipway/internal/reconcile/channel"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 	"slipway.dev/slipway/pkg/variables"
 	"slipway.dev/slipway/test/fixture"
@@ -97,6 +99,12 @@ func checkObject(t *testing.T, doc *yamlfile.Document) error {
 		return checkRecord(t, text)
 	case v1.ClusterTemplateKind:
 		return checkTemplate(t, doc)
+	case v1.ChannelKind:
+		found, err := kinds.Channel(doc)
+		if err != nil {
+			return err
+		}
+		return channel.Validate(found)
 	case v1.RolloutKind:
 		found, err := kinds.Rollout(doc)
 		if err != nil {
@@ -114,6 +122,9 @@ func checkRecord(t *testing.T, text []byte) error {
 		return err
 	}
 	spec := records[0].Spec
+	if spec.Channel != nil {
+		return nil // Its versions are not in this document.
+	}
 	if spec.Template != nil && exists(path.Join("templates/clusters", spec.Template.Name)) {
 		err = slipway(t, string(text), "render", "-f", "-")
 	}
@@ -246,6 +257,12 @@ var (
 
 // checkFragment looks for a place in Slipway's files that takes a part of one.
 func checkFragment(doc *yamlfile.Document) error {
+	if doc.Has("allowedAddresses") || doc.Has("rbac") {
+		var values map[string]any
+		decodeErr := doc.Decode(&values)
+		_, err := operator.Manifests(values)
+		return errors.Join(decodeErr, err)
+	}
 	config, bundle, migration := platform.FileTypes()
 	releases, _ := bundle.FieldByName("Releases")
 	problems := []error{errUncovered}

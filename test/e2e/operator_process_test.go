@@ -97,7 +97,7 @@ func (p *operatorProcess) removeRecords() {
 	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	shard := v1.ShardLabel + "=" + p.shard
-	for _, kind := range []object.Ref{p.rolloutRef(""), object.NewRef(gvr.WorkloadCluster, p.namespace, "")} {
+	for _, kind := range []object.Ref{p.channelRef(""), p.rolloutRef(""), object.NewRef(gvr.WorkloadCluster, p.namespace, "")} {
 		resource, err := p.admin.Resource(kind)
 		require.NoError(p.t, err)
 		require.NoError(p.t, resource.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: shard}))

@@ -55,12 +55,10 @@ func TestRancherFormMakesACluster(t *testing.T) {
 // useForm shows the extension what the admin cluster holds, and has a browser create a cluster or edit the given one.
 func (r *rancher) useForm(platform fixture.Platform, clusters map[string]savedCluster) savedCluster {
 	resources := map[string]any{"management.cattle.io.kontainerdriver": []any{mustGet(r.t, r.local, rancherhost.Driver)}}
-	for _, kind := range []schema.GroupVersionKind{gvr.ClusterTemplate, gvr.Platform, gvr.WorkloadCluster} {
+	for _, kind := range []schema.GroupVersionKind{gvr.ClusterTemplate, gvr.Platform, gvr.Channel, gvr.WorkloadCluster} {
 		list, err := r.admin.List(r.t.Context(), kind, "", "")
 		require.NoError(r.t, err)
-		if len(list) > 0 {
-			resources[kind.Group+"."+strings.ToLower(kind.Kind)] = list
-		}
+		resources[kind.Group+"."+strings.ToLower(kind.Kind)] = list
 	}
 	input, err := json.Marshal(map[string]any{
 		"name": "shop", "platform": platform.Name, "world": map[string]any{"resources": resources, "clusters": clusters},

@@ -46,6 +46,9 @@ func TestSlipwayInRancher(t *testing.T) {
 	}
 	assert.NotContains(t, w.slipway("rancher", "check"), "missing")
 	w.publishPlatform()
+	w.write(w.dir, map[string]string{"channel.yaml": `{apiVersion: slipway.dev/v1alpha1, kind: Channel, metadata: {name: stable, namespace: slipway-system},
+  spec: {platform: {name: base, version: 1.0.0}, template: {name: local-hosted, version: 1.0.0}, kubernetesVersion: v1.34.3}}`})
+	w.slipway("channel", "apply", "-f", filepath.Join(w.dir, "channel.yaml"))
 
 	step("a standard user creates a cluster, which is refused, and then slow")
 	w.browse("create")
@@ -90,6 +93,8 @@ func TestSlipwayInRancher(t *testing.T) {
 	w.awaitActive(kept)
 	w.await(w.local, object.NewRef(gvr.WorkloadCluster, namespace, "kept"), "self.status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')")
 
+	assert.Regexp(t, `kept .*base@1.0.0 .*channel:stable`, w.slipway("list", "-n", namespace, "-o", "wide"))
+
 	assert.NotContains(t, w.log("rancher"), "panic:")
 	for _, name := range []string{"slipway-operator", "slipway-rancher"} {
 		assert.NotContains(t, w.log(name), "is forbidden: User", "the chart's rights must be enough")
@@ -129,11 +134,11 @@ func (w *world) browse(part string) {
 	w.run("node", filepath.Join(harness.Root(w.t), "ui", "test", "rancher.mjs"), part, serverURL, password)
 }
 
-// postCluster makes a cluster through Rancher's API.
+// postCluster makes a cluster that follows the channel, through Rancher's API.
 func (w *world) postCluster(name string) object.Ref {
 	cluster := w.must(http.MethodPost, "/v3/clusters", map[string]any{"name": name, "slipwayEngineConfig": map[string]any{
-		"driverName": "slipway", "template": "local-hosted", "templateVersion": "1.0.0", "kubernetesVersion": "v1.34.3",
-		"nodePools": `[{"name": "general", "replicas": 1}]`, "platform": "base", "platformVersion": "1.0.0",
+		"driverName": "slipway", "channel": "stable", "channelNamespace": "slipway-system",
+		"template": "local-hosted", "nodePools": `[{"name": "general", "replicas": 1}]`,
 	}})
 	return object.Ref{APIVersion: "management.cattle.io/v3", Kind: "Cluster", Name: fmt.Sprint(cluster["id"])}
 }

@@ -65,7 +65,7 @@ func adminClient(t *testing.T) *object.Client {
 	return admin
 }
 
-var kinds = []string{v1.WorkloadClusterKind, v1.ClusterTemplateKind, v1.PlatformKind, v1.RolloutKind}
+var kinds = []string{v1.WorkloadClusterKind, v1.ClusterTemplateKind, v1.PlatformKind, v1.ChannelKind, v1.RolloutKind}
 
 // markFields notes, for each field of Slipway's own types within value, whether it has been seen set.
 func markFields(value reflect.Value, set map[string]bool) {
@@ -88,7 +88,7 @@ func markFields(value reflect.Value, set map[string]bool) {
 	}
 }
 
-func TestEveryFieldOfTheFourKindsSurvivesItsGoType(t *testing.T) {
+func TestEveryFieldOfTheKindsSurvivesItsGoType(t *testing.T) {
 	scheme, set := runtime.NewScheme(), map[string]bool{}
 	require.NoError(t, v1.AddToScheme(scheme))
 	for _, kind := range kinds {
@@ -105,7 +105,7 @@ func TestEveryFieldOfTheFourKindsSurvivesItsGoType(t *testing.T) {
 	}
 }
 
-func TestTheAPIServerKeepsTheFourKindsAsTheyWere(t *testing.T) {
+func TestTheAPIServerKeepsTheKindsAsTheyWere(t *testing.T) {
 	admin, namespace := adminClient(t), harness.Namespace(t, harness.Admin(t))
 	for _, kind := range kinds {
 		for _, stored := range fixtures(t, kind) {

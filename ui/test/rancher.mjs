@@ -64,6 +64,7 @@ const parts = {
     await screenshot('tile');
     await page.getByText('Slipway', { exact: true }).click();
     await user.fill('name', NAME);
+    assert.equal((await user.choicesOf('channel'))[0], 'slipway-system/stable');
     await user.choose('template', 'local-hosted');
     await user.fill('kubernetesVersion', 'v1.34.3');
     await user.choose('platform', 'base');

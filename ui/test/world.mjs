@@ -26,6 +26,7 @@ export function makeWorld(config) {
         )),
         { name: 'demo', version: '1.0.0', bundles: ['full'] },
       ]),
+      'slipway.dev.channel': [],
       'slipway.dev.workloadcluster': [],
     },
     clusters: config ? {

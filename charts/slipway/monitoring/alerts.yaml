@@ -40,6 +40,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Rollout {{ $labels.rollout }} is {{ $labels.phase }}."
+      - alert: SlipwayChannelStopped
+        expr: slipway_channel_phase{phase=~"Aborted|Blocked|Halted|RolledBack"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Channel {{ $labels.channel }} is {{ $labels.phase }}."
       - alert: SlipwayOperatorAbsent
         expr: absent(leader_election_master_status{name=~"operator([.].+)?"} == 1)
         for: 5m

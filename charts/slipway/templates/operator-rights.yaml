@@ -11,13 +11,15 @@ metadata:
   name: slipway-operator
   labels: {{- include "slipway.labels" . | nindent 4 }}
 rules:
-  # It patches finalizers, IDs and spec.assigned. It cannot make or delete a record, a template or a platform.
-  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, patch]}
-  - {apiGroups: [slipway.dev], resources: [workloadclusters/status, rollouts/status], verbs: [update, patch]}
+  # It patches finalizers, IDs and spec.assigned. It cannot make or delete a record, a channel, a template or a platform.
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels], verbs: [get, list, watch, patch]}
+  # A channel makes rollouts, and deletes its old ones.
+  - {apiGroups: [slipway.dev], resources: [rollouts], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [slipway.dev], resources: [workloadclusters/status, channels/status, rollouts/status], verbs: [update, patch]}
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
   # It checks whether the CRD is being deleted, since a record that is deleted with its CRD must keep its cluster.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [workloadclusters.slipway.dev], verbs: [get]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # Records name Secrets, and templates and registrations make Secrets and ConfigMaps.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, patch, delete]}

@@ -8,6 +8,7 @@ kind: ClusterRole
 {{ include "slipway.rancher.metadata" (list "slipway-rancher" "") }}
 rules:
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
+  - {apiGroups: [slipway.dev], resources: [channels], verbs: [get]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [management.cattle.io], resources: [clusters], verbs: [get, list, watch, patch]}
@@ -70,12 +71,16 @@ apiVersion: management.cattle.io/v3
 kind: GlobalRole
 {{ include "slipway.rancher.metadata" (list "slipway-user" "") }}
 displayName: Use Slipway
-description: See Slipway's templates and platforms, and the progress of its clusters.
+description: See Slipway's templates, platforms and channels, and the progress of its clusters.
 rules:
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
 namespacedRules:
   {{- range . }}
   {{ quote . }}:
-    - {apiGroups: [slipway.dev], resources: [workloadclusters], verbs: [get, list, watch]}
+    - {apiGroups: [slipway.dev], resources: [workloadclusters, channels], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if not (has "slipway-system" .) }}
+  slipway-system:
+    - {apiGroups: [slipway.dev], resources: [channels], verbs: [get, list, watch]}
   {{- end }}
 {{- end }}

@@ -6,7 +6,7 @@ metadata:
   name: slipway-team
   labels: {{- include "slipway.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels, rollouts], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,7 +15,7 @@ metadata:
   name: slipway-viewer
   labels: {{- include "slipway.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [slipway.dev], resources: [workloadclusters, rollouts], verbs: [get, list, watch]}
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels, rollouts], verbs: [get, list, watch]}
 ---
 # Bind with a ClusterRoleBinding, since templates and platforms have no namespace.
 apiVersion: rbac.authorization.k8s.io/v1

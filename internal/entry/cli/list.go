@@ -19,7 +19,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// listOptions are the flags of "list" and "rollout list".
+// listOptions are the flags of "list", "channel list" and "rollout list".
 type listOptions struct {
 	output        ui.Format
 	allNamespaces bool
@@ -48,7 +48,8 @@ func newListCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.C
 		Aliases: []string{"ls"},
 		Short:   "List clusters, with the versions that they run",
 		Long: `List clusters, with the versions that they run, their held steps, and the latest drift.
-A version shown as old->new is one that the cluster has yet to reach.`,
+A version shown as old->new is one that the cluster has yet to reach. A note after the
+table names the clusters that were assigned other versions than their records say.`,
 		Example: `  slipway list
   slipway list -A -l ring=canary
   slipway list -A -o wide --watch
@@ -87,7 +88,11 @@ func (o *listOptions) run(ctx context.Context, streams *ui.Streams, admin *admin
 	if o.watch {
 		return o.watchRecords(ctx, streams, conn.Client, namespace, ifEmpty)
 	}
-	return ui.PrintList(streams, o.output, records, o.columns(ui.ClusterTable(records, o.wide)), ifEmpty)
+	err = ui.PrintList(streams, o.output, records, o.columns(ui.ClusterTable(records, o.wide)), ifEmpty)
+	if o.output == "" {
+		streams.NoteOverridden(records)
+	}
+	return err
 }
 
 // watchRecords prints the list, and then each record that changes or goes, as "kubectl get --watch" does.

@@ -22,9 +22,9 @@ import (
 func newRolloutCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollout",
-		Short: "Move a fleet to new versions, a stage at a time",
-		Long: `Move a fleet to a new platform, Kubernetes or template version, a stage at a time.
-A rollout stops when too many clusters fail, and takes them back.
+		Short: "Move a fleet to new versions or values, a stage at a time",
+		Long: `Move a fleet to a new platform, Kubernetes or template version, or to new values, a stage at
+a time. A rollout stops when too many clusters fail, and takes them back.
 
 It acts on the records in its own namespace, or, with -n slipway-system, in all.`,
 		Example: `  slipway rollout plan --platform base@1.3.0 -l env=prod
@@ -34,7 +34,7 @@ It acts on the records in its own namespace, or, with -n slipway-system, in all.
 	cmd.AddCommand(
 		newRolloutPlanCommand(streams, admin), newRolloutStartCommand(streams, admin), newRolloutListCommand(streams, admin),
 		newRolloutStatusCommand(streams, admin), newRolloutApproveCommand(streams, admin), newRolloutPauseCommand(streams, admin),
-		newRolloutResumeCommand(streams, admin), newRolloutAbortCommand(streams, admin))
+		newRolloutResumeCommand(streams, admin), newRolloutAbortCommand(streams, admin), newRolloutRetryCommand(streams, admin))
 	return cmd
 }
 

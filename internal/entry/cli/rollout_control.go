@@ -118,12 +118,38 @@ back to their former ones, also after the rollout has finished.` + takeOverHelp,
 	})
 }
 
+func newRolloutRetryCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry NAME",
+		Short: "Start a rollout again after it was rolled back or halted",
+		Long: `Start a rollout again from its first stage, after it was rolled back or halted. Clusters that
+stayed at the target pass their stages again.` + takeOverHelp,
+		Example: "  slipway rollout retry base-1.3.0",
+		Args:    takes("NAME"),
+	}
+	return withRolloutEdit(cmd, streams, admin, true, func(r *v1.Rollout, _ []string) (string, error) {
+		switch {
+		case r.Spec.Channel != nil:
+			return "", problem.New(`rollout %s belongs to a channel; run "slipway channel retry %s -n %s"`, r.Name, r.Spec.Channel.Name, r.Namespace)
+		case r.Spec.Abort != "":
+			return "", rolloutEnded(r)
+		case !endedUnsuccessfully(r):
+			return "", problem.New("rollout %s has not failed; %q says where it stands", r.Name, admin.Hint("rollout status", r))
+		}
+		r.Spec.Retries++
+		return "it tries again", nil
+	})
+}
+
 // endedUnsuccessfully is false for a rollout that succeeded, which may still have deferred clusters to move.
 func endedUnsuccessfully(r *v1.Rollout) bool {
 	return r.Status.Phase.Finished() && r.Status.Phase != v1.RolloutSucceeded
 }
 
 func rolloutEnded(r *v1.Rollout) error {
+	if r.Spec.Abort == "" && r.Spec.Channel == nil && endedUnsuccessfully(r) {
+		return problem.New(`rollout %s has ended as %s; start another, or run "slipway rollout retry %[1]s -n %[3]s"`, r.Name, r.Status.Phase, r.Namespace)
+	}
 	return problem.New("rollout %s has ended as %s; start another", r.Name, r.Status.Phase)
 }
 
@@ -188,6 +214,9 @@ func patchRollout(ctx context.Context, client *object.Client, r *v1.Rollout, bef
 	}
 	if r.Spec.Abort != before.Abort {
 		spec["abort"] = r.Spec.Abort
+	}
+	if r.Spec.Retries != before.Retries {
+		spec["retries"] = r.Spec.Retries
 	}
 	if len(r.Spec.Approved) != len(before.Approved) {
 		spec["approved"], metadata["resourceVersion"] = r.Spec.Approved, r.ResourceVersion

@@ -109,6 +109,7 @@ From flags, the stages are one cluster, then 10%, then the rest. It exits with 0
 the rollout succeeds.`,
 		Example: `  slipway rollout start --platform base@1.3.0 -l env=prod --soak 30m
   slipway rollout start -A --kubernetes-version v1.34.3 --canary ring=canary
+  slipway rollout start --set ingress.replicas=3 -l env=prod
   slipway rollout start -f rollout.yaml --no-wait`,
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), streams, admin, args) },
 	}
@@ -174,13 +175,19 @@ func storeRollout(ctx context.Context, streams *ui.Streams, d *driver.Driver, wa
 // checkSameRollout fails unless continuing the stored rollout does what the user asks for.
 func checkSameRollout(ctx context.Context, streams *ui.Streams, d *driver.Driver, wanted, stored *v1.Rollout) error {
 	const fix = "give the new one another NAME, or delete the old one with kubectl"
-	// Other commands set paused, approved and abort, and the CRD defaults onFailure.
+	// Other commands set paused, approved, abort and retries, and the CRD defaults onFailure.
 	spec := wanted.Spec
 	spec.Paused, spec.Approved, spec.Abort = stored.Spec.Paused, stored.Spec.Approved, stored.Spec.Abort
-	spec.OnFailure = cmp.Or(spec.OnFailure, v1.RollbackStage)
+	spec.ApprovedBy, spec.Retries, spec.OnFailure = stored.Spec.ApprovedBy, stored.Spec.Retries, cmp.Or(spec.OnFailure, v1.RollbackStage)
+	if v1.SameValues(spec.To.Values, stored.Spec.To.Values) {
+		spec.To.Values = stored.Spec.To.Values
+	}
 	switch {
 	case !equality.Semantic.DeepEqual(spec, stored.Spec):
 		return problem.New("rollout %s exists with other settings; %s", keyOf(stored), fix)
+	case endedUnsuccessfully(stored) && stored.Spec.Abort == "":
+		return problem.New(`rollout %s has run already, and ended as %s; run "slipway rollout retry %s -n %s", or %s`,
+			keyOf(stored), stored.Status.Phase, stored.Name, stored.Namespace, fix)
 	case endedUnsuccessfully(stored):
 		return problem.New("rollout %s has run already, and ended as %s; %s", keyOf(stored), stored.Status.Phase, fix)
 	case stored.IsSettled():

@@ -26,6 +26,8 @@ var (
 	holdDesc     = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
 	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
 		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
+	channelPhaseDesc = prometheus.NewDesc("slipway_channel_phase", "1 for each channel that has no rollout under way, with its phase.",
+		[]string{"namespace", "channel", "phase"}, nil)
 	rolloutPhaseDesc = prometheus.NewDesc("slipway_rollout_phase", "1 for each rollout, with its phase and stage.",
 		[]string{"namespace", "rollout", "phase", "stage"}, nil)
 	rolloutClustersDesc = prometheus.NewDesc("slipway_rollout_clusters", "A rollout's clusters, by state.",
@@ -64,6 +66,7 @@ func (m *metrics) Describe(to chan<- *prometheus.Desc) {
 	to <- goneDesc
 	to <- holdDesc
 	to <- clustersDesc
+	to <- channelPhaseDesc
 	to <- rolloutPhaseDesc
 	to <- rolloutClustersDesc
 	m.stepSeconds.Describe(to)
@@ -91,7 +94,17 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	for labels, n := range counts {
 		to <- prometheus.MustNewConstMetric(clustersDesc, prometheus.GaugeValue, n, labels[:]...)
 	}
+	var channels v1.ChannelList
+	_ = m.cache.List(ctx, &channels) // It fails only if ctx ends before the cache has synced.
+	for _, c := range channels.Items {
+		if c.Status.Rollout == "" {
+			to <- prometheus.MustNewConstMetric(channelPhaseDesc, prometheus.GaugeValue, 1, c.Namespace, c.Name, string(c.Status.Phase))
+		}
+	}
 	for _, r := range listRollouts(ctx, m.cache) {
+		if r.Spec.Channel != nil && r.Status.Phase.Finished() {
+			continue // The channel keeps it as history, so an alert on it would outlast the fix.
+		}
 		phase := string(r.Status.Phase)
 		to <- prometheus.MustNewConstMetric(rolloutPhaseDesc, prometheus.GaugeValue, 1, r.Namespace, r.Name, phase, r.Status.Stage)
 		n := r.Status.Counts

@@ -1,11 +1,11 @@
-// Package operator reconciles the WorkloadClusters and Rollouts that are applied by kubectl or GitOps.
+// Package operator reconciles the WorkloadClusters, Channels and Rollouts that are applied by kubectl or GitOps.
 //
-// It has three controller-runtime controllers, which do their work through pkg/driver. Read cluster_controller.go
+// Its controller-runtime controllers do their work through pkg/driver. Read cluster_controller.go
 // first; watches.go maps events to its queue, and queue.go limits how many reconciles begin at once. health.go probes
-// each cluster between reconciles, and rollout_controller.go runs rollouts.
+// each cluster between reconciles, and the other three controllers run channels and rollouts, and notify.
 //
 // A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Only the
-// shard's records and rollouts are cached. Secrets, Clusters, templates and platforms are watched without a cache.
+// shard's own objects are cached. Secrets, Clusters, templates and platforms are watched without a cache.
 package operator
 
 import (
@@ -45,7 +45,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	defer admin.Close()
-	if _, err := admin.Mapper().Find(gvr.Rollout); object.IsAbsent(err) {
+	if _, err := admin.Mapper().Find(gvr.Channel); object.IsAbsent(err) {
 		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init"`, config.Host)
 	}
 	host, _ := os.Hostname() // The name is only for people to read.
@@ -73,6 +73,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		clusters.setupWithManager(mgr),
 		healthReconciler{clusters}.setupWithManager(mgr),
 		rollouts.setupWithManager(mgr),
+		(&channelReconciler{cache: mgr.GetCache(), engine: engine}).setupWithManager(mgr),
+		setUpNotifier(mgr, engine, gvr.Rollout, &v1.Rollout{}),
+		setUpNotifier(mgr, engine, gvr.Channel, &v1.Channel{}),
 		mgr.Add(manager.RunnableFunc(func(context.Context) error {
 			options.Logger.Info("leading", "shard", options.Shard)
 			return nil

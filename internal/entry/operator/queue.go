@@ -17,6 +17,7 @@ const (
 	// A worker can wait an hour for a cluster, days for a rollout, and 10 s for a probe. Each controller therefore has
 	// more workers than a shard of 1,000 clusters can occupy. An idle one costs a few kilobytes.
 	clusterWorkers, rolloutWorkers, healthWorkers = 2000, 1000, 500
+	channelWorkers, notifyWorkers                 = 1000, 50
 	// firstRetry is the back-off after one failure. It doubles with each further one.
 	firstRetry = 2 * time.Second
 	// slotTimeout is how long a reconcile counts against --concurrency. By then it has rendered, and mostly waits.

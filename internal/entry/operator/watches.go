@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -135,6 +136,9 @@ func inputsOf(record *v1.WorkloadCluster) map[string]reaction {
 	if target.Template != nil {
 		inputs["ClusterTemplate/"+target.Template.ObjectName()] = reconcileNow
 	}
+	if record.Spec.Channel != nil && (record.AwaitsChannel() || record.Annotations[v1.IDAnnotation] == "") {
+		inputs["Channel/"+record.Spec.Channel.Name] = reconcileSoon // After that, only a rollout changes its versions.
+	}
 	if existing := record.Spec.Existing; existing != nil && existing.KubeconfigSecret != nil {
 		inputs["Secret/"+existing.KubeconfigSecret.Name] = reconcileNow // A reconcile under way reloads its kubeconfig.
 	}
@@ -159,9 +163,12 @@ func (r *clusterReconciler) watchInputs(ctx context.Context, _ requestQueue) err
 		}
 	}
 	capiCluster := schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}
-	for _, kind := range []schema.GroupVersionKind{gvr.Secret, gvr.Platform, gvr.ClusterTemplate, capiCluster} {
+	for _, kind := range []schema.GroupVersionKind{gvr.Secret, gvr.Platform, gvr.ClusterTemplate, gvr.Channel, capiCluster} {
 		onChange := func(changed driver.Key) {
 			input := kind.Kind + "/" + changed.Name
+			if kind == gvr.Channel && changed.Namespace == v1.SystemNamespace {
+				changed.Namespace = metav1.NamespaceAll
+			}
 			dependents := client.MatchingFields{inputIndex: input}
 			for _, record := range listRecords(ctx, r.cache, client.InNamespace(changed.Namespace), dependents) {
 				r.enqueue(client.ObjectKeyFromObject(record), inputsOf(record)[input])

@@ -1,4 +1,4 @@
-// Package kinds decodes YAML documents into Slipway's four kinds. It drops the fields that the API server sets, so the
+// Package kinds decodes YAML documents into Slipway's five kinds. It drops the fields that the API server sets, so the
 // output of "kubectl get" decodes to the same object as the file that created it. A version may have a leading "v" or not.
 package kinds
 
@@ -64,6 +64,28 @@ func Rollout(doc *yamlfile.Document) (*v1.Rollout, error) {
 	to.KubernetesVersion = KubernetesVersion(to.KubernetesVersion)
 	trimVersions(to.Template, to.Platform)
 	return rollout, nil
+}
+
+// Channel reads a Channel.
+func Channel(doc *yamlfile.Document) (*v1.Channel, error) {
+	channel := &v1.Channel{}
+	if err := decode(doc, v1.ChannelKind, channel); err != nil {
+		return nil, err
+	}
+	spec := &channel.Spec
+	// After decoding, a missing time looks the same as one of zero.
+	if spec.Follows != nil && !doc.Has("spec.follows.after") {
+		return nil, doc.Locate(problem.Field("spec.follows.after", "is missing; say how long the other channel must run a revision, such as 48h"))
+	}
+	spec.KubernetesVersion = KubernetesVersion(spec.KubernetesVersion)
+	for i, version := range spec.KubernetesVia {
+		spec.KubernetesVia[i] = KubernetesVersion(version)
+	}
+	trimVersions(spec.Template)
+	if spec.Platform != nil {
+		trimVersions(&spec.Platform.VersionedRef)
+	}
+	return channel, nil
 }
 
 // Version returns a template's or a platform's version in its stored form, such as 1.2.0.

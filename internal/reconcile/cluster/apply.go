@@ -49,12 +49,16 @@ const (
 
 // apply prepares the record, claims it, and runs its steps. It returns prepare's result even when it fails.
 func apply(ctx context.Context, s *scope, t *tracker) (p prepared, err error) {
-	if err := cmp.Or(expireAssignment(ctx, s), expireHolds(ctx, s)); err != nil {
-		return p, err
+	assignErr := updateAssignment(ctx, s)
+	if err := expireHolds(ctx, s); err != nil || errors.Is(assignErr, errStale) {
+		return p, cmp.Or(err, assignErr)
 	}
 	if s.record.Spec.Suspend {
 		t.suspended("the record is suspended; set spec.suspend to false to go on")
 		return p, nil
+	}
+	if assignErr != nil {
+		return p, assignErr
 	}
 	// prepare's problems are about the record, so they are returned without the step's name before them.
 	stepErr := graph.Run(ctx, []graph.Step{{Name: stepCheck, Run: within(requestsTimeout, func(ctx context.Context) error {

@@ -57,7 +57,7 @@ func TestOnlyAnUnexpiredRollbackMayDowngrade(t *testing.T) {
 			Platform: &v1.PlatformSelection{VersionedRef: *c.written},
 			Assigned: &v1.Assignment{To: v1.Versions{Platform: old}, Overrides: v1.Versions{Platform: c.overrides}, Rollback: true},
 		}}
-		assert.Equal(t, c.may, rollingBack(&scope{record: record.Effective(), written: record.Spec.Written()}), name)
+		assert.Equal(t, c.may, rollingBack(&scope{stored: &storedRecord{last: record}}), name)
 	}
 }
 

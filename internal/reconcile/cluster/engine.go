@@ -3,6 +3,7 @@
 // To trace an apply, start at Engine.Converge in reconcile.go:
 //
 //	acquireLease     waits for the Lease, which then fences every write (lease.go)
+//	updateAssignment gives the record the versions that it leaves to a channel (assignment.go)
 //	prepare          renders and checks the record, and returns its phases; Plan and Check share it (prepare.go)
 //	claim            makes the first writes: the finalizer, the state and the ID (state.go)
 //	applySteps       runs the phases as a graph (apply.go):
@@ -83,14 +84,15 @@ type Sources struct {
 	Platform *v1.Platform
 	// Charts holds the platform's charts that are not pushed yet. Only Plan uses it.
 	Charts chart.Archives
+	// Channel is the record's channel. Only Render and RenderWorkload use it.
+	Channel *v1.Channel
 }
 
 // scope is the input and the clients of one run, which handles one generation of a record. newScope sets every field.
 type scope struct {
 	options Options
-	// record has the target versions in its spec, and written holds the versions that the record's author wrote.
-	record  *v1.WorkloadCluster
-	written v1.Versions
+	// record has the target versions in its spec.
+	record *v1.WorkloadCluster
 	// stored is the record as the admin cluster has it.
 	stored   *storedRecord
 	admin    *object.Client
@@ -113,7 +115,7 @@ func (e *Engine) newScope(record *v1.WorkloadCluster, options Options, fence fen
 		return nil, err
 	}
 	return &scope{
-		options: options, record: record.Effective(), written: record.Spec.Written(), stored: &storedRecord{admin: admin, last: record},
+		options: options, record: record.Effective(), stored: &storedRecord{admin: admin, last: record},
 		admin: admin, api: e.newConnection(record, fence), charts: e.Charts, consents: &consent.Log{}, drift: &drift.Log{},
 		secrets: &secretReader{admin: admin, record: record, seen: map[string]*corev1.Secret{}},
 	}, nil

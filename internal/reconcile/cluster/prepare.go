@@ -92,6 +92,10 @@ func (e *Engine) Check(ctx context.Context, record *v1.WorkloadCluster, sources 
 	if record.Spec.Suspend {
 		return nil, nil // A user must be able to suspend a record that fails its checks.
 	}
+	record, err := withCurrentAssignment(ctx, e.Admin, record)
+	if err != nil {
+		return nil, err
+	}
 	s, err := e.newScope(record, options, unfenced)
 	if err != nil {
 		return nil, err
@@ -129,6 +133,10 @@ type Plan struct {
 
 // Plan says what a run would change, for a record that need not be stored. It writes nothing.
 func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
+	record, err := withCurrentAssignment(ctx, e.Admin, record)
+	if err != nil {
+		return nil, err
+	}
 	s, err := e.newScope(record, Options{}, unfenced)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -171,39 +170,6 @@ func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClu
 	return s.latest(), nil
 }
 
-// expireAssignment removes a part of spec.assigned once the record's author has edited what it overrides in
-// the spec. Otherwise reverting the edit would bring the assignment back. If it changes the record, it returns errStale.
-func expireAssignment(ctx context.Context, s *scope) error {
-	if s.record.Spec.Assigned == nil {
-		return nil
-	}
-	overrides, expired := s.record.Spec.Assigned.Overrides, map[string]any{}
-	if overrides.Platform != nil && !sameVersion(overrides.Platform, s.written.Platform) {
-		expired["platform"] = nil
-	}
-	if overrides.Template != nil && !sameVersion(overrides.Template, s.written.Template) {
-		expired["template"] = nil
-	}
-	if v := overrides.KubernetesVersion; v != "" && "v"+strings.TrimPrefix(v, "v") != s.written.KubernetesVersion {
-		expired["kubernetesVersion"] = nil
-	}
-	patch := map[string]any{}
-	if len(expired) > 0 {
-		patch["overrides"] = expired
-	}
-	written := s.stored.latest().Spec
-	if written.Assigned.Platform != nil && !written.PlatformAssigned() {
-		patch["platform"] = nil
-	}
-	if written.Assigned.Template != nil && !written.TemplateAssigned() {
-		patch["template"] = nil
-	}
-	if len(patch) == 0 {
-		return nil
-	}
-	return s.stored.editSpec(ctx, map[string]any{"assigned": patch})
-}
-
 // editSpec merges a patch into the spec. That makes a new generation, so it returns errStale.
 func (s *storedRecord) editSpec(ctx context.Context, patch map[string]any) error {
 	return s.edit(ctx, func(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
@@ -211,12 +177,4 @@ func (s *storedRecord) editSpec(ctx context.Context, patch map[string]any) error
 			"metadata": map[string]any{"resourceVersion": record.ResourceVersion}, "spec": patch,
 		})
 	})
-}
-
-// rollingBack reports whether a rollout or "slipway rollback" is rolling the platform back, which needs no Downgrade in spec.allow. An expired
-// assignment does not count, even if the record's author later writes the same version.
-func rollingBack(s *scope) bool {
-	assigned := s.record.Spec.Assigned
-	return assigned != nil && assigned.Rollback && assigned.To.Platform != nil && s.written.Platform != nil &&
-		sameVersion(assigned.Overrides.Platform, s.written.Platform)
 }

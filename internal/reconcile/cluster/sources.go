@@ -96,10 +96,11 @@ func readPublished(
 
 // Render returns the admin cluster's objects for a record, and warnings, with no cluster to ask.
 func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
-	if record.Spec.Template == nil {
-		return nil, nil, nil
+	record, err := effectiveOffline(record, sources.Channel)
+	if err != nil || record.Spec.Template == nil {
+		return nil, nil, err
 	}
-	desired, err := renderMachinesOffline(ctx, record.Effective(), sources.Template)
+	desired, err := renderMachinesOffline(ctx, record, sources.Template)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -108,7 +109,10 @@ func Render(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([
 
 // RenderWorkload returns the workload cluster's objects for a record, and warnings, with no cluster to ask.
 func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sources) ([]*unstructured.Unstructured, []string, error) {
-	record = record.Effective()
+	record, err := effectiveOffline(record, sources.Channel)
+	if err != nil {
+		return nil, nil, err
+	}
 	if record.Spec.Platform != nil && sources.Platform == nil {
 		return nil, nil, problem.Field("spec.platform", "rendering asks no cluster, so it needs the files of %s; "+
 			"give them with --platform DIR", record.Spec.Platform.VersionedRef)
@@ -128,6 +132,19 @@ func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sou
 	in := workload.Input{Record: record, ID: "offline", Platform: opened, Cluster: placeholderFacts(record, desired)}
 	objects, more, err := workload.Render(ctx, in)
 	return objects, append(warnings, more...), err
+}
+
+// effectiveOffline returns the effective record, with the versions in its channel's spec.
+func effectiveOffline(record *v1.WorkloadCluster, channel *v1.Channel) (*v1.WorkloadCluster, error) {
+	if !record.AwaitsChannel() {
+		return record.Effective(), nil
+	}
+	if channel == nil || channel.Spec.Follows != nil {
+		return nil, problem.Field("spec.channel", `rendering asks no cluster, so it needs the Channel %s, with versions of its own, `+
+			`among the files; give it with -f, or use "slipway plan"`, record.ChannelKey())
+	}
+	joined, err := joinChannel(record, nil, v1.NewRevision(channel.Spec.Versions(), nil))
+	return joined.Effective(), err
 }
 
 func renderMachinesOffline(ctx context.Context, record *v1.WorkloadCluster, template *v1.ClusterTemplate) (_ *capi.Desired, err error) {

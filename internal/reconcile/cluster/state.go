@@ -176,7 +176,7 @@ func (r *recordState) claim(ctx context.Context, delivery v1.Delivery) error {
 		return err
 	}
 	err = r.store.Update(ctx, func(s *state) {
-		s.ID, s.UID, s.Record, s.Target, s.Delivery = r.id, record.UID, keyOf(record).String(), record.Spec.Written(), delivery
+		s.ID, s.UID, s.Record, s.Target, s.Delivery = r.id, record.UID, keyOf(record).String(), stored.latest().Spec.Target(), delivery
 		s.CleanedUp = false // The state may come from a removal that never finished.
 	})
 	if err != nil {

@@ -101,7 +101,7 @@ func TestOneStepDoesNotMakeThePlatformReady(t *testing.T) {
 }
 
 func TestACheckThatPanicsEndsTheRun(t *testing.T) {
-	withNoClient := &scope{record: &v1.WorkloadCluster{}}
+	withNoClient := &scope{record: &v1.WorkloadCluster{}, stored: &storedRecord{last: &v1.WorkloadCluster{}}}
 	_, err := apply(t.Context(), withNoClient, &tracker{})
 	assert.ErrorContains(t, err, "panic")
 }

@@ -46,6 +46,10 @@ func diffFields(before, after *v1.WorkloadClusterSpec) (fields []Field) {
 
 // flattenSpec maps the path of each value to its JSON.
 func flattenSpec(spec v1.WorkloadClusterSpec) map[string]string {
+	if shared := spec.SharedValues(); shared != nil && spec.Platform != nil {
+		spec.Platform = spec.Platform.DeepCopy()
+		spec.Platform.Values = v1.MergeValues(shared, spec.Platform.Values)
+	}
 	spec.Assigned, spec.Holds = nil, nil
 	var content any
 	encoded, _ := json.Marshal(spec) // It came from JSON.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -43,6 +44,8 @@ type Config struct {
 	Settings  v1.PlatformSettings `json:"settings,omitzero"`
 	Template  *v1.VersionedRef    `json:"template,omitempty"`
 	Variables map[string]string   `json:"variables,omitempty"`
+	// SharedValues are those of the record's channel.
+	SharedValues *apiextensionsv1.JSON `json:"sharedValues,omitempty"`
 	// Since is when the cluster was first ready with it.
 	Since time.Time `json:"since,omitzero"`
 }

@@ -244,7 +244,7 @@ func (h *History) RollbackTarget(spec *v1.WorkloadClusterSpec) *Config {
 
 // ConfigOf returns the Config of an effective spec.
 func ConfigOf(spec *v1.WorkloadClusterSpec) *Config {
-	config := &Config{Platform: spec.Written().Platform, Template: spec.Template, Variables: spec.Variables}
+	config := &Config{Platform: spec.Written().Platform, Template: spec.Template, Variables: spec.Variables, SharedValues: spec.SharedValues()}
 	if spec.Platform != nil {
 		config.Settings = spec.Platform.Settings()
 	}
@@ -264,6 +264,7 @@ func (c *Config) spec() *v1.WorkloadClusterSpec {
 	if c.Platform != nil {
 		spec.Platform = &v1.PlatformSelection{VersionedRef: *c.Platform}
 		spec.Platform.SetSettings(c.Settings)
+		spec.Platform.Values = v1.MergeValues(c.SharedValues, c.Settings.Values)
 	}
 	return spec
 }

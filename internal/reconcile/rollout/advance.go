@@ -23,8 +23,44 @@ func (d *decider) advance() {
 	if onTarget && !d.paused() && d.due(d.opens) {
 		d.start()
 	}
+	succeeded := d.succeeded() || onTarget && !d.paused() && d.onlyUnavailableLeft()
+	if succeeded && d.spec.Channel != nil {
+		d.leaveToChannel()
+	}
 	d.catchUpLeft = d.count((*Cluster).waiting) > 0
-	d.describeProgress()
+	d.describeProgress(succeeded)
+}
+
+// onlyUnavailableLeft reports whether the target is proved, and each cluster that has yet to take it is deferred for more than a
+// moment. The rollout then succeeds, so that it keeps no other from its clusters. Those that are left still go through their
+// stages, unless a channel takes them over, so a channel's rollout leaves no stage but its last.
+func (d *decider) onlyUnavailableLeft() bool {
+	catchUp := d.spec.Channel != nil && d.spec.Channel.CatchUp
+	proved := catchUp
+	for i := range d.Clusters {
+		switch c, o := &d.Clusters[i], &d.seen[i]; {
+		case c.changing(), c.State == v1.MoveUpdated:
+			return false
+		case c.State == v1.MoveDone && c.Stage != NoStage:
+			proved = true
+		case !c.waiting():
+		case !d.approved(c.Stage) || o.deferReason(d.spec.IncludeUnhealthy) == "":
+			return false
+		case c.Stage < d.Stage || catchUp:
+		case o.condition == progressing, d.spec.Channel != nil && c.Stage > d.Stage:
+			return false
+		}
+	}
+	return proved && d.count((*Cluster).waiting) > 0
+}
+
+// leaveToChannel skips the deferred clusters, because a channel makes a rollout for every cluster that is behind.
+func (d *decider) leaveToChannel() {
+	for i := range d.Clusters {
+		if c := &d.Clusters[i]; c.waiting() {
+			c.State, c.Note = v1.MoveSkipped, truncate("left for the channel to move later: "+d.seen[i].deferReason(d.spec.IncludeUnhealthy))
+		}
+	}
 }
 
 // checkPassedStages stops the rollout if every cluster that soaked in a passed stage has failed since.
@@ -88,7 +124,9 @@ func (d *decider) passStage() bool {
 		}
 	}
 	if inStage > 0 && len(soaked) == 0 {
-		if deferred == 0 {
+		// Once the rollout has succeeded, a stage whose clusters a later rollout has taken is no failure.
+		needsProof := !d.Released || d.countInStage(d.Stage, v1.MoveFailed) > 0 || d.count((*Cluster).waiting) > 0
+		if deferred == 0 && needsProof {
 			d.fail(fmt.Sprintf("stage %s has no cluster left that could prove the version", d.current().Name))
 		}
 		return false
@@ -125,19 +163,19 @@ func (d *decider) start() {
 		if covers(o.target, c.To) {
 			c.From = c.To // The record's owner has set the target already, so a rollback must leave it.
 		}
-		if !covers(o.written, c.From) {
+		if c.Channel == "" && !covers(o.written, c.From) {
 			c.Written = only(o.written, c.To)
 		}
 		d.Started++
-		c.State, c.Order, c.Since, c.Generation = v1.MoveMoving, d.Started, d.now, o.generation
+		c.State, c.Order, c.Began, c.Since, c.Generation = v1.MoveMoving, d.Started, d.now, d.now, o.generation
 	}
 }
 
-func (d *decider) describeProgress() {
+func (d *decider) describeProgress(succeeded bool) {
 	name := d.current().Name
 	pending, moving := d.countInStage(d.Stage, v1.MovePending), d.countInStage(d.Stage, v1.MoveMoving)
 	switch {
-	case d.passed():
+	case succeeded:
 		d.setPhase(v1.RolloutSucceeded, "%s", d.finalCounts())
 	case d.specError != "":
 		d.setPhase(v1.RolloutBlocked, "%s", d.specError)
@@ -151,11 +189,24 @@ func (d *decider) describeProgress() {
 		d.setPhase(v1.RolloutWaiting, "stage %s waits for the window that opens at %s", name, d.opens.Format(time.RFC3339))
 	case pending+moving > 0:
 		d.setPhase(v1.RolloutProgressing, "stage %s: %d moving, %d to start", name, moving, pending)
+	case d.inconclusive() != "":
+		d.setPhase(v1.RolloutWaiting, "stage %s waits for %s", name, d.inconclusive())
 	case d.countInStage(d.Stage, v1.MoveUpdated) > 0:
 		d.setPhase(v1.RolloutSoaking, "stage %s soaks until %s", name, d.lastSoakEnd().UTC().Format(time.RFC3339))
 	default:
 		d.setPhase(v1.RolloutWaiting, "stage %s cannot pass until one of its deferred clusters can prove the version", name)
 	}
+}
+
+// inconclusive names a cluster whose soak has ended with a check that is inconclusive, and that check, or returns "".
+func (d *decider) inconclusive() string {
+	for i := range d.Clusters {
+		c, health := &d.Clusters[i], &d.seen[i].health
+		if c.State == v1.MoveUpdated && health.inconclusive != "" && !health.began.Before(d.soakEnd(c)) {
+			return c.Key().String() + ": " + truncate(health.inconclusive)
+		}
+	}
+	return ""
 }
 
 func (d *decider) lastSoakEnd() (end time.Time) {

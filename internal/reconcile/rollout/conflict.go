@@ -40,7 +40,7 @@ func readOtherRollouts(ctx context.Context, admin *object.Client, self Key) (oth
 	var found otherRollouts
 	for _, rollout := range rollouts {
 		key := keyOf(rollout)
-		if key == self || (scope(key) != "" && scope(self) != "" && scope(key) != scope(self)) {
+		if key == self || (Scope(key) != "" && Scope(self) != "" && Scope(key) != Scope(self)) {
 			continue
 		}
 		store, err := statestore.Open[State](ctx, admin, storedName(key))
@@ -75,7 +75,7 @@ func (all otherRollouts) conflictWith(clusters []Cluster) *Conflict {
 			}
 		}
 		if len(claimed) > 0 {
-			message := fmt.Sprintf("rollout %s holds %s; let it finish, or abort it", o.key(), listKeys(claimed))
+			message := fmt.Sprintf("rollout %s holds %s; let it finish, or abort it", o.key(), ListKeys(claimed))
 			return &Conflict{Rollout: o.key(), Message: message, resourceVersion: o.resourceVersion}
 		}
 	}

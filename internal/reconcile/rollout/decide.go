@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -58,11 +59,14 @@ type decider struct {
 }
 
 // decide updates s from the observations, and has no other effect. It first updates the clusters that have started
-// (track.go), then either advances (advance.go) or rolls back (rollback.go), and last lists the work that each cluster
-// needs.
+// (track.go), then either advances (advance.go) or rolls back (rollback.go), lists the work that each cluster
+// needs, and last adds the events (events.go).
 func decide(s *State, f decisionInput) decision {
 	d := &decider{State: s, decisionInput: f}
 	d.stopIfAborted()
+	if s.Stop == nil {
+		s.Retries = f.spec.Retries // A retry counts only if it was asked for after the failure.
+	}
 	for i := range s.Clusters {
 		d.track(i)
 	}
@@ -80,6 +84,7 @@ func decide(s *State, f decisionInput) decision {
 	}
 	d.working = d.working || !d.phase.Finished()
 	s.Released = s.Released || d.phase.Finished()
+	d.addEvents()
 	return d.decision
 }
 
@@ -89,20 +94,27 @@ func (d *decider) stopIfAborted() {
 		d.Stop = &Stop{Reason: "aborted", Policy: v1.Halt, Aborted: true}
 	case v1.AbortRollback:
 		d.Stop = &Stop{Reason: "aborted", Policy: v1.RollbackAll, Aborted: true}
+	case v1.AbortSupersede:
+		if d.Stop == nil && !d.Released {
+			d.Stop = &Stop{Reason: "superseded", Policy: rollbackUnready, Aborted: true}
+			if d.spec.OnFailure == v1.Halt {
+				d.Stop.Policy = v1.Halt
+			}
+		}
 	}
 }
 
 // fail stops the rollout with the policy in spec.onFailure.
 func (d *decider) fail(reason string) {
 	policy := cmp.Or(d.spec.OnFailure, v1.RollbackStage)
-	if d.passed() {
+	if d.succeeded() {
 		// A deferred cluster that fails, perhaps weeks later, must not roll back a fleet that has passed.
 		reason = "catching up stopped: " + reason
 		if policy == v1.RollbackAll {
 			policy = v1.RollbackStage
 		}
 	}
-	d.Stop = &Stop{Reason: reason, Policy: policy}
+	d.Stop = &Stop{Reason: reason, Policy: policy, Late: d.succeeded()}
 }
 
 // due reports whether a time has come. If not, it makes the loop decide again at that time.
@@ -132,6 +144,15 @@ func (d *decider) timeout(c *Cluster) time.Duration {
 		return defaultMachinesTimeout
 	}
 	return defaultTimeout
+}
+
+// soak returns how long a cluster must stay healthy. A query needs some time at the target to measure.
+func (d *decider) soak(c *Cluster) time.Duration {
+	soak := d.Stages[c.Stage].Soak.Duration
+	if soak == 0 && slices.ContainsFunc(d.spec.Checks, func(c v1.Check) bool { return c.Prometheus != nil }) {
+		return v1.DefaultSoak
+	}
+	return soak
 }
 
 func (d *decider) paused() bool { return d.spec.Paused || d.specError != "" }

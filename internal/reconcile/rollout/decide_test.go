@@ -383,3 +383,51 @@ func TestAClusterThatWaitsWithASecretIsDeferred(t *testing.T) {
 	sim.runUntilIdle()
 	sim.expect(v1.RolloutProgressing, "z>")
 }
+
+func TestWhenARolloutSucceedsWithoutItsDeferredClusters(t *testing.T) {
+	for name, test := range map[string]struct {
+		channel   *v1.RolloutChannel
+		sizes     []int
+		condition condition
+		phase     v1.RolloutPhase
+		states    string
+	}{
+		"they are offline":                     {nil, []int{1, 1, 1}, offline, v1.RolloutSucceeded, "Dz."},
+		"they are only applying an edit":       {nil, []int{1, 1, 1}, progressing, v1.RolloutWaiting, "Dz."},
+		"a channel would skip a stage":         {&v1.RolloutChannel{}, []int{1, 1, 1}, offline, v1.RolloutWaiting, "Dz."},
+		"a channel has reached its last stage": {&v1.RolloutChannel{}, []int{1, 2, 0}, offline, v1.RolloutSucceeded, "D--"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := simulate(t, v1.RolloutSpec{Channel: test.channel}, []Stage{stage("canary", 1, 0), stage("eu", 1, 0), stage("us", 1, 0)}, test.sizes...)
+			sim.become(test.condition, 1, 2)
+			sim.arrive(0)
+			sim.expect(test.phase, test.states)
+			if test.channel == nil {
+				sim.become(ready, 2)
+				require.Equal(t, v1.MovePending, sim.state.Clusters[2].State, "the stages keep their order")
+			}
+		})
+	}
+}
+
+func TestAnInconclusiveCheckNeitherPassesNorFailsACluster(t *testing.T) {
+	sim := canaryAndRest(t, v1.RolloutSpec{})
+	sim.arrive(0)
+	after := func(d time.Duration, result checkResult) {
+		sim.now = sim.now.Add(d)
+		sim.decide()
+		result.began, result.ended = sim.now, sim.now
+		sim.seen[0].health = result.replacing(sim.seen[0].health, sim.now)
+		sim.decide()
+	}
+	for range 48 {
+		after(time.Hour, checkResult{inconclusive: "no data"})
+		sim.expect(v1.RolloutWaiting, "u...")
+	}
+	require.Equal(t, "stage canary waits for fleet/c0: no data", sim.last.message)
+
+	after(time.Minute, checkResult{}) // The cluster does not answer once, and gets the whole timeout from then.
+	sim.expect(v1.RolloutSoaking, "u...")
+	after(time.Minute, checkResult{passed: true})
+	sim.expect(v1.RolloutProgressing, "D...")
+}

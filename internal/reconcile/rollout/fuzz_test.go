@@ -17,7 +17,7 @@ func FuzzWindows(f *testing.F) {
 	f.Add("*/5 2,3 29 feb ?", "", int64(time.Minute))
 	now := time.Date(2026, 3, 29, 0, 30, 0, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, cron, zone string, duration int64) {
-		parsed, err := parseWindows([]v1.Window{{Cron: cron, TimeZone: zone, Duration: metav1.Duration{Duration: time.Duration(duration)}}}, now)
+		parsed, err := parseWindows("spec", []v1.Window{{Cron: cron, TimeZone: zone, Duration: metav1.Duration{Duration: time.Duration(duration)}}}, now)
 		assert.True(t, err == nil || problem.Is(err), "%v", err)
 		opens := parsed.opens(now)
 		assert.True(t, opens.IsZero() || opens.After(now), "%v", opens)

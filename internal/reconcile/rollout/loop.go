@@ -3,7 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"slices"
+	"reflect"
 	"sync"
 	"time"
 
@@ -55,14 +55,14 @@ func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *stat
 	// The channels are unbuffered, so a watch folds the changes that arrive during a decision into one.
 	records, edits := make(chan []*unstructured.Unstructured), make(chan *unstructured.Unstructured)
 	background.Go(func() {
-		cancel(client.admin.WaitAll(ctx, gvr.WorkloadCluster, scope(client.key), "", sendTo(ctx, records)))
+		cancel(client.admin.WaitAll(ctx, gvr.WorkloadCluster, Scope(client.key), "", sendTo(ctx, records)))
 	})
 	background.Go(func() { cancel(client.admin.Wait(ctx, refOf(client.key), sendTo(ctx, edits))) })
 
 	state := store.Get()
 	l := &loop{
 		runner: r, client: client, store: store, state: &state,
-		cache: newClusterCache(&state), tasks: newTasks(r, &background), resumed: time.Now(),
+		cache: newClusterCache(&state), tasks: newTasks(r, r.evaluator(client), &background), resumed: time.Now(),
 	}
 	l.compile()
 	var timer <-chan time.Time
@@ -86,6 +86,9 @@ func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *stat
 			continue
 		}
 		d, err := l.step(ctx)
+		if err == nil && l.state.needsRetry(&client.rollout.Spec) {
+			return errStale
+		}
 		if err != nil || (!d.working && (r.Standalone || !d.catchUpLeft)) {
 			return err
 		}
@@ -118,7 +121,7 @@ func (l *loop) updateSpec(live *unstructured.Unstructured) error {
 	if err := object.Into(live, edited); err != nil {
 		return err
 	}
-	if !slices.Equal(edited.Spec.Checks, l.client.rollout.Spec.Checks) {
+	if !reflect.DeepEqual(edited.Spec.Checks, l.client.rollout.Spec.Checks) {
 		l.cache.resetHealth(time.Now())
 		l.tasks.keepOnly(checking, nil)
 	}
@@ -128,7 +131,7 @@ func (l *loop) updateSpec(live *unstructured.Unstructured) error {
 }
 
 func (l *loop) compile() {
-	rules, err := compile(&l.client.rollout.Spec, time.Now())
+	rules, err := compile("spec", &l.client.rollout.Spec, time.Now())
 	l.rules, l.specError = rules, ""
 	if err != nil {
 		l.specError = err.Error()
@@ -156,7 +159,7 @@ func (l *loop) step(ctx context.Context) (decision, error) {
 	if err := l.assignAll(ctx, d.assign); err != nil {
 		return d, err
 	}
-	l.tasks.start(ctx, l.state, seen, d, l.rules.checks)
+	l.tasks.start(ctx, l.state, seen, d, l.rules.gates)
 
 	if len(d.assign) > 0 {
 		d.requeueAt = time.Now() // A write that was refused causes no watch event.
@@ -235,7 +238,7 @@ func assign(ctx context.Context, client *rolloutClient, c *Cluster, cached *cach
 	if seen := observe(client.key, c, record); seen.skipReason != "" || !seen.needsWrite(c) {
 		return nil
 	}
-	moved := Assigned(record, client.key, c.destination(), c.State == v1.MoveReturning)
+	moved := Assigned(record, client.key, c.destination(), c.State == v1.MoveReturning || c.Downgrade)
 	assigned, err := runtime.DefaultUnstructuredConverter.ToUnstructured(moved.Spec.Assigned)
 	if err != nil {
 		return err
@@ -253,7 +256,7 @@ func assign(ctx context.Context, client *rolloutClient, c *Cluster, cached *cach
 		if err := object.Into(stored, written); err != nil {
 			return err
 		}
-		if !covers(written.Spec.Target(), c.destination()) {
+		if !covers(observe(client.key, c, written).target, c.destination()) {
 			return apierrors.NewBadRequest("the API server dropped or changed spec.assigned")
 		}
 		cached.setRecord(written)

@@ -13,7 +13,8 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/cluster"
-	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/internal/reconcile/gate"
+	"slipway.dev/slipway/internal/reconcile/notify"
 )
 
 // Plan is what a rollout would do if it started now.
@@ -42,7 +43,12 @@ func BlockersError(blockers []string) error {
 
 // NewPlan works out a rollout's clusters and stages, and checks that each cluster can take the new versions. It writes
 // nothing. An invalid spec is an error, and a problem with the fleet is in Blockers.
-func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout, connect Connect) (*Plan, error) {
+func NewPlan(ctx context.Context, rollout *v1.Rollout, gates *gate.Evaluator) (*Plan, error) {
+	return newPlan(ctx, rollout, gates, &State{})
+}
+
+func newPlan(ctx context.Context, rollout *v1.Rollout, gates *gate.Evaluator, earlier *State) (*Plan, error) {
+	admin := gates.Admin
 	if err := Validate(rollout); err != nil {
 		return nil, err
 	}
@@ -55,18 +61,24 @@ func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout, con
 		return nil, err
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector) // Validate has checked it.
-	records, err := cluster.List(ctx, admin, scope(keyOf(rollout)), selector.String())
+	records, err := cluster.List(ctx, admin, Scope(keyOf(rollout)), selector.String())
 	if err != nil {
 		return nil, err
 	}
-	records = slices.DeleteFunc(records, func(r v1.WorkloadCluster) bool { return r.DeletionTimestamp != nil })
+	records = plan.keepMovable(rollout, records)
 	if len(records) == 0 {
-		plan.Blockers = append(plan.Blockers, noMatchMessage(keyOf(rollout), selector.String()))
+		plan.Blockers = append(plan.Blockers, noMatchMessage(rollout, selector.String()))
 		return plan, nil
+	}
+	moved := map[Key]*Cluster{}
+	for i := range earlier.Clusters {
+		if c := &earlier.Clusters[i]; (c.Order > 0 || c.Recheck) && c.State != v1.MoveSkipped {
+			moved[c.Key()] = c
+		}
 	}
 	candidates, clusters := make([]candidate, len(records)), make([]Cluster, len(records))
 	for i := range records {
-		candidates[i] = plan.addCandidate(rollout, &records[i])
+		candidates[i] = plan.addCandidate(rollout, &records[i], moved[keyOf(&records[i])])
 		clusters[i] = candidates[i].Cluster
 	}
 	plan.sequence, plan.Conflict = others.nextSequence(), others.conflictWith(clusters)
@@ -83,21 +95,57 @@ func NewPlan(ctx context.Context, admin *object.Client, rollout *v1.Rollout, con
 		plan.Blockers = append(plan.Blockers, each.Error())
 	}
 	if plan.Conflict == nil && len(plan.Blockers) == 0 {
-		compiled, _ := compile(&rollout.Spec, time.Now()) // Validate has checked it.
-		plan.tryChecks(ctx, connect, compiled.checks)
+		compiled, _ := compile("spec", &rollout.Spec, time.Now()) // Validate has checked it.
+		plan.tryChecks(ctx, gates, compiled.gates)
+	}
+	for _, each := range flatten(notify.Check(ctx, admin, rollout.Namespace, rollout.Spec.Notify)) {
+		if problem.Is(each) {
+			plan.Warnings = append(plan.Warnings, each.Error())
+		}
 	}
 	return plan, nil
 }
 
-// addCandidate returns a record's candidate, and adds it to Deferred if it would have to wait.
-func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster) candidate {
-	from := only(record.Spec.Target(), rollout.Spec.To)
+// keepMovable drops the records that are being deleted, and those that are not this rollout's to move: a channel's records
+// are moved only by that channel.
+func (p *Plan) keepMovable(rollout *v1.Rollout, records []v1.WorkloadCluster) []v1.WorkloadCluster {
+	var followers []Key
+	records = slices.DeleteFunc(records, func(r v1.WorkloadCluster) bool {
+		if channel := rollout.Spec.Channel; channel != nil {
+			return r.ChannelKey() != Key{Namespace: rollout.Namespace, Name: channel.Name} ||
+				ChannelMove(&r, rollout.Spec.To, channel).To == v1.Versions{}
+		}
+		if r.Spec.Channel != nil {
+			followers = append(followers, keyOf(&r))
+		}
+		return r.DeletionTimestamp != nil || r.Spec.Channel != nil
+	})
+	if len(followers) > 0 {
+		p.Warnings = append(p.Warnings, "records that follow a channel are left out, so edit their channel: "+ListKeys(followers))
+	}
+	return records
+}
+
+// addCandidate returns a record's candidate, and adds it to Deferred if it would have to wait. earlier is the cluster's part
+// in the attempt that is retried, if that moved it.
+func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster, earlier *Cluster) candidate {
+	target, channel := record.Spec.Target(), rollout.Spec.Channel
 	c := candidate{labels: record.Labels, Cluster: Cluster{
-		Namespace: record.Namespace, Name: record.Name, ID: record.Annotations[v1.IDAnnotation],
-		From: from, To: only(rollout.Spec.To, from), RolledBackAt: rolledBackAt(record),
+		Namespace: record.Namespace, Name: record.Name, ID: record.Annotations[v1.IDAnnotation], RolledBackAt: rolledBackAt(record),
 	}}
+	if channel != nil {
+		move := ChannelMove(record, rollout.Spec.To, channel)
+		c.Channel, c.To, c.Back, c.Recheck, c.Downgrade = channel.Name, move.To, move.back, move.Recheck, move.downgrade
+	} else if c.To = only(rollout.Spec.To, only(target, rollout.Spec.To)); c.To.Values != nil {
+		values, _ := record.Spec.OverrideValues(v1.MergeValues(target.Values, c.To.Values))
+		c.To.Values = orEmpty(values)
+	}
+	c.From = only(target, c.To)
+	if earlier != nil && !c.Changes() {
+		c.Back, c.Recheck = earlier.back(), true
+	}
 	seen := observe(keyOf(rollout), &c.Cluster, record)
-	c.notReadyAtTarget = !c.Changes() && !seen.readyAt(c.To)
+	c.notReadyAtTarget = !c.Changes() && !seen.readyAt(c.To) && (channel == nil || !channel.CatchUp)
 	reason := seen.deferReason(rollout.Spec.IncludeUnhealthy)
 	c.available = reason == ""
 	if !c.available {
@@ -106,8 +154,29 @@ func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster) can
 	return c
 }
 
-// scope returns the namespace whose records a rollout may move, or "" for all.
-func scope(rollout Key) string {
+// tryChecks evaluates the rollout's checks on the first cluster that would move. A check that can never hold is a blocker.
+// One that does not hold yet is a warning, because the move may be what makes it hold.
+func (p *Plan) tryChecks(ctx context.Context, evaluator *gate.Evaluator, gates []gate.Gate) {
+	first := slices.IndexFunc(p.Clusters, func(c Cluster) bool { return c.Stage != NoStage && p.Deferred[c.Key()] == "" })
+	if first < 0 {
+		return
+	}
+	c := &p.Clusters[first]
+	for _, g := range gates {
+		switch never, notYet, err := evaluator.Try(ctx, g, c.Key(), c.To.Platform != nil); {
+		case err != nil:
+			p.Warnings = append(p.Warnings, fmt.Sprintf("the checks were not tried on %s: %v", c.Key(), err))
+			return
+		case never != "":
+			p.Blockers = append(p.Blockers, fmt.Sprintf("%s in %s cannot hold: %s", g, c.Key(), never))
+		case notYet != "":
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s in %s does not hold before the move: %s", g, c.Key(), notYet))
+		}
+	}
+}
+
+// Scope returns the namespace whose records a rollout or a channel may move, or "" for all.
+func Scope(rollout Key) string {
 	if rollout.Namespace == v1.SystemNamespace {
 		return metav1.NamespaceAll
 	}
@@ -116,9 +185,12 @@ func scope(rollout Key) string {
 
 func keyOf(o metav1.Object) Key { return Key{Namespace: o.GetNamespace(), Name: o.GetName()} }
 
-func noMatchMessage(rollout Key, selector string) string {
+func noMatchMessage(rollout *v1.Rollout, selector string) string {
+	if rollout.Spec.Channel != nil {
+		return "none of the channel's clusters takes these versions"
+	}
 	where := "any namespace"
-	if scope(rollout) != metav1.NamespaceAll {
+	if Scope(keyOf(rollout)) != metav1.NamespaceAll {
 		where = fmt.Sprintf("namespace %s; only a rollout in %s reaches other namespaces", rollout.Namespace, v1.SystemNamespace)
 	}
 	return fmt.Sprintf("spec.selector: %q matches no cluster in %s", selector, where)

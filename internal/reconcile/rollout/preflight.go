@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -56,7 +54,7 @@ func (p *preflight) findBlockers(ctx context.Context, records []v1.WorkloadClust
 		}
 	}
 	for i, message := range messages {
-		messages[i] = listKeys(affected[message]) + ": " + message
+		messages[i] = ListKeys(affected[message]) + ": " + message
 	}
 	return messages, nil
 }
@@ -73,20 +71,20 @@ func splitProblems(err error) (problems []string, failure error) {
 }
 
 func (p *preflight) checkCluster(ctx context.Context, record *v1.WorkloadCluster, c *Cluster) error {
-	if c.To.Describe() == "" {
+	if c.To == (v1.Versions{}) {
 		return problem.New("the record sets no version of the kind that the rollout moves (%s); leave it out of spec.selector",
 			p.rollout.Spec.To.Describe())
 	}
-	if !c.Changes() {
+	if !c.Changes() && !c.Recheck {
 		return nil
 	}
 	// The upgrade starts from what the cluster runs, which differs from its record after a failed change.
 	before := overlay(record.Spec.Target(), record.Status.Running)
 	after := overlay(before, overlay(record.Spec.Target(), c.To))
 	var problems []error
-	if c.To.KubernetesVersion != "" && withV(c.From.KubernetesVersion) != c.To.KubernetesVersion {
+	if former := c.back().KubernetesVersion; c.To.KubernetesVersion != "" && withV(former) != c.To.KubernetesVersion {
 		problems = append(problems, checkKubernetesStep(before.KubernetesVersion, after.KubernetesVersion))
-		c.NoRollback = fmt.Sprintf("Kubernetes cannot be downgraded from %s to %s", c.To.KubernetesVersion, c.From.KubernetesVersion)
+		c.NoRollback = fmt.Sprintf("Kubernetes cannot be downgraded from %s to %s", c.To.KubernetesVersion, former)
 	}
 	if c.To.Template != nil && c.To.Template.Name != c.From.Template.Name {
 		problems = append(problems, problem.New(
@@ -125,18 +123,21 @@ func (p *preflight) checkPlatformStep(ctx context.Context, record *v1.WorkloadCl
 	if err := next.CheckUpgrade(*before.Platform); err != nil {
 		return err
 	}
+	if c.Channel != "" && !p.canGoBack(ctx, record, c.Back, next, after.KubernetesVersion) {
+		c.Back = v1.Versions{}
+	}
 	var problems []error
-	if isDowngrade(*before.Platform, *after.Platform) && !record.Spec.Allows(v1.AllowDowngrade) {
+	if IsDowngrade(*before.Platform, *after.Platform) && !c.Downgrade && !record.Spec.Allows(v1.AllowDowngrade) {
 		problems = append(problems, problem.New(
 			"%s is below %s; add Downgrade to the record's spec.allow, or leave it out of spec.selector", after.Platform, before.Platform))
 	}
 	if after.KubernetesVersion != "" {
 		problems = append(problems, next.Supports(after.KubernetesVersion))
 	}
-	if c.To.Platform == nil || *c.From.Platform == *c.To.Platform {
+	if c.To.Platform == nil || *c.back().Platform == *c.To.Platform {
 		return errors.Join(problems...)
 	}
-	former, err := p.catalog.platform(ctx, *c.From.Platform, record.Namespace)
+	former, err := p.catalog.platform(ctx, *c.back().Platform, record.Namespace)
 	if problem.Is(err) {
 		c.NoRollback = cmp.Or(c.NoRollback, err.Error())
 		return errors.Join(problems...)
@@ -149,6 +150,17 @@ func (p *preflight) checkPlatformStep(ctx context.Context, record *v1.WorkloadCl
 	return errors.Join(append(problems, checkOrder(former, next, before.KubernetesVersion, after.KubernetesVersion))...)
 }
 
+// canGoBack reports whether a cluster that runs next could be rolled back to its channel's current platform.
+func (p *preflight) canGoBack(
+	ctx context.Context, record *v1.WorkloadCluster, back v1.Versions, next *platform.Platform, kubernetesVersion string,
+) bool {
+	if back.Platform == nil {
+		return true
+	}
+	former, err := p.catalog.platform(ctx, *back.Platform, record.Namespace)
+	return err == nil && workload.CanRollBack(next, former) == nil && (kubernetesVersion == "" || former.Supports(kubernetesVersion) == nil)
+}
+
 // checkOrder refuses a move of both the platform and Kubernetes if neither can go first.
 func checkOrder(former, next *platform.Platform, from, to string) error {
 	if withV(from) == withV(to) || next.Supports(from) == nil || former.Supports(to) == nil {
@@ -158,7 +170,8 @@ func checkOrder(former, next *platform.Platform, from, to string) error {
 		"roll out a platform version that runs on both", next.Ref(), from, former.Ref(), to)
 }
 
-func isDowngrade(from, to v1.VersionedRef) bool {
+// IsDowngrade reports whether a version is below another.
+func IsDowngrade(from, to v1.VersionedRef) bool {
 	running, err := version.ParseSemantic(from.Version)
 	wanted, err2 := version.ParseSemantic(to.Version)
 	return err == nil && err2 == nil && wanted.LessThan(running)
@@ -178,12 +191,23 @@ func (p *preflight) render(ctx context.Context, record *v1.WorkloadCluster, move
 	}
 	if record.Spec.Platform != nil {
 		platformErr = p.renderPlatform(ctx, record, kubernetesVersion)
+	} else if tests := p.tests(); len(tests) > 0 {
+		platformErr = problem.New("a check names the test %q, and the record has no platform to define it", tests[0])
 	}
 	errs := flatten(errors.Join(machinesErr, platformErr))
 	if slices.ContainsFunc(errs, apierrors.IsForbidden) {
 		p.warn(fmt.Sprintf("you may not read Secrets in %s, so records that name one were not rendered", record.Namespace))
 	}
 	return errors.Join(slices.DeleteFunc(errs, apierrors.IsForbidden)...)
+}
+
+func (p *preflight) tests() (names []string) {
+	for _, check := range p.rollout.Spec.Checks {
+		if check.Job != nil {
+			names = append(names, check.Job.Name)
+		}
+	}
+	return names
 }
 
 func (p *preflight) renderMachines(ctx context.Context, record *v1.WorkloadCluster) error {
@@ -211,7 +235,7 @@ func (p *preflight) renderPlatform(ctx context.Context, record *v1.WorkloadClust
 		return err
 	}
 	input := workload.Input{
-		Record: record, ID: record.Annotations[v1.IDAnnotation], Platform: next,
+		Record: record, ID: record.Annotations[v1.IDAnnotation], Platform: next, Tests: p.tests(),
 		ReadSecret: func(ctx context.Context, name string) (*corev1.Secret, error) { return p.readSecret(ctx, record, name) },
 		Cluster:    cluster.RecordFacts(record, cmp.Or(record.Status.Endpoint, "https://"+record.Name+".invalid:6443")),
 	}
@@ -250,78 +274,4 @@ func (p *preflight) readSecret(ctx context.Context, record *v1.WorkloadCluster, 
 		return nil, err
 	}
 	return secret, nil
-}
-
-// catalog reads each platform and template once, however many clusters use it.
-type catalog struct {
-	admin     *object.Client
-	platforms map[v1.VersionedRef]openPlatform
-	templates map[v1.VersionedRef]*v1.ClusterTemplate
-}
-
-type openPlatform struct {
-	*platform.Platform
-	namespaces []string
-}
-
-func newCatalog(admin *object.Client) *catalog {
-	return &catalog{admin: admin, platforms: map[v1.VersionedRef]openPlatform{}, templates: map[v1.VersionedRef]*v1.ClusterTemplate{}}
-}
-
-// checkPublished returns a problem for each of the versions that is not published.
-func (c *catalog) checkPublished(ctx context.Context, to v1.Versions) error {
-	var noPlatform, noTemplate error
-	if to.Platform != nil {
-		_, noPlatform = c.platform(ctx, *to.Platform, "")
-	}
-	if to.Template != nil {
-		_, noTemplate = c.template(ctx, *to.Template, "")
-	}
-	return errors.Join(noPlatform, noTemplate)
-}
-
-// platform returns a published platform. Unless namespace is empty, it refuses one that is limited to other namespaces.
-func (c *catalog) platform(ctx context.Context, ref v1.VersionedRef, namespace string) (*platform.Platform, error) {
-	known, ok := c.platforms[ref]
-	if !ok {
-		stored := &v1.Platform{}
-		if err := c.get(ctx, gvr.Platform, "platform", ref, stored); err != nil {
-			return nil, err
-		}
-		opened, err := platform.Open(stored)
-		if err != nil {
-			return nil, err
-		}
-		known = openPlatform{Platform: opened, namespaces: stored.Spec.Namespaces}
-		c.platforms[ref] = known
-	}
-	return known.Platform, checkOffered("platform "+ref.String(), known.namespaces, namespace)
-}
-
-// template is like platform, for a ClusterTemplate.
-func (c *catalog) template(ctx context.Context, ref v1.VersionedRef, namespace string) (*v1.ClusterTemplate, error) {
-	known := c.templates[ref]
-	if known == nil {
-		known = &v1.ClusterTemplate{}
-		if err := c.get(ctx, gvr.ClusterTemplate, "template", ref, known); err != nil {
-			return nil, err
-		}
-		c.templates[ref] = known
-	}
-	return known, checkOffered("template "+ref.String(), known.Spec.Namespaces, namespace)
-}
-
-func (c *catalog) get(ctx context.Context, kind schema.GroupVersionKind, noun string, ref v1.VersionedRef, into any) error {
-	err := c.admin.GetInto(ctx, object.NewRef(kind, "", ref.ObjectName()), into)
-	if object.IsAbsent(err) {
-		return problem.New(`%s %s is not published; see "slipway %s list"`, noun, ref, noun)
-	}
-	return err
-}
-
-func checkOffered(what string, to []string, namespace string) error {
-	if namespace == "" || len(to) == 0 || slices.Contains(to, namespace) {
-		return nil
-	}
-	return problem.New("%s is limited to the namespaces %s", what, strings.Join(to, ", "))
 }

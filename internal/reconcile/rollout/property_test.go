@@ -20,7 +20,7 @@ func TestNoOrderOfEventsBreaksALimitOrSkipsAGate(t *testing.T) {
 	defaults := map[string]string{"rapid.seed": "20261225", "rapid.checks": "1500", "rapid.nofailfile": "true"}
 	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
 	for name, value := range defaults {
-		require.NoError(t, flag.Set(name, value))
+		require.NoError(t, flag.Lookup(name).Value.Set(value))
 	}
 	reached := map[v1.RolloutPhase]int{}
 	rapid.Check(t, func(t *rapid.T) {

@@ -42,7 +42,7 @@ func (d *decider) rollBack() {
 // two writes. A stopped rollout must not make them, because some cannot be undone.
 func (d *decider) dropUnwrittenMoves() {
 	for i := range d.Clusters {
-		if c := &d.Clusters[i]; c.State == v1.MoveMoving && !covers(d.seen[i].target, c.To) {
+		if c := &d.Clusters[i]; c.State == v1.MoveMoving && !covers(d.seen[i].target, c.To) && !d.seen[i].joining {
 			c.State, c.Order, c.Since = v1.MovePending, 0, time.Time{}
 		}
 	}
@@ -63,8 +63,9 @@ func (d *decider) rollbackQueue() (queue []int, kept int) {
 		c := &d.Clusters[i]
 		notDone := c.State == v1.MoveMoving || c.State == v1.MoveUpdated || c.State == v1.MoveFailed
 		wanted := (notDone && d.Stop.Policy != v1.Halt) || (c.State == v1.MoveDone && d.Stop.Policy == v1.RollbackAll)
+		wanted = wanted && (c.State != v1.MoveUpdated || d.Stop.Policy != rollbackUnready)
 		switch {
-		case !wanted || !c.Changes():
+		case !wanted || covers(c.back(), c.To):
 		case keepHealthy && (c.State == v1.MoveUpdated || c.State == v1.MoveDone):
 			kept++
 		default:
@@ -104,7 +105,7 @@ func (d *decider) describeRollback(paused bool) {
 		d.setPhase(end, "%s; %s rolled back and %d not: %s: %s", reason, clusters(back), d.countIn(v1.MoveStuck), first.Key(), first.Note)
 	case back == 0:
 		d.setPhase(end, "%s; no cluster was rolled back", reason)
-	case d.Stop.Aborted || d.passed():
+	case d.Stop.Aborted || d.Stop.Late || d.passed():
 		d.setPhase(end, "%s; %s rolled back", reason, clusters(back))
 	default:
 		d.setPhase(v1.RolloutRolledBack, "%s; %s rolled back", reason, clusters(back))

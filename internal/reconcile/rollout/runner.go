@@ -24,6 +24,7 @@ import (
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/lease"
 	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/internal/reconcile/gate"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -33,15 +34,19 @@ type Runner struct {
 	Holder        string
 	LeaseDuration time.Duration
 
-	// ReconcileCluster, Probe and Connect take the key of a record. pkg/driver supplies them.
+	// ReconcileCluster and Probe take the key of a record. pkg/driver supplies them, and the Connect and Test of Gates.
 	ReconcileCluster, Probe func(context.Context, Key) error
-	Connect                 Connect
+	Gates                   gate.Evaluator
 
 	// Standalone means that no operator runs. The Runner then reconciles the clusters that it moves, and does not wait
 	// for deferred ones once the rollout has finished.
 	Standalone bool
 	// OnLease, if set, is called each time that this process acquires a rollout's Lease.
 	OnLease func()
+}
+
+func (r *Runner) evaluator(client *rolloutClient) *gate.Evaluator {
+	return &gate.Evaluator{Admin: client.admin, Namespace: client.key.Namespace, Connect: r.Gates.Connect, Test: r.Gates.Test}
 }
 
 // errStale makes Reconcile start again, because the Rollout or another one has changed since it was read.
@@ -124,13 +129,16 @@ func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statest
 	switch stored := store.Get(); {
 	case store.Found() && stored.belongsTo(client.rollout):
 		err = stored.validate()
+		if err == nil && stored.needsRetry(&client.rollout.Spec) {
+			err = r.createState(ctx, client, store, &stored)
+		}
 	case client.rollout.Annotations[v1.IDAnnotation] != "":
 		err = problem.New("this rollout has started before, but its state, ConfigMap %s/%s, is missing, and with it the former versions; "+
 			"restore it, or remove the annotation %s to start afresh", v1.SystemNamespace, storedName(client.key), v1.IDAnnotation)
 	case client.rollout.Spec.Abort != "":
 		return nil, client.writePhase(ctx, v1.RolloutAborted, "aborted before it began")
 	default:
-		err = r.createState(ctx, client, store)
+		err = r.createState(ctx, client, store, &State{ID: string(uuid.NewUUID())})
 	}
 	if err != nil {
 		return nil, err
@@ -138,9 +146,10 @@ func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statest
 	return store, client.writeID(ctx, store.Get().ID)
 }
 
-// createState plans the rollout and stores its first State, which claims its clusters.
-func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *statestore.Store[State]) error {
-	plan, err := NewPlan(ctx, client.admin, client.rollout, r.Connect)
+// createState plans the rollout and stores its first State, which claims its clusters. earlier is the State of the attempt
+// that is retried, or one with only an ID.
+func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *statestore.Store[State], earlier *State) error {
+	plan, err := newPlan(ctx, client.rollout, r.evaluator(client), earlier)
 	switch {
 	case err != nil:
 		return err
@@ -155,9 +164,10 @@ func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *
 		}
 		return store.Update(ctx, func(s *State) {
 			*s = State{
-				Namespace: client.key.Namespace, Name: client.key.Name, ID: string(uuid.NewUUID()), UID: client.rollout.UID,
-				Sequence: plan.sequence, Stages: plan.Stages, Clusters: plan.Clusters,
+				Namespace: client.key.Namespace, Name: client.key.Name, ID: earlier.ID, UID: client.rollout.UID,
+				Sequence: plan.sequence, Stages: plan.Stages, Clusters: plan.Clusters, Retries: client.rollout.Spec.Retries,
 			}
+			s.Events = v1.AppendEvent(earlier.Events, startEvent(s, &client.rollout.Spec, time.Now()))
 		})
 	})
 }

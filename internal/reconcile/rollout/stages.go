@@ -31,9 +31,14 @@ type candidate struct {
 	notReadyAtTarget bool
 }
 
-// kindsChanged counts which of the platform, the template and Kubernetes move.
+// needsStage reports whether the cluster has something to prove.
+func (c *candidate) needsStage() bool { return c.Changes() || c.Recheck }
+
+// kindsChanged counts which of the platform, the template, Kubernetes and the values move.
 func (c *candidate) kindsChanged() (n int) {
-	for _, to := range []v1.Versions{{Platform: c.To.Platform}, {Template: c.To.Template}, {KubernetesVersion: c.To.KubernetesVersion}} {
+	for _, to := range []v1.Versions{
+		{Platform: c.To.Platform}, {Template: c.To.Template}, {KubernetesVersion: c.To.KubernetesVersion}, {Values: c.To.Values},
+	} {
 		if !covers(c.From, to) {
 			n++
 		}
@@ -52,7 +57,7 @@ func assignStages(specs []v1.Stage, left []candidate) (stages []Stage, assigned 
 	})
 	var total, covered int
 	for i := range left {
-		if left[i].Changes() {
+		if left[i].needsStage() {
 			total++
 		}
 	}
@@ -72,10 +77,10 @@ func assignStages(specs []v1.Stage, left []candidate) (stages []Stage, assigned 
 			}
 			matched = true
 			watched := spec.Selector != nil || (c.notReadyAtTarget && takesNotReady)
-			if (c.Changes() && covered >= limit) || (!c.Changes() && !watched) {
+			if (c.needsStage() && covered >= limit) || (!c.needsStage() && !watched) {
 				return false
 			}
-			if c.Changes() {
+			if c.needsStage() {
 				covered++
 			}
 			c.Stage, c.State = index, v1.MovePending
@@ -89,7 +94,7 @@ func assignStages(specs []v1.Stage, left []candidate) (stages []Stage, assigned 
 	}
 	var unassigned []Key
 	for _, c := range left {
-		if c.Changes() {
+		if c.needsStage() {
 			unassigned = append(unassigned, c.Key())
 			continue
 		}
@@ -98,7 +103,7 @@ func assignStages(specs []v1.Stage, left []candidate) (stages []Stage, assigned 
 	}
 	if len(unassigned) > 0 {
 		problems = append(problems, problem.Field("spec.stages",
-			"no stage takes %s; end with a stage that has neither selector nor upTo", listKeys(unassigned)))
+			"no stage takes %s; end with a stage that has neither selector nor upTo", ListKeys(unassigned)))
 	}
 	return stages, assigned, errors.Join(problems...)
 }
@@ -123,8 +128,8 @@ func rank(first bool) int {
 	return 1
 }
 
-// listKeys names the first three keys, and counts the rest.
-func listKeys(keys []Key) string {
+// ListKeys names the first three keys, and counts the rest.
+func ListKeys(keys []Key) string {
 	const shown = 3
 	text := keys[0].String()
 	for _, key := range keys[1:min(len(keys), shown)] {

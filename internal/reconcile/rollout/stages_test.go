@@ -78,7 +78,7 @@ func TestAClusterThatIsNotReadyAtTheTargetIsNotDone(t *testing.T) {
 	rollout := &v1.Rollout{Spec: v1.RolloutSpec{To: platformAt("2.0.0")}}
 	candidateAt := func(version string) candidate {
 		record := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{VersionedRef: *platformAt(version).Platform}}}
-		return (&Plan{Deferred: map[Key]string{}}).addCandidate(rollout, record)
+		return (&Plan{Deferred: map[Key]string{}}).addCandidate(rollout, record, nil)
 	}
 	for want, fleet := range map[int][]candidate{0: {candidateAt("2.0.0"), candidateAt("1.0.0")}, 2: {candidateAt("2.0.0")}} {
 		_, placed, err := assignStages(v1.DefaultStages(0), fleet)

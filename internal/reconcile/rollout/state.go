@@ -40,6 +40,10 @@ type State struct {
 	Stop *Stop `json:"stop,omitempty"`
 	// Released is set when the rollout first finishes. It then claims only the clusters that it is changing.
 	Released bool `json:"released,omitempty"`
+	// Retries is the spec's value when this attempt last ran.
+	Retries int32 `json:"retries,omitempty"`
+	// Events only grows, also across retries.
+	Events []v1.FleetEvent `json:"events,omitempty"`
 }
 
 // Stage is a v1.Stage with its percentages resolved to counts.
@@ -63,6 +67,14 @@ type Cluster struct {
 	// From and To hold the same kinds of version: those of the rollout that apply to this cluster.
 	From v1.Versions `json:"from"`
 	To   v1.Versions `json:"to"`
+	// Back is where a rollback goes, if From is from a rollout that did not succeed.
+	Back v1.Versions `json:"back,omitzero"`
+	// Recheck means that the cluster must pass its stage even if it has the target, because it never passed one there.
+	Recheck bool `json:"recheck,omitempty"`
+	// Channel is the name of the channel that the record must follow, in the rollout's namespace. Downgrade means that the
+	// channel takes it to a lower platform version.
+	Channel   string `json:"channel,omitempty"`
+	Downgrade bool   `json:"downgrade,omitempty"`
 	// Written holds the versions in the record's own spec when the move began, if an earlier rollout overrode them.
 	Written v1.Versions `json:"written,omitzero"`
 	// NoRollback is the reason why the cluster cannot be rolled back, if there is one.
@@ -71,7 +83,8 @@ type Cluster struct {
 	State v1.MoveState `json:"state"`
 	// Order is 1 for the first cluster to start, and 0 for one that has not.
 	Order int `json:"order,omitempty"`
-	// Since is when the move, the soak or the rollback began.
+	// Began is when the move began, and Since when the move, the soak or the rollback did.
+	Began time.Time `json:"began,omitzero"`
 	Since time.Time `json:"since,omitzero"`
 	// Generation is the record's generation when the move or the soak began.
 	Generation int64 `json:"generation,omitempty"`
@@ -93,7 +106,12 @@ type Stop struct {
 	Reason  string           `json:"reason"`
 	Policy  v1.FailurePolicy `json:"policy"`
 	Aborted bool             `json:"aborted,omitempty"`
+	// Late means that the rollout had succeeded, and was only catching up.
+	Late bool `json:"late,omitempty"`
 }
+
+// rollbackUnready is the policy of a rollout that is superseded. Its successor takes the ready clusters from where they are.
+const rollbackUnready v1.FailurePolicy = "RollbackUnready"
 
 // Key names the cluster's record.
 func (c *Cluster) Key() Key { return Key{Namespace: c.Namespace, Name: c.Name} }
@@ -107,10 +125,13 @@ func (c *Cluster) changing() bool { return c.State == v1.MoveMoving || c.State =
 // offTarget reports whether a Done cluster has left the target, and is not yet ready at it again.
 func (c *Cluster) offTarget() bool { return c.State == v1.MoveDone && !c.NotReadySince.IsZero() }
 
-// destination returns From during a rollback, and otherwise To.
+// back returns the versions that a rollback goes to.
+func (c *Cluster) back() v1.Versions { return overlay(c.From, c.Back) }
+
+// destination returns back during a rollback, and otherwise To.
 func (c *Cluster) destination() v1.Versions {
 	if c.State == v1.MoveReturning {
-		return c.From
+		return c.back()
 	}
 	return c.To
 }
@@ -118,6 +139,15 @@ func (c *Cluster) destination() v1.Versions {
 func (s *State) key() Key { return Key{Namespace: s.Namespace, Name: s.Name} }
 
 func (s *State) passed() bool { return s.Stage == len(s.Stages) }
+
+// succeeded reports whether the rollout has succeeded, and has perhaps left stages whose clusters were all deferred. It is
+// valid until Stop is set.
+func (s *State) succeeded() bool { return s.passed() || s.Released }
+
+// needsRetry reports whether the rollout has failed and ended, and the spec asks for another attempt.
+func (s *State) needsRetry(spec *v1.RolloutSpec) bool {
+	return spec.Retries > s.Retries && spec.Abort == "" && s.Released && s.Stop != nil && !s.Stop.Aborted && s.count((*Cluster).changing) == 0
+}
 
 // current returns the stage under way, or the last one once all have passed.
 func (s *State) current() Stage { return s.Stages[min(s.Stage, len(s.Stages)-1)] }
@@ -152,7 +182,15 @@ func (s *State) clone() *State {
 // equal compares a clone with its original. It compares versions by pointer, so it suits no other pair.
 func (s *State) equal(o *State) bool {
 	sameStop := s.Stop == o.Stop || (s.Stop != nil && o.Stop != nil && *s.Stop == *o.Stop)
-	return sameStop && s.Stage == o.Stage && s.Released == o.Released && slices.Equal(s.Clusters, o.Clusters)
+	return sameStop && s.Stage == o.Stage && s.Released == o.Released && s.Retries == o.Retries && s.lastEvent() == o.lastEvent() &&
+		slices.Equal(s.Clusters, o.Clusters)
+}
+
+func (s *State) lastEvent() int64 {
+	if len(s.Events) == 0 {
+		return 0
+	}
+	return s.Events[len(s.Events)-1].Sequence
 }
 
 // validate refuses a State that was edited so that a stage index is out of range.

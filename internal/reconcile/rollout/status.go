@@ -119,31 +119,38 @@ func phaseStatus(rollout *v1.Rollout, phase v1.RolloutPhase, message string) v1.
 	if len(message) > maxStatusMessage {
 		message = strings.ToValidUTF8(message[:maxStatusMessage], "") + "..."
 	}
-	status := v1.RolloutStatus{ObservedGeneration: rollout.Generation, Phase: phase, Message: message}
-	status.Conditions = slices.Clone(rollout.Status.Conditions)
+	return v1.RolloutStatus{
+		ObservedGeneration: rollout.Generation, Phase: phase, Message: message, Events: rollout.Status.Events,
+		Conditions: Conditions(rollout.Status.Conditions, rollout.Generation, phase, message),
+	}
+}
+
+// Conditions returns a copy of the conditions of a rollout or a channel, updated to a phase.
+func Conditions(before []metav1.Condition, generation int64, phase v1.RolloutPhase, message string) []metav1.Condition {
+	conditions := slices.Clone(before)
 	set := func(kind string, isTrue bool) {
 		if !isTrue && kind != v1.ConditionReady {
-			meta.RemoveStatusCondition(&status.Conditions, kind)
+			meta.RemoveStatusCondition(&conditions, kind)
 			return
 		}
-		condition := metav1.Condition{Type: kind, Reason: string(phase), Message: message, ObservedGeneration: rollout.Generation}
+		condition := metav1.Condition{Type: kind, Reason: string(phase), Message: message, ObservedGeneration: generation}
 		condition.Status = metav1.ConditionFalse
 		if isTrue {
 			condition.Status = metav1.ConditionTrue
 		}
-		meta.SetStatusCondition(&status.Conditions, condition)
+		meta.SetStatusCondition(&conditions, condition)
 	}
 	stalled := phase == v1.RolloutBlocked || (phase.Finished() && phase != v1.RolloutSucceeded)
 	set(v1.ConditionReady, phase == v1.RolloutSucceeded)
 	set(v1.ConditionReconciling, !stalled && !phase.Finished())
 	set(v1.ConditionStalled, stalled)
-	return status
+	return conditions
 }
 
 // fullStatus adds the stages, the counts, and the clusters that most need attention.
 func fullStatus(rollout *v1.Rollout, s *State, seen []observation, d decision) v1.RolloutStatus {
 	status := phaseStatus(rollout, d.phase, d.message)
-	status.Stage = s.current().Name
+	status.Stage, status.Events = s.current().Name, s.Events
 	for i, stage := range s.Stages {
 		status.Stages = append(status.Stages, v1.StageStatus{Name: stage.Name, Passed: i < s.Stage})
 	}
@@ -178,7 +185,7 @@ func clusterMessage(c *Cluster, o *observation, includeUnhealthy bool) string {
 		return c.Failure + c.Note
 	case c.State == v1.MoveDeferred:
 		return truncate(o.deferReason(includeUnhealthy))
-	case c.changing() || c.offTarget() || (c.State == v1.MoveUpdated && !c.NotReadySince.IsZero()):
+	case c.changing() || c.offTarget() || (c.State == v1.MoveUpdated && (!c.NotReadySince.IsZero() || o.health.inconclusive != "")):
 		return truncate(o.waitReason(c.destination()))
 	}
 	return ""

@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/internal/reconcile/gate"
 )
 
 const (
@@ -22,6 +21,8 @@ const (
 	// which do not answer delay no others.
 	taskSlots   = 16
 	slotTimeout = 2 * time.Second
+	// maxUnmoved is how many clusters a moved one is compared with.
+	maxUnmoved = 5
 )
 
 type taskKind int
@@ -46,19 +47,20 @@ type task struct {
 // tasks runs probes, health checks and reconciles between decisions. Only the loop's goroutine calls its methods.
 type tasks struct {
 	runner  *Runner
+	gates   *gate.Evaluator
 	group   *sync.WaitGroup
 	slots   *semaphore.Weighted
 	running map[taskID]*task
 	results chan *task
 }
 
-func newTasks(runner *Runner, group *sync.WaitGroup) *tasks {
+func newTasks(runner *Runner, gates *gate.Evaluator, group *sync.WaitGroup) *tasks {
 	slots := semaphore.NewWeighted(taskSlots)
-	return &tasks{runner: runner, group: group, slots: slots, running: map[taskID]*task{}, results: make(chan *task)}
+	return &tasks{runner: runner, gates: gates, group: group, slots: slots, running: map[taskID]*task{}, results: make(chan *task)}
 }
 
 // start launches the tasks that a decision asks for, unless they are running, and cancels those no longer needed.
-func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decision, checks []check) {
+func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decision, gates []gate.Gate) {
 	for _, i := range d.probe {
 		t.launch(ctx, taskID{probing, i}, func(ctx context.Context) checkResult { return t.runner.probe(ctx, s.Clusters[i].Key()) })
 	}
@@ -67,7 +69,7 @@ func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decis
 		c := &s.Clusters[i]
 		steps := c.State == v1.MoveUpdated || c.State == v1.MoveDone && s.Stages[c.Stage].Soak.Duration > 0
 		t.launch(ctx, taskID{checking, i}, func(ctx context.Context) checkResult {
-			found := t.runner.checkHealth(ctx, s.Clusters[i].Key(), steps, checks)
+			found := t.checkHealth(ctx, moveOf(s, seen, c), steps, gates)
 			found.generation = seen[i].generation
 			return found
 		})
@@ -171,40 +173,31 @@ func (r *Runner) probe(ctx context.Context, key Key) checkResult {
 }
 
 // checkHealth reconciles the cluster if checkSteps is set, and then evaluates the rollout's checks. Only a check gives a
-// failure. An error from a step or the connection is inconclusive here, because the record's status reports it.
-func (r *Runner) checkHealth(ctx context.Context, key Key, checkSteps bool, checks []check) checkResult {
-	if checkSteps && r.ReconcileCluster(ctx, key) != nil {
+// failure. An error from a step or the connection confirms nothing here, because the record's status reports it.
+func (t *tasks) checkHealth(ctx context.Context, move gate.Move, checkSteps bool, gates []gate.Gate) checkResult {
+	if checkSteps && t.runner.ReconcileCluster(ctx, move.Cluster) != nil {
 		return checkResult{}
 	}
-	if len(checks) == 0 {
-		return checkResult{passed: true}
-	}
-	ctx, cancel := context.WithTimeout(ctx, soakGrace)
-	defer cancel()
-	cluster, err := r.Connect.client(ctx, key)
+	result, err := t.gates.Evaluate(ctx, gates, move)
 	if err != nil {
 		return checkResult{}
 	}
-	defer cluster.Close()
-
-	for _, c := range checks {
-		live, err := cluster.Get(ctx, c.ref)
-		if apierrors.IsForbidden(err) {
-			return c.fails(err)
-		}
-		if err != nil && !object.IsAbsent(err) {
-			return checkResult{}
-		}
-		switch holds, state, err := c.holds(live); {
-		case err != nil:
-			return c.fails(err)
-		case !holds:
-			return c.fails(state)
-		}
-	}
-	return checkResult{passed: true}
+	return resultOf(result)
 }
 
-func (c check) fails(why any) checkResult {
-	return checkResult{failure: fmt.Sprintf("check %s on %s: %v", c.name, c.ref, why)}
+func resultOf(result gate.Result) checkResult {
+	return checkResult{passed: result == gate.Result{}, failure: result.Failure, final: result.Final, inconclusive: result.Inconclusive}
+}
+
+func moveOf(s *State, seen []observation, c *Cluster) gate.Move {
+	move := gate.Move{Cluster: c.Key(), ID: fmt.Sprint(s.ID, " ", c.Began.UnixNano()), Began: c.Began}
+	if c.State != v1.MoveMoving {
+		move.Soaking = c.Since
+	}
+	for i := 0; i < len(s.Clusters) && len(move.Unmoved) < maxUnmoved; i++ {
+		if other := &s.Clusters[i]; other.State == v1.MovePending && other.Changes() && seen[i].readyAt(other.From) {
+			move.Unmoved = append(move.Unmoved, other.Key())
+		}
+	}
+	return move
 }

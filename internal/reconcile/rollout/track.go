@@ -61,6 +61,8 @@ func (d *decider) trackMove(c *Cluster, o *observation) {
 		d.failCluster(c, o.writeError)
 	case o.failedAt(c.To):
 		d.failCluster(c, o.message)
+	case o.health.final && o.checkFailed(c):
+		d.failCluster(c, o.health.failure)
 	case d.overdue(c.Since, d.timeout(c)):
 		d.failCluster(c, fmt.Sprintf("not ready after %s: %s", d.timeout(c), o.waitReason(c.To)))
 	}
@@ -100,7 +102,7 @@ func (d *decider) trackSoak(c *Cluster, o *observation) {
 		if o.health.unconfirmedSince.After(since) {
 			since = o.health.unconfirmedSince
 		}
-		if d.overdue(since, d.timeout(c)) {
+		if o.health.inconclusive == "" && d.overdue(since, d.timeout(c)) {
 			d.failCluster(c, fmt.Sprintf("its health could not be confirmed for %s after the soak", d.timeout(c)))
 		}
 	case c.Stage < d.Stage:
@@ -111,7 +113,7 @@ func (d *decider) trackSoak(c *Cluster, o *observation) {
 func (d *decider) trackReturn(c *Cluster, o *observation) {
 	written := !o.needsWrite(c)
 	switch {
-	case o.readyAt(c.From):
+	case o.readyAt(c.back()):
 		c.State = v1.MoveRolledBack
 	case o.writeError != "":
 		// Nothing was written, so rollbackIsFailing must not count this cluster.
@@ -122,7 +124,7 @@ func (d *decider) trackReturn(c *Cluster, o *observation) {
 		// The cluster was offline or suspended before its rollback began, so the others need not wait for it.
 		c.State, c.Note = v1.MoveStuck, truncate("its record is set back, but the cluster cannot follow yet: "+o.message)
 	case d.overdue(c.Since, d.timeout(c)):
-		c.State, c.Note = v1.MoveStuck, truncate(fmt.Sprintf("not back after %s: %s", d.timeout(c), o.waitReason(c.From)))
+		c.State, c.Note = v1.MoveStuck, truncate(fmt.Sprintf("not back after %s: %s", d.timeout(c), o.waitReason(c.back())))
 	}
 }
 
@@ -131,7 +133,7 @@ func (d *decider) failCluster(c *Cluster, why string) {
 	d.Failures++
 }
 
-func (d *decider) soakEnd(c *Cluster) time.Time { return c.Since.Add(d.Stages[c.Stage].Soak.Duration) }
+func (d *decider) soakEnd(c *Cluster) time.Time { return c.Since.Add(d.soak(c)) }
 
 // soaked reports whether a cluster has completed its soak. A status can be old, so that needs a passing health check that
 // began after the soak's end.
@@ -139,7 +141,7 @@ func (d *decider) soaked(c *Cluster, o *observation) bool {
 	if c.State != v1.MoveUpdated || !o.readyAt(c.To) || !c.NotReadySince.IsZero() || !d.due(d.soakEnd(c)) {
 		return false
 	}
-	return d.Stages[c.Stage].Soak.Duration == 0 || (o.health.passed && !o.health.began.Before(d.soakEnd(c)))
+	return d.soak(c) == 0 || (o.health.passed && !o.health.began.Before(d.soakEnd(c)))
 }
 
 // requestWork adds a cluster that has started to the decision's assign or check list, if it needs either.
@@ -168,7 +170,7 @@ func (d *decider) requestWork(i int) {
 }
 
 func (d *decider) checkIsDue(c *Cluster, o *observation) bool {
-	soak, last := d.Stages[c.Stage].Soak.Duration, o.health.ended
+	soak, last := d.soak(c), o.health.ended
 	if last.Before(c.Since) {
 		last = c.Since
 	}
@@ -178,7 +180,12 @@ func (d *decider) checkIsDue(c *Cluster, o *observation) bool {
 	case d.soaked(c, o) || c.State == v1.MoveDone:
 		return (soak > 0 || len(d.spec.Checks) > 0) && d.due(last.Add(maxCheckInterval))
 	case d.due(d.soakEnd(c)):
-		return o.health.began.Before(d.soakEnd(c)) || d.due(last.Add(minCheckInterval))
+		// A rollout can wait for days on a check that is inconclusive, so it asks less often as time goes on.
+		interval := minCheckInterval
+		if o.health.inconclusive != "" {
+			interval = min(max(last.Sub(d.soakEnd(c))/4, minCheckInterval), maxCheckInterval)
+		}
+		return o.health.began.Before(d.soakEnd(c)) || d.due(last.Add(interval))
 	}
 	return d.due(last.Add(min(max(soak/4, minCheckInterval), maxCheckInterval)))
 }

@@ -9,6 +9,7 @@ import (
 	_ "time/tzdata" // The operator's image has no zone files.
 
 	"github.com/robfig/cron/v3"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -16,49 +17,39 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/pkg/object"
+	"slipway.dev/slipway/internal/reconcile/gate"
 )
 
 // rules are the compiled windows and checks of a spec. Both may be edited while the rollout runs.
 type rules struct {
 	windows windows
-	checks  []check
+	gates   []gate.Gate
 }
 
-// check is one compiled entry of spec.checks.
-type check struct {
-	name  string
-	ref   object.Ref
-	holds object.Check
+// compile reports problems under the field at, which holds the windows and the checks.
+func compile(at string, spec *v1.RolloutSpec, now time.Time) (r rules, err error) {
+	var windowsErr error
+	r.windows, windowsErr = parseWindows(at, spec.Windows, now)
+	r.gates, err = gate.Compile(at+".checks", spec.Checks)
+	return r, errors.Join(windowsErr, err)
 }
 
-func compile(spec *v1.RolloutSpec, now time.Time) (r rules, err error) {
-	r.windows, err = parseWindows(spec.Windows, now)
-	problems := []error{err}
-	for i, c := range spec.Checks {
-		holds, err := object.Expression(c.Expression)
-		if err != nil {
-			problems = append(problems, problem.Field(fmt.Sprintf("spec.checks[%d].expression", i), "%v", err))
-			continue
-		}
-		ref := object.Ref{APIVersion: c.Object.APIVersion, Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name}
-		r.checks = append(r.checks, check{name: c.Name, ref: ref, holds: holds})
-	}
-	return r, errors.Join(problems...)
-}
+// maxValues keeps a rollout's State within its limit, since that has the values of each cluster.
+const maxValues = 16 << 10
 
 // Validate returns the problems in a rollout's name and spec. It contacts no cluster.
 func Validate(rollout *v1.Rollout) error {
 	spec := &rollout.Spec
-	_, err := compile(spec, time.Now())
-	problems := []error{err, validSelector("spec.selector", &spec.Selector)}
+	problems := []error{
+		ValidateStrategy("spec", spec), validSelector("spec.selector", &spec.Selector), ValidateValues("spec.to.values", spec.To.Values),
+	}
 	bad := func(field, format string, a ...any) { problems = append(problems, problem.Field(field, format, a...)) }
 
 	if len(rollout.Name) > 63 || len(validation.IsDNS1123Subdomain(rollout.Name)) > 0 {
 		bad("metadata.name", "%q must be 1 to 63 lower-case letters, digits, hyphens and dots", rollout.Name)
 	}
 	if spec.To.Describe() == "" {
-		bad("spec.to", "set at least one of platform, kubernetesVersion and template")
+		bad("spec.to", "set at least one of platform, kubernetesVersion, template and values")
 	}
 	if k := spec.To.KubernetesVersion; k != "" {
 		// ParseSemantic accepts surrounding spaces, which the CRD refuses in a record's version.
@@ -66,18 +57,34 @@ func Validate(rollout *v1.Rollout) error {
 			bad("spec.to.kubernetesVersion", "%q is not a full version, such as v1.34.3", k)
 		}
 	}
+	return errors.Join(problems...)
+}
+
+// ValidateValues refuses values that are too large to roll out.
+func ValidateValues(field string, values *apiextensionsv1.JSON) error {
+	if values != nil && len(values.Raw) > maxValues {
+		return problem.Field(field, "is %d bytes as JSON, over the limit of 16 KiB; move values into the platform's defaults", len(values.Raw))
+	}
+	return nil
+}
+
+// ValidateStrategy returns the problems in the part of a spec that a Channel has too, under the field at.
+func ValidateStrategy(at string, spec *v1.RolloutSpec) error {
+	_, err := compile(at, spec, time.Now())
+	problems := []error{err}
+	bad := func(field, format string, a ...any) { problems = append(problems, problem.Field(field, format, a...)) }
 	if spec.MaxFailures < 0 {
-		bad("spec.maxFailures", "cannot be negative")
+		bad(at+".maxFailures", "cannot be negative")
 	}
 	if !slices.Contains([]v1.FailurePolicy{"", v1.RollbackStage, v1.RollbackAll, v1.Halt}, spec.OnFailure) {
-		bad("spec.onFailure", "use RollbackStage, RollbackAll or Halt, not %q", spec.OnFailure)
+		bad(at+".onFailure", "use RollbackStage, RollbackAll or Halt, not %q", spec.OnFailure)
 	}
 	if spec.Timeout != nil && spec.Timeout.Duration < time.Second {
-		bad("spec.timeout", "must be at least 1s")
+		bad(at+".timeout", "must be at least 1s")
 	}
 	var names []string
 	for i, stage := range stagesOf(spec) {
-		field := fmt.Sprintf("spec.stages[%d]", i)
+		field := fmt.Sprintf("%s.stages[%d]", at, i)
 		if slices.Contains(names, stage.Name) {
 			bad(field+".name", "two stages are named %q", stage.Name)
 		}
@@ -90,7 +97,7 @@ func Validate(rollout *v1.Rollout) error {
 	}
 	for _, name := range spec.Approved {
 		if !slices.Contains(names, name) {
-			bad("spec.approved", "there is no stage %q%s", name, problem.Suggest(name, names))
+			bad(at+".approved", "there is no stage %q%s", name, problem.Suggest(name, names))
 		}
 	}
 	return errors.Join(problems...)
@@ -122,12 +129,12 @@ type window struct {
 	duration time.Duration
 }
 
-func parseWindows(specs []v1.Window, now time.Time) (windows, error) {
+func parseWindows(at string, specs []v1.Window, now time.Time) (windows, error) {
 	var parsed windows
 	var problems []error
 	for i, spec := range specs {
 		bad := func(field, format string, a ...any) {
-			problems = append(problems, problem.Field(fmt.Sprintf("spec.windows[%d].%s", i, field), format, a...))
+			problems = append(problems, problem.Field(fmt.Sprintf("%s.windows[%d].%s", at, i, field), format, a...))
 		}
 		zone, err := time.LoadLocation(spec.TimeZone)
 		if err != nil || zone == time.Local {

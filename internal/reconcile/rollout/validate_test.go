@@ -27,7 +27,7 @@ func TestAKubernetesVersionMustBeOneThatARecordCouldHave(t *testing.T) {
 }
 
 func TestWindowsOpen(t *testing.T) {
-	nights, err := parseWindows([]v1.Window{
+	nights, err := parseWindows("spec", []v1.Window{
 		{Cron: "0 22 * * 1-4", Duration: metav1.Duration{Duration: 6 * time.Hour}, TimeZone: "Europe/Berlin"},
 		{Cron: "0 12 1 1 *", Duration: metav1.Duration{Duration: time.Hour}},
 	}, time.Now())
@@ -61,7 +61,7 @@ func TestBadWindowsAreRefusedByName(t *testing.T) {
 		{Cron: "0 0 * * *", Duration: hour, TimeZone: "Europe/Rom"}: "spec.windows[0].timeZone",
 		{Cron: "0 0 * * *", Duration: hour, TimeZone: "Local"}:      "spec.windows[0].timeZone",
 	} {
-		_, err := parseWindows([]v1.Window{window}, time.Now())
+		_, err := parseWindows("spec", []v1.Window{window}, time.Now())
 		require.ErrorContains(t, err, want)
 		require.True(t, problem.Is(err))
 	}

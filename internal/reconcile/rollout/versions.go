@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
 
@@ -12,10 +14,11 @@ import (
 func covers(have, want v1.Versions) bool {
 	same := func(have, want *v1.VersionedRef) bool { return want == nil || (have != nil && *have == *want) }
 	return same(have.Platform, want.Platform) && same(have.Template, want.Template) &&
-		(want.KubernetesVersion == "" || withV(have.KubernetesVersion) == withV(want.KubernetesVersion))
+		(want.KubernetesVersion == "" || withV(have.KubernetesVersion) == withV(want.KubernetesVersion)) &&
+		(want.Values == nil || v1.SameValues(have.Values, want.Values))
 }
 
-// only returns the versions in v of the kinds that mask sets.
+// only returns the versions in v of the kinds that mask sets. Only a cluster with a platform has values, if empty ones.
 func only(v, mask v1.Versions) (out v1.Versions) {
 	if mask.Platform != nil {
 		out.Platform = v.Platform
@@ -26,16 +29,27 @@ func only(v, mask v1.Versions) (out v1.Versions) {
 	if mask.KubernetesVersion != "" {
 		out.KubernetesVersion = withV(v.KubernetesVersion)
 	}
+	if mask.Values != nil && (v.Platform != nil || v.Values != nil) {
+		out.Values = orEmpty(v.Values)
+	}
 	return out
 }
 
-// without returns the platform and the template in v, unless mask sets them.
+// orEmpty tells a move to no values from one that leaves the values alone, which is nil.
+func orEmpty(values *apiextensionsv1.JSON) *apiextensionsv1.JSON {
+	return cmp.Or(values, &apiextensionsv1.JSON{Raw: []byte("{}")})
+}
+
+// without returns the platform, the template and the values in v, unless mask sets them.
 func without(v, mask v1.Versions) (out v1.Versions) {
 	if mask.Platform == nil {
 		out.Platform = v.Platform
 	}
 	if mask.Template == nil {
 		out.Template = v.Template
+	}
+	if mask.Values == nil {
+		out.Values = v.Values
 	}
 	return out
 }
@@ -54,6 +68,7 @@ func overlay(base, top v1.Versions) v1.Versions {
 		Platform:          cmp.Or(top.Platform, base.Platform),
 		Template:          cmp.Or(top.Template, base.Template),
 		KubernetesVersion: cmp.Or(top.KubernetesVersion, base.KubernetesVersion),
+		Values:            cmp.Or(top.Values, base.Values),
 	}
 }
 
@@ -76,6 +91,11 @@ func Assigned(record *v1.WorkloadCluster, rollout Key, to v1.Versions, rollback 
 		to, next.Platform, next.Template = overlay(only(out.Spec.Target(), earlier.To), to), earlier.Platform, earlier.Template
 	}
 	next.To, next.Overrides = to, only(out.Spec.Written(), to)
+	if record.Spec.Channel != nil {
+		next.Channel, next.Overrides, next.To.Values = record.ChannelKey().String(), out.Spec.Written(), v1.MergeValues(to.Values)
+	} else {
+		next.To.Values, next.Overrides.Values = out.Spec.OverrideValues(to.Values)
+	}
 	out.Spec.Assigned = next
 	return out
 }

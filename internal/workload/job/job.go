@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,6 +109,39 @@ func (j *Job) Run(ctx context.Context, client *object.Client, owner object.Owner
 		return fmt.Errorf("%w; see kubectl logs -n %s job/%s", err, live.GetNamespace(), live.GetName())
 	}
 	return nil
+}
+
+// Outcome runs the Job unless this version of it has run or is running, and returns why it failed, or "". Unlike Run, it
+// gives a Job that has failed no second try.
+func (j *Job) Outcome(ctx context.Context, client *object.Client, owner object.Owner) (failure string, _ error) {
+	live, _, err := j.observe(ctx, client, owner)
+	if err != nil {
+		return "", err
+	}
+	if live == nil || live.GetDeletionTimestamp() != nil || live.GetAnnotations()[digestAnnotation] != j.Digest {
+		if err := remove(ctx, client, live); err != nil {
+			return "", err
+		}
+		change, err := client.Apply(ctx, j.manifest, owner)
+		if err != nil {
+			return "", err
+		}
+		live = change.Object
+	}
+	err = client.WaitFrom(ctx, live, func(o *unstructured.Unstructured) (bool, string, error) {
+		if o == nil {
+			return false, "", errors.New("it was deleted")
+		}
+		done, state, failed := object.Ready(o)
+		if failed != nil {
+			failure = fmt.Sprintf("%s %v", j.Ref(), failed)
+		}
+		return done || failed != nil, state, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return failure, j.Expire(ctx, client)
 }
 
 // remove deletes a Job and waits until its pods are gone too, so that two versions never run at once.

@@ -129,8 +129,8 @@ func ping(ctx context.Context, config *rest.Config) error {
 	return fmt.Errorf("the admin cluster at %w; check that it runs, and that --kubeconfig, --context or KUBECONFIG names the right one", err)
 }
 
-// connectFor is Connect, and also checks that the admin cluster has the CRD of one of Slipway's kinds.
-func (c *Connector) connectFor(ctx context.Context, kind schema.GroupVersionKind) (*Connection, error) {
+// ConnectFor is Connect, and also checks that the admin cluster has the CRD of one of Slipway's kinds.
+func (c *Connector) ConnectFor(ctx context.Context, kind schema.GroupVersionKind) (*Connection, error) {
 	conn, err := c.Connect(ctx)
 	if err != nil {
 		return nil, err
@@ -183,7 +183,7 @@ func suggestRecord(key driver.Key, others []v1.WorkloadCluster) string {
 
 // Rollout connects and gets a rollout.
 func (c *Connector) Rollout(ctx context.Context, namespace, name string) (*Connection, *v1.Rollout, error) {
-	conn, err := c.connectFor(ctx, gvr.Rollout)
+	conn, err := c.ConnectFor(ctx, gvr.Rollout)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -195,9 +195,22 @@ func (c *Connector) Rollout(ctx context.Context, namespace, name string) (*Conne
 	return conn, r, err
 }
 
+// Channel connects and gets a channel in the command's namespace.
+func (c *Connector) Channel(ctx context.Context, name string) (*Connection, *v1.Channel, error) {
+	conn, err := c.ConnectFor(ctx, gvr.Channel)
+	if err != nil {
+		return nil, nil, err
+	}
+	channel, err := conn.Driver.GetChannel(ctx, driver.Key{Namespace: c.Namespace(), Name: name})
+	if object.IsAbsent(err) {
+		err = problem.New(`there is no channel %q in namespace %s; "slipway channel list -A" shows them all`, name, c.Namespace())
+	}
+	return conn, channel, err
+}
+
 // List connects and lists one of Slipway's kinds. Like kubectl, it drops metadata.managedFields.
 func List[T any](ctx context.Context, c *Connector, kind schema.GroupVersionKind, namespace string) ([]*T, error) {
-	conn, err := c.connectFor(ctx, kind)
+	conn, err := c.ConnectFor(ctx, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +229,7 @@ func List[T any](ctx context.Context, c *Connector, kind schema.GroupVersionKind
 	return all, nil
 }
 
-// HasOperator reports whether an operator serves the shard of a record or rollout. It reports true to a user who is
+// HasOperator reports whether an operator serves the shard of a record, a channel or a rollout. It reports true to a user who is
 // forbidden to check, because that user could not do the operator's work either.
 func (c *Connection) HasOperator(ctx context.Context, o metav1.Object) (bool, error) {
 	running, err := operator.Running(ctx, c.Client, o.GetLabels()[v1.ShardLabel])

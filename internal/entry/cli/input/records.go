@@ -91,9 +91,15 @@ func (f *RecordFlags) Load(ctx context.Context, streams *ui.Streams, admin *admi
 	}
 	set := &Set{Templates: map[v1.VersionedRef]*v1.ClusterTemplate{}, Platforms: map[v1.VersionedRef]*v1.Platform{}}
 	docs, err := Documents(ctx, streams.In, f.files...)
-	problems := []error{err}
+	problems, channels := []error{err}, map[driver.Key]*v1.Channel{}
 	for _, doc := range docs {
-		problems = append(problems, set.add(ctx, doc))
+		if doc.Kind() != v1.ChannelKind || purpose != ForRender {
+			problems = append(problems, set.add(ctx, doc))
+		} else if channel, err := readChannel(doc, admin); err != nil {
+			problems = append(problems, err)
+		} else {
+			channels[driver.Key{Namespace: channel.Namespace, Name: channel.Name}] = channel
+		}
 	}
 	given, err := f.loadOverrides(ctx, streams.In)
 	problems = append(problems, err)
@@ -131,11 +137,13 @@ func (f *RecordFlags) Load(ctx context.Context, streams *ui.Streams, admin *admi
 		set.Platforms[given.platform.Ref()] = set.Folder.packed
 	}
 	for _, r := range set.Records {
-		if r.Spec.Template != nil {
-			r.Sources.Template = set.Templates[*r.Spec.Template]
+		r.Sources.Channel = channels[r.ChannelKey()]
+		written, offered := r.Spec.Written(), cmp.Or(r.Sources.Channel, &v1.Channel{}).Spec.Versions()
+		if template := cmp.Or(written.Template, offered.Template); template != nil && r.Spec.Template != nil {
+			r.Sources.Template = set.Templates[*template]
 		}
-		if r.Spec.Platform != nil {
-			r.Sources.Platform = set.Platforms[r.Spec.Platform.VersionedRef]
+		if platform := cmp.Or(written.Platform, offered.Platform); platform != nil {
+			r.Sources.Platform = set.Platforms[*platform]
 		}
 	}
 	return set, nil
@@ -156,8 +164,11 @@ func (s *Set) add(ctx context.Context, doc *yamlfile.Document) error {
 	default:
 		known := []string{v1.WorkloadClusterKind, v1.ClusterTemplateKind, v1.PlatformKind}
 		fix := cmp.Or(problem.Suggest(kind, known), "; apply this one with kubectl")
-		if kind == v1.RolloutKind {
+		switch kind {
+		case v1.RolloutKind:
 			fix = `; use "slipway rollout start"`
+		case v1.ChannelKind:
+			fix = `; use "slipway channel apply"`
 		}
 		return doc.Locate(problem.Field("kind", "is %q, but -f takes WorkloadCluster, ClusterTemplate and Platform%s", kind, fix))
 	}

@@ -3,6 +3,7 @@ package input
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,7 @@ type RolloutFlags struct {
 	spec *pflag.FlagSet
 
 	platform, template, kubernetes, selector, canary, maxConcurrent, onFailure, shard string
+	values, texts                                                                     []string
 	all, includeUnhealthy                                                             bool
 	soak, timeout                                                                     time.Duration
 	maxFailures                                                                       int32
@@ -42,6 +44,8 @@ func (f *RolloutFlags) AddTo(cmd *cobra.Command) {
 	f.spec.StringVar(&f.platform, "platform", "", "the platform to move to, as `NAME@VERSION`")
 	f.spec.StringVar(&f.template, "template", "", "the template to move to, as `NAME@VERSION`")
 	f.spec.StringVar(&f.kubernetes, "kubernetes-version", "", "the Kubernetes `version` to move to")
+	f.spec.StringArrayVar(&f.values, "set", nil, "a platform value to roll out, as `a.b=VALUE`; text unless it is true, false, null or a whole number")
+	f.spec.StringArrayVar(&f.texts, "set-string", nil, "a platform value to roll out as text, as `a.b=VALUE`")
 	f.spec.StringVarP(&f.selector, "selector", "l", "", "the `labels` of the records to move (default all in the namespace)")
 	f.spec.BoolVarP(&f.all, "all-namespaces", "A", false, "move records in every namespace; the same as -n slipway-system")
 	f.spec.StringVar(&f.canary, "canary", "", "the `labels` of the records that go first (default any one)")
@@ -134,8 +138,12 @@ func (f *RolloutFlags) fromFlags() (*v1.Rollout, error) {
 		},
 		MaxFailures: f.maxFailures, OnFailure: v1.FailurePolicy(f.onFailure), IncludeUnhealthy: f.includeUnhealthy,
 	}
-	if f.platform+f.template+f.kubernetes == "" {
-		problems = append(problems, problem.New("say what to move to, with --platform, --kubernetes-version or --template, or give a file with -f"))
+	holder := &v1.WorkloadCluster{Spec: v1.WorkloadClusterSpec{Platform: &v1.PlatformSelection{}}}
+	problems = append(problems, (&RecordFlags{values: f.values, texts: f.texts}).setValues(holder))
+	spec.To.Values = holder.Spec.Platform.Values
+	if f.platform+f.template+f.kubernetes == "" && len(f.values)+len(f.texts) == 0 {
+		problems = append(problems,
+			problem.New("say what to move to, with --platform, --kubernetes-version, --template or --set, or give a file with -f"))
 	}
 	if f.canary != "" {
 		spec.Stages[0].UpTo, spec.Stages[0].Selector = nil, selector("--canary", f.canary)
@@ -164,8 +172,11 @@ func rolloutName(to v1.Versions) string {
 		version := strings.TrimPrefix(to.KubernetesVersion, "v")
 		parts = append(parts, "kubernetes-"+strings.ToLower(strings.ReplaceAll(version, "+", "-")))
 	}
-	name := strings.Join(parts, "-")
-	return strings.TrimRight(name[:min(len(name), 63)], "-.")
+	name, values := strings.Join(parts, "-"), ""
+	if to.Values != nil {
+		values = fmt.Sprintf("-values-%.4x", sha256.Sum256(to.Values.Raw))
+	}
+	return strings.TrimLeft(strings.TrimRight(name[:min(len(name), 63-len(values))], "-.")+values, "-")
 }
 
 // parseSelector reads a selector as kubectl takes it. Unlike metav1.ParseToLabelSelector, it accepts "!=", and keeps

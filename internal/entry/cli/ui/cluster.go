@@ -3,7 +3,8 @@ package ui
 import (
 	"cmp"
 	"fmt"
-	"reflect"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/base/graph"
 )
 
 // DescribeCluster renders "slipway status". It wraps the text to width, unless that is 0.
@@ -24,6 +26,7 @@ func DescribeCluster(r *v1.WorkloadCluster, width int) string {
 		{"Template", refChange(running.Template, target.Template)},
 		{"Platform", refChange(running.Platform, target.Platform)},
 		{"Delivery", deliveryChange(r)},
+		{"Channel", channelOf(r)},
 		{"Rollout", assignedBy(r)},
 		{"Rollback", rolledBack(r)},
 		{"Machines", outOf(r.Status.Machines)},
@@ -172,10 +175,33 @@ func withoutRepeats(message, own string, steps []v1.StepStatus) string {
 
 // assignedBy names the rollout in spec.assigned, if its versions differ from the ones in the rest of the spec.
 func assignedBy(r *v1.WorkloadCluster) string {
-	if r.Spec.Assigned == nil || r.Spec.Assigned.Rollout == "" || r.Spec.RolledBack() || reflect.DeepEqual(r.Spec.Target(), r.Spec.Written()) {
+	if r.Spec.Assigned == nil || r.Spec.Assigned.Rollout == "" || r.Spec.RolledBack() || r.Spec.Overridden() == "" {
 		return ""
 	}
 	return r.Spec.Assigned.Rollout + " overrides the record's versions"
+}
+
+func channelOf(r *v1.WorkloadCluster) string {
+	if r.Spec.Channel == nil {
+		return ""
+	}
+	if pinned := r.Spec.Written().Describe(); pinned != "" {
+		return r.ChannelKey().String() + "; the record pins " + pinned
+	}
+	return r.ChannelKey().String()
+}
+
+// NoteOverridden says which clusters were assigned other versions than their records say, with a line for each such difference.
+func (s *Streams) NoteOverridden(records []v1.WorkloadCluster) {
+	names := map[string][]string{}
+	for _, r := range records {
+		if difference := r.Spec.Overridden(); difference != "" {
+			names[difference] = append(names[difference], r.Name)
+		}
+	}
+	for _, difference := range slices.Sorted(maps.Keys(names)) {
+		s.Notef("%s: %s.", graph.Some(names[difference]), OneLine(difference))
+	}
 }
 
 func conditionRows(r *v1.WorkloadCluster) (rows [][2]string) {
@@ -244,6 +270,8 @@ func wideColumns(r *v1.WorkloadCluster) []string {
 		assigner = "rollback"
 	} else if assignedBy(r) != "" {
 		assigner = r.Spec.Assigned.Rollout
+	} else if r.Spec.Channel != nil {
+		assigner = "channel:" + r.Spec.Channel.Name
 	}
 	if ready := meta.FindStatusCondition(r.Status.Conditions, v1.ConditionReady); ready != nil && !r.IsReady() {
 		message = ansi.Truncate(OneLine(ready.Message), 200, "…")

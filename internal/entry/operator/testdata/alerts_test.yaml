@@ -49,6 +49,17 @@ tests:
         exp_alerts:
           - exp_labels: {rollout: up, phase: Halted, severity: warning}
             exp_annotations: {summary: Rollout up is Halted.}
+  - name: a channel alerts while it stays put
+    interval: 1m
+    input_series:
+      - {series: 'slipway_channel_phase{channel="prod", phase="RolledBack"}', values: 1+0x9}
+      - {series: 'slipway_channel_phase{channel="edge", phase="Waiting"}', values: 1+0x9}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SlipwayChannelStopped
+        exp_alerts:
+          - exp_labels: {channel: prod, phase: RolledBack, severity: warning}
+            exp_annotations: {summary: Channel prod is RolledBack.}
   - name: a standby alone is no operator
     interval: 1m
     input_series:

@@ -139,7 +139,10 @@ func (r *Request) annotate(record *v1.WorkloadCluster) *v1.WorkloadCluster {
 	if spec.ControlPlane.Replicas == nil && len(spec.ControlPlane.Variables) == 0 {
 		spec.ControlPlane = nil
 	}
-	if spec.Platform.Name == "" {
+	if spec.Channel.Name == "" {
+		spec.Channel = nil
+	}
+	if spec.Platform.Name == "" && (spec.Channel == nil || len(platformOptions(spec.Platform)) == 0) {
 		spec.Platform = nil
 	}
 	return record

@@ -134,3 +134,15 @@ func TestOnlyANewOptionOrRevisionIsStoredAgain(t *testing.T) {
 		assert.False(t, requestWith(t, changes).IsStoredIn(stored), "%v", changes)
 	}
 }
+
+func TestAClusterMovesOntoAChannelAndKeepsItsValues(t *testing.T) {
+	stored := requestWith(t, config{"platform": "base", "platformVersion": "1.0.0", "values": "a: b"}).NewRecord("team", "shop")
+	record, err := requestWith(t, config{"channel": "prod", "templateVersion": "", "kubernetesVersion": "", "values": "a: b"}).ApplyTo(stored)
+	require.NoError(t, err)
+	assert.Equal(t, &v1.ChannelRef{Name: "prod"}, record.Spec.Channel)
+	assert.Zero(t, record.Spec.Written())
+	assert.JSONEq(t, `{"a": "b"}`, string(record.Spec.Platform.Values.Raw))
+
+	_, err = Read(config{"channel": "prod", "template": "local", "platformVersion": "1.0.0"})
+	assert.ErrorContains(t, err, "platform: is required; set it to pin the platform")
+}

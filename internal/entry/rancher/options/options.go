@@ -41,9 +41,14 @@ func all() []option {
 		{revisionOption, text, "Any text. A change makes the operator work on the cluster at once", nil},
 		{labelsOption, text, "Labels of the record, which rollouts select by, as a JSON object", func(r record) any { return &r.Labels }},
 
+		{"channel", text, "Name of the channel that supplies the versions which are left out", func(r record) any { return &r.Spec.Channel.Name }},
+		{"channelNamespace", text, "slipway-system, for a channel there. Default: the record's namespace",
+			func(r record) any { return &r.Spec.Channel.Namespace }},
 		{"template", text, "Name of the cluster template. Required", func(r record) any { return &r.Spec.Template.Name }},
-		{"templateVersion", text, "Version of the cluster template. Required", func(r record) any { return &r.Spec.Template.Version }},
-		{"kubernetesVersion", text, "Kubernetes version, such as v1.34.3. Required", func(r record) any { return &r.Spec.KubernetesVersion }},
+		{"templateVersion", text, "Version of the cluster template. Required without a channel",
+			func(r record) any { return &r.Spec.Template.Version }},
+		{"kubernetesVersion", text, "Kubernetes version, such as v1.34.3. Required without a channel",
+			func(r record) any { return &r.Spec.KubernetesVersion }},
 		{"variables", text, "The template's variables, as a JSON object", func(r record) any { return &r.Spec.Variables }},
 		{"variablesFrom", text, "Shared Secrets that hold more variables, as a JSON list", func(r record) any { return &r.Spec.VariablesFrom }},
 		{"controlPlaneReplicas", number, "Number of control plane machines. Default: 1", func(r record) any { return &r.Spec.ControlPlane.Replicas }},
@@ -84,6 +89,7 @@ func Flags() *types.DriverFlags {
 
 // expand allocates the optional parts of a record's spec, so that every option has a field to point to.
 func expand(record *v1.WorkloadCluster) *v1.WorkloadCluster {
+	record.Spec.Channel = cmp.Or(record.Spec.Channel, &v1.ChannelRef{})
 	record.Spec.Template = cmp.Or(record.Spec.Template, &v1.VersionedRef{})
 	record.Spec.ControlPlane = cmp.Or(record.Spec.ControlPlane, &v1.ControlPlane{})
 	record.Spec.Platform = cmp.Or(record.Spec.Platform, &v1.PlatformSelection{})

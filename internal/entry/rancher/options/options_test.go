@@ -81,9 +81,11 @@ deletionPolicy: Delete
 }
 
 func TestEveryFieldOfTheSpecHasAnOption(t *testing.T) {
-	spec := requestWith(t, everyOption()).NewRecord("team", "shop").Spec
+	options := everyOption()
+	options["channel"], options["channelNamespace"] = "prod", v1.SystemNamespace
+	spec := requestWith(t, options).NewRecord("team", "shop").Spec
 	var unset []string
-	for _, part := range []any{spec, *spec.ControlPlane, *spec.Platform} {
+	for _, part := range []any{spec, *spec.Channel, *spec.ControlPlane, *spec.Platform} {
 		for field, value := range reflect.ValueOf(part).Fields() {
 			if value.IsZero() {
 				unset = append(unset, field.Name)

@@ -140,13 +140,20 @@ func (r *Request) check() (problems []error) {
 		}
 	}
 	require("template", spec.Template.Name, `"slipway template list" shows the choices`)
-	require("templateVersion", spec.Template.Version, `"slipway template list" shows the choices`)
-	require("kubernetesVersion", spec.KubernetesVersion, "give one such as v1.34.3")
+	if spec.Channel.Name == "" {
+		require("templateVersion", spec.Template.Version, `"slipway template list" shows the choices`)
+		require("kubernetesVersion", spec.KubernetesVersion, "give one such as v1.34.3")
+	}
+	if spec.Channel.Namespace != "" {
+		require("channel", spec.Channel.Name, "set it, or clear channelNamespace")
+	}
 
 	if spec.Platform.Name != "" {
 		require("platformVersion", spec.Platform.Version, `"slipway platform list" shows the choices`)
-	} else if stray := platformOptions(spec.Platform); len(stray) > 0 {
+	} else if stray := platformOptions(spec.Platform); len(stray) > 0 && spec.Channel.Name == "" {
 		require("platform", "", "set it, or clear "+strings.Join(stray, ", "))
+	} else if spec.Platform.Version != "" {
+		require("platform", "", "set it to pin the platform, or clear platformVersion")
 	}
 	if r.waitSeconds < 0 || r.waitSeconds > maxWaitSeconds {
 		problems = append(problems, problem.Field(WaitSeconds, "must be from 1 to %d", maxWaitSeconds))

@@ -8,6 +8,7 @@ import { LIST_ROUTE, messageOf, saveCluster } from '../model/rancher';
 import { review, type Review } from '../model/review';
 import { validate, warn, type Situation } from '../model/validate';
 import ChangeReview from './ChangeReview.vue';
+import ChannelField from './ChannelField.vue';
 import ConsentList from './ConsentList.vue';
 import FormField from './FormField.vue';
 import MachinesSection from './MachinesSection.vue';
@@ -101,6 +102,7 @@ async function save(done?: Done) {
         :options="catalog.namespaces.length ? catalog.namespaces : undefined"
         :disabled="mode !== 'create'"
       />
+      <ChannelField />
     </div>
     <TemplateSection />
     <MachinesSection />

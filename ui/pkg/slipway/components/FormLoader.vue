@@ -1,6 +1,7 @@
 <script setup lang="ts">
 import { onMounted, ref, shallowRef } from 'vue';
 import Banner from '@components/Banner/Banner.vue';
+import { offeredTo, showSupplied } from '../model/channels';
 import { useDashboard } from '../model/context';
 import { copy, newPool, readForm, type Form } from '../model/form';
 import { loadCatalog, loadCluster, loadRecords, messageOf, recordOf } from '../model/rancher';
@@ -21,6 +22,8 @@ onMounted(async() => {
     const initial = readForm(cluster.name, before);
     initial.namespace ||= record?.metadata.namespace ?? catalog.namespaces[0] ?? '';
     showAssigned(initial, record?.spec?.assigned);
+    showSupplied(initial, { ...offeredTo(initial, catalog), ...record?.spec?.assigned?.to });
+    initial.supplied.platform &&= !!initial.platform;
     if (!id) {
       initial.nodePools.push(newPool('general', '2'));
     }

@@ -35,10 +35,19 @@ const versionHint = computed(() => [
         label="Platform"
         :options="orNone('None', names)"
         :hint="platform?.description"
+        :disabled="form.supplied.platform"
         @update:model-value="choose(String($event), platforms)"
       />
       <template v-if="form.platform">
-        <FormField v-model="form.platformVersion" path="platformVersion" label="Platform version" :options="versionsOf(platforms, form.platform)" :hint="versionHint" required />
+        <FormField
+          v-model="form.platformVersion"
+          path="platformVersion"
+          label="Platform version"
+          :options="versionsOf(platforms, form.platform)"
+          :hint="versionHint"
+          :disabled="form.supplied.platform"
+          required
+        />
         <FormField v-model="form.bundle" path="bundle" label="Bundle" :options="platform?.bundles ?? []" :placeholder="defaultBundle(platform)" :required="!defaultBundle(platform) && !wasChosen" />
       </template>
     </div>

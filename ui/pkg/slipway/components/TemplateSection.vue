@@ -64,6 +64,7 @@ function setVariable(name: string, value: unknown) {
         label="Template version"
         :options="versionsOf(templates, form.template)"
         :hint="running.template && `The cluster runs ${ running.template.version }.`"
+        :disabled="form.supplied.template"
         required
       />
       <FormField
@@ -72,6 +73,7 @@ function setVariable(name: string, value: unknown) {
         label="Kubernetes version"
         placeholder="v1.34.3"
         :hint="running.kubernetesVersion && `The cluster runs ${ running.kubernetesVersion }.`"
+        :disabled="form.supplied.kubernetesVersion"
         required
       />
       <FormField

@@ -1,4 +1,5 @@
-// The admin cluster's templates and platforms, and the form's choices among them.
+// The admin cluster's templates, platforms and channels, and the form's choices among them.
+import type { Versions } from './versions';
 
 export interface Published {
   name: string;
@@ -28,12 +29,20 @@ export interface Platform extends Published {
   upgradeFrom?: string;
 }
 
+export interface Channel {
+  namespace: string;
+  name: string;
+  /** The last revision that succeeded. */
+  current?: Versions;
+}
+
 export interface Catalog {
   /** The name of the KontainerDriver object, which every cluster's config must hold. */
   driverName: string;
   namespaces: string[];
   templates: Template[];
   platforms: Platform[];
+  channels: Channel[];
 }
 
 /** Every template takes this variable. A new value replaces the machines. */

@@ -1,5 +1,6 @@
 // The form's state, and its translation to and from the driver's options.
 import { CORE_SCHEMA, FAILSAFE_SCHEMA, load, Type } from 'js-yaml';
+import { channelKey } from './channels';
 
 const MERGE_KEYS = { implicit: [new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' })] };
 const AS_TEXT = FAILSAFE_SCHEMA.extend(MERGE_KEYS);
@@ -44,12 +45,16 @@ export function newPool(name: string, replicas = '1'): Pool {
 /** Reads a config, whoever wrote it. Throws if one of its structures cannot be read. */
 export function readForm(name: string, config: Config) {
   const text = (option: string) => String(config[option] ?? '');
+  const isLeft = (option: string) => !!text('channel') && !text(option);
   const list = (option: string) => [...config[option] as string[] ?? []];
   const secrets = (option: string) => [...new Set(structure<SecretUse[]>(config, option, []).map(secretName))].join(', ');
   return {
     name,
     namespace: text('namespace'),
     recordLabels: toPairs(structure(config, 'recordLabels', {})),
+    channel: channelKey(text('channel'), text('channelNamespace')),
+    /** The versions that are left to the channel. */
+    supplied: { kubernetesVersion: isLeft('kubernetesVersion'), template: isLeft('templateVersion'), platform: isLeft('platformVersion') },
     template: text('template'),
     templateVersion: text('templateVersion'),
     kubernetesVersion: text('kubernetesVersion'),
@@ -129,16 +134,18 @@ function toOptions(form: Form, before: Config): Config {
   return {
     namespace: form.namespace,
     recordLabels: JSON.stringify(toMap(form.recordLabels) ?? {}),
+    channel: form.channel.split('/').pop(),
+    channelNamespace: form.channel.split('/').slice(0, -1).join(''),
     template: form.template,
-    templateVersion: form.templateVersion,
-    kubernetesVersion: form.kubernetesVersion.trim(),
+    templateVersion: form.supplied.template ? '' : form.templateVersion,
+    kubernetesVersion: form.supplied.kubernetesVersion ? '' : form.kubernetesVersion.trim(),
     variables: JSON.stringify(form.variables),
     variablesFrom: secrets('variablesFrom', (name) => ({ secretRef: { name } })),
     controlPlaneReplicas: Number(form.controlPlaneReplicas),
     controlPlaneVariables: JSON.stringify(toMap(form.controlPlaneVariables) ?? {}),
     nodePools: JSON.stringify(form.nodePools.map(writePool)),
-    platform: form.platform,
-    platformVersion: form.platformVersion,
+    platform: form.supplied.platform ? '' : form.platform,
+    platformVersion: form.supplied.platform ? '' : form.platformVersion,
     bundle: form.bundle,
     delivery: form.delivery,
     enable: form.enable,

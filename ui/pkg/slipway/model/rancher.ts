@@ -12,6 +12,7 @@ export const LIST_ROUTE = { name: 'c-cluster-product-resource', params: { cluste
 const DRIVER = 'management.cattle.io.kontainerdriver';
 const TEMPLATE = 'slipway.dev.clustertemplate';
 const PLATFORM = 'slipway.dev.platform';
+const CHANNEL = 'slipway.dev.channel';
 const RECORD = 'slipway.dev.workloadcluster';
 
 export interface Store {
@@ -79,10 +80,11 @@ async function findAll<T>(store: Store, type: string): Promise<T[]> {
 }
 
 export async function loadCatalog(store: Store): Promise<Catalog> {
-  const [drivers, templates, platforms] = await Promise.all([
+  const [drivers, templates, platforms, channels] = await Promise.all([
     findAll<{ metadata: Metadata; spec: { active: boolean }; status?: { displayName?: string } }>(store, DRIVER),
     findAll<{ spec: Template }>(store, TEMPLATE),
     findAll<{ spec: Platform }>(store, PLATFORM),
+    findAll<{ metadata: Metadata; status?: { current?: { versions: Versions } } }>(store, CHANNEL),
   ]);
   const driver = drivers.find((d) => d.spec.active && d.status?.displayName === PROVIDER);
   if (!driver) {
@@ -93,6 +95,7 @@ export async function loadCatalog(store: Store): Promise<Catalog> {
     namespaces: driver.metadata.annotations?.['slipway.dev/namespaces']?.split(',') ?? [],
     templates: templates.map((t) => t.spec),
     platforms: platforms.map((p) => p.spec),
+    channels: channels.map(({ metadata, status }) => ({ namespace: metadata.namespace ?? '', name: metadata.name, current: status?.current?.versions })),
   };
 }
 

@@ -23,6 +23,11 @@ const OTHER_FIELDS: Partial<Record<keyof Form, string>> = {
 
 export function review(was: Form, is: Form): Review {
   const r: Review = { deleted: [], replaced: [], changed: [] };
+  if (is.channel !== was.channel && is.channel) {
+    r.replaced.push(`The cluster follows channel ${ is.channel }, whose rollouts bring it to the channel's versions and may replace its machines.`);
+  } else if (is.channel !== was.channel) {
+    r.changed.push(`The cluster leaves channel ${ was.channel }, and loses the values that it has from there.`);
+  }
   reviewMachines(r, was, is);
   for (const pool of was.nodePools) {
     reviewPool(r, pool, is.nodePools.find(({ name }) => name === pool.name));

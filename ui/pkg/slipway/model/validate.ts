@@ -1,5 +1,6 @@
 // The mistakes that can be found before saving. The driver checks everything again.
 import { defaultBundle, find, stepsOf, takesVariable, usableIn, type Catalog, type Variable } from './catalog';
+import { offeredTo } from './channels';
 import { words, type Config, type Form, type Pair, type Pool } from './form';
 import { checkValues } from './values';
 import { isLower, isOutside, minorsAbove, withoutV, type Versions } from './versions';
@@ -68,6 +69,7 @@ function messages(checks: (readonly [string, Checks[string]])[]): Messages {
 function mistakes(form: Form, situation: Situation): Checks {
   const checks: Checks = {
     name: checkName(form.name),
+    channel: !!form.channel && !offeredTo(form, situation.catalog) && 'Choose a channel that this namespace may use.',
     kubernetesVersion: checkKubernetes(form, situation),
     controlPlaneReplicas: checkCount(form.controlPlaneReplicas, 1),
     variablesFrom: checkSecrets(form.variablesFrom),
@@ -84,7 +86,7 @@ function mistakes(form: Form, situation: Situation): Checks {
 /** The driver acts only on an option that changes, so the version that a rollout has overridden cannot be chosen again. */
 function checkOverridden(option: 'templateVersion' | 'platformVersion', form: Form, { before, opened }: Situation) {
   const name = option === 'templateVersion' ? 'template' : 'platform';
-  return form[name] === before[name] && form[option] === before[option] && opened && opened[option] !== form[option] &&
+  return !form.supplied[name] && form[name] === before[name] && form[option] === before[option] && opened && opened[option] !== form[option] &&
     "A rollout or a rollback has moved the cluster from this version. An administrator can undo that with Slipway's command line.";
 }
 
