@@ -1,4 +1,5 @@
 // Package v1alpha1 holds Slipway's five kinds: WorkloadCluster, ClusterTemplate, Platform, Channel and Rollout.
+// A PlanRequest only passes between the command line and the operator.
 //
 // +kubebuilder:object:generate=true
 // +groupName=slipway.dev
@@ -20,6 +21,7 @@ const (
 	PlatformKind        = "Platform"
 	ChannelKind         = "Channel"
 	RolloutKind         = "Rollout"
+	PlanRequestKind     = "PlanRequest"
 )
 
 // AddToScheme registers the kinds and their lists.
@@ -30,6 +32,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&Platform{}, &PlatformList{},
 		&Channel{}, &ChannelList{},
 		&Rollout{}, &RolloutList{},
+		&PlanRequest{}, &PlanRequestList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

@@ -43,6 +43,9 @@ rbac:
   extraRules: []
   # Makes the operator an administrator of this cluster, which a record with existing.adminCluster needs.
   manageAdminCluster: false
+  # What lookup may read, in every namespace of a cluster, when slipway-unpublished-planner plans a platform that is not published:
+  # resources such as nodes and deployments.apps. It never reads Secrets.
+  planLookups: []
 
 rancher:
   # The namespaces in which Rancher's users may have clusters, which must exist. The first is the default. With any, the chart

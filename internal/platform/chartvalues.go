@@ -60,6 +60,7 @@ func (p *Platform) loadChart(ctx context.Context, o PublishOptions, sources []so
 	if p.isLocal(ref) {
 		return parseLocalChart(ctx, p.packed[ref.Name], ref)
 	}
+	ref, _ = p.lockFile.apply(ref)
 	ref.Source = o.withLogin(sources, ref.Source.Name)
 	return o.Charts.Load(ctx, ref)
 }

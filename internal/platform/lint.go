@@ -9,17 +9,13 @@ import (
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/bounded"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/format/kinds"
 	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/helm/release"
 )
-
-const sampleKubernetes = "v1.34.0"
 
 // Lint renders every bundle for every sample, and the folder's charts with the values that they would get. It contacts no
 // cluster and no repository, so it leaves some charts to CheckChartValues.
@@ -29,7 +25,7 @@ func (p *Platform) Lint(ctx context.Context) (warnings []string, err error) {
 	if err == nil {
 		warnings = append(warnings, p.unusedNames(bundles)...)
 	}
-	return warnings, errors.Join(err, fluxErr, p.lintCharts(ctx, bundles))
+	return warnings, errors.Join(err, fluxErr, p.checkLockFile(bundles), p.lintCharts(ctx, bundles))
 }
 
 // Sample renders a bundle for its first sample. It uses the selection's bundle, enable and disable.
@@ -93,36 +89,20 @@ func distinct(errs ...error) []error {
 }
 
 func (p *Platform) renderSample(ctx context.Context, selection v1.PlatformSelection, index int, allOptional bool) (*Bundle, error) {
-	s, valuesAt := sample{}, p.configAt.field("values")
+	valuesAt := p.configAt.field("values")
 	if index >= 0 {
-		s, valuesAt = p.config.Samples[index], p.configAt.item("samples", index).field("values")
+		valuesAt = p.configAt.item("samples", index).field("values")
 	}
-	var err error
-	selection.Values, err = toJSON(s.Values)
+	s, err := p.sampleAt(selection, index)
 	if err != nil {
 		return nil, err
 	}
-	var objects []*unstructured.Unstructured
-	var served []string
-	for i, o := range s.Objects {
-		objects = append(objects, &s.Objects[i])
-		served = append(served, o.GetAPIVersion(), o.GetAPIVersion()+"/"+o.GetKind())
-	}
-	foundNothing := false
-	in := Input{
-		Selection: selection,
-		Cluster: Cluster{
-			Name: "sample", Namespace: "default", Labels: s.Labels,
-			KubernetesVersion: cmp.Or(kinds.KubernetesVersion(s.KubernetesVersion), sampleKubernetes),
-			APIEndpoint:       "https://192.0.2.1:6443", APIHost: "192.0.2.1", APIPort: "6443",
-			PodCIDRs: []string{"192.168.0.0/16"}, ServiceCIDRs: []string{"10.96.0.0/12"},
-		},
-		APIVersions: func(context.Context) ([]string, error) { return served, nil },
-		Lookup: func(_ context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
-			found := overlay(nil, lookupKey{apiVersion, kind, namespace, name}, objects)
-			foundNothing = foundNothing || len(found) == 0
-			return found, nil
-		},
+	in, foundNothing := s.Input(), false
+	lookup := in.Lookup
+	in.Lookup = func(ctx context.Context, apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := lookup(ctx, apiVersion, kind, namespace, name)
+		foundNothing = foundNothing || len(found) == 0
+		return found, err
 	}
 	bundle, report, err := p.render(ctx, in, renderOptions{valuesAt: valuesAt, unlocked: true, allOptional: allOptional})
 	if err != nil && !report.executed && (foundNothing || index < 0 && p.config.Schema != nil) {

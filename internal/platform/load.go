@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,27 +13,42 @@ import (
 	"syscall"
 
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/format/sops"
 	"slipway.dev/slipway/internal/format/yamlfile"
 	"slipway.dev/slipway/internal/helm/chart"
 )
 
 // Load reads a platform's folder. Paths in its errors are relative to that folder.
+// Everyone can read a platform, so it follows no link that leads out of the folder.
 func Load(dir string) (*Platform, error) {
 	if _, err := os.Stat(filepath.Join(dir, configFile)); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, problem.New("%s is not a platform's folder%s", dir, whyNoPlatform(dir))
 	}
-	folder := os.DirFS(dir)
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, problem.New("%v", err)
+	}
+	defer func() { _ = root.Close() }()
+	folder := root.FS()
 	files, err := readFiles(folder)
 	if err != nil {
 		return nil, err
 	}
 	packed, local, chartsErr := packCharts(folder)
 	p, err := parse(content{Files: files, Lock: lock{Draft: true, Local: local}})
-	if err := errors.Join(err, chartsErr); err != nil {
+	locked, lockErr := readLockFile(folder)
+	if err := errors.Join(err, chartsErr, lockErr); err != nil {
 		return nil, err
 	}
-	p.packed = packed
+	p.packed, p.lockFile = packed, locked
 	return p, nil
+}
+
+// IsFolder reports whether a folder holds a platform's files, and not only a manifest that is named platform.yaml.
+func IsFolder(dir string) bool {
+	_, configErr := os.Stat(filepath.Join(dir, configFile))
+	bundles, err := os.Stat(filepath.Join(dir, "bundles"))
+	return configErr == nil && err == nil && bundles.IsDir()
 }
 
 // whyNoPlatform returns a hint for a path that has no platform.yaml, such as that file itself or a folder of versions.
@@ -81,7 +97,7 @@ func readFiles(folder fs.FS) (map[string]string, error) {
 			return nil
 		})
 		if err != nil {
-			return nil, problem.New("%v", err)
+			return nil, problem.New("%v", explainLink(folder, top, err))
 		}
 	}
 	return files, errors.Join(problems...)
@@ -101,7 +117,7 @@ func readText(folder fs.FS, name string) (string, error) {
 	}
 	file, err := folder.Open(name)
 	if err != nil {
-		return "", problem.New("%v", err)
+		return "", problem.New("%v", explainLink(folder, name, err))
 	}
 	defer func() { _ = file.Close() }()
 	data, err := yamlfile.ReadAll(name, file)
@@ -112,7 +128,23 @@ func readText(folder fs.FS, name string) (string, error) {
 	if !strings.HasPrefix(name, "files/") {
 		text = yamlfile.EndLine(text)
 	}
-	return text, err
+	return text, cmp.Or(err, refuseEncrypted(name, text))
+}
+
+// explainLink replaces an error about a file that is a symbolic link.
+func explainLink(folder fs.FS, name string, err error) error {
+	if target, linkErr := fs.ReadLink(folder, name); linkErr == nil {
+		return fmt.Errorf("%s is a link to %s, which is not a relative path within the platform's folder; put a copy there", name, target)
+	}
+	return err
+}
+
+func refuseEncrypted(name, text string) error {
+	if !sops.InText([]byte(text)) {
+		return nil
+	}
+	return problem.At(name, 0, "is encrypted with SOPS, but everyone can read a platform, and nothing would decrypt it; "+
+		"move it to a Secret beside the records, and name that under spec.platform.valuesFrom")
 }
 
 var chartTextExtensions = []string{".yaml", ".yml", ".json", ".tpl", ".txt", ".md", ".lock", ".helmignore"}
@@ -123,11 +155,12 @@ type chartFolder struct{ fs.FS }
 
 func (f chartFolder) ReadFile(name string) ([]byte, error) {
 	data, err := fs.ReadFile(f.FS, name)
-	if err != nil || !slices.Contains(chartTextExtensions, path.Ext(name)) {
-		return data, err
+	if err == nil && slices.Contains(chartTextExtensions, path.Ext(name)) {
+		var text string
+		text, err = yamlfile.Text(name, data)
+		data = []byte(text)
 	}
-	text, err := yamlfile.Text(name, data)
-	return []byte(text), err
+	return data, cmp.Or(err, refuseEncrypted(name, string(data)))
 }
 
 func packCharts(folder fs.FS) (map[string][]byte, map[string]localChart, error) {
@@ -158,7 +191,7 @@ func packCharts(folder fs.FS) (map[string][]byte, map[string]localChart, error) 
 
 func packChart(folder fs.FS, dir string) (archive []byte, name, version string, err error) {
 	if _, err := fs.Stat(folder, path.Join(dir, "Chart.yaml")); err != nil {
-		return nil, "", "", errors.New("is not a chart's folder, with a Chart.yaml; unpack it, or move it out of charts/")
+		return nil, "", "", explainLink(folder, dir, errors.New("is not a chart's folder, with a Chart.yaml; unpack it, or move it out of charts/"))
 	}
 	sub, err := fs.Sub(folder, dir)
 	if err != nil {

@@ -204,3 +204,14 @@ func hostOf(address string) string {
 	host, _, _ := strings.Cut(address, "/")
 	return host
 }
+
+// SourceSecrets returns the name of each Secret that holds a chart source's login, by the source's name.
+func (p *Platform) SourceSecrets() map[string]string {
+	secrets := map[string]string{}
+	for _, s := range p.sources() {
+		if s.SecretRef != nil {
+			secrets[s.Name] = s.SecretRef.Name
+		}
+	}
+	return secrets
+}

@@ -3,7 +3,8 @@
 //
 // Load (load.go) reads an author's folder. Publish (publish.go) locks its charts and packs it into a Platform object, and
 // Open unpacks one. Render turns one of its bundles, for one cluster, into a checked graph of steps. Read bundle.go first
-// for that result, and then render.go for the phases. Lint (lint.go) is Render for each sample in platform.yaml.
+// for that result, and then render.go for the phases. Lint (lint.go) is Render for each sample in platform.yaml, and
+// Compare (compare.go) renders two platforms down to their objects.
 //
 // To add a kind of step:
 //
@@ -42,8 +43,10 @@ type Platform struct {
 	configAt   location
 	bundles    []string
 	migrations []migrationFile
-	// packed holds the archives of the folder's charts by chart name. Only Load fills it.
-	packed map[string][]byte
+	// packed holds the archives of the folder's charts by chart name. Only Load fills it and lockFile, which may be nil.
+	packed         map[string][]byte
+	lockFile       *lockFile
+	kustomizations kustomizations
 }
 
 // Open unpacks a published platform.
@@ -64,7 +67,7 @@ func Open(object *v1.Platform) (*Platform, error) {
 }
 
 func parse(c content) (*Platform, error) {
-	p := &Platform{content: c}
+	p := &Platform{content: c, kustomizations: kustomizations{built: map[string][]byte{}}}
 	var problems []error
 	for _, file := range slices.Sorted(maps.Keys(c.Files)) {
 		if path.Dir(file) != "bundles" || isPartial(file) {
@@ -156,6 +159,11 @@ func (p *Platform) CheckUpgrade(from v1.VersionedRef) error {
 			p.Ref(), p.config.UpgradeFrom, from.Version)
 	}
 	return nil
+}
+
+// UpgradesFrom reports whether a version is an earlier one of this platform, from which clusters may move straight to it.
+func (p *Platform) UpgradesFrom(from v1.VersionedRef) bool {
+	return p.CheckUpgrade(from) == nil && semver.MustParse(from.Version).LessThan(semver.MustParse(p.config.Version))
 }
 
 // inRange reports whether a version is in a range. It treats a pre-release as its release, which a plain range would not.

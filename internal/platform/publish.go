@@ -66,13 +66,16 @@ func (p *Platform) Publish(ctx context.Context, o PublishOptions) (*v1.Platform,
 	if err != nil && !o.SkipLint {
 		return nil, err
 	}
+	if err := p.checkLockFile(bundles); err != nil {
+		return nil, err
+	}
 	if o.Published != nil {
-		if err := refuseChange(o.Published, stored); err != nil {
+		if err := refuseChange(o.Published, stored, p.lockFile); err != nil {
 			return nil, err
 		}
 		return o.Published, p.pushCharts(ctx, o, stored.Lock.Sources, map[string]lockedChart{})
 	}
-	stored.Lock.Charts, err = p.resolveCharts(ctx, o, stored.Lock.Sources, bundles)
+	stored.Lock.Charts, err = p.resolveCharts(ctx, o, stored.Lock.Sources, bundles, p.lockFile)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +151,7 @@ func isLoopback(address string) bool {
 }
 
 // refuseChange refuses content that differs from the published version. It ignores the chart versions that Publish resolves.
-func refuseChange(published *v1.Platform, next content) error {
+func refuseChange(published *v1.Platform, next content, file *lockFile) error {
 	before, err := unpack(published.Spec.Archive)
 	if err != nil {
 		return problem.New("platform %s: %v", published.Spec.VersionedRef, err)
@@ -156,6 +159,9 @@ func refuseChange(published *v1.Platform, next content) error {
 	changed := differing(before.Files, next.Files)
 	for _, name := range differing(before.Lock.Local, next.Lock.Local) {
 		changed = append(changed, "chart "+name)
+	}
+	if file.differsFrom(before.Lock) {
+		changed = append(changed, LockFile)
 	}
 	if len(changed) == 0 && len(next.Lock.Sources) > 0 && !reflect.DeepEqual(before.Lock.Sources, next.Lock.Sources) {
 		changed = append(changed, "the registry or a mirror")
@@ -184,8 +190,11 @@ func (o PublishOptions) withLogin(sources []source, name string) chart.Source {
 	return reached
 }
 
-// resolveCharts resolves the version and digest of every chart that the bundles use, except for the folder's own.
-func (p *Platform) resolveCharts(ctx context.Context, o PublishOptions, sources []source, bundles []*Bundle) (map[string]lockedChart, error) {
+// resolveCharts resolves the version and digest of every chart that the bundles use, except for the folder's own. A chart
+// that is in file, which may be nil, must still be served as that says.
+func (p *Platform) resolveCharts(
+	ctx context.Context, o PublishOptions, sources []source, bundles []*Bundle, file *lockFile,
+) (map[string]lockedChart, error) {
 	locked, failedSources := map[string]lockedChart{}, map[string]bool{}
 	var failures []error
 	for _, bundle := range bundles {
@@ -197,6 +206,7 @@ func (p *Platform) resolveCharts(ctx context.Context, o PublishOptions, sources 
 			if _, done := locked[key]; done || failedSources[ref.Source.Name] || p.isLocal(ref) {
 				continue
 			}
+			ref, _ = file.apply(ref)
 			ref.Source = o.withLogin(sources, ref.Source.Name)
 			resolved, err := o.Charts.Resolve(ctx, ref)
 			if err != nil {
@@ -241,3 +251,6 @@ func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []s
 
 // ChartArchive returns one of the folder's own charts, packed, or nil. A plan loads it before it is pushed.
 func (p *Platform) ChartArchive(name string) []byte { return p.packed[name] }
+
+// ChartArchives returns all of the folder's own charts, packed, by name.
+func (p *Platform) ChartArchives() map[string][]byte { return maps.Clone(p.packed) }

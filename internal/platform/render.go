@@ -38,6 +38,9 @@ type Input struct {
 	Generated func(ctx context.Context, secret Secret) (map[string][]byte, error)
 	// SourceSecret reads a chart source's login from the record's namespace.
 	SourceSecret func(ctx context.Context, name string) (map[string][]byte, error)
+
+	// withoutSecrets says that ValuesFrom was not read, although there is a cluster to ask.
+	withoutSecrets bool
 }
 
 // Cluster is what a bundle sees as .Cluster.
@@ -137,7 +140,7 @@ func (r *renderer) build(ctx context.Context, values map[string]any) (*Bundle, e
 	if err != nil {
 		return nil, err
 	}
-	all, err := r.platform.parseSteps(file)
+	all, err := r.platform.parseSteps(ctx, file)
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +186,7 @@ func (p *Platform) chooseBundle(selected string) (string, error) {
 
 // secretsUnread reports whether the record has valuesFrom that an offline render could not read.
 func (in Input) secretsUnread() bool {
-	return in.Lookup == nil && len(in.SecretValues) == 0 && len(in.Selection.ValuesFrom) > 0
+	return (in.Lookup == nil || in.withoutSecrets) && len(in.SecretValues) == 0 && len(in.Selection.ValuesFrom) > 0
 }
 
 // mergeValues returns .Values. The record's values override those from its Secrets, which override its channel's, and

@@ -100,6 +100,8 @@ type objectsSpec struct {
 	Manifests []unstructured.Unstructured `json:"manifests"`
 	// Files are plain manifests under files/.
 	Files []string `json:"files"`
+	// Kustomization is a folder under files/ that has a kustomization.yaml.
+	Kustomization string `json:"kustomization"`
 	// Ready is a CEL expression over self. The default is kstatus.
 	Ready string `json:"ready"`
 }

@@ -2,6 +2,7 @@ package platform
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -34,7 +35,7 @@ type parsedStep struct {
 
 // parseSteps turns every entry of a bundle's file into a step, enabled or not. It checks the fields that all steps have,
 // and a fill function checks the rest and sets the Step's field for that kind.
-func (p *Platform) parseSteps(file bundleFile) ([]*parsedStep, error) {
+func (p *Platform) parseSteps(ctx context.Context, file bundleFile) ([]*parsedStep, error) {
 	at, spec := file.at, file.spec
 	if count := len(spec.Secrets) + len(spec.Waits) + len(spec.Releases) + len(spec.Objects) + len(spec.Jobs); count > maxSteps {
 		return nil, at.problem("has %d steps, over the limit of 2,000", count)
@@ -66,7 +67,7 @@ func (p *Platform) parseSteps(file bundleFile) ([]*parsedStep, error) {
 		add("releases", i, s.stepSpec, func(step *parsedStep) error { return s.fill(step, p, file.defaults) })
 	}
 	for i, s := range spec.Objects {
-		add("objects", i, s.stepSpec, func(step *parsedStep) error { return s.fill(step, p.Files) })
+		add("objects", i, s.stepSpec, func(step *parsedStep) error { return s.fill(ctx, step, p) })
 	}
 	for i, s := range spec.Jobs {
 		add("jobs", i, s.stepSpec, s.fill)
@@ -160,8 +161,15 @@ func (s jobSpec) fill(step *parsedStep) (err error) {
 	return err
 }
 
-func (s objectsSpec) fill(step *parsedStep, files map[string]string) error {
-	all, err := manifests(step.at, s.Manifests, s.Files, files)
+func (s objectsSpec) fill(ctx context.Context, step *parsedStep, p *Platform) (err error) {
+	var all []*unstructured.Unstructured
+	if s.Kustomization != "" {
+		all, err = p.buildKustomization(ctx, step.at.field("kustomization"), s.Kustomization)
+	}
+	if s.Kustomization == "" || len(s.Manifests)+len(s.Files) > 0 {
+		plain, plainErr := manifests(step.at, s.Manifests, s.Files, p.Files)
+		all, err = append(all, plain...), errors.Join(err, plainErr)
+	}
 	step.Objects = &Objects{Manifests: all, Namespace: s.Namespace, Ready: s.Ready}
 	if s.Privileged && s.Namespace == "" {
 		err = errors.Join(err, step.at.field("namespace").problem("is required with privileged"))

@@ -53,7 +53,7 @@ func (e *executor) executeBundle(ctx context.Context) (bundleFile, error) {
 	if err != nil {
 		return first, err
 	}
-	secrets, err := e.renderer.platform.parseSteps(bundleFile{at: first.at, spec: bundleSpec{Secrets: first.spec.Secrets}})
+	secrets, err := e.renderer.platform.parseSteps(ctx, bundleFile{at: first.at, spec: bundleSpec{Secrets: first.spec.Secrets}})
 	if err != nil {
 		return first, nil // The caller parses all steps, and reports this problem with the others.
 	}

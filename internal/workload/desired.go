@@ -72,13 +72,7 @@ func renderBundle(ctx context.Context, in Input, live platform.Input) (*platform
 	}
 	live.Selection, live.SharedValues, live.Cluster = *in.Record.Spec.Platform, in.Record.Spec.SharedValues(), in.Cluster
 	if in.ReadSecret != nil {
-		live.SourceSecret = func(ctx context.Context, name string) (map[string][]byte, error) {
-			secret, err := in.ReadSecret(ctx, name)
-			if err != nil {
-				return nil, err
-			}
-			return secret.Data, nil
-		}
+		live.SourceSecret = in.sourceSecret
 		live.SecretValues, err = secretValues(ctx, in)
 		if err != nil {
 			return nil, errors.Join(unsupported, err)
@@ -86,6 +80,15 @@ func renderBundle(ctx context.Context, in Input, live platform.Input) (*platform
 	}
 	bundle, err := in.Platform.Render(ctx, live)
 	return bundle, errors.Join(unsupported, err)
+}
+
+// sourceSecret returns the data of a chart source's login.
+func (in Input) sourceSecret(ctx context.Context, name string) (map[string][]byte, error) {
+	secret, err := in.ReadSecret(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data, nil
 }
 
 func (d *desired) warnings() []string {

@@ -26,10 +26,7 @@ const (
 )
 
 // StepChange is what one step would change.
-type StepChange struct {
-	Step    string          `json:"step"`
-	Changes []object.Change `json:"changes"`
-}
+type StepChange = platform.StepChange
 
 // Check calls each task's check, which writes nothing, and reports all problems at once.
 func (p *Prepared) Check(ctx context.Context) (*Checked, error) {
@@ -61,6 +58,8 @@ type Plan struct {
 	Warnings []string
 	// Refusals are errors of Check that the diffs help to put right.
 	Refusals []string
+	// Unchecked has a sentence for each part that Compare had to leave out.
+	Unchecked []string
 }
 
 // Plan makes Check's checks, and returns what the run would do.

@@ -9,7 +9,7 @@
 //	Started.Run     runs the tasks, and then prunes (apply.go, prune.go)
 //
 // step.go lists the kinds of step, and each kind has a file step_KIND.go. delivery.go chooses between Direct and Flux.
-// Hold, CorrectDrift and Teardown need only the inventory, and Render needs no cluster.
+// Hold, CorrectDrift, Teardown and Orphan need only the inventory, and Render needs no cluster. Compare plans untrusted input.
 package workload
 
 import (

@@ -7,11 +7,15 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/format/sops"
 	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/internal/reconcile/history"
+	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/pkg/object"
 )
 
 // Apply checks a record, stores it in the admin cluster, and works until its cluster is ready. The sources are published
@@ -47,7 +51,9 @@ func (d *Driver) apply(
 	engineOptions := options.forEngine()
 	// The engine checks the record under its Lease too, so a check here is needed only if something is stored first.
 	if change.changes() || sources.Template != nil || sources.Platform != nil {
-		engineOptions.Checked, err = d.engine.Check(ctx, change.record, sources.forEngine(), engineOptions)
+		if !options.FollowOperator {
+			engineOptions.Checked, err = d.engine.Check(ctx, change.record, sources.forEngine(), engineOptions)
+		}
 		if err := errors.Join(d.publishSources(ctx, sources, true), err); err != nil {
 			return nil, err
 		}
@@ -64,14 +70,35 @@ func (d *Driver) apply(
 			engineOptions.Author = history.Author{User: d.admin.Username(ctx), Span: change.generations}
 		}
 	}
-	if options.StoreOnly {
+	switch {
+	case options.StoreOnly, options.FollowOperator && options.NoWait:
 		return d.Get(ctx, key)
+	case options.FollowOperator:
+		record, err = d.engine.Follow(ctx, key, engineOptions)
+	default:
+		record, err = d.engine.Converge(ctx, key, engineOptions)
 	}
-	record, err = d.engine.Converge(ctx, key, engineOptions)
 	if err == nil && (record == nil || record.DeletionTimestamp != nil) {
 		return record, fmt.Errorf("someone deleted %s while it was being applied", cluster.RecordRef(key))
 	}
 	return record, err
+}
+
+// ApplyInput creates or updates a Secret or a ConfigMap in the admin cluster. It refuses one that SOPS has encrypted.
+func (d *Driver) ApplyInput(ctx context.Context, manifest *unstructured.Unstructured) error {
+	switch ref := object.RefOf(manifest); {
+	case ref.GroupVersionKind() != gvr.Secret && ref.GroupVersionKind() != gvr.ConfigMap:
+		return problem.New("%s is neither a Secret nor a ConfigMap", ref)
+	case sops.InValue(manifest.Object):
+		return problem.New("%s is encrypted with SOPS; decrypt it first", ref)
+	}
+	// The API server tracks no owner for a key that stringData has set, and so would never remove it.
+	manifest = manifest.DeepCopy()
+	if err := object.FoldStringData(manifest); err != nil {
+		return err
+	}
+	_, err := d.serverSideApply(ctx, manifest)
+	return err
 }
 
 // Converge reconciles a stored record: it works until the cluster matches the record, and starts again whenever the record

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/reconcile/channel"
@@ -18,29 +18,24 @@ func ValidateChannel(c *v1.Channel) error { return channel.Validate(c) }
 
 // ApplyChannel creates or updates a channel, and returns it. An operator or RunChannel must then act on it.
 func (d *Driver) ApplyChannel(ctx context.Context, c *v1.Channel) (*v1.Channel, error) {
+	manifest, err := channelManifest(c)
+	if err != nil {
+		return nil, err
+	}
+	stored := &v1.Channel{}
+	return stored, d.applyInto(ctx, manifest, stored)
+}
+
+func channelManifest(c *v1.Channel) (*unstructured.Unstructured, error) {
 	if err := ValidateChannel(c); err != nil {
 		return nil, err
 	}
-	if err := d.checkAdmin(ctx); err != nil {
-		return nil, err
-	}
-	wanted := &v1.Channel{Spec: *c.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: c.Namespace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations,
-	}}
+	wanted := &v1.Channel{Spec: *c.Spec.DeepCopy(), ObjectMeta: writtenMetadata(c.ObjectMeta)}
 	wanted.SetGroupVersionKind(gvr.Channel)
 	if platform := wanted.Spec.Platform; platform != nil {
 		platform.Values = v1.MergeValues(platform.Values)
 	}
-	manifest, err := object.From(wanted)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := d.serverSideApply(ctx, manifest)
-	if err != nil {
-		return nil, err
-	}
-	result := &v1.Channel{}
-	return result, object.Into(stored, result)
+	return object.From(wanted)
 }
 
 // GetChannel returns a channel. If there is none, the error satisfies apierrors.IsNotFound.

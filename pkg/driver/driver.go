@@ -61,6 +61,9 @@ type RunOptions struct {
 	NoWait bool
 	// StoreOnly makes Apply, Create and Update return once the record is checked and stored, and leave all work to the operator.
 	StoreOnly bool
+	// FollowOperator makes Apply, Create and Update store the record, and then wait for the operator's run. It needs only the
+	// rights of a team, and so makes no check but the API server's; call PlanSet first. It ignores Only.
+	FollowOperator bool
 	// Yield returns ErrBusy, and does not wait, if another process holds the cluster's Lease.
 	Yield bool
 	// CleanupTimeout is how long a removal waits for the clean-up inside the cluster. The call then fails, and the

@@ -71,20 +71,14 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 	if err != nil {
 		return nil, err
 	}
-	inner, err := d.engine.Plan(ctx, change.record, sources.forEngine())
+	plan, err := d.planWhole(ctx, change.record, sources.forEngine())
 	if err != nil {
 		return nil, err
 	}
-	plan := newPlan(inner)
 	if overridden := change.record.Spec.Overridden(); overridden != "" {
 		plan.Warnings = append(plan.Warnings, overridden)
 	}
-	plan.Record = object.Change{Ref: object.RefOf(change.manifest), Action: object.Unchanged, Diff: change.diff}
-	if change.live == nil {
-		plan.Record.Action = object.Create
-	} else if change.changes() {
-		plan.Record.Action = object.Update
-	}
+	plan.Record = change.summary()
 	// Authors plan an edited platform before they raise its version, so they get the plan beside the refusal.
 	switch err := d.publishSources(ctx, sources, true); {
 	case problem.Is(err):
@@ -95,6 +89,18 @@ func (d *Driver) Plan(ctx context.Context, record *v1.WorkloadCluster, sources S
 		plan.Warnings = append(plan.Warnings, "whether the sources can be published is not checked: "+err.Error())
 	}
 	return plan, nil
+}
+
+// planWhole fails for a cluster that does not answer, whose Plan would read as "no changes".
+func (d *Driver) planWhole(ctx context.Context, record *v1.WorkloadCluster, sources cluster.Sources) (*Plan, error) {
+	inner, err := d.engine.Plan(ctx, record, sources)
+	if err != nil {
+		return nil, err
+	}
+	if inner.Unchecked != nil {
+		return nil, inner.Unchecked
+	}
+	return newPlan(inner), nil
 }
 
 func newPlan(inner *cluster.Plan) *Plan {

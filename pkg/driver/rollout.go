@@ -5,6 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -59,6 +60,25 @@ func (d *Driver) createRollout(ctx context.Context, r *v1.Rollout, dryRun ...str
 		return nil, err
 	}
 	return created, nil
+}
+
+// ApplyRollout creates a rollout, or updates the fields of a stored one that may change. It does not plan the rollout.
+func (d *Driver) ApplyRollout(ctx context.Context, r *v1.Rollout) (*v1.Rollout, error) {
+	manifest, err := rolloutManifest(r)
+	if err != nil {
+		return nil, err
+	}
+	stored := &v1.Rollout{}
+	return stored, d.applyInto(ctx, manifest, stored)
+}
+
+func rolloutManifest(r *v1.Rollout) (*unstructured.Unstructured, error) {
+	if err := ValidateRollout(r); err != nil {
+		return nil, err
+	}
+	wanted := &v1.Rollout{Spec: r.Spec, ObjectMeta: writtenMetadata(r.ObjectMeta)}
+	wanted.SetGroupVersionKind(gvr.Rollout)
+	return object.From(wanted)
 }
 
 // GetRollout returns a rollout. If there is none, the error satisfies apierrors.IsNotFound.
@@ -183,6 +203,14 @@ type PlannedCluster struct {
 	Deferred string `json:"deferred,omitempty"`
 	// NoRollback says why the cluster could not be rolled back.
 	NoRollback string `json:"noRollback,omitempty"`
+
+	// downgrade says that a channel consents to a lower version.
+	downgrade bool
+}
+
+// assign returns a copy of the cluster's record as the rollout would write it.
+func (c PlannedCluster) assign(record *v1.WorkloadCluster, r *v1.Rollout) *v1.WorkloadCluster {
+	return rollout.Assigned(record, Key{Namespace: r.Namespace, Name: r.Name}, c.To, c.downgrade)
 }
 
 // Key returns the key of the cluster's record.
@@ -209,6 +237,10 @@ func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, 
 	if err != nil {
 		return nil, err
 	}
+	return newRolloutPlan(inner), nil
+}
+
+func newRolloutPlan(inner *rollout.Plan) *RolloutPlan {
 	plan := &RolloutPlan{Stages: []PlannedStage{}, Clusters: []PlannedCluster{}, Blockers: inner.Blockers, Warnings: inner.Warnings}
 	if inner.Conflict != nil {
 		plan.Blockers = append(plan.Blockers, inner.Conflict.Message)
@@ -221,6 +253,7 @@ func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, 
 	for _, c := range inner.Clusters {
 		planned := PlannedCluster{
 			Namespace: c.Namespace, Name: c.Name, Changed: c.Changes(), From: c.From, To: c.To, NoRollback: c.NoRollback,
+			downgrade: c.Downgrade,
 		}
 		if c.Stage != rollout.NoStage {
 			planned.Stage, planned.Deferred = inner.Stages[c.Stage].Name, inner.Deferred[c.Key()]
@@ -228,7 +261,7 @@ func (d *Driver) PlanRollout(ctx context.Context, r *v1.Rollout) (*RolloutPlan, 
 		}
 		plan.Clusters = append(plan.Clusters, planned)
 	}
-	return plan, nil
+	return plan
 }
 
 // PlanRolloutCluster returns what a rollout would change in one cluster of its plan. It writes nothing.
@@ -237,10 +270,5 @@ func (d *Driver) PlanRolloutCluster(ctx context.Context, r *v1.Rollout, c Planne
 	if err != nil {
 		return nil, err
 	}
-	assigned := rollout.Assigned(record, Key{Namespace: r.Namespace, Name: r.Name}, c.To, false)
-	inner, err := d.engine.Plan(d.withLog(ctx, "cluster", c.Key()), assigned, cluster.Sources{})
-	if err != nil {
-		return nil, err
-	}
-	return newPlan(inner), nil
+	return d.planWhole(d.withLog(ctx, "cluster", c.Key()), c.assign(record, r), cluster.Sources{})
 }

@@ -48,23 +48,41 @@ func (change *recordChange) stored(result *unstructured.Unstructured) {
 
 func (change *recordChange) changes() bool { return change.diff != "" }
 
+// summary returns the change as a plan shows it.
+func (change *recordChange) summary() object.Change {
+	summary := object.Change{Ref: object.RefOf(change.manifest), Action: object.Unchanged, Diff: change.diff}
+	if change.live == nil {
+		summary.Action = object.Create
+	} else if change.changes() {
+		summary.Action = object.Update
+	}
+	return summary
+}
+
 // A precondition returns an error if the stored record, which is nil if there is none, must not be replaced.
 type precondition func(live *unstructured.Unstructured) error
 
 // prepareRecord works out how a record would be stored, and writes nothing. check may be nil.
 func (d *Driver) prepareRecord(ctx context.Context, record *v1.WorkloadCluster, check precondition) (*recordChange, error) {
-	if record.Name == "" || record.Namespace == "" {
-		return nil, problem.Field("metadata", "a record needs a name and a namespace")
+	manifest, err := recordManifest(record)
+	if err == nil {
+		err = d.checkAdmin(ctx)
 	}
-	if err := d.checkAdmin(ctx); err != nil {
-		return nil, err
-	}
-	manifest, err := object.From(userFields(record))
 	if err != nil {
 		return nil, err
 	}
-	dropEmptyParts(manifest.Object)
 	return d.dryRun(ctx, manifest, check)
+}
+
+func recordManifest(record *v1.WorkloadCluster) (*unstructured.Unstructured, error) {
+	if record.Name == "" || record.Namespace == "" {
+		return nil, problem.Field("metadata", "a record needs a name and a namespace")
+	}
+	manifest, err := object.From(userFields(record))
+	if err == nil {
+		dropEmptyParts(manifest.Object)
+	}
+	return manifest, err
 }
 
 // dryRun has the API server merge a manifest with the stored record.
@@ -102,11 +120,9 @@ func (d *Driver) dryRun(ctx context.Context, manifest *unstructured.Unstructured
 func userFields(record *v1.WorkloadCluster) *v1.WorkloadCluster {
 	out := &v1.WorkloadCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.WorkloadClusterKind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: record.Namespace, Name: record.Name, Labels: record.Labels},
+		ObjectMeta: writtenMetadata(record.ObjectMeta),
 		Spec:       record.Spec,
 	}
-	out.Annotations = maps.Clone(record.Annotations)
-	delete(out.Annotations, v1.IDAnnotation)
 	out.Spec.Assigned, out.Spec.Holds = nil, nil
 	return out
 }
@@ -121,8 +137,8 @@ func (d *Driver) serverSideApply(
 	})
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, problem.Field("metadata.namespace",
-			`namespace %[1]q does not exist; create it with "kubectl create namespace %[1]s"`, ref.Namespace)
+		return nil, noNamespaceError{problem.Field("metadata.namespace",
+			`namespace %[1]q does not exist; create it with "kubectl create namespace %[1]s"`, ref.Namespace)}
 	case object.IsRefusal(err):
 		return nil, fieldProblems(err)
 	case err != nil:
@@ -130,6 +146,36 @@ func (d *Driver) serverSideApply(
 	}
 	return stored, nil
 }
+
+// applyInto stores a manifest by server-side apply, and decodes the result.
+func (d *Driver) applyInto(ctx context.Context, manifest *unstructured.Unstructured, into any) error {
+	if err := d.checkAdmin(ctx); err != nil {
+		return err
+	}
+	live, err := d.admin.Find(ctx, object.RefOf(manifest))
+	if err != nil {
+		return err
+	}
+	if manifest, err = withStoredSpelling(manifest, live); err != nil {
+		return err
+	}
+	stored, err := d.serverSideApply(ctx, manifest)
+	if err != nil {
+		return err
+	}
+	return object.Into(stored, into)
+}
+
+// writtenMetadata returns the part of an object's metadata that its author writes.
+func writtenMetadata(m metav1.ObjectMeta) metav1.ObjectMeta {
+	annotations := maps.Clone(m.Annotations)
+	delete(annotations, v1.IDAnnotation)
+	return metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, Labels: m.Labels, Annotations: annotations}
+}
+
+type noNamespaceError struct{ error }
+
+func (e noNamespaceError) Unwrap() error { return e.error }
 
 // fieldProblems turns the API server's refusal into one problem for each field.
 func fieldProblems(err error) error {

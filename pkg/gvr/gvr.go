@@ -32,4 +32,5 @@ var (
 	Platform        = v1.GroupVersion.WithKind(v1.PlatformKind)
 	Channel         = v1.GroupVersion.WithKind(v1.ChannelKind)
 	Rollout         = v1.GroupVersion.WithKind(v1.RolloutKind)
+	PlanRequest     = v1.GroupVersion.WithKind(v1.PlanRequestKind)
 )

@@ -215,6 +215,8 @@ func checkExample(t *testing.T, file string) error {
 		require.NoError(t, err)
 		files := fixture.Files{"bundles/paas-full.yaml": "waits: [{name: a, crd: a}]"}
 		return errors.Join(meets("platform-yaml", docs[0]), slipway(t, "", "platform", "lint", "--offline", assembled(t, part[1], files)))
+	case strings.HasPrefix(file, "examples/gitops/environments/"):
+		return nil // TestTheExampleRepositoryRenders builds them together.
 	case part != nil && part[2] == "platform.yaml":
 		return checkPlatform(t, path.Join(root, part[1]))
 	case part != nil && exists(path.Join(part[1], "platform.yaml")), path.Ext(file) == ".md":
@@ -333,4 +335,24 @@ func TestBadBlocksAreFound(t *testing.T) {
 	} {
 		assert.ErrorContains(t, checkBlock(t, block), want)
 	}
+}
+
+func TestTheExampleRepositoryRenders(t *testing.T) {
+	repo := path.Join(root, "examples/gitops")
+	assert.NoError(t, slipway(t, "", "render", "--workload", "-R", "-f", path.Join(repo, "platforms"), "-k", path.Join(repo, "environments")))
+}
+
+func TestTheExampleWorkflowPassesActionlint(t *testing.T) {
+	if _, err := exec.LookPath("actionlint"); err != nil {
+		t.Skip("actionlint is not on PATH")
+	}
+	out, err := exec.CommandContext(t.Context(), "actionlint", path.Join(root, "examples/gitops/.github/workflows/slipway.yaml")).CombinedOutput()
+	assert.NoError(t, err, string(out))
+}
+
+func TestTheStarterPlatformLints(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "base")
+	require.NoError(t, slipway(t, "", "platform", "init", dir))
+	assert.NoError(t, checkPlatform(t, dir))
+	assert.ErrorContains(t, slipway(t, "", "platform", "init", dir), "is not empty")
 }

@@ -67,9 +67,12 @@ type outcome struct {
 	code           int
 }
 
-// command prepares the binary to run in the team's namespace.
+// command prepares the binary to run in the team's namespace, if it has one.
 func (u *team) command(ctx context.Context, stdin string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, harness.Slipway(u.t), append(args, "--namespace", u.namespace)...)
+	if u.namespace != "" {
+		args = append(args, "--namespace", u.namespace)
+	}
+	cmd := exec.CommandContext(ctx, harness.Slipway(u.t), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig)
 	cmd.Stdin = strings.NewReader(stdin)
 	return cmd

@@ -74,7 +74,7 @@ func ReadWrites(namespace, name string) ([]Write, error) {
 			continue
 		}
 		ref := event.ObjectRef
-		if ref.Resource == "selfsubjectreviews" { // This POST only asks for the user's name.
+		if strings.HasSuffix(ref.Resource, "reviews") { // Such a POST only asks for a user's name or rights.
 			continue
 		}
 		writes = append(writes, Write{

@@ -11,11 +11,14 @@ metadata:
   name: slipway-operator
   labels: {{- include "slipway.labels" . | nindent 4 }}
 rules:
-  # It patches finalizers, IDs and spec.assigned. It cannot make or delete a record, a channel, a template or a platform.
-  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels], verbs: [get, list, watch, patch]}
+  # It patches finalizers, IDs and spec.assigned. An admission policy lets it create only in the dry runs of a plan.
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels], verbs: [get, list, watch, create, patch]}
+  # It plans for users, and asks what each of them may do.
+  - {apiGroups: [slipway.dev], resources: [planrequests], verbs: [get, list, watch, delete]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   # A channel makes rollouts, and deletes its old ones.
   - {apiGroups: [slipway.dev], resources: [rollouts], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [slipway.dev], resources: [workloadclusters/status, channels/status, rollouts/status], verbs: [update, patch]}
+  - {apiGroups: [slipway.dev], resources: [workloadclusters/status, channels/status, rollouts/status, planrequests/status], verbs: [update, patch]}
   - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [get, list, watch]}
   # It checks whether the CRD is being deleted, since a record that is deleted with its CRD must keep its cluster.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [workloadclusters.slipway.dev], verbs: [get]}
@@ -36,7 +39,6 @@ rules:
   - {apiGroups: [clusters.verrazzano.io], resources: [verrazzanomanagedclusters], verbs: [get, list, watch, create, patch, delete]}
   {{- if and .Values.metrics.enabled .Values.metrics.authenticated }}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}

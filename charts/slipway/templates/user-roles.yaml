@@ -7,7 +7,30 @@ metadata:
   labels: {{- include "slipway.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [slipway.dev], resources: [workloadclusters, channels, rollouts], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [slipway.dev], resources: [planrequests], verbs: [create, get]}
   - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
+---
+# It has no right to list requests, since a request's name is all that keeps its plan from the namespace's other users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-planner
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [workloadclusters, channels, rollouts], verbs: [get, list, watch]}
+  - {apiGroups: [slipway.dev], resources: [planrequests], verbs: [create, get]}
+---
+# Only the operator asks about these rules. The API server has no verb "plan", and no resource "lookups".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slipway-unpublished-planner
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [slipway.dev], resources: [clustertemplates, platforms], verbs: [plan]}
+  {{- with .Values.rbac.planLookups }}
+  - {apiGroups: [slipway.dev], resources: [lookups], resourceNames: {{ toJson . }}, verbs: [plan]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-// Package setup installs Slipway's CRDs, namespace and admission policies in an admin cluster.
+// Package setup installs Slipway's CRDs, namespace and admission policies in an admin cluster, and removes them.
 package setup
 
 import (
@@ -56,7 +56,7 @@ func Run(ctx context.Context, admin *object.Client) error {
 	if newer, err := newerIsInstalled(ctx, admin, objects); newer || err != nil {
 		return err
 	}
-	owner := object.Owner{ID: "slipway", Adopt: true}
+	owner := object.Owner{ID: initOwner, Adopt: true}
 	var problems []error
 	for _, o := range objects {
 		_, err := admin.Diff(ctx, o, owner)

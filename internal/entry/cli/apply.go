@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/entry/cli/admincluster"
@@ -34,11 +31,18 @@ func newApplyCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.
 		Long: `Check the records, store them in the admin cluster, and bring each cluster to its
 record. Templates and platforms from -f, --template and --platform are published.
 
+With Channels, Rollouts, Secrets or ConfigMaps among the files, it first plans them all
+together, and stores nothing if one would be refused. It then follows the rollouts too.
+
+If you may only write records, it stores them and follows the operator's work.
+
 It is safe to interrupt: the next apply, or the operator, continues the work.`,
 		Example: `  slipway apply -f shop.yaml
   slipway apply -f clusters/ --no-wait
+  slipway apply -R -f platforms -k environments/dev --registry oci://registry.example.com/charts
   slipway apply -f shop.yaml --only ingress --set ingress.replicas=3
-  slipway apply -f shop.yaml --platform platforms/base --registry oci://registry.example.com/charts`,
+  slipway apply -f shop.yaml --platform platforms/base --registry oci://registry.example.com/charts
+  sops decrypt secret.yaml | slipway apply -f -`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
@@ -64,13 +68,7 @@ func (o *applyOptions) run(ctx context.Context, streams *ui.Streams, admin *admi
 	if err != nil {
 		return err
 	}
-	if err := pushCharts(ctx, conn.Driver, set); err != nil {
-		return withRerunHint(ctx, streams, err, rerun)
-	}
-	applied, err := o.applyRecords(ctx, streams, admin, conn.Driver, set)
-	if err == nil {
-		err = publishUnused(ctx, streams, conn.Driver, set)
-	}
+	applied, err := (&setApplier{applyOptions: o, streams: streams, admin: admin, conn: conn, set: set}).apply(ctx)
 	if err != nil || o.output == "" {
 		return withRerunHint(ctx, streams, err, rerun)
 	}
@@ -84,22 +82,21 @@ func (o *applyOptions) run(ctx context.Context, streams *ui.Streams, admin *admi
 }
 
 // applyRecords calls the driver's Apply for each record, which does all the work on its cluster, and prints the outcomes.
-func (o *applyOptions) applyRecords(
-	ctx context.Context, streams *ui.Streams, admin *admincluster.Connector, d *driver.Driver, set *input.Set,
-) ([]*v1.WorkloadCluster, error) {
-	keys := make([]driver.Key, len(set.Records))
-	for i, r := range set.Records {
+func (a *setApplier) applyRecords(ctx context.Context, records []*input.Record) ([]*v1.WorkloadCluster, error) {
+	o, streams, admin := a.applyOptions, a.streams, a.admin
+	keys := make([]driver.Key, len(records))
+	for i, r := range records {
 		keys[i] = r.Key
 	}
 	applied, consents := make([]*v1.WorkloadCluster, len(keys)), make([][]driver.ConsentUse, len(keys))
 	failures := withProgress(streams, "Applying", keys, o.driver, func(i int, options driver.RunOptions) (err error) {
-		r := set.Records[i]
+		r := records[i]
 		options.ConsentUsed = func(use driver.ConsentUse) { consents[i] = append(consents[i], use) }
-		applied[i], err = d.Apply(ctx, r.WorkloadCluster, r.Sources, options)
+		applied[i], err = a.conn.Driver.Apply(ctx, r.WorkloadCluster, r.Sources, options)
 		if err == nil && !options.NoWait && len(options.Only) == 0 {
 			err = stillBroken(applied[i])
 		}
-		return set.Locate(r, err)
+		return a.set.Locate(r.Ref(), err)
 	})
 	for i, key := range keys {
 		for _, use := range consents[i] {
@@ -142,44 +139,4 @@ func (o *applyOptions) outcome(admin *admincluster.Connector, record *v1.Workloa
 		return "is stored; the operator or the next apply finishes it"
 	}
 	return fmt.Sprintf("is stored but not ready; %q says why", admin.Hint("status", record))
-}
-
-// pushCharts pushes the charts in the folder of --platform. A pushed version cannot change, so a new one is pushed only
-// if at least one record passes its checks.
-func pushCharts(ctx context.Context, d *driver.Driver, set *input.Set) error {
-	if set.Folder == nil || len(set.Folder.Loaded.Lock.Local) == 0 {
-		return nil
-	}
-	if !set.Folder.IsPublished() && len(set.Records) > 0 {
-		if _, failures := planRecords(ctx, d, set); !slices.Contains(failures, nil) {
-			return errors.Join(failures...)
-		}
-	}
-	return set.Folder.PushCharts(ctx)
-}
-
-// publishUnused publishes the templates and platforms that no record named. driver.Apply has published the others.
-func publishUnused(ctx context.Context, streams *ui.Streams, d *driver.Driver, set *input.Set) error {
-	unused := map[string]runtime.Object{}
-	for ref, template := range set.Templates {
-		unused["template "+ref.String()] = template
-	}
-	for ref, platform := range set.Platforms {
-		unused["platform "+ref.String()] = platform
-	}
-	for _, r := range set.Records {
-		maps.DeleteFunc(unused, func(_ string, o runtime.Object) bool { return o == r.Sources.Template || o == r.Sources.Platform })
-	}
-	for _, name := range slices.Sorted(maps.Keys(unused)) {
-		created, err := d.Publish(ctx, unused[name])
-		if err != nil {
-			return err
-		}
-		if created {
-			streams.Notef("Published %s.", name)
-		} else {
-			streams.Notef("The %s was already published.", name)
-		}
-	}
-	return nil
 }

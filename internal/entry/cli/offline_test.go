@@ -184,7 +184,7 @@ func TestBadInputExitsWithTwoAndNamesTheFix(t *testing.T) {
 		"render -f unknown.yaml":                 {"unknown.yaml:6: spec.template", "locl"},
 		"apply -f shop.yaml -f shop.yaml":        {"is also at shop.yaml:4"},
 		"apply -f team.yaml -n other":            {`team.yaml:4: metadata.namespace: is "team", but --namespace is "other"`},
-		"apply -f secret.yaml":                   {"secret.yaml:2: kind:", "kubectl"},
+		"apply -f secret.yaml":                   {"secret.yaml:1: metadata.name: is required"},
 		"apply -f empty.yaml":                    {"no WorkloadCluster in empty.yaml"},
 		"apply -f none":                          {"has no .yaml"},
 		"apply -f shop.yaml --set a=b":           {"shop.yaml:5: spec.platform: is not set"},

@@ -21,12 +21,13 @@ import (
 func newPlatformCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "platform",
-		Short: "Check, publish and inspect platforms",
-		Long: `Check, publish and inspect platforms. "kubectl delete platform NAME-VERSION" removes a
+		Short: "Write, test, publish and inspect platforms",
+		Long: `Write, test, publish and inspect platforms. "kubectl delete platform NAME-VERSION" removes a
 version that no cluster needs.`,
 	}
-	cmd.AddCommand(newPlatformLintCommand(streams), newPlatformPublishCommand(streams, admin),
-		newPlatformListCommand(streams, admin), newPlatformGraphCommand(streams, admin))
+	cmd.AddCommand(newPlatformInitCommand(streams), newPlatformLintCommand(streams), newPlatformLockCommand(streams),
+		newPlatformTestCommand(streams, admin), newPlatformPublishCommand(streams, admin), newPlatformListCommand(streams, admin),
+		newPlatformGraphCommand(streams, admin), newPlatformDiffCommand(streams, admin))
 	return cmd
 }
 
@@ -65,7 +66,7 @@ No cluster is contacted. A chart repository that does not answer is left out.`,
 	}
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	cmd.Flags().BoolVar(&offline, "offline", false, "fetch no chart, and so check values only for the folder's own")
-	cmd.Flags().StringToStringVar(&options.Mirrors, "mirror", nil, "take a source's charts from elsewhere, as `SOURCE=URL`")
+	addMirrorFlag(cmd, &options)
 	return cmd
 }
 

@@ -18,6 +18,7 @@ import (
 type platformPublishOptions struct {
 	publish  platform.PublishOptions
 	pushOnly bool
+	artifact string
 	output   ui.Format
 }
 
@@ -31,7 +32,8 @@ folder, and store the result as a Platform. No cluster changes until a record or
 rollout names the version. A published version cannot change.
 
 The login for a source comes from SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD, and
-is not stored. The registry for the folder's charts is the source LOCAL.
+is not stored. The registry for the folder's charts is the source LOCAL, and that of
+--artifact is ARTIFACT.
 
 --dry-run refuses what publishing would. It and --push-only work without an admin
 cluster, but then cannot tell whether the version is published already.`,
@@ -53,7 +55,10 @@ cluster, but then cannot tell whether the version is published already.`,
 		"publish even if a bundle does not render for the samples; its charts are then not locked")
 	flags.BoolVar(&o.publish.DryRun, "dry-run", false, "push and store nothing")
 	flags.BoolVar(&o.pushOnly, "push-only", false, "push the folder's charts but store nothing, for a Platform that is kept in Git")
-	cmd.MarkFlagsMutuallyExclusive("dry-run", "push-only")
+	flags.StringVar(&o.artifact, "artifact", "",
+		"store the Platform at this oci:// `address` instead, and print the objects with which Flux applies it by digest")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "push-only", "artifact")
+	cmd.MarkFlagsMutuallyExclusive("output", "artifact")
 	return cmd
 }
 
@@ -65,7 +70,7 @@ func (o *platformPublishOptions) run(ctx context.Context, streams *ui.Streams, a
 	options := o.publish
 	options.Login, options.Charts = input.SourceLogin, chart.NewFetcher()
 	options.Unchecked = func(sentence string) { streams.Message("note: ", sentence) }
-	store := !options.DryRun && !o.pushOnly
+	store := !options.DryRun && !o.pushOnly && o.artifact == ""
 	var adminErr error
 	options.Published, adminErr = input.PublishedPlatform(ctx, admin, p.Ref())
 	lintOptions := options
@@ -89,6 +94,8 @@ func (o *platformPublishOptions) run(ctx context.Context, streams *ui.Streams, a
 	case store:
 		input.AnnotateCommit(ctx, packed, dir)
 		outcome, err = publish(ctx, admin, packed)
+	case o.artifact != "":
+		return pushArtifact(ctx, streams, packed, o.artifact, options)
 	case o.pushOnly:
 		outcome = "has its charts pushed, and was not stored"
 	default:
@@ -99,4 +106,19 @@ func (o *platformPublishOptions) run(ctx context.Context, streams *ui.Streams, a
 	}
 	summary := fmt.Sprintf("Platform %s %s.", packed.Spec.VersionedRef, outcome)
 	return streams.PrintPublished(o.output, summary, ui.ManifestForGit(v1.PlatformKind, packed.Name, packed.Spec))
+}
+
+func pushArtifact(ctx context.Context, streams *ui.Streams, packed *v1.Platform, address string, options platform.PublishOptions) error {
+	artifact, err := platform.PushArtifact(ctx, packed, address, options)
+	if err != nil {
+		return err
+	}
+	streams.Notef("Platform %s is pushed to %s@%s.", packed.Spec.VersionedRef, artifact.URL, artifact.Digest)
+	for _, manifest := range input.ArtifactManifests(packed.Spec.VersionedRef, artifact) {
+		streams.Printf("---")
+		if err := streams.Encode("yaml", manifest); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -54,7 +54,7 @@ func (o *renderOptions) run(ctx context.Context, streams *ui.Streams, admin *adm
 	for _, r := range set.Records {
 		objects, warnings, err := render(ctx, r.WorkloadCluster, r.Sources)
 		streams.Warn(warnings...)
-		all, problems = append(all, objects...), append(problems, set.Locate(r, err))
+		all, problems = append(all, objects...), append(problems, set.Locate(r.Ref(), err))
 	}
 	if err := errors.Join(problems...); err != nil {
 		return err

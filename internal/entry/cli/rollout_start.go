@@ -131,19 +131,25 @@ func (o *rolloutStartOptions) run(ctx context.Context, streams *ui.Streams, admi
 	if err != nil {
 		return err
 	}
-	watcher := rolloutWatcher{streams, admin, conn, stored}
 	if o.noWait {
 		streams.Printf("rollout %s is stored", keyOf(stored))
-		return watcher.warnIfNoOperator(ctx)
 	}
-	hasOperator, err := conn.HasOperator(ctx, stored)
+	return rolloutWatcher{streams, admin, conn, stored}.carryOutStored(ctx, o.noWait)
+}
+
+// carryOutStored follows a rollout to its end, and does the work if no operator runs. With noWait, it only warns of that.
+func (w rolloutWatcher) carryOutStored(ctx context.Context, noWait bool) error {
+	if noWait {
+		return w.warnIfNoOperator(ctx)
+	}
+	hasOperator, err := w.conn.HasOperator(ctx, w.rollout)
 	switch {
 	case err != nil:
 		return err
 	case hasOperator:
-		return watcher.watch(ctx)
+		return w.watch(ctx)
 	}
-	return watcher.runAndWatch(ctx, false)
+	return w.runAndWatch(ctx, false)
 }
 
 // storeRollout creates the rollout if nothing blocks it, or returns the same one from an earlier command.

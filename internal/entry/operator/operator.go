@@ -2,7 +2,7 @@
 //
 // Its controller-runtime controllers do their work through pkg/driver. Read cluster_controller.go
 // first; watches.go maps events to its queue, and queue.go limits how many reconciles begin at once. health.go probes
-// each cluster between reconciles, and the other three controllers run channels and rollouts, and notify.
+// each cluster between reconciles, and the other controllers run channels and rollouts, notify, and plan for users.
 //
 // A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Only the
 // shard's own objects are cached. Secrets, Clusters, templates and platforms are watched without a cache.
@@ -45,7 +45,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	defer admin.Close()
-	if _, err := admin.Mapper().Find(gvr.Channel); object.IsAbsent(err) {
+	if _, err := admin.Mapper().Find(gvr.PlanRequest); object.IsAbsent(err) {
 		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init"`, config.Host)
 	}
 	host, _ := os.Hostname() // The name is only for people to read.
@@ -76,6 +76,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		(&channelReconciler{cache: mgr.GetCache(), engine: engine}).setupWithManager(mgr),
 		setUpNotifier(mgr, engine, gvr.Rollout, &v1.Rollout{}),
 		setUpNotifier(mgr, engine, gvr.Channel, &v1.Channel{}),
+		setUpPlanner(mgr, engine),
 		mgr.Add(manager.RunnableFunc(func(context.Context) error {
 			options.Logger.Info("leading", "shard", options.Shard)
 			return nil

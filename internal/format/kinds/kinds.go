@@ -115,6 +115,16 @@ func decode(doc *yamlfile.Document, kind string, into metav1.Object) error {
 		return err
 	}
 	// These are removed before decoding, so that fields written there by a newer Slipway are not reported as unknown.
+	RemoveServerFields(doc)
+	err := doc.Decode(into)
+	if len(into.GetAnnotations()) == 0 {
+		into.SetAnnotations(nil)
+	}
+	return err
+}
+
+// RemoveServerFields drops from a document of any kind what "kubectl get" shows and no author writes.
+func RemoveServerFields(doc *yamlfile.Document) {
 	doc.Remove("status")
 	for _, field := range []string{
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink",
@@ -123,9 +133,4 @@ func decode(doc *yamlfile.Document, kind string, into metav1.Object) error {
 	} {
 		doc.Remove("metadata." + field)
 	}
-	err := doc.Decode(into)
-	if len(into.GetAnnotations()) == 0 {
-		into.SetAnnotations(nil)
-	}
-	return err
 }

@@ -156,8 +156,9 @@ func referencesOf(o *unstructured.Unstructured) []object.Ref {
 		name, _, _ := unstructured.NestedString(o.Object, "spec", field, "name")
 		return object.NewRef(kind, namespace, name)
 	}
+	chartNamespace, _, _ := unstructured.NestedString(o.Object, "spec", "chartRef", "namespace")
 	refs := []object.Ref{
-		named(helmChartKind, v1.SystemNamespace, "chartRef"),
+		named(helmChartKind, chartNamespace, "chartRef"),
 		named(repositoryKind, o.GetNamespace(), "sourceRef"),
 		named(gvr.Secret, o.GetNamespace(), "secretRef"),
 		named(gvr.Secret, o.GetNamespace(), "certSecretRef"),

@@ -33,6 +33,11 @@ func checkAllowed(ctx context.Context, admin *object.Client, namespace string, a
 	if namespace == v1.SystemNamespace {
 		return nil
 	}
+	return CheckListed(ctx, admin, namespace, address)
+}
+
+// CheckListed returns a problem unless the list has an address for a namespace, even for Slipway's own.
+func CheckListed(ctx context.Context, admin *object.Client, namespace string, address *url.URL) error {
 	var stored corev1.ConfigMap
 	if err := admin.GetInto(ctx, object.NewRef(gvr.ConfigMap, v1.SystemNamespace, allowedName), &stored); object.IgnoreAbsent(err) != nil {
 		return err

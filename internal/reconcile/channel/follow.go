@@ -12,8 +12,8 @@ import (
 	"slipway.dev/slipway/internal/reconcile/rollout"
 )
 
-// followedKey names the channel that a channel follows, or is zero.
-func followedKey(channel *v1.Channel) Key {
+// Followed names the channel that a channel follows, or is zero.
+func Followed(channel *v1.Channel) Key {
 	if channel.Spec.Follows == nil {
 		return Key{}
 	}
@@ -23,7 +23,7 @@ func followedKey(channel *v1.Channel) Key {
 // follow takes the followed channel's current revision if it may. Otherwise it returns what it waits for, or nil if there is
 // nothing to take.
 func (d *decider) follow() *decision {
-	follows, key := d.spec.Follows, followedKey(d.Channel)
+	follows, key := d.spec.Follows, Followed(d.Channel)
 	wait := func(phase v1.RolloutPhase, format string, a ...any) *decision {
 		return &decision{phase: phase, message: fmt.Sprintf(format, a...)}
 	}

@@ -209,7 +209,7 @@ func (l *loop) observe(s *State, channels, rollouts, records []*unstructured.Uns
 	// UTC drops the monotonic clock reading, which a stored time would not have.
 	in = Input{Now: time.Now().UTC(), Channel: l.channel, Invalid: Validate(l.channel), Unannounced: &l.unannounced}
 	var followedErr, rolloutErr error
-	in.Followed, followedErr = find[v1.Channel](channels, followedKey(l.channel))
+	in.Followed, followedErr = find[v1.Channel](channels, Followed(l.channel))
 	if s.Active != nil {
 		in.Rollout, rolloutErr = find[v1.Rollout](rollouts, Key{Namespace: l.channel.Namespace, Name: s.Active.Name})
 	}

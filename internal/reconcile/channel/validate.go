@@ -14,7 +14,7 @@ func Validate(channel *v1.Channel) error {
 	spec := &channel.Spec
 	strategy := RolloutSpec(spec, &Attempt{Stages: spec.Strategy.Stages})
 	problems := []error{rollout.ValidateStrategy("spec.strategy", &strategy), rollout.ValidateValues("spec.platform.values", spec.Versions().Values)}
-	if followedKey(channel) == (Key{Namespace: channel.Namespace, Name: channel.Name}) {
+	if Followed(channel) == (Key{Namespace: channel.Namespace, Name: channel.Name}) {
 		problems = append(problems, problem.Field("spec.follows.channel", "a channel cannot follow itself"))
 	}
 	if spec.KubernetesVersion != "" && rollout.Kubernetes(spec.KubernetesVersion) == nil {

@@ -28,6 +28,7 @@ const (
 	stepUnregister     = "register:prune"
 	stepInspect        = "cluster:inspect"
 	stepCleanUp        = "cluster:cleanup"
+	stepMoveSources    = "cluster:sources"
 	stepDeleteMachines = "machines:delete"
 	stepAwaitDeletion  = "machines:gone"
 )

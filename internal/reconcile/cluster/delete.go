@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -24,7 +26,7 @@ func remove(ctx context.Context, s *scope, t *tracker) (released bool, _ error) 
 	if !slices.Contains(s.record.Finalizers, v1.Finalizer) {
 		return false, nil
 	}
-	uninstalling, err := isUninstalling(ctx, s.admin)
+	uninstalling, err := IsUninstalling(ctx, s.admin)
 	if err != nil {
 		return false, err
 	}
@@ -60,8 +62,8 @@ func remove(ctx context.Context, s *scope, t *tracker) (released bool, _ error) 
 	return err == nil, err
 }
 
-// isUninstalling reports whether records are being deleted only because their CRD is. That must never destroy a fleet.
-func isUninstalling(ctx context.Context, admin *object.Client) (bool, error) {
+// IsUninstalling reports whether records are being deleted only because their CRD is. That must never destroy a fleet.
+func IsUninstalling(ctx context.Context, admin *object.Client) (bool, error) {
 	mapping, err := admin.Mapper().Find(gvr.WorkloadCluster)
 	if err != nil {
 		return false, err
@@ -86,10 +88,31 @@ func (r removal) orphan(ctx context.Context, uninstalling bool) error {
 				return err
 			}
 		}
-	} else if err := r.register.removeAll(ctx); err != nil {
+	} else if err := errors.Join(r.orphanReleases(ctx), r.register.removeAll(ctx)); err != nil {
 		return err
 	}
 	return capi.Orphan(withMachinesLog(ctx, s.record), s.admin, owner, r.state.found.Machines)
+}
+
+// orphanReleases leaves Flux's releases with no need of Slipway's namespace. If the cluster does not answer, it lists that.
+func (r removal) orphanReleases(ctx context.Context) error {
+	s, stored := r.scope, r.state.found
+	if !stored.InventoryWritten || stored.rememberedDelivery() != v1.DeliveryFlux {
+		return nil
+	}
+	move := within(requestsTimeout, func(ctx context.Context) error { return workload.Orphan(ctx, s.api.client, r.state.id) })
+	return graph.Run(ctx, []graph.Step{{Name: stepMoveSources, Run: func(ctx context.Context) error {
+		if within(requestsTimeout, s.api.connect)(ctx) == nil {
+			err := move(ctx)
+			if err == nil {
+				return nil
+			}
+			if !s.record.Spec.Allows(v1.AllowSkipCleanup) {
+				return fmt.Errorf("%w. To leave Flux's chart sources where they are, add SkipCleanup to spec.allow, or pass --skip-cleanup", err)
+			}
+		}
+		return recordLeftBehind(ctx, s, []string{"Flux's chart sources in the cluster's namespace " + v1.SystemNamespace + ", which its HelmReleases need"})
+	}}})
 }
 
 // destroySteps returns a chain of steps. The state keeps no result of the clean-up, so each run repeats it until the

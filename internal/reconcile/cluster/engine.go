@@ -4,7 +4,7 @@
 //
 //	acquireLease     waits for the Lease, which then fences every write (lease.go)
 //	updateAssignment gives the record the versions that it leaves to a channel (assignment.go)
-//	prepare          renders and checks the record, and returns its phases; Plan and Check share it (prepare.go)
+//	prepare          renders and checks the record, and returns its phases; Plan (plan.go) and Check share it (prepare.go)
 //	claim            makes the first writes: the finalizer, the state and the ID (state.go)
 //	applySteps       runs the phases as a graph (apply.go):
 //	  machinesPhase  applies Cluster API's objects and waits for them (phase_machines.go)
@@ -31,6 +31,7 @@ import (
 	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/reconcile/history"
+	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -84,6 +85,8 @@ type Sources struct {
 	Platform *v1.Platform
 	// Charts holds the platform's charts that are not pushed yet. Only Plan uses it.
 	Charts chart.Archives
+	// Untrusted makes Plan compare renders of the platform. Nothing else uses it.
+	Untrusted *workload.Untrusted
 	// Channel is the record's channel. Only Render and RenderWorkload use it.
 	Channel *v1.Channel
 }

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"net/url"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/graph"
+	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload"
 )
@@ -24,7 +26,12 @@ type platformPhase struct {
 	platform *platform.Platform
 	// setsVersion says that the record chooses the cluster's Kubernetes version.
 	setsVersion bool
+	// untrusted is set only in a plan.
+	untrusted *workload.Untrusted
 
+	// placeholders is .Cluster while there is no cluster to ask. connectErr is why prepare could not connect.
+	placeholders platform.Cluster
+	connectErr   error
 	// workload is nil until render has run, which needs the cluster's API. It was rendered for kubernetesVersion.
 	workload          *workload.Prepared
 	kubernetesVersion string
@@ -32,38 +39,49 @@ type platformPhase struct {
 
 // prepare renders the bundle against the cluster if that answers already, and otherwise checks it with placeholders.
 func (p *platformPhase) prepare(ctx context.Context, machines *capi.Desired) error {
-	mayAnswer := p.state.expectsAPI() || p.scope.record.Spec.Allows(v1.AllowAdopt) && p.clusterExists(ctx)
-	if mayAnswer && p.scope.api.connect(ctx) == nil {
-		return p.render(ctx)
+	p.placeholders = placeholderFacts(p.scope.record, machines)
+	if p.untrusted != nil {
+		return nil
 	}
-	err := workload.CheckOffline(ctx, p.input(placeholderFacts(p.scope.record, machines)))
+	if p.state.expectsAPI() || p.scope.record.Spec.Allows(v1.AllowAdopt) && p.clusterExists(ctx) {
+		if p.connectErr = p.scope.api.connect(ctx); p.connectErr == nil {
+			return p.render(ctx)
+		}
+	}
+	err := workload.CheckOffline(ctx, p.input(p.placeholders))
 	if errors.Is(err, platform.ErrNeedsCluster) {
 		return nil
 	}
 	return err
 }
 
-// render renders the bundle against the connected cluster. The bundle sees the record's Kubernetes version if the record
-// sets it, so that it renders the same before, during and after an upgrade.
-func (p *platformPhase) render(ctx context.Context) (err error) {
+// render renders the bundle against the connected cluster.
+func (p *platformPhase) render(ctx context.Context) error {
+	facts, err := p.liveFacts(ctx)
+	if err != nil {
+		return err
+	}
+	p.kubernetesVersion = facts.KubernetesVersion
+	p.workload, err = workload.Prepare(ctx, p.scope.api.client, p.input(facts))
+	return err
+}
+
+// liveFacts returns .Cluster for the connected cluster. It has the record's Kubernetes version if the record sets it, so that
+// a bundle renders the same before, during and after an upgrade.
+func (p *platformPhase) liveFacts(ctx context.Context) (facts platform.Cluster, err error) {
 	s := p.scope
-	facts := RecordFacts(s.record, s.api.client.Config().Host)
+	facts = RecordFacts(s.record, s.api.client.Config().Host)
 	if name := s.record.ClusterName(); name != "" {
 		live, err := capi.GetCluster(ctx, s.admin, s.record.Namespace, name)
 		if err != nil {
-			return err
+			return facts, err
 		}
 		facts.PodCIDRs, facts.ServiceCIDRs = CIDRs(live)
 	}
 	if !p.setsVersion {
 		facts.KubernetesVersion, err = serverVersion(s.api.client)
-		if err != nil {
-			return err
-		}
 	}
-	p.kubernetesVersion = facts.KubernetesVersion
-	p.workload, err = workload.Prepare(ctx, s.api.client, p.input(facts))
-	return err
+	return facts, err
 }
 
 func (p *platformPhase) input(facts platform.Cluster) workload.Input {
@@ -87,11 +105,17 @@ func (p *platformPhase) delivery() v1.Delivery {
 }
 
 func (p *platformPhase) plan(ctx context.Context) (workload.Plan, error) {
+	if p.untrusted != nil {
+		return p.compare(ctx)
+	}
 	if p.workload == nil {
-		err := p.scope.api.connect(ctx)
-		// If the API should answer, a plan without the platform would read as "no changes", so it fails instead.
+		err := p.connectErr
+		if err == nil {
+			err = p.scope.api.connect(ctx)
+		}
+		// If the API should answer, a plan without the platform must not read as "no changes".
 		if err != nil && p.state.expectsAPI() {
-			return workload.Plan{}, err
+			return workload.Plan{}, markUnchecked(err)
 		}
 		if err != nil || !p.clusterExists(ctx) {
 			const warning = `the platform is unchecked until the cluster's API answers; "slipway render --workload" prints it`
@@ -102,6 +126,31 @@ func (p *platformPhase) plan(ctx context.Context) (workload.Plan, error) {
 		}
 	}
 	return p.workload.Plan(ctx)
+}
+
+func (p *platformPhase) compare(ctx context.Context) (_ workload.Plan, err error) {
+	facts := p.placeholders
+	if p.state.expectsAPI() {
+		if err := p.scope.api.connect(ctx); err != nil {
+			return workload.Plan{}, markUnchecked(err)
+		}
+		if facts, err = p.liveFacts(ctx); err != nil {
+			return workload.Plan{}, err
+		}
+	}
+	plan, err := workload.Compare(ctx, p.scope.api.client, p.input(facts), *p.untrusted)
+	if errors.Is(err, platform.ErrNeedsCluster) {
+		return workload.Plan{}, uncheckedError{err}
+	}
+	return plan, err
+}
+
+// markUnchecked marks the error of a connection, unless the kubeconfig or the caller's rights are at fault.
+func markUnchecked(err error) error {
+	if problem.Is(err) || apierrors.IsForbidden(err) {
+		return err
+	}
+	return uncheckedError{err}
 }
 
 // clusterExists is false for a record whose Cluster is yet to be made, whatever a kubeconfig of that name leads to.

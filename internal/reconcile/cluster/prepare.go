@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +14,6 @@ import (
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
-	"slipway.dev/slipway/internal/workload"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // checkValidity is how long a run may rely on a Check. Objects can also change while a check runs, so a limit below the
@@ -43,7 +40,9 @@ func prepare(ctx context.Context, s *scope, sources Sources) (p prepared, _ erro
 		func() (err error) { loaded, err = loadPlatform(ctx, s, sources.Platform); return err },
 	)
 	stateErr, machinesErr, platformErr := errs[0], errs[1], errs[2]
-	p.platform = &platformPhase{scope: s, state: p.state, platform: loaded, setsVersion: setsVersion(s.record, desired)}
+	p.platform = &platformPhase{
+		scope: s, state: p.state, platform: loaded, setsVersion: setsVersion(s.record, desired), untrusted: sources.Untrusted,
+	}
 	p.register = registerPhase{scope: s, state: p.state}
 	if stateErr != nil {
 		return p, stateErr
@@ -119,59 +118,4 @@ func (c *CheckReceipt) covers(s *scope, found state) bool {
 	return c != nil && time.Since(c.at) < checkValidity && keyOf(c.record) == keyOf(s.record) &&
 		equality.Semantic.DeepEqual(c.record.Spec, s.record.Spec) && maps.Equal(c.record.Labels, s.record.Labels) &&
 		equality.Semantic.DeepEqual(c.state, found) && maps.Equal(c.secrets, s.secrets.versions())
-}
-
-// Plan is what a run would change. It holds no secret.
-type Plan struct {
-	Admin    []object.Change
-	Pools    []capi.PoolChange
-	Steps    []workload.StepChange
-	Consents []consent.Use
-	Warnings []string
-	Refusals []string
-}
-
-// Plan says what a run would change, for a record that need not be stored. It writes nothing.
-func (e *Engine) Plan(ctx context.Context, record *v1.WorkloadCluster, sources Sources) (*Plan, error) {
-	record, err := withCurrentAssignment(ctx, e.Admin, record)
-	if err != nil {
-		return nil, err
-	}
-	s, err := e.newScope(record, Options{}, unfenced)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	if sources.Charts != nil {
-		s.charts = s.charts.WithUnpushed(sources.Charts)
-	}
-	ctx = s.consents.Attach(ctx)
-	p, err := prepare(ctx, s, sources)
-	if err != nil {
-		return nil, err
-	}
-	registrations, warnings, err := p.register.plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	machines := p.machines.plan()
-	warnings = append(warnings, machines.Warnings...)
-	if record.Spec.Suspend || p.machines.paused() {
-		warnings = append(warnings, "none of this happens while the record is suspended or its Cluster is paused")
-	}
-	inside, err := p.platform.plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	plan := &Plan{
-		Pools: machines.Pools, Steps: inside.Steps, Consents: s.consents.Uses(&record.Spec),
-		Warnings: append(warnings, inside.Warnings...), Refusals: inside.Refusals,
-	}
-	for _, change := range slices.Concat(machines.Changes, registrations) {
-		if change.Action != object.Unchanged {
-			change.Object, change.Before, change.After = nil, nil, nil // These could hold a secret.
-			plan.Admin = append(plan.Admin, change)
-		}
-	}
-	return plan, nil
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -17,6 +18,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/managed"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/format/sops"
 	"slipway.dev/slipway/internal/reconcile/pacing"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -113,7 +115,15 @@ func CheckInputSecret(record *v1.WorkloadCluster, secret *corev1.Secret) error {
 			"put what the record needs in a Secret of its own", secret.Namespace, secret.Name)
 		return problem.InSecret(secret.Namespace, secret.Name, err)
 	}
-	return checkShared(record, secret)
+	if err := checkShared(record, secret); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(secret.Data)), sops.InText) {
+		err := problem.New("Secret %s/%s was stored while encrypted with SOPS; decrypt it as you apply it, or turn on decryption in the sync",
+			secret.Namespace, secret.Name)
+		return problem.InSecret(secret.Namespace, secret.Name, err)
+	}
+	return nil
 }
 
 func isClusterSecret(secret *corev1.Secret) bool {

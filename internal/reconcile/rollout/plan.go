@@ -158,7 +158,11 @@ func (p *Plan) addCandidate(rollout *v1.Rollout, record *v1.WorkloadCluster, ear
 // One that does not hold yet is a warning, because the move may be what makes it hold.
 func (p *Plan) tryChecks(ctx context.Context, evaluator *gate.Evaluator, gates []gate.Gate) {
 	first := slices.IndexFunc(p.Clusters, func(c Cluster) bool { return c.Stage != NoStage && p.Deferred[c.Key()] == "" })
-	if first < 0 {
+	if first < 0 || len(gates) == 0 {
+		return
+	}
+	if evaluator.Connect == nil {
+		p.Warnings = append(p.Warnings, "the checks were not tried, since they would read the cluster with the operator's rights")
 		return
 	}
 	c := &p.Clusters[first]

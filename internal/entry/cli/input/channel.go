@@ -1,7 +1,6 @@
 package input
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -56,12 +55,9 @@ func readChannel(doc *yamlfile.Document, admin *admincluster.Connector) (*v1.Cha
 	if err != nil {
 		return nil, err
 	}
-	channel.Namespace = cmp.Or(channel.Namespace, admin.Namespace())
-	switch flag := admin.NamespaceFlag; {
-	case channel.Name == "":
+	err = setNamespace(channel, admin)
+	if channel.Name == "" {
 		err = problem.Field("metadata.name", "is required")
-	case flag != "" && flag != channel.Namespace:
-		err = problem.Field("metadata.namespace", "is %q, but --namespace is %q; drop one of them", channel.Namespace, flag)
 	}
 	return channel, doc.Locate(errors.Join(err, driver.ValidateChannel(channel)))
 }

@@ -86,7 +86,7 @@ func filesAt(path string) ([]string, error) {
 	var files []string
 	for _, entry := range entries {
 		name := entry.Name()
-		if !entry.IsDir() && name[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		if !entry.IsDir() && isManifestName(name) {
 			files = append(files, filepath.Join(path, name))
 		}
 	}
@@ -94,6 +94,10 @@ func filesAt(path string) ([]string, error) {
 		return nil, problem.At(path, 0, "the folder has no .yaml, .yml or .json file")
 	}
 	return files, nil
+}
+
+func isManifestName(name string) bool {
+	return name[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // ReadTemplate reads a template's text or a ClusterTemplate from a file, stdin or a URL. It does not check the template.

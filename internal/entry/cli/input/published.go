@@ -58,18 +58,26 @@ func PublishedPlatform(ctx context.Context, admin *admincluster.Connector, ref v
 
 // FindPlatform resolves a folder or NAME@VERSION.
 func FindPlatform(ctx context.Context, admin *admincluster.Connector, argument string) (*platform.Platform, error) {
+	found, _, err := FindPlatformVersion(ctx, admin, argument)
+	return found, err
+}
+
+// FindPlatformVersion is FindPlatform, and also returns the stored object, which is nil for a folder.
+func FindPlatformVersion(ctx context.Context, admin *admincluster.Connector, argument string) (*platform.Platform, *v1.Platform, error) {
 	ref, versioned := parseRef(argument)
 	if _, err := os.Stat(argument); err == nil || !versioned || strings.Contains(argument, "/") {
-		return platform.Load(argument)
+		loaded, err := platform.Load(argument)
+		return loaded, nil, err
 	}
 	stored, err := PublishedPlatform(ctx, admin, ref)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if stored == nil {
-		return nil, problem.New(`platform %s is not published; see "slipway platform list"`, ref)
+		return nil, nil, problem.New(`platform %s is not published; see "slipway platform list"`, ref)
 	}
-	return platform.Open(stored)
+	opened, err := platform.Open(stored)
+	return opened, stored, err
 }
 
 // FindTemplate resolves a file, NAME@VERSION, or NAME for its newest version. A built-in template needs no admin cluster.

@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"strings"
+	"unicode"
 
 	"charm.land/lipgloss/v2"
 
@@ -16,23 +17,32 @@ type planText struct {
 	lines  []string
 	counts map[object.Action]int
 	diffs  bool
+	// replaced counts machines.
+	replaced int
 }
 
 // DescribePlan renders "slipway plan" for one cluster. With diffs, it includes the changed lines of each updated object.
 func DescribePlan(key driver.Key, plan *driver.Plan, diffs bool) string {
+	t := newPlanText(plan, diffs)
+	if !plan.Changed() {
+		return strings.Join(append(t.lines, key.String()+": no changes"), "\n")
+	}
+	return strings.Join(append(t.lines, "", bold(key.String()+": "+t.totals())), "\n")
+}
+
+func newPlanText(plan *driver.Plan, diffs bool) *planText {
 	t := &planText{counts: map[object.Action]int{}, diffs: diffs}
 	t.section("Record", []object.Change{plan.Record})
 	t.section("Admin cluster", plan.Admin)
 	for _, step := range plan.Steps {
 		t.section("Step "+step.Step, step.Changes)
 	}
-	replaced := 0
 	for i, pool := range plan.Pools {
 		if i == 0 {
 			t.lines = append(t.lines, bold("Machines"))
 		}
 		line := "  " + pool.Name + ": " + pool.Summary
-		replaced += pool.Replaced
+		t.replaced += pool.Replaced
 		if pool.Replaced > 0 {
 			line = colored(lipgloss.Yellow, line)
 		}
@@ -44,13 +54,12 @@ func DescribePlan(key driver.Key, plan *driver.Plan, diffs bool) string {
 		}
 		t.lines = append(t.lines, colored(lipgloss.Yellow, fmt.Sprintf("  %s: %s", use.Consent, OneLine(use.Action))))
 	}
-	if !plan.Changed() {
-		return strings.Join(append(t.lines, key.String()+": no changes"), "\n")
-	}
-	created := t.counts[object.Create] + t.counts[object.Unchecked]
-	total := fmt.Sprintf("%s: %d to create, %d to update, %d to delete; %s replaced",
-		key, created, t.counts[object.Update], t.counts[object.Delete], Quantity(replaced, "machine"))
-	return strings.Join(append(t.lines, "", bold(total)), "\n")
+	return t
+}
+
+func (t *planText) totals() string {
+	return fmt.Sprintf("%d to create, %d to update, %d to delete; %s replaced", t.counts[object.Create]+t.counts[object.Unchecked],
+		t.counts[object.Update], t.counts[object.Delete], Quantity(t.replaced, "machine"))
 }
 
 func (t *planText) section(title string, changes []object.Change) {
@@ -67,7 +76,7 @@ func (t *planText) section(title string, changes []object.Change) {
 			t.lines, title = append(t.lines, bold(title)), ""
 		}
 		t.counts[change.Action]++
-		line := "  " + mark + " " + change.Ref.String()
+		line := "  " + mark + " " + OneLine(change.Ref.String())
 		word := map[object.Action]string{object.Unchecked: "unchecked", object.Keep: "kept"}[change.Action]
 		if note := strings.Trim(word+": "+OneLine(change.Note), ": "); note != "" {
 			line += faint(" (" + note + ")")
@@ -81,7 +90,7 @@ func (t *planText) section(title string, changes []object.Change) {
 
 func (t *planText) diff(diff string) {
 	for line := range strings.Lines(diff) {
-		line = strings.TrimSuffix(line, "\n")
+		line = printable(strings.TrimSuffix(line, "\n"))
 		switch {
 		case strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "+++ "):
 			continue
@@ -96,12 +105,26 @@ func (t *planText) diff(diff string) {
 	}
 }
 
+// printable replaces the characters with which a line could move the cursor, end early, or be shown in another order.
+func printable(line string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\t' && !unicode.IsGraphic(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, line)
+}
+
 // PrintRolloutPlan writes the tables of stages and clusters of "slipway rollout plan".
 func (s *Streams) PrintRolloutPlan(wanted *v1.Rollout, plan *driver.RolloutPlan) error {
 	if len(plan.Clusters) == 0 {
 		return nil
 	}
 	s.Printf("%s\n", rolloutTitle(wanted))
+	return s.printStages(plan)
+}
+
+func (s *Streams) printStages(plan *driver.RolloutPlan) error {
 	stages := [][]string{{"STAGE", "CLUSTERS", "AT-ONCE", "SOAK", "APPROVAL"}}
 	for _, stage := range plan.Stages {
 		approval := map[bool]string{true: "needed"}[stage.Approval]

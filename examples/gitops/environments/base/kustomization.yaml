@@ -1,0 +1,1 @@
+resources: [channel.yaml, namespace.yaml]

@@ -1,0 +1,3 @@
+namespace: dev
+resources: [../base, clusters.yaml]
+patches: [{path: channel.yaml}]

@@ -1,0 +1,1 @@
+resources: [dev, staging, prod]

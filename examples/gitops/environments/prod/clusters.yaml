@@ -1,0 +1,7 @@
+apiVersion: slipway.dev/v1alpha1
+kind: WorkloadCluster
+metadata: {name: prod-eu}
+spec:
+  channel: {name: main}
+  template: {name: local-hosted}
+  nodePools: [{name: general, replicas: 1}]

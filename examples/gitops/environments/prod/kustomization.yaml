@@ -1,0 +1,3 @@
+namespace: prod
+resources: [../base, clusters.yaml]
+patches: [{path: channel.yaml}]

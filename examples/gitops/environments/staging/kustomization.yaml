@@ -1,0 +1,3 @@
+namespace: staging
+resources: [../base, clusters.yaml]
+patches: [{path: channel.yaml}]

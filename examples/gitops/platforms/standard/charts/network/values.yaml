@@ -1,0 +1,2 @@
+image: example.com/network:1.0
+podCIDRs: []
