@@ -88,6 +88,9 @@ func (d *Driver) requestPlan(ctx context.Context, namespace string, set Set) (*S
 	if _, err := own.planInputs(ctx); err != nil {
 		return nil, err
 	}
+	if err := own.checkAsAuthor(ctx, set.Records); err != nil || len(own.plan.Failures) > 0 {
+		return &own.plan, err
+	}
 	inputs := own.plan
 	set.Unread = slices.Clone(set.Unread)
 	for _, o := range set.Inputs {
@@ -113,8 +116,27 @@ func (d *Driver) requestPlan(ctx context.Context, namespace string, set Set) (*S
 		}
 	}
 	plan.Objects, plan.Unchecked = append(inputs.Objects, plan.Objects...), append(inputs.Unchecked, plan.Unchecked...)
-	plan.Failures = append(inputs.Failures, plan.Failures...)
 	return plan, nil
+}
+
+// checkAsAuthor dry-runs the records that the user may store. Admission policies judge a record by its author, and would see only
+// the operator in the operator's own dry run.
+func (p *setPlanner) checkAsAuthor(ctx context.Context, records []*v1.WorkloadCluster) error {
+	self, err := p.stored.newCaller(nil)
+	if err != nil {
+		return err
+	}
+	eachCluster(p, len(records), func(i int) *struct{} {
+		allowed, err := self.may(ctx, records[i].Namespace, slipwayRight("patch", "workloadclusters"))
+		if allowed {
+			_, err = p.stored.prepareRecordAsSynced(ctx, records[i])
+		}
+		if problem.Is(err) && !errors.As(err, new(noNamespaceError)) {
+			p.fail(recordRef(records[i]), err)
+		}
+		return nil
+	})
+	return ctx.Err()
 }
 
 // withoutPublished keeps a request small. If the user may not read platforms, the operator finds the same.
