@@ -122,7 +122,7 @@ linters:
             - pkg: slipway.dev/slipway/internal/format
             - pkg: slipway.dev/slipway/pkg
         data:
-          files: ["**/api/v1alpha1/**", "**/charts/*.go", "**/templates/{clusters,crds,flux,install,platform}/*.go", "!$test"]
+          files: ["**/api/v1alpha1/**", "**/charts/*.go", "**/templates/{agent,clusters,crds,flux,install,platform}/*.go", "!$test"]
           deny:
             - {pkg: slipway.dev/slipway/internal, desc: types and embedded files stand alone}
             - {pkg: slipway.dev/slipway/pkg, desc: types and embedded files stand alone}

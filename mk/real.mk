@@ -13,7 +13,7 @@ demo-real: ## Make a cluster on real machines, and leave it and the sandbox runn
 	@$(MAKE) --no-print-directory --silent build sandbox
 	@examples/real/run.sh
 
-test-real: build sandbox image real-programs ## Run every test on real machines; needs helm on PATH, and uses Flux's controllers if they are
+test-real: build sandbox image real-programs ## Run every test on real machines; needs helm, ip, nsenter and docker-registry on PATH, and uses Flux's controllers if they are
 	@if [[ $(HOST_TEST) =~ $(RUN) ]]; then PATH="$(BIN):$$PATH" $(TEST_REAL) -run $(HOST_TEST); fi
 	@$(WITH_REAL) $(TEST_REAL) -run '$(RUN)' -skip $(HOST_TEST)
 

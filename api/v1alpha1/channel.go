@@ -52,6 +52,7 @@ type ChannelList struct {
 // +kubebuilder:validation:XValidation:rule="has(self.follows) != (has(self.platform) && has(self.platform.version) || has(self.kubernetesVersion) || has(self.template))",message="set either follows, or versions of the channel's own: platform, kubernetesVersion or template"
 // +kubebuilder:validation:XValidation:rule="!has(self.platform) || has(self.platform.name) == has(self.platform.version) && (has(self.platform.name) || has(self.follows))",message="platform needs a name and a version, unless the channel follows another"
 // +kubebuilder:validation:XValidation:rule="!has(self.template) || has(self.template.name) && has(self.template.version)",message="template needs a name and a version"
+// +kubebuilder:validation:XValidation:rule="!has(self.site) || has(self.platform) || has(self.follows)",message="site needs a platform"
 type ChannelSpec struct {
 	// Platform is the platform's version, and the values that the clusters share.
 	// +optional
@@ -78,6 +79,11 @@ type ChannelSpec struct {
 	// Follows takes the versions and values of another channel. This channel's platform.values are merged over those.
 	// +optional
 	Follows *Follows `json:"follows,omitempty"`
+
+	// Site is for the clusters that have none of their own. A change to it is rolled out, as one to the values is. A channel that
+	// follows this one does not take it.
+	// +optional
+	Site *Site `json:"site,omitempty"`
 
 	// Strategy is given to each rollout.
 	// +optional
@@ -311,7 +317,7 @@ func (c *WorkloadCluster) AwaitsChannel() bool {
 func (s *ChannelSpec) Versions() Versions {
 	v := Versions{KubernetesVersion: withV(s.KubernetesVersion), Template: s.Template.DeepCopy()}
 	if s.Platform != nil {
-		v.Values = s.Platform.Values.DeepCopy()
+		v.Values = WithSite(s.Platform.Values.DeepCopy(), s.Site)
 		if s.Platform.Version != "" {
 			v.Platform = s.Platform.VersionedRef.DeepCopy()
 		}

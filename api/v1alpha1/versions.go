@@ -132,7 +132,7 @@ func (s *WorkloadClusterSpec) stands(written, overrides *VersionedRef) bool {
 	return same(written, overrides) || written == nil && overrides == nil && s.onChannel()
 }
 
-// SharedValues returns the values that the record has from its channel, or nil.
+// SharedValues returns the values that the record has from its channel, or nil. Its site is among them.
 func (s *WorkloadClusterSpec) SharedValues() *apiextensionsv1.JSON {
 	if !s.onChannel() {
 		return nil
@@ -213,10 +213,13 @@ func (v Versions) Describe() string {
 	if v.Template != nil {
 		parts = append(parts, "template "+v.Template.String())
 	}
-	if keys := slices.Sorted(maps.Keys(decodeValues(v.Values))); len(keys) > 3 {
+	if keys := slices.Sorted(maps.Keys(decodeValues(WithSite(v.Values, nil)))); len(keys) > 3 {
 		parts = append(parts, fmt.Sprintf("values for %s and %d more", strings.Join(keys[:2], ", "), len(keys)-2))
 	} else if len(keys) > 0 {
 		parts = append(parts, "values for "+strings.Join(keys, ", "))
+	}
+	if site := SiteIn(v.Values); site != nil {
+		parts = append(parts, strings.TrimSpace("site "+cmp.Or(site.Mirror, site.Proxy)))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -55,6 +55,7 @@ type WorkloadClusterList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.platform) || has(self.platform.name) || has(self.channel) && !has(self.platform.version)",fieldPath=".platform.name",reason="FieldValueRequired",message="is required"
 // +kubebuilder:validation:XValidation:rule="!has(self.platform) || has(self.platform.version) || has(self.channel) && !has(self.platform.name)",fieldPath=".platform.version",reason="FieldValueRequired",message="is required"
 // +kubebuilder:validation:XValidation:rule="!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane) || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))",message="Slipway does not manage the machines of an existing cluster; remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom"
+// +kubebuilder:validation:XValidation:rule="!has(self.existing) || !has(self.existing.agent) || !has(self.register) || !('ArgoCD' in self.register)",fieldPath=".register",message="Argo CD dials a cluster itself, so it cannot reach one that has only an agent; remove ArgoCD"
 type WorkloadClusterSpec struct {
 	// Channel supplies the versions that the record leaves out, and shared values. A version that the record names is pinned.
 	// +optional
@@ -97,6 +98,10 @@ type WorkloadClusterSpec struct {
 	// Platform is the software to run on the cluster.
 	// +optional
 	Platform *PlatformSelection `json:"platform,omitempty"`
+
+	// Site has the mirror, CA and proxy of the cluster's place. It replaces all of its channel's.
+	// +optional
+	Site *Site `json:"site,omitempty"`
 
 	// ImagePullSecrets are copied from the record's namespace into the cluster, and kept current.
 	// +optional
@@ -150,7 +155,7 @@ func (s *WorkloadClusterSpec) Held(step string) bool {
 
 // Existing says how to reach a cluster that Slipway did not make.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.cluster), has(self.kubeconfigSecret), has(self.adminCluster) && self.adminCluster].exists_one(x, x)",message="set exactly one of cluster, kubeconfigSecret and adminCluster"
+// +kubebuilder:validation:XValidation:rule="[has(self.cluster), has(self.kubeconfigSecret), has(self.agent), has(self.adminCluster) && self.adminCluster].exists_one(x, x)",message="set exactly one of cluster, kubeconfigSecret, agent and adminCluster"
 type Existing struct {
 	// Cluster is a Cluster API Cluster in the record's namespace.
 	// +optional
@@ -160,9 +165,30 @@ type Existing struct {
 	// +optional
 	KubeconfigSecret *SecretKeyRef `json:"kubeconfigSecret,omitempty"`
 
+	// Agent reaches the cluster through the agent that "slipway join" prints, which dials the operator.
+	// +optional
+	Agent *Agent `json:"agent,omitempty"`
+
 	// AdminCluster is the admin cluster itself. Only records in slipway-system may set it.
 	// +optional
 	AdminCluster bool `json:"adminCluster,omitempty"`
+}
+
+// Agent configures a cluster's agent. It may be empty.
+//
+// +structType=atomic
+type Agent struct {
+	// APIServer is the host:port at which the cluster's nodes reach its API server. It is needed only if the cluster has neither
+	// kube-proxy nor a control plane node that serves port 6443.
+	// +optional
+	// +kubebuilder:validation:MaxLength=260
+	// +kubebuilder:validation:Pattern=`^([-.0-9A-Za-z]+|\[[0-9A-Fa-f:]+\]):[0-9]+$`
+	APIServer string `json:"apiServer,omitempty"`
+}
+
+// HasAgent reports whether the record's cluster is reached through an agent.
+func (c *WorkloadCluster) HasAgent() bool {
+	return c.Spec.Existing != nil && c.Spec.Existing.Agent != nil
 }
 
 // PullSecret is an image pull secret to copy into the cluster.

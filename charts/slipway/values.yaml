@@ -18,10 +18,20 @@ probeInterval: 50s
 # How many clusters may begin a reconcile at once.
 concurrency: 16
 
-# Where the checks and notifications of objects outside slipway-system may go. An entry allows its path and those below it:
+# Where the checks, notifications, mirrors and proxies of objects outside slipway-system may go. An entry allows its path and those below it:
 #   - url: https://hooks.slack.com/services/T0123/
 #   - {url: "http://prometheus.monitoring:9090", namespaces: [shop]}
 allowedAddresses: []
+
+gateway:
+  # The https:// URL at which the agents of clusters behind NAT reach the Service slipway-gateway. Without one, nothing serves them.
+  url: ""
+  # Who vouches for that URL. "own" is for a load balancer that passes TLS through. If an ingress ends it, give its authority's
+  # certificate as PEM, or "" for a public one.
+  ca: own
+  service:
+    type: ClusterIP
+    annotations: {}
 
 metrics:
   enabled: true

@@ -29,10 +29,11 @@ type Artifact struct {
 	PlainHTTP   bool
 }
 
-func (a Artifact) source(o PublishOptions) (_ chart.Source, name string) {
+func (a Artifact) source(o PublishOptions) (registry chart.Source, name string, err error) {
 	parent, name := path.Split(a.URL)
 	s := source{Name: artifactSource, URL: parent, PlainHTTP: a.PlainHTTP}
-	return o.withLogin([]source{s}, artifactSource), name
+	registry, err = o.withLogin([]source{s}, artifactSource)
+	return registry, name, err
 }
 
 // PushArtifact stores a Platform under an oci:// address, with its name as the repository and its version as the tag.
@@ -52,14 +53,19 @@ func PushArtifact(ctx context.Context, packed *v1.Platform, address string, o Pu
 		return a, err
 	}
 	a = Artifact{URL: strings.TrimSuffix(address, "/") + "/" + packed.Spec.Name, PlainHTTP: o.PlainHTTP || isLoopback(address)}
-	registry, name := a.source(o)
-	a.Digest, err = chart.PushLayer(ctx, registry, name, packed.Spec.Version, layer.Bytes())
+	registry, name, err := a.source(o)
+	if err == nil {
+		a.Digest, err = chart.PushLayer(ctx, registry, name, packed.Spec.Version, layer.Bytes())
+	}
 	return a, err
 }
 
 // Pull returns the Platform in an artifact. It uses only the options' Login.
 func (a Artifact) Pull(ctx context.Context, o PublishOptions) (*v1.Platform, error) {
-	registry, name := a.source(o)
+	registry, name, err := a.source(o)
+	if err != nil {
+		return nil, err
+	}
 	layer, err := chart.PullLayer(ctx, registry, name, a.Digest)
 	if err != nil {
 		return nil, err

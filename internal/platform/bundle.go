@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -132,6 +133,22 @@ func (s Step) Kind() string {
 	default:
 		return "wait"
 	}
+}
+
+// Manifests returns the objects of all steps, tests and migrations, apart from those in charts. They are not copies.
+func (b *Bundle) Manifests() []*unstructured.Unstructured {
+	all := slices.Collect(maps.Values(b.Tests))
+	for _, step := range b.Steps {
+		if all = append(all, step.Job); step.Objects != nil {
+			all = append(all, step.Objects.Manifests...)
+		}
+	}
+	for _, m := range b.Migrations {
+		for _, action := range slices.Concat(m.Up, m.Down) {
+			all = append(append(all, action.Apply...), action.Job)
+		}
+	}
+	return slices.DeleteFunc(all, func(o *unstructured.Unstructured) bool { return o == nil })
 }
 
 // Step returns the step with this name, or nil.

@@ -56,12 +56,14 @@ func (p *Platform) CheckChartValues(ctx context.Context, o PublishOptions) (unch
 }
 
 // loadChart returns one of the folder's charts or a source's, with its ValuesFiles applied.
-func (p *Platform) loadChart(ctx context.Context, o PublishOptions, sources []source, ref chart.Ref) (*helmchart.Chart, error) {
+func (p *Platform) loadChart(ctx context.Context, o PublishOptions, sources []source, ref chart.Ref) (_ *helmchart.Chart, err error) {
 	if p.isLocal(ref) {
 		return parseLocalChart(ctx, p.packed[ref.Name], ref)
 	}
 	ref, _ = p.lockFile.apply(ref)
-	ref.Source = o.withLogin(sources, ref.Source.Name)
+	if ref.Source, err = o.withLogin(sources, ref.Source.Name); err != nil {
+		return nil, err
+	}
 	return o.Charts.Load(ctx, ref)
 }
 

@@ -9,12 +9,15 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/distribution/reference"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/helm/flux"
+	"slipway.dev/slipway/internal/helm/signature"
 )
 
 const (
@@ -48,6 +51,10 @@ type config struct {
 	Sources []source `json:"sources"`
 	// Flux sets Flux's version, and how its controllers run.
 	Flux flux.Settings `json:"flux"`
+	// Agent upgrades the agent of each cluster that has one.
+	Agent agentSettings `json:"agent"`
+	// Images are those that no manifest has in a container, such as what an operator starts. An export includes them.
+	Images []string `json:"images"`
 
 	// Values are the defaults of .Values.
 	Values map[string]any `json:"values"`
@@ -70,6 +77,14 @@ type config struct {
 	KeepPrivilegedNamespaces bool `json:"keepPrivilegedNamespaces"`
 }
 
+// agentSettings is the agent section of platform.yaml.
+type agentSettings struct {
+	// Image is Slipway's own image. Without it, an agent keeps the one that it has.
+	Image string `json:"image"`
+	// Timeout is how long the new agent may take to connect. The default is 5m.
+	Timeout metav1.Duration `json:"timeout"`
+}
+
 // source is a chart repository.
 type source struct {
 	// Name is what releases give as their source.
@@ -82,6 +97,8 @@ type source struct {
 	CA string `json:"ca,omitempty"`
 	// SecretRef names a Secret in each record's namespace.
 	SecretRef *v1.LocalRef `json:"secretRef,omitempty"`
+	// Verify says whose cosign signature each of its charts must have.
+	Verify *signature.Policy `json:"verify,omitempty"`
 }
 
 // sample is a made-up cluster that lint and publish render the bundles for.
@@ -115,6 +132,13 @@ func checkVersion(at location, version string) error {
 func checkRange(at location, versions string) error {
 	if _, err := semver.NewConstraint(versions); versions != "" && err != nil {
 		return at.problem(`%q is not a range of versions such as ">= 1.2, < 2"`, versions)
+	}
+	return nil
+}
+
+func checkImage(at location, image string) error {
+	if _, err := reference.ParseNormalizedNamed(image); err != nil {
+		return at.problem("%q is not an image such as registry.example.com/app:1.0", image)
 	}
 	return nil
 }
@@ -154,6 +178,15 @@ func (c *config) check(at location, bundles []string) error {
 			problems = append(problems, at.item("sources", i).problem("two sources are named %q; rename one", s.Name))
 		}
 	}
+	for i, image := range c.Images {
+		problems = append(problems, checkImage(at.item("images", i), image))
+	}
+	if c.Agent.Image != "" {
+		problems = append(problems, checkImage(at.field("agent.image"), c.Agent.Image))
+	}
+	if c.Agent.Timeout.Duration < 0 {
+		problems = append(problems, at.field("agent.timeout").problem("must be above zero, such as 5m"))
+	}
 	for i, s := range c.Samples {
 		for j, name := range s.Bundles {
 			checkBundle(at.item("samples", i).item("bundles", j), name)
@@ -169,6 +202,9 @@ func (s source) check(at location) error {
 	problems := []error{checkLabel(at.field("name"), s.Name)}
 	if err := checkSourceURL(s.Name, s.URL); err != nil {
 		problems = append(problems, at.field("url").problem("%v", err))
+	}
+	if s.Verify != nil && (s.Name == localSource || !s.chartSource().IsOCI()) {
+		problems = append(problems, at.field("verify").problem("only charts that others keep in an oci:// registry have cosign signatures; remove it"))
 	}
 	if s.SecretRef != nil && len(validation.IsDNS1123Subdomain(s.SecretRef.Name)) > 0 {
 		problems = append(problems, at.field("secretRef.name").problem("%q is not a Secret's name", s.SecretRef.Name))

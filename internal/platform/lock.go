@@ -137,6 +137,9 @@ func (p *Platform) pin(at location, ref chart.Ref) (chart.Ref, error) {
 	}
 	isRange := ref.Digest == "" && !isExact(ref.Version)
 	switch {
+	case !p.Lock.Draft && p.policyOf(ref.Source.Name) != nil:
+		return ref, at.problem("chart %s %s was not met at publish, so its signature is unchecked; "+
+			"publish a version with a sample in platform.yaml that reaches it", ref.Name, ref.Version)
 	case p.Lock.Draft && (isRange || ref.Source.URL == draftRegistry):
 		return ref, at.problem("chart %s is not locked, because the platform is not published; run `slipway platform publish`", ref.Name)
 	case isRange:
@@ -171,13 +174,18 @@ func readLogin(data map[string][]byte, into *chart.Source) error {
 		into.CA = strings.TrimPrefix(into.CA+"\n"+string(ca), "\n")
 	}
 	into.Username, into.Password = string(data["username"]), string(data["password"])
-	dockerConfig := data[".dockerconfigjson"]
-	switch {
-	case into.Password != "", dockerConfig == nil && len(data["ca.crt"]) > 0:
-		return nil
-	case dockerConfig == nil:
-		return errors.New("give it the keys username and password, or .dockerconfigjson, or ca.crt")
+	into.Cert, into.Key = string(data["tls.crt"]), string(data["tls.key"])
+	switch dockerConfig := data[".dockerconfigjson"]; {
+	case into.Password == "" && dockerConfig != nil:
+		return ReadDockerLogin(dockerConfig, into)
+	case into.Password == "" && into.Cert == "" && len(data["ca.crt"]) == 0:
+		return errors.New("give it the keys username and password, or .dockerconfigjson, or tls.crt and tls.key, or ca.crt")
 	}
+	return nil
+}
+
+// ReadDockerLogin gives a source the login that a pull secret has for its host.
+func ReadDockerLogin(dockerConfig []byte, into *chart.Source) error {
 	var config struct {
 		Auths map[string]struct{ Username, Password, Auth string }
 	}

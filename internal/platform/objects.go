@@ -36,7 +36,7 @@ type Side struct {
 func (p *Platform) SideFor(in Input, o PublishOptions) (Side, error) {
 	sources, err := p.redirect(PublishOptions{Mirrors: o.Mirrors, PlainHTTP: o.PlainHTTP})
 	reach := func(_ context.Context, ref chart.Ref) (chart.Source, error) {
-		return o.withLogin(sources, ref.Source.Name), nil
+		return o.withLogin(sources, ref.Source.Name)
 	}
 	return Side{Platform: p, Input: in, Charts: o.Charts, Reach: reach}, err
 }

@@ -24,6 +24,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Masterminds/semver/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -93,6 +94,11 @@ func parse(c content) (*Platform, error) {
 	}
 	p.config.Version = kinds.Version(p.config.Version)
 	problems = append(problems, p.config.check(p.configAt, p.bundles))
+	for i, s := range p.config.Sources {
+		if err := s.Verify.Validate(c.Files); err != nil {
+			problems = append(problems, p.configAt.item("sources", i).field("verify").problem("%v", err))
+		}
+	}
 	_, err = compileSchema(p.configAt.field("schema"), p.config.Schema)
 	problems = append(problems, err)
 	p.migrations, err = indexMigrations(c.Files, p.config.Version)
@@ -116,6 +122,11 @@ func (p *Platform) Bundles() []string { return slices.Clone(p.bundles) }
 
 // DefaultDelivery returns the delivery of a new cluster whose record names none.
 func (p *Platform) DefaultDelivery() v1.Delivery { return cmp.Or(p.config.Delivery, v1.DeliveryDirect) }
+
+// Agent returns the image that agents must run, or "", and how long their upgrade may take.
+func (p *Platform) Agent() (image string, timeout time.Duration) {
+	return p.config.Agent.Image, cmp.Or(p.config.Agent.Timeout.Duration, DefaultTimeout)
+}
 
 // Migrations lists the platform's migrations in order.
 func (p *Platform) Migrations() []MigrationInfo {

@@ -28,8 +28,10 @@ type PublishOptions struct {
 	Mirrors map[string]string
 	// PlainHTTP reaches Registry and Mirrors without TLS, which is the default only on loopback.
 	PlainHTTP bool
-	// Login gives the publisher's credentials for a source, which are not stored. It may be nil.
-	Login func(source string) (username, password string)
+	// PlainHTTPHosts are the registries of images that are reached without TLS, besides those on loopback.
+	PlainHTTPHosts []string
+	// Login gives a source the publisher's credentials, which are not stored. It may be nil.
+	Login func(*chart.Source) error
 	// Published is the stored object of this name and version, if any. Publish then refuses a changed folder before any push,
 	// and returns Published for an unchanged one, even if newer charts now match its ranges.
 	Published *v1.Platform
@@ -182,12 +184,17 @@ func differing[V comparable](a, b map[string]V) []string {
 	})
 }
 
-func (o PublishOptions) withLogin(sources []source, name string) chart.Source {
-	reached := sources[indexOfSource(sources, name)].chartSource()
+func (o PublishOptions) withLogin(sources []source, name string) (reached chart.Source, err error) {
+	reached = sources[indexOfSource(sources, name)].chartSource()
 	if o.Login != nil {
-		reached.Username, reached.Password = o.Login(name)
+		err = o.Login(&reached)
 	}
-	return reached
+	return reached, err
+}
+
+// ImageRegistry returns a registry of images, given as HOST or HOST/PATH, with the user's Docker login.
+func (o PublishOptions) ImageRegistry(location string) chart.Source {
+	return chart.Source{URL: "oci://" + location, PlainHTTP: slices.Contains(o.PlainHTTPHosts, location) || isLoopback("oci://"+location), DockerLogin: true}
 }
 
 // resolveCharts resolves the version and digest of every chart that the bundles use, except for the folder's own. A chart
@@ -207,8 +214,7 @@ func (p *Platform) resolveCharts(
 				continue
 			}
 			ref, _ = file.apply(ref)
-			ref.Source = o.withLogin(sources, ref.Source.Name)
-			resolved, err := o.Charts.Resolve(ctx, ref)
+			resolved, err := p.resolveChart(ctx, o, sources, ref)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("bundles/%s.yaml: release %q: %w", bundle.Name, step.Name, err))
 				// A repository that is down would fail each of its charts in turn, slowly.
@@ -218,6 +224,17 @@ func (p *Platform) resolveCharts(
 		}
 	}
 	return locked, errors.Join(failures...)
+}
+
+// resolveChart also checks the signature that the chart's source asks for.
+func (p *Platform) resolveChart(ctx context.Context, o PublishOptions, sources []source, ref chart.Ref) (_ chart.Ref, err error) {
+	if ref.Source, err = o.withLogin(sources, ref.Source.Name); err != nil {
+		return ref, err
+	}
+	if ref, err = o.Charts.Resolve(ctx, ref); err != nil {
+		return ref, err
+	}
+	return ref, p.verifyInRegistry(ctx, ref)
 }
 
 func (p *Platform) isLocal(ref chart.Ref) bool {
@@ -231,7 +248,10 @@ func (p *Platform) pushCharts(ctx context.Context, o PublishOptions, sources []s
 		push = chart.DryRunPush
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.packed)) {
-		registry := o.withLogin(sources, localSource)
+		registry, err := o.withLogin(sources, localSource)
+		if err != nil {
+			return err
+		}
 		pushed, err := push(ctx, registry, p.packed[name])
 		if o.DryRun && err != nil && !problem.Is(err) && ctx.Err() == nil {
 			if o.Unchecked != nil {

@@ -154,7 +154,10 @@ func TestARepositoryThatFailsIsNamed(t *testing.T) {
 	}))
 	defer server.Close()
 	dir := folder(t, fixture.Files{"bundles/full.yaml": "releases: [{name: app, chart: c, namespace: ns}]"})
-	options := platform.PublishOptions{Mirrors: map[string]string{"main": server.URL}, Login: func(string) (string, string) { return "me", "MARKER" }}
+	options := platform.PublishOptions{Mirrors: map[string]string{"main": server.URL}, Login: func(s *chart.Source) error {
+		s.Username, s.Password = "me", "MARKER"
+		return nil
+	}}
 
 	_, err := publish(t, dir, options)
 	require.ErrorContains(t, err, server.URL)

@@ -55,6 +55,15 @@ type Cluster struct {
 	PodCIDRs, ServiceCIDRs        []string
 	// ImagePullSecrets names the pull secrets that are copied to the bundle's namespaces.
 	ImagePullSecrets []string
+	Site             Site
+}
+
+// Site is what a bundle sees as .Cluster.Site. Each field is empty if the site has no such setting.
+type Site struct {
+	// Mirror ends in a slash, so that it can stand before the full name of any image.
+	Mirror string
+	// NoProxy has commas between its entries.
+	CA, Proxy, NoProxy string
 }
 
 // renderOptions holds what differs between a render for a cluster, for a sample, and with stand-ins.

@@ -96,7 +96,7 @@ func (c *comparison) side(p *platform.Platform, record *v1.WorkloadCluster) plat
 	if p == nil || record == nil || record.Spec.Platform == nil {
 		return platform.Side{}
 	}
-	in := platform.Input{Selection: *record.Spec.Platform, SharedValues: record.Spec.SharedValues(), Cluster: c.in.Cluster}
+	in := platform.Input{Selection: *record.Spec.Platform, SharedValues: v1.WithSite(record.Spec.SharedValues(), nil), Cluster: c.in.Cluster}
 	in.Cluster.Labels, in.Cluster.ImagePullSecrets = record.Labels, nil
 	for _, secret := range record.Spec.ImagePullSecrets {
 		in.Cluster.ImagePullSecrets = append(in.Cluster.ImagePullSecrets, secret.Name)
@@ -134,12 +134,18 @@ func (c *comparison) reach(ctx context.Context, ref chart.Ref) (chart.Source, er
 	if c.Published {
 		trusted = []*platform.Platform{c.in.Platform, c.Running}
 	}
+	readSecret := c.in.sourceSecret
+	if c.in.mirrorsCharts() {
+		readSecret = nil
+	}
 	for _, p := range trusted {
 		if p == nil {
 			continue
 		}
-		if reached, found, err := p.FindSource(ctx, ref, c.in.sourceSecret); found {
+		if reached, found, err := p.FindSource(ctx, ref, readSecret); err != nil {
 			return reached, err
+		} else if found {
+			return c.in.sourceAtSite(ctx, reached)
 		}
 	}
 	err := c.MayReach(ctx, ref.Source.URL)

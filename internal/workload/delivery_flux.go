@@ -27,14 +27,18 @@ const (
 type fluxDelivery struct {
 	*flux.Delivery
 	details deliveryInfo
+	site    *v1.Site
 }
 
 func newFluxDelivery(s *scope, options release.Options) (d fluxDelivery, err error) {
 	d.details = deliveryInfo{storedAs: v1.DeliveryFlux, helm: release.New(s.client, options), steps: []string{fluxInstallStep}}
+	d.site = s.site()
 	var revision string
 	if p := s.in.Platform; p != nil {
 		revision, d.details.namespaces = p.Ref().String(), []platform.Namespace{{Name: flux.Namespace}}
-		d.details.manifests, err = p.FluxManifests()
+		if d.details.manifests, err = p.FluxManifests(); err == nil {
+			err = moveFluxToSite(s.in, d.details.manifests)
+		}
 	}
 	d.Delivery = flux.New(s.client, d.details.helm, flux.Options{
 		Owner: options.Owner, Manifests: d.details.manifests, Revision: revision,
@@ -121,7 +125,13 @@ func (d fluxDelivery) stepTasks(bundle *platform.Bundle, entries stepEntries, st
 	case !t.held:
 		return []task{t, {
 			name: handoverPrefix + step.Name, after: append(handovers, step.Name, fluxInstallStep), sensitive: t.sensitive,
-			run: func(ctx context.Context) error { return d.Apply(ctx, withoutHeldDependencies(*step.Release, entries)) },
+			run: func(ctx context.Context) error {
+				r, err := d.details.helm.AtSite(ctx, withoutHeldDependencies(*step.Release, entries), d.site, true)
+				if err != nil {
+					return err
+				}
+				return d.Apply(ctx, r)
+			},
 		}}
 	}
 	return []task{t}

@@ -70,15 +70,20 @@ func renderBundle(ctx context.Context, in Input, live platform.Input) (*platform
 	if in.Cluster.KubernetesVersion != "" {
 		unsupported = in.Platform.Supports(in.Cluster.KubernetesVersion)
 	}
-	live.Selection, live.SharedValues, live.Cluster = *in.Record.Spec.Platform, in.Record.Spec.SharedValues(), in.Cluster
+	live.Selection, live.SharedValues, live.Cluster = *in.Record.Spec.Platform, v1.WithSite(in.Record.Spec.SharedValues(), nil), in.Cluster
 	if in.ReadSecret != nil {
-		live.SourceSecret = in.sourceSecret
+		if !in.mirrorsCharts() {
+			live.SourceSecret = in.sourceSecret
+		}
 		live.SecretValues, err = secretValues(ctx, in)
 		if err != nil {
 			return nil, errors.Join(unsupported, err)
 		}
 	}
 	bundle, err := in.Platform.Render(ctx, live)
+	if err == nil {
+		err = moveToSite(ctx, in, bundle)
+	}
 	return bundle, errors.Join(unsupported, err)
 }
 

@@ -30,7 +30,7 @@ func Hold(ctx context.Context, client *object.Client, step string) error {
 		}
 		names = append(names, entry.Name)
 	}
-	if slices.Contains(d.info().steps, step) {
+	if step == agentStep || slices.Contains(d.info().steps, step) {
 		return nil
 	}
 	return problem.New("the cluster has no step %q to hold%s", step, problem.Suggest(step, names))

@@ -67,8 +67,12 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		// An earlier step may also change the admission policy or the webhook that denies the object.
 		return mayPassLater(s.scope, m, ref, err) || object.IsDenial(err) && len(s.spec.DependsOn) > 0
 	}
+	atSite := func(ctx context.Context, r release.Release) release.Release {
+		r, _ = d.info().helm.AtSite(ctx, r, s.scope.site(), false) // The dry run that follows meets the same error, and judges it.
+		return r
+	}
 	check := func(ctx context.Context) error {
-		err := d.Check(ctx, r)
+		err := d.Check(ctx, atSite(ctx, r))
 		if foreign, ok := errors.AsType[*object.ForeignError](err); ok && followsMigration && m.touches(foreign.Ref) {
 			return nil
 		}
@@ -78,11 +82,17 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		return err
 	}
 	return task{
-		run:      func(ctx context.Context) error { return apply(ctx, r) },
+		run: func(ctx context.Context) error {
+			r, err := d.info().helm.AtSite(ctx, r, s.scope.site(), true)
+			if err != nil {
+				return err
+			}
+			return apply(ctx, r)
+		},
 		patience: helmv2.HelmRelease{Spec: r.Spec}.GetTimeout().Duration,
 		check:    check,
 		plan: func(ctx context.Context) ([]object.Change, error) {
-			changes, err := d.Plan(ctx, r)
+			changes, err := d.Plan(ctx, atSite(ctx, r))
 			if s.awaitsExtension(err) || err != nil && followsMigration && check(ctx) == nil {
 				return []object.Change{unchecked(ctx, releaseAsRef(r.Ref()), err)}, nil
 			}
@@ -90,7 +100,7 @@ func (s releaseStep) task(entries stepEntries, m *migrations) task {
 		},
 		standIns: func(ctx context.Context, b *platform.Bundle, style secretdiff.Style) ([]*unstructured.Unstructured, error) {
 			if other := stepIn(b, s.spec.Name).Release; other != nil {
-				return d.RenderWithStandIns(ctx, withoutHeldDependencies(*other, entries), style)
+				return d.RenderWithStandIns(ctx, atSite(ctx, withoutHeldDependencies(*other, entries)), style)
 			}
 			return nil, nil
 		},

@@ -73,7 +73,8 @@ func buildTasks(ctx context.Context, s *scope, d *desired, m *migrations, steps 
 		return nil, err
 	}
 	first, controllers := d.delivery.setupTasks(s, d, entries)
-	first = append(secretsStoredTasks(s, d.bundle), first...)
+	// The agent's upgrade ends the requests that are under way, so the steps wait for it.
+	first = slices.Concat(secretsStoredTasks(s, d.bundle), agentPullSecretTasks(s, d.pullSecrets), agentTasks(s, entries), first)
 
 	// prerequisites names what must be ready before a step that is not a bootstrap step starts.
 	prerequisites := namesOf(controllers)
@@ -116,7 +117,7 @@ func buildTasks(ctx context.Context, s *scope, d *desired, m *migrations, steps 
 		}
 		tasks = append(tasks, d.delivery.stepTasks(d.bundle, entries, spec, t)...)
 	}
-	return activity.track(append(tasks, unmatchedHolds(entries, namesOf(controllers))...)), nil
+	return activity.track(append(tasks, unmatchedHolds(entries, namesOf(slices.Concat(controllers, agentTasks(s, entries))))...)), nil
 }
 
 func namesOf(tasks []task) (names []string) {

@@ -9,6 +9,7 @@
 //	Started.Run     runs the tasks, and then prunes (apply.go, prune.go)
 //
 // step.go lists the kinds of step, and each kind has a file step_KIND.go. delivery.go chooses between Direct and Flux.
+// site.go applies the record's mirror and proxy, and agent.go upgrades its agent.
 // Hold, CorrectDrift, Teardown and Orphan need only the inventory, and Render needs no cluster. Compare plans untrusted input.
 package workload
 
@@ -68,6 +69,14 @@ type scope struct {
 }
 
 func (s *scope) allows(c v1.Consent) bool { return s.in.Record.Spec.Allows(c) }
+
+// site returns nil if the record has none, or if the scope has no record.
+func (s *scope) site() *v1.Site {
+	if s.in.Record == nil {
+		return nil
+	}
+	return s.in.Record.Spec.EffectiveSite()
+}
 
 // Prepared is a run that has been rendered and has written nothing.
 type Prepared struct {

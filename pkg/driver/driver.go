@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -51,6 +52,14 @@ type Options struct {
 	// Logger gets a line for each write at the info level, for each decision at the debug level, and Helm's own lines
 	// one level below that. No line holds a secret. By default nothing is logged.
 	Logger *slog.Logger
+	// Router may be nil.
+	Router Router
+}
+
+// Router knows shorter ways to some workload clusters than by the network.
+type Router interface {
+	// Route returns what carries the requests for a kubeconfig's server, or nil. They have the kubeconfig's token.
+	Route(server string) http.RoundTripper
 }
 
 // RunOptions configure one call. With the zero value, a call does all of its work and waits for it.
@@ -164,6 +173,10 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
+	var route remote.Route
+	if options.Router != nil {
+		route = options.Router.Route
+	}
 	host, _ := os.Hostname() // The name is only for people to read.
 	return &Driver{
 		admin:        client,
@@ -173,6 +186,7 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 			Admin:         client,
 			Config:        admin,
 			Charts:        chart.NewFetcher(),
+			Route:         route,
 			Holder:        cmp.Or(options.Holder, fmt.Sprintf("%s:%d", cmp.Or(host, "slipway"), os.Getpid())),
 			LeaseDuration: options.LeaseDuration,
 		},

@@ -17,6 +17,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/endpoint"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 	"slipway.dev/slipway/internal/workload"
@@ -87,7 +88,7 @@ func (p *setPlanner) limitToCaller(ctx context.Context, r plannedRecord, sources
 	if r.stored != nil {
 		stored = r.stored.Effective()
 	}
-	for _, name := range addedSecrets(&stored.Spec, &next.Spec) {
+	for _, name := range addedSecrets(&stored.Spec, next) {
 		if allowed, err := p.caller.may(ctx, namespace, secretRight(name)); err != nil || !allowed {
 			return nil, fmt.Sprintf("it newly uses Secret %s, which you may not read", name), err
 		}
@@ -155,7 +156,7 @@ func samePlatformInput(a, b *v1.WorkloadCluster) bool {
 		selection := cmp.Or(record.Spec.Platform, &v1.PlatformSelection{})
 		return []any{
 			record.Labels, v1.MergeValues(selection.Values), v1.MergeValues(record.Spec.SharedValues()), selection.ValuesFrom, selection.Overrides,
-			record.Spec.ImagePullSecrets, record.Spec.Existing, record.Spec.Variables,
+			record.Spec.ImagePullSecrets, record.Spec.Existing, record.Spec.Variables, record.Spec.Site,
 		}
 	}
 	return equality.Semantic.DeepEqual(text(a), text(b))
@@ -197,13 +198,17 @@ func secretReferences(spec *v1.WorkloadClusterSpec) (all []secretReference) {
 
 // addedSecrets names the Secrets that the author of an edit must be able to read. It is the rule of the admission policy
 // slipway-record-secrets, which sees only the operator in a dry run for someone else.
-func addedSecrets(stored, next *v1.WorkloadClusterSpec) (names []string) {
+func addedSecrets(stored *v1.WorkloadClusterSpec, record *v1.WorkloadCluster) (names []string) {
+	next := &record.Spec
 	unshared := func(spec *v1.WorkloadClusterSpec) []secretReference {
 		return slices.DeleteFunc(secretReferences(spec), func(r secretReference) bool { return slices.Contains(spec.SharedSecrets, r.name) })
 	}
 	had := unshared(stored)
 	if !equality.Semantic.DeepEqual(stored.Existing, next.Existing) {
 		had = nil
+		if record.HasAgent() {
+			names = append(names, tunnel.SecretRef(Key{Namespace: record.Namespace, Name: record.Name}).Name)
+		}
 	}
 	for _, reference := range unshared(next) {
 		if !slices.ContainsFunc(had, func(old secretReference) bool { return equality.Semantic.DeepEqual(old.entry, reference.entry) }) {

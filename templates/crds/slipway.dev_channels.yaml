@@ -162,6 +162,48 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              site:
+                description: |-
+                  Site is for the clusters that have none of their own. A change to it is rolled out, as one to the values is. A channel that
+                  follows this one does not take it.
+                properties:
+                  ca:
+                    description: CA holds PEM certificates that Slipway, Flux and
+                      the agent trust, for the mirror or for a proxy that ends TLS.
+                    maxLength: 12000
+                    type: string
+                  imagesOnly:
+                    description: ImagesOnly leaves charts to their own sources, for
+                      a mirror that Slipway itself cannot reach.
+                    type: boolean
+                  mirror:
+                    description: |-
+                      Mirror is a registry and perhaps a path, such as registry.site.example/mirror. An image or a chart from HOST/PATH is taken
+                      from MIRROR/HOST/PATH, which is where "slipway platform import" puts it. Its login comes from the record's imagePullSecrets.
+                    maxLength: 200
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?(:[0-9]+)?(/[a-z0-9]+([-._][a-z0-9]+)*)*$
+                    type: string
+                  noProxy:
+                    description: NoProxy lists the hosts, domains and CIDRs that they
+                      reach directly, beside the cluster's own.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-.:/*0-9A-Za-z]+$
+                      type: string
+                    maxItems: 50
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  plainHTTP:
+                    description: PlainHTTP takes charts from the mirror without TLS.
+                    type: boolean
+                  proxy:
+                    description: Proxy is the URL of the proxy through which Flux
+                      and the agent leave the site. It may hold no login.
+                    maxLength: 200
+                    pattern: ^https?://[^/@?#$ ]+/?$
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
               strategy:
                 description: Strategy is given to each rollout.
                 properties:
@@ -625,6 +667,8 @@ spec:
                 && (has(self.platform.name) || has(self.follows))'
             - message: template needs a name and a version
               rule: '!has(self.template) || has(self.template.name) && has(self.template.version)'
+            - message: site needs a platform
+              rule: '!has(self.site) || has(self.platform) || has(self.follows)'
           status:
             default:
               observedGeneration: -1

@@ -396,6 +396,19 @@ spec:
                     description: AdminCluster is the admin cluster itself. Only records
                       in slipway-system may set it.
                     type: boolean
+                  agent:
+                    description: Agent reaches the cluster through the agent that
+                      "slipway join" prints, which dials the operator.
+                    properties:
+                      apiServer:
+                        description: |-
+                          APIServer is the host:port at which the cluster's nodes reach its API server. It is needed only if the cluster has neither
+                          kube-proxy nor a control plane node that serves port 6443.
+                        maxLength: 260
+                        pattern: ^([-.0-9A-Za-z]+|\[[0-9A-Fa-f:]+\]):[0-9]+$
+                        type: string
+                    type: object
+                    x-kubernetes-map-type: atomic
                   cluster:
                     description: Cluster is a Cluster API Cluster in the record's
                       namespace.
@@ -426,9 +439,10 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of cluster, kubeconfigSecret and adminCluster
-                  rule: '[has(self.cluster), has(self.kubeconfigSecret), has(self.adminCluster)
-                    && self.adminCluster].exists_one(x, x)'
+                - message: set exactly one of cluster, kubeconfigSecret, agent and
+                    adminCluster
+                  rule: '[has(self.cluster), has(self.kubeconfigSecret), has(self.agent),
+                    has(self.adminCluster) && self.adminCluster].exists_one(x, x)'
               holds:
                 description: Holds are the steps that neither Slipway nor Flux may
                   touch. They are written by "slipway hold"; leave them out of your
@@ -716,6 +730,47 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              site:
+                description: Site has the mirror, CA and proxy of the cluster's place.
+                  It replaces all of its channel's.
+                properties:
+                  ca:
+                    description: CA holds PEM certificates that Slipway, Flux and
+                      the agent trust, for the mirror or for a proxy that ends TLS.
+                    maxLength: 12000
+                    type: string
+                  imagesOnly:
+                    description: ImagesOnly leaves charts to their own sources, for
+                      a mirror that Slipway itself cannot reach.
+                    type: boolean
+                  mirror:
+                    description: |-
+                      Mirror is a registry and perhaps a path, such as registry.site.example/mirror. An image or a chart from HOST/PATH is taken
+                      from MIRROR/HOST/PATH, which is where "slipway platform import" puts it. Its login comes from the record's imagePullSecrets.
+                    maxLength: 200
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?(:[0-9]+)?(/[a-z0-9]+([-._][a-z0-9]+)*)*$
+                    type: string
+                  noProxy:
+                    description: NoProxy lists the hosts, domains and CIDRs that they
+                      reach directly, beside the cluster's own.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-.:/*0-9A-Za-z]+$
+                      type: string
+                    maxItems: 50
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  plainHTTP:
+                    description: PlainHTTP takes charts from the mirror without TLS.
+                    type: boolean
+                  proxy:
+                    description: Proxy is the URL of the proxy through which Flux
+                      and the agent leave the site. It may hold no login.
+                    maxLength: 200
+                    pattern: ^https?://[^/@?#$ ]+/?$
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
               suspend:
                 description: Suspend stops Slipway from changing the cluster. Deleting
                   the record still works.
@@ -795,6 +850,11 @@ spec:
                 remove kubernetesVersion, controlPlane, nodePools, variables and variablesFrom
               rule: '!has(self.existing) || !(has(self.kubernetesVersion) || has(self.controlPlane)
                 || has(self.nodePools) || has(self.variables) || has(self.variablesFrom))'
+            - fieldPath: .register
+              message: Argo CD dials a cluster itself, so it cannot reach one that
+                has only an agent; remove ArgoCD
+              rule: '!has(self.existing) || !has(self.existing.agent) || !has(self.register)
+                || !(''ArgoCD'' in self.register)'
           status:
             default:
               observedGeneration: -1

@@ -28,7 +28,8 @@ spec:
           spec.?imagePullSecrets.orValue([]).map(e, {'field': dyn('spec.imagePullSecrets'), 'secret': dyn(e.name), 'entry': dyn(e)}) +
           [?spec.?existing.?kubeconfigSecret].map(e, {'field': dyn('spec.existing.kubeconfigSecret'), 'secret': dyn(e.name), 'entry': dyn(e)}) +
           [?spec.?existing.?cluster].map(e, {'field': dyn('spec.existing.cluster'), 'secret': dyn(string(e.name) + '-kubeconfig'), 'entry': dyn(e)})
-        ).filter(r, !(r.secret in spec.?sharedSecrets.orValue([]))))
+        ).filter(r, !(r.secret in spec.?sharedSecrets.orValue([]))) +
+          [?spec.?existing.?agent].map(e, {'field': dyn('spec.existing.agent'), 'secret': dyn(string(object.metadata.name) + '-slipway-agent'), 'entry': dyn(e)}))
     - name: added
       expression: variables.references[0].filter(r, !(r in variables.references[1]))
     - name: refusals

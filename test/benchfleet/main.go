@@ -19,7 +19,7 @@ import (
 
 type options struct {
 	real, small, large int
-	secrets            int
+	secrets, exportMiB int
 	phases             []string
 	idle, restTime     time.Duration
 	out, profiles      string
@@ -36,6 +36,8 @@ type phase struct {
 func phases() []phase {
 	return []phase{
 		{"real", (*bench).realFleet},
+		{"export", (*bench).export},
+		{"tunnels", (*bench).tunnels},
 		{"settle", (*bench).installSimulated},
 		// These three need a fleet that is not changing, so they come before the rollouts.
 		{"idle", (*bench).idle},
@@ -47,6 +49,9 @@ func phases() []phase {
 		{"shards", (*bench).shards},
 	}
 }
+
+// standsAlone reports whether a phase has a fleet of its own, or none.
+func standsAlone(name string) bool { return name == "real" || name == "export" || name == "tunnels" }
 
 func main() {
 	o, err := parseOptions()
@@ -71,6 +76,7 @@ func parseOptions() (o options, err error) {
 	flag.IntVar(&o.small, "small", 100, "the first number of simulated clusters, and the size of the small rollout")
 	flag.IntVar(&o.large, "large", 1000, "the final number of simulated clusters")
 	flag.IntVar(&o.secrets, "secrets", 10000, "the number of unrelated Secrets")
+	flag.IntVar(&o.exportMiB, "export", 2048, "the size of the exported image, in MiB")
 	flag.DurationVar(&o.restTime, "rest", time.Minute, "how long after the install probes and repairs reach their steady rates")
 	flag.DurationVar(&o.idle, "idle", 90*time.Second, "how long to watch the idle operator")
 	flag.StringVar(&o.out, "out", "bin/bench-fleet.json", "the file of results, written after each phase")
@@ -85,7 +91,7 @@ func parseOptions() (o options, err error) {
 			return o, fmt.Errorf("-phases: there is no phase %q; choose from %s", name, strings.Join(names, ", "))
 		}
 	}
-	if slices.ContainsFunc(o.phases, func(name string) bool { return name != "real" }) {
+	if slices.ContainsFunc(o.phases, func(name string) bool { return !standsAlone(name) }) {
 		o.phases = append(o.phases, "settle")
 	}
 	if flag.NArg() > 0 || o.real < 1 || o.small < 10 || o.large <= o.small || o.idle <= 0 || o.secrets < 1 {
@@ -118,7 +124,7 @@ func run(ctx context.Context, o options) error {
 		// The later phases need only the installed fleet, which takes long to make, so they still run.
 		failures, b.readErr = append(failures, fmt.Errorf("phase %s: %w", p.name, err)), nil
 		log.Print(failures[len(failures)-1])
-		if ctx.Err() != nil || p.name == "settle" || (p.name != "real" && len(b.operators) == 0) {
+		if ctx.Err() != nil || p.name == "settle" || (!standsAlone(p.name) && len(b.operators) == 0) {
 			break
 		}
 	}

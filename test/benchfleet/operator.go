@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +27,7 @@ type operator struct {
 	shard, metrics, profile string
 }
 
-func (b *bench) startOperator(ctx context.Context, shard string) (*operator, error) {
+func (b *bench) startOperator(ctx context.Context, shard string, flags ...string) (*operator, error) {
 	var addresses [2]string
 	for i := range addresses {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -43,7 +44,7 @@ func (b *bench) startOperator(ctx context.Context, shard string) (*operator, err
 	}
 	defer func() { _ = logs.Close() }()
 	o.cmd = b.command(ctx, "slipway", "operator", "--shard", shard, "--metrics-address", o.metrics, "--profile-address", o.profile)
-	o.cmd.Args, o.cmd.Stderr = append(o.cmd.Args, strings.Fields(b.operatorFlags)...), logs
+	o.cmd.Args, o.cmd.Stderr = slices.Concat(o.cmd.Args, flags, strings.Fields(b.operatorFlags)), logs
 	if err := o.cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
@@ -259,11 +260,15 @@ var (
 
 // checkFragment looks for a place in Slipway's files that takes a part of one.
 func checkFragment(doc *yamlfile.Document) error {
-	if doc.Has("allowedAddresses") || doc.Has("rbac") {
+	if doc.Has("allowedAddresses") || doc.Has("gateway") || doc.Has("rbac") {
 		var values map[string]any
 		decodeErr := doc.Decode(&values)
 		_, err := operator.Manifests(values)
 		return errors.Join(decodeErr, err)
+	}
+	if doc.Has("clusters") {
+		var kubeconfig clientcmdv1.Config
+		return doc.Decode(&kubeconfig)
 	}
 	config, bundle, migration := platform.FileTypes()
 	releases, _ := bundle.FieldByName("Releases")
@@ -286,7 +291,7 @@ func checkBlock(t *testing.T, text string) error {
 	docs, err := yamlfile.Parse("block", []byte(text))
 	if strings.Contains(text, "{{") && !strings.Contains(text, "kind: ClusterTemplate") {
 		docs, err = gotemplate.Render(t.Context(), gotemplate.Input{
-			Name: "block", Files: map[string]string{"block": text}, Data: map[string]map[string]any{"Values": {}, "Cluster": {}},
+			Name: "block", Files: map[string]string{"block": text}, Data: map[string]map[string]any{"Values": {}, "Cluster": {"Site": platform.Site{}}},
 		})
 	}
 	for _, doc := range docs {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +33,8 @@ type team struct {
 	namespace  string
 	kubeconfig string
 	admin      *object.Client
+	// env is added to the environment of its commands.
+	env []string
 }
 
 // newTeam returns a team on the sandbox's admin cluster. Its records are deleted when the test ends.
@@ -73,7 +76,7 @@ func (u *team) command(ctx context.Context, stdin string, args ...string) *exec.
 		args = append(args, "--namespace", u.namespace)
 	}
 	cmd := exec.CommandContext(ctx, harness.Slipway(u.t), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig)
+	cmd.Env = slices.Concat(os.Environ(), u.env, []string{"KUBECONFIG=" + u.kubeconfig})
 	cmd.Stdin = strings.NewReader(stdin)
 	return cmd
 }

@@ -76,7 +76,7 @@ func TestARecordNamesOnlySecretsThatItsAuthorMayRead(t *testing.T) {
 	for i := range 17 {
 		granted, pullSecrets = append(granted, fmt.Sprint("own-", i)), append(pullSecrets, fmt.Sprintf("{name: own-%d}", i))
 	}
-	f.grantSecrets("get", append(granted, "own", "own-kubeconfig")...)
+	f.grantSecrets("get", append(granted, "own", "own-kubeconfig", "own-slipway-agent")...)
 	const made = "suspend: true, deletionPolicy: Orphan, template: {name: any, version: 1.0.0}, kubernetesVersion: v1.34.3, "
 
 	for field, spec := range map[string]string{
@@ -90,6 +90,9 @@ func TestARecordNamesOnlySecretsThatItsAuthorMayRead(t *testing.T) {
 		assert.NoError(t, f.tryAs(author, recordYAML("a", spec, "own")), field)
 		assert.NoError(t, f.tryAs(author, recordYAML("a", spec+", sharedSecrets: [admins, admins-kubeconfig]", "admins")), field)
 	}
+
+	f.awaitDenial(author, recordYAML("a", "existing: {agent: {}}, sharedSecrets: [a-slipway-agent]"), "spec.existing.agent uses Secret "+f.namespace+"/a-slipway-agent")
+	assert.NoError(t, f.tryAs(author, recordYAML("own", "existing: {agent: {}}")))
 
 	t.Log("no position in a long list escapes the check")
 	for n := range 16 {

@@ -31,7 +31,11 @@ tolerations: {{- toYaml . | nindent 2 }}
 {{- define "slipway.container" -}}
 image: {{ .Values.image | quote }}
 imagePullPolicy: {{ .Values.imagePullPolicy }}
-{{- with .Values.env }}
+{{- $env := .Values.env }}
+{{- if .Values.gateway.url }}
+{{- $env = append $env (dict "name" "POD_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP"))) }}
+{{- end }}
+{{- with $env }}
 env: {{- toYaml . | nindent 2 }}
 {{- end }}
 livenessProbe:

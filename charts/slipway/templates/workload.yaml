@@ -38,7 +38,16 @@ spec:
             {{- if $tlsSecret }}
             - --metrics-cert-dir=/tls
             {{- end }}
+            {{- with $.Values.gateway.url }}
+            - {{ print "--gateway-url=" . | toJson }}
+            - {{ print "--gateway-ca=" $.Values.gateway.ca | toJson }}
+            - {{ print "--agent-image=" $.Values.image | toJson }}
+            - --gateway-address=[$(POD_IP)]:8443
+            {{- end }}
           ports:
+            {{- if $.Values.gateway.url }}
+            - {name: gateway, containerPort: 8443}
+            {{- end }}
             - {name: health, containerPort: 8081}
             {{- if $metrics.enabled }}
             - {name: metrics, containerPort: 8080}

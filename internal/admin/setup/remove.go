@@ -16,6 +16,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -141,7 +142,7 @@ func goesByItself(o *unstructured.Unstructured) bool {
 
 // isState is false for the inventory of an admin cluster that a record manages, whose names begin with "slipway-".
 func isState(o *unstructured.Unstructured) bool {
-	if o.GroupVersionKind() == gvr.Lease {
+	if o.GroupVersionKind() == gvr.Lease || o.GetName() == tunnel.GatewayName && (o.GroupVersionKind() == gvr.Secret || o.GroupVersionKind() == gvr.ConfigMap) {
 		return true
 	}
 	return o.GroupVersionKind() == gvr.ConfigMap && o.GetLabels()[statestore.Label] != "" && !strings.HasPrefix(o.GetName(), "slipway-")

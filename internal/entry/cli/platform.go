@@ -27,7 +27,8 @@ version that no cluster needs.`,
 	}
 	cmd.AddCommand(newPlatformInitCommand(streams), newPlatformLintCommand(streams), newPlatformLockCommand(streams),
 		newPlatformTestCommand(streams, admin), newPlatformPublishCommand(streams, admin), newPlatformListCommand(streams, admin),
-		newPlatformGraphCommand(streams, admin), newPlatformDiffCommand(streams, admin))
+		newPlatformGraphCommand(streams, admin), newPlatformDiffCommand(streams, admin), newPlatformImagesCommand(streams, admin),
+		newPlatformExportCommand(streams, admin), newPlatformImportCommand(streams, admin))
 	return cmd
 }
 
@@ -39,7 +40,8 @@ func newPlatformLintCommand(streams *ui.Streams) *cobra.Command {
 		Short: "Find the mistakes in a platform's folder",
 		Long: `Render every bundle and migration for each sample in platform.yaml, with optional
 steps on and off, and the folder's own charts with the values that they would get.
-Then check each release's values against its chart's schema.
+Then check each release's values against its chart's schema, and warn of each text that
+looks like an image which "platform images" would miss.
 
 No cluster is contacted. A chart repository that does not answer is left out.`,
 		Example:           "  slipway platform lint examples/platforms/demo",
@@ -57,7 +59,9 @@ No cluster is contacted. A chart repository that does not answer is left out.`,
 			if err != nil {
 				return err
 			}
-			if strict && warnings > 0 {
+			images, _ := p.Images(cmd.Context(), options, true) // A chart that cannot be fetched or rendered here fails only an export.
+			streams.Warn(images.Likely...)
+			if strict && warnings+len(images.Likely) > 0 {
 				return problem.New("platform %s has warnings, which --strict refuses", p.Ref())
 			}
 			streams.Printf("Platform %s has no errors. Bundles: %s.", p.Ref(), strings.Join(p.Bundles(), ", "))

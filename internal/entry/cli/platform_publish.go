@@ -31,9 +31,10 @@ func newPlatformPublishCommand(streams *ui.Streams, admin *admincluster.Connecto
 folder, and store the result as a Platform. No cluster changes until a record or a
 rollout names the version. A published version cannot change.
 
-The login for a source comes from SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD, and
-is not stored. The registry for the folder's charts is the source LOCAL, and that of
---artifact is ARTIFACT.
+The login for a source comes from SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD, or else
+from Docker's configuration and its credential helpers, and is not stored. _CERT_FILE and
+_KEY_FILE name a client certificate. The registry for the folder's charts is the source
+LOCAL, and that of --artifact is ARTIFACT.
 
 --dry-run refuses what publishing would. It and --push-only work without an admin
 cluster, but then cannot tell whether the version is published already.`,

@@ -22,6 +22,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -32,6 +33,7 @@ type clusterReconciler struct {
 	admin   *object.Client
 	cache   cache.Cache
 	engine  *driver.Driver
+	route   remote.Route
 	metrics *metrics
 	// queue is set when the controller starts, before any event handler or Reconcile is called.
 	queue priorityqueue.PriorityQueue[reconcile.Request]

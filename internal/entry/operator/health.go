@@ -140,7 +140,7 @@ func (r healthReconciler) ping(ctx context.Context, key driver.Key, state *clust
 		if err != nil {
 			return false
 		}
-		state.pingConfig, err = newPingConfig(kubeconfig)
+		state.pingConfig, err = newPingConfig(kubeconfig, r.clusters.route)
 		if err != nil {
 			return false
 		}
@@ -151,10 +151,13 @@ func (r healthReconciler) ping(ctx context.Context, key driver.Key, state *clust
 // newPingConfig returns a Config that opens a connection for each request, because an open socket would hide a server
 // that accepts no new ones. It resumes the TLS session to save CPU. An expired certificate is still noticed: Go resumes
 // no session once the server's has expired, and an API server checks the client's at each request.
-func newPingConfig(kubeconfig []byte) (*rest.Config, error) {
+func newPingConfig(kubeconfig []byte, route remote.Route) (*rest.Config, error) {
 	config, err := remote.Parse(kubeconfig)
 	if err != nil {
 		return nil, err
+	}
+	if direct, err := route.For(config); direct != nil || err != nil {
+		return &rest.Config{Host: config.Host, Transport: direct, UserAgent: object.FieldManager}, err
 	}
 	tlsConfig, err := rest.TLSConfigFor(config)
 	if err != nil {

@@ -25,7 +25,7 @@ func TestAPingResumesItsSessionOnANewConnection(t *testing.T) {
 		Contexts:  map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "u"}},
 	})
 	require.NoError(t, err)
-	config, err := newPingConfig(kubeconfig)
+	config, err := newPingConfig(kubeconfig, nil)
 	require.NoError(t, err)
 
 	for _, resumed := range []bool{false, true, true} {

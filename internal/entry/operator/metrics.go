@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/driver"
 )
 
@@ -23,6 +24,7 @@ var (
 		[]string{"record"}, nil)
 	goneDesc = prometheus.NewDesc("slipway_rancher_cluster_gone", "1 for each record whose cluster Rancher no longer has.",
 		[]string{"record"}, nil)
+	tunnelsDesc  = prometheus.NewDesc("slipway_tunnels", "Clusters whose agent is connected to this process.", nil, nil)
 	holdDesc     = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
 	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
 		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
@@ -39,12 +41,14 @@ var (
 type metrics struct {
 	cache cache.Cache
 	// elected is closed once this process leads its shard.
-	elected     <-chan struct{}
+	elected <-chan struct{}
+	// gateway may be nil.
+	gateway     *tunnel.Gateway
 	runs        *prometheus.CounterVec
 	stepSeconds *prometheus.HistogramVec
 }
 
-func newMetrics(mgr manager.Manager) *metrics {
+func newMetrics(mgr manager.Manager, gateway *tunnel.Gateway) *metrics {
 	runs := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "slipway_runs_total", Help: "Runs of the engine, by outcome.",
 	}, []string{"result"})
@@ -56,7 +60,7 @@ func newMetrics(mgr manager.Manager) *metrics {
 		Name: "slipway_step_duration_seconds", Help: "How long steps took, by step and outcome.",
 		Buckets: []float64{0.1, 1, 5, 15, 60, 300, 1200},
 	}, []string{"step", "state"})
-	return &metrics{cache: mgr.GetCache(), elected: mgr.Elected(), runs: runs, stepSeconds: stepSeconds}
+	return &metrics{cache: mgr.GetCache(), elected: mgr.Elected(), gateway: gateway, runs: runs, stepSeconds: stepSeconds}
 }
 
 // Describe implements prometheus.Collector.
@@ -64,6 +68,7 @@ func (m *metrics) Describe(to chan<- *prometheus.Desc) {
 	to <- notReadyDesc
 	to <- attemptsDesc
 	to <- goneDesc
+	to <- tunnelsDesc
 	to <- holdDesc
 	to <- clustersDesc
 	to <- channelPhaseDesc
@@ -77,6 +82,9 @@ func (m *metrics) Describe(to chan<- *prometheus.Desc) {
 func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	m.stepSeconds.Collect(to)
 	m.runs.Collect(to)
+	if m.gateway != nil {
+		to <- prometheus.MustNewConstMetric(tunnelsDesc, prometheus.GaugeValue, float64(m.gateway.Tunnels()))
+	}
 	select {
 	case <-m.elected:
 	default:

@@ -63,7 +63,7 @@ func TestTheChartsRulesAndDashboardAskForMetricsThatExist(t *testing.T) {
 	require.NoError(t, err)
 
 	descriptions, described := make(chan *prometheus.Desc, 100), ""
-	newMetrics(unstartedManager{}).Describe(descriptions)
+	newMetrics(unstartedManager{}, nil).Describe(descriptions)
 	close(descriptions)
 	for description := range descriptions {
 		described += description.String()

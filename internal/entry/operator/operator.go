@@ -3,6 +3,7 @@
 // Its controller-runtime controllers do their work through pkg/driver. Read cluster_controller.go
 // first; watches.go maps events to its queue, and queue.go limits how many reconciles begin at once. health.go probes
 // each cluster between reconciles, and the other controllers run channels and rollouts, notify, and plan for users.
+// Every replica also serves agents, as a tunnel.Gateway.
 //
 // A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Only the
 // shard's own objects are cached. Secrets, Clusters, templates and platforms are watched without a cache.
@@ -31,6 +32,8 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/remote"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -48,9 +51,18 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if _, err := admin.Mapper().Find(gvr.PlanRequest); object.IsAbsent(err) {
 		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init"`, config.Host)
 	}
+	var gateway *tunnel.Gateway
+	var route remote.Route
+	var router driver.Router
+	if options.Gateway.URL != "" {
+		if gateway, err = tunnel.NewGateway(ctx, admin, options.GatewayAddress, options.Gateway, options.Logger); err != nil {
+			return err
+		}
+		route, router = gateway.Route, gateway
+	}
 	host, _ := os.Hostname() // The name is only for people to read.
 	holder := fmt.Sprintf("operator %s:%d", host, os.Getpid())
-	engine, err := driver.New(config, driver.Options{Holder: holder, LeaseDuration: options.LeaseDuration, Logger: options.Logger})
+	engine, err := driver.New(config, driver.Options{Holder: holder, LeaseDuration: options.LeaseDuration, Logger: options.Logger, Router: router})
 	if err != nil {
 		return err
 	}
@@ -60,10 +72,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 
-	metrics := newMetrics(mgr)
+	metrics := newMetrics(mgr, gateway)
 	defer ctrlmetrics.Registry.Unregister(metrics)
 	clusters := &clusterReconciler{
-		options: options, admin: admin, cache: mgr.GetCache(), engine: engine, metrics: metrics, states: map[driver.Key]*clusterState{},
+		options: options, admin: admin, cache: mgr.GetCache(), engine: engine, route: route, metrics: metrics, states: map[driver.Key]*clusterState{},
 	}
 	rollouts := &rolloutReconciler{log: options.Logger, admin: admin, cache: mgr.GetCache(), engine: engine}
 	err = errors.Join(
@@ -82,11 +94,19 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 			return nil
 		})),
 	)
+	if gateway != nil {
+		err = errors.Join(err, mgr.Add(onEveryReplica{gateway.Run}))
+	}
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
+
+// onEveryReplica runs on a standby too.
+type onEveryReplica struct{ manager.RunnableFunc }
+
+func (onEveryReplica) NeedLeaderElection() bool { return false }
 
 func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()

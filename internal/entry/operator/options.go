@@ -1,14 +1,18 @@
 package operator
 
 import (
+	"crypto/x509"
 	"errors"
 	"log/slog"
+	"net"
+	"net/url"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/lease"
+	"slipway.dev/slipway/internal/kube/tunnel"
 )
 
 // Options configure an operator. Start from DefaultOptions.
@@ -29,6 +33,10 @@ type Options struct {
 	MetricsAuth    bool
 	MetricsCertDir string
 
+	// GatewayAddress is where to serve agents, if Gateway has a URL. Other operators must be able to reach it.
+	GatewayAddress string
+	Gateway        tunnel.Settings
+
 	Logger *slog.Logger
 }
 
@@ -39,6 +47,7 @@ func DefaultOptions() Options {
 		ProbeInterval: 50 * time.Second, // With the probe's own 10 s, an outage shows within a minute.
 		Concurrency:   16,
 		LeaseDuration: lease.DefaultDuration,
+		Gateway:       tunnel.Settings{CA: tunnel.OwnCA},
 		Logger:        slog.New(slog.DiscardHandler),
 	}
 }
@@ -59,5 +68,14 @@ func (o Options) Validate() error {
 	refuse(o.Concurrency < 1, "--concurrency", "must be at least 1")
 	refuse(o.MetricsAuth && o.MetricsAddress == "", "--metrics-auth", "needs --metrics-address")
 	refuse(o.MetricsCertDir != "" && !o.MetricsAuth, "--metrics-cert-dir", "needs --metrics-auth")
+	if o.Gateway.URL+o.GatewayAddress != "" {
+		public, urlErr := url.Parse(o.Gateway.URL)
+		refuse(urlErr != nil || public.Host == "" || o.Gateway.URL != "https://"+public.Host, "--gateway-url", "must be https://HOST or https://HOST:PORT")
+		host, _, _ := net.SplitHostPort(o.GatewayAddress)
+		refuse(net.ParseIP(host) == nil || net.ParseIP(host).IsUnspecified(), "--gateway-address",
+			"must be the IP address at which other operators reach this one, and a port, such as 10.0.0.5:8443")
+		refuse(o.Gateway.CA != "" && o.Gateway.CA != tunnel.OwnCA && !x509.NewCertPool().AppendCertsFromPEM([]byte(o.Gateway.CA)),
+			"--gateway-ca", "must be own, or PEM certificates, or empty for the system's")
+	}
 	return errors.Join(problems...)
 }

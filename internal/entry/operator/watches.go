@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/internal/reconcile/pacing"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/gvr"
@@ -141,6 +142,9 @@ func inputsOf(record *v1.WorkloadCluster) map[string]reaction {
 	}
 	if existing := record.Spec.Existing; existing != nil && existing.KubeconfigSecret != nil {
 		inputs["Secret/"+existing.KubeconfigSecret.Name] = reconcileNow // A reconcile under way reloads its kubeconfig.
+	}
+	if record.HasAgent() {
+		inputs["Secret/"+tunnel.SecretRef(client.ObjectKeyFromObject(record)).Name] = reconcileSoon // Each connection changes it, perhaps to another cluster.
 	}
 	for _, name := range record.Spec.InputSecrets() {
 		inputs["Secret/"+name] = restartReconcile

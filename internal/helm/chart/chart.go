@@ -30,8 +30,24 @@ type Source struct {
 	// CA holds PEM certificates to trust beside the system's.
 	CA string
 
+	// Repacked says that the registry mirrors an HTTP repository, so that a Ref's digest is still that of the archive.
+	Repacked bool
+
 	Username, Password string
+	// Cert and Key are a client certificate as PEM.
+	Cert, Key string
+	// DockerLogin takes a registry's login from the user's Docker configuration and its helpers, if the source has none.
+	DockerLogin bool
 }
+
+// Location returns the source's URL as HOST/PATH.
+func (s Source) Location() string {
+	_, location, _ := strings.Cut(s.URL, "://")
+	return strings.TrimSuffix(location, "/")
+}
+
+// digestsManifests reports whether a Ref's digest is that of a manifest, and not of an archive.
+func (s Source) digestsManifests() bool { return s.IsOCI() && !s.Repacked }
 
 // IsOCI reports whether the source is a registry.
 func (s Source) IsOCI() bool { return strings.HasPrefix(s.URL, "oci://") }
@@ -77,7 +93,8 @@ func (s Source) check() error {
 // key returns a cache key. It includes the credentials, so that a chart which one record may read is never served from the
 // cache to another.
 func (s Source) key(parts ...string) string {
-	return digest.FromString(fmt.Sprintf("%q %t %q %q %q %q", s.URL, s.PlainHTTP, s.CA, s.Username, s.Password, parts)).Encoded()
+	s.Name = ""
+	return digest.FromString(fmt.Sprintf("%#v %q", s, parts)).Encoded()
 }
 
 // versionRange is a requested version: exact, a range, or empty for the newest that is not a pre-release.

@@ -25,9 +25,10 @@ const (
 
 // client holds the connections and tokens for one source.
 type client struct {
-	source Source
-	http   *http.Client
-	tokens auth.Cache
+	source    Source
+	http      *http.Client
+	transport *http.Transport
+	tokens    auth.Cache
 }
 
 func newClient(s Source) (*client, error) {
@@ -39,6 +40,7 @@ func newClient(s Source) (*client, error) {
 		ResponseHeaderTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost:   8,
 		IdleConnTimeout:       10 * time.Second,
+		TLSClientConfig:       &tls.Config{MinVersion: tls.VersionTLS12},
 	}
 	if s.CA != "" {
 		roots, err := x509.SystemCertPool()
@@ -48,10 +50,17 @@ func newClient(s Source) (*client, error) {
 		if !roots.AppendCertsFromPEM([]byte(s.CA)) {
 			return nil, problem.New("the source's CA holds no PEM certificate")
 		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+		transport.TLSClientConfig.RootCAs = roots
+	}
+	if s.Cert+s.Key != "" {
+		certificate, err := tls.X509KeyPair([]byte(s.Cert), []byte(s.Key))
+		if err != nil {
+			return nil, problem.New("the source's client certificate and key cannot be used: %v", err)
+		}
+		transport.TLSClientConfig.Certificates = []tls.Certificate{certificate}
 	}
 	retrying := &retry.Transport{Base: transport, Policy: func() retry.Policy { return retryPolicy{} }}
-	return &client{source: s, tokens: auth.NewCache(), http: &http.Client{Transport: retrying, Timeout: 5 * time.Minute}}, nil
+	return &client{source: s, transport: transport, tokens: auth.NewCache(), http: &http.Client{Transport: retrying, Timeout: 5 * time.Minute}}, nil
 }
 
 // get reads a URL. Set withLogin only for the source's own host, since an index may point anywhere.

@@ -131,11 +131,11 @@ func (f *Fetcher) resolveDigest(ctx context.Context, ref Ref, wanted versionRang
 	if err != nil {
 		return "", err
 	}
-	if ref.Source.IsOCI() {
+	if ref.Source.digestsManifests() {
 		return c.resolveInRegistry(ctx, ref.Name, wanted)
 	}
 	// An index's digests are optional and may be wrong, so the digest is computed from the archive.
-	archive, err := f.downloadFromIndex(ctx, c, ref, wanted)
+	archive, err := f.downloadVersion(ctx, c, ref, wanted)
 	if err != nil {
 		return "", err
 	}
@@ -150,10 +150,10 @@ func (f *Fetcher) download(ctx context.Context, ref Ref, wanted versionRange) ([
 	if err != nil {
 		return nil, err
 	}
-	if ref.Source.IsOCI() {
+	if ref.Source.digestsManifests() {
 		return c.pull(ctx, ref.Name, ref.Digest)
 	}
-	archive, err := f.downloadFromIndex(ctx, c, ref, wanted)
+	archive, err := f.downloadVersion(ctx, c, ref, wanted)
 	if err != nil {
 		return nil, err
 	}
@@ -161,6 +161,18 @@ func (f *Fetcher) download(ctx context.Context, ref Ref, wanted versionRange) ([
 		return nil, moved(ref, got)
 	}
 	return archive, nil
+}
+
+// downloadVersion returns the archive of the newest wanted version, from an HTTP repository or its mirror.
+func (f *Fetcher) downloadVersion(ctx context.Context, c *client, ref Ref, wanted versionRange) ([]byte, error) {
+	if !ref.Source.Repacked {
+		return f.downloadFromIndex(ctx, c, ref, wanted)
+	}
+	manifest, err := c.resolveInRegistry(ctx, ref.Name, wanted)
+	if err != nil {
+		return nil, err
+	}
+	return c.pull(ctx, ref.Name, manifest)
 }
 
 // moved returns the error for a version whose digest in the repository is no longer the locked one.
@@ -190,7 +202,7 @@ func size(c *helmchart.Chart) int {
 // CheckServed returns an error unless the repository serves the locked digest under the chart's exact version, which is what
 // Flux asks for.
 func (f *Fetcher) CheckServed(ctx context.Context, locked Ref) error {
-	if !locked.Source.IsOCI() {
+	if !locked.Source.digestsManifests() {
 		byVersion := locked
 		byVersion.Digest = ""
 		now, _, err := f.find(ctx, byVersion)
@@ -220,7 +232,7 @@ func (f *Fetcher) CheckFetched(ctx context.Context, locked Ref, fetched string) 
 		return f.CheckServed(ctx, locked)
 	}
 	archive := locked.Digest
-	if locked.Source.IsOCI() { // In a registry, Ref.Digest is that of the manifest.
+	if locked.Source.digestsManifests() {
 		c, repo, err := f.repositoryOf(ctx, locked)
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/credentials"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -36,10 +37,22 @@ func (c *client) repository(name string) (*remote.Repository, error) {
 	if repo.Reference.Reference != "" {
 		return nil, problem.New("the name has a tag or digest in it; give those as the version or the digest")
 	}
-	login := auth.Credential{Username: c.source.Username, Password: c.source.Password}
-	repo.Client = &auth.Client{Client: c.http, Cache: c.tokens, Credential: auth.StaticCredential(repo.Reference.Registry, login)}
+	login := auth.StaticCredential(repo.Reference.Registry, auth.Credential{Username: c.source.Username, Password: c.source.Password})
+	if c.source.DockerLogin && !c.hasLogin() {
+		login = dockerLogin
+	}
+	repo.Client = &auth.Client{Client: c.http, Cache: c.tokens, Credential: login}
 	repo.PlainHTTP = c.source.PlainHTTP
 	return repo, nil
+}
+
+// dockerLogin is called only when a registry asks for a login.
+func dockerLogin(ctx context.Context, host string) (auth.Credential, error) {
+	store, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
+	if err != nil {
+		return auth.EmptyCredential, fmt.Errorf("reading Docker's configuration: %w", err)
+	}
+	return credentials.Credential(store)(ctx, host)
 }
 
 func (c *client) resolveInRegistry(ctx context.Context, name string, wanted versionRange) (string, error) {

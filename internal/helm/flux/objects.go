@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -162,8 +163,9 @@ func newSources(ref chart.Ref, o Options) (s sources) {
 		login := map[string][]byte{"username": []byte(source.Username), "password": []byte(source.Password)}
 		repository.SecretRef = addSecret("-login", login)
 	}
-	if source.CA != "" {
-		repository.CertSecretRef = addSecret("-ca", map[string][]byte{"ca.crt": []byte(source.CA)})
+	certificates := map[string][]byte{"ca.crt": []byte(source.CA), "tls.crt": []byte(source.Cert), "tls.key": []byte(source.Key)}
+	if maps.DeleteFunc(certificates, func(_ string, pem []byte) bool { return len(pem) == 0 }); len(certificates) > 0 {
+		repository.CertSecretRef = addSecret("-ca", certificates)
 	}
 	s.repository = mustNewObject(repositoryKind, v1.SystemNamespace, name, &sourcev1.HelmRepository{Spec: repository})
 	s.helmChart = mustNewObject(helmChartKind, v1.SystemNamespace, chartName(ref, o.Owner), &sourcev1.HelmChart{

@@ -29,7 +29,8 @@ type allowed struct {
 	Namespaces []string `json:"namespaces"`
 }
 
-func checkAllowed(ctx context.Context, admin *object.Client, namespace string, address *url.URL) error {
+// CheckAllowed returns a problem unless a namespace may reach an address. Slipway's own may reach any.
+func CheckAllowed(ctx context.Context, admin *object.Client, namespace string, address *url.URL) error {
 	if namespace == v1.SystemNamespace {
 		return nil
 	}

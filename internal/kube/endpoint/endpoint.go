@@ -66,7 +66,7 @@ func open(ctx context.Context, admin *object.Client, namespace string, data map[
 	if err != nil {
 		return nil, err
 	}
-	if err := checkAllowed(ctx, admin, namespace, address); err != nil {
+	if err := CheckAllowed(ctx, admin, namespace, address); err != nil {
 		return nil, err
 	}
 	roundTripper, err := transport.New(&transport.Config{

@@ -13,8 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
 	"slipway.dev/slipway/internal/base/problem"
@@ -26,11 +28,23 @@ const reloadInterval = time.Minute
 // Source reads the current kubeconfig of a cluster.
 type Source func(context.Context) ([]byte, error)
 
+// Route returns a shorter way to a server than by the network, or nil. The Route itself may be nil.
+type Route func(server string) http.RoundTripper
+
+// For returns the shorter way to a configuration's server, with its credentials, or nil.
+func (r Route) For(cfg *rest.Config) (http.RoundTripper, error) {
+	if r == nil || r(cfg.Host) == nil {
+		return nil, nil
+	}
+	return rest.HTTPWrappersForConfig(cfg, r(cfg.Host))
+}
+
 // Connection is an http.RoundTripper for one cluster that survives a rotation of its credentials. When a request fails or
 // gets 401 or 403, it reads the kubeconfig again, and repeats the request if that has changed. Once the kubeconfig names
 // another cluster, every request fails with ErrMoved.
 type Connection struct {
 	source    Source
+	route     Route
 	target    Target
 	moved     context.Context
 	markMoved context.CancelFunc
@@ -45,12 +59,14 @@ type endpoint struct {
 	kubeconfig []byte
 	server     *url.URL
 	caData     []byte
-	transport  http.RoundTripper
+	// uid is the kubeconfig's UIDExtension, or empty.
+	uid       string
+	transport http.RoundTripper
 }
 
 // Connect reads the kubeconfig, and does not contact the cluster. The caller must Close the Connection.
-func Connect(ctx context.Context, source Source) (*Connection, error) {
-	c := &Connection{source: source}
+func Connect(ctx context.Context, source Source, route Route) (*Connection, error) {
+	c := &Connection{source: source, route: route}
 	c.moved, c.markMoved = context.WithCancel(context.Background())
 	first, err := c.reload(ctx, nil)
 	if err != nil {
@@ -147,7 +163,7 @@ func (c *Connection) replace(kubeconfig []byte) (*endpoint, error) {
 	if old != nil && bytes.Equal(kubeconfig, old.kubeconfig) {
 		return old, nil
 	}
-	fresh, err := newEndpoint(kubeconfig)
+	fresh, err := newEndpoint(kubeconfig, c.route)
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +178,7 @@ func (c *Connection) replace(kubeconfig []byte) (*endpoint, error) {
 	return fresh, nil
 }
 
-func newEndpoint(kubeconfig []byte) (*endpoint, error) {
+func newEndpoint(kubeconfig []byte, route Route) (*endpoint, error) {
 	cfg, err := Parse(kubeconfig)
 	if err != nil {
 		return nil, err
@@ -175,11 +191,27 @@ func newEndpoint(kubeconfig []byte) (*endpoint, error) {
 	if err != nil {
 		return nil, problem.New("the kubeconfig's server is not a URL: %v", err)
 	}
-	transport, err := rest.TransportFor(cfg)
+	transport, err := route.For(cfg)
+	if transport == nil && err == nil {
+		transport, err = rest.TransportFor(cfg)
+	}
 	if err != nil {
 		return nil, problem.New("the kubeconfig's certificates cannot be used: %v", err)
 	}
-	return &endpoint{kubeconfig: kubeconfig, server: server, caData: cfg.CAData, transport: transport}, nil
+	return &endpoint{kubeconfig: kubeconfig, server: server, caData: cfg.CAData, uid: uidIn(kubeconfig), transport: transport}, nil
+}
+
+// UIDExtension names the extension of a kubeconfig that has the UID of the cluster's kube-system. It tells clusters apart that
+// are behind one server, such as a gateway.
+const UIDExtension = "slipway.dev/cluster-uid"
+
+func uidIn(kubeconfig []byte) string {
+	if config, err := clientcmd.Load(kubeconfig); err == nil {
+		if extension, ok := config.Extensions[UIDExtension].(*runtime.Unknown); ok {
+			return string(extension.Raw)
+		}
+	}
+	return ""
 }
 
 func rewind(req *http.Request) (*http.Request, bool) {
@@ -196,25 +228,25 @@ func rewind(req *http.Request) (*http.Request, bool) {
 }
 
 // ErrMoved is the error of each request once a Connection's kubeconfig leads to another cluster.
-var ErrMoved = errors.New("the kubeconfig now names another server or certificate authority; connect again")
+var ErrMoved = errors.New("the kubeconfig now names another server, certificate authority or cluster; connect again")
 
 // Target identifies the cluster that a kubeconfig leads to.
 type Target struct {
 	// Server is the API server's URL.
 	Server string
-	// Digest covers the URL and the certificate authorities, and no credential.
+	// Digest covers the URL, the certificate authorities and any UIDExtension, and no credential.
 	Digest string
 }
 
 func (e *endpoint) target() Target {
-	sum := sha256.Sum256(slices.Concat([]byte(e.server.String()+"\n"), e.caData))
+	sum := sha256.Sum256(slices.Concat([]byte(e.server.String()+"\n"), e.caData, []byte(e.uid)))
 	return Target{Server: e.server.String(), Digest: fmt.Sprintf("%x", sum[:12])}
 }
 
 // sameCluster reports whether both endpoints have the same server and share a CA certificate. One is enough, because a CA is
 // rotated through a bundle that holds the old certificate and the new one.
 func (e *endpoint) sameCluster(other *endpoint) bool {
-	if e.server.String() != other.server.String() {
+	if e.server.String() != other.server.String() || e.uid != other.uid {
 		return false
 	}
 	// A kubeconfig that relies on the system's authorities has none to parse.

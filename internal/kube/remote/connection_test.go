@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/pem"
@@ -34,15 +35,18 @@ clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]}`, 
 		next  []byte
 		moves bool
 	}{
-		"a new token":                {kubeconfig(server.URL, ours, "new"), false},
-		"an authority is added":      {kubeconfig(server.URL, append(other, ours...), "new"), false},
-		"another authority":          {kubeconfig(server.URL, other, "new"), true},
+		"a new token":           {kubeconfig(server.URL, ours, "new"), false},
+		"an authority is added": {kubeconfig(server.URL, append(other, ours...), "new"), false},
+		"another authority":     {kubeconfig(server.URL, other, "new"), true},
+		"another cluster behind one gateway": {
+			bytes.Replace(kubeconfig(server.URL, ours, "new"), []byte("kind:"), []byte("extensions: [{name: "+UIDExtension+", extension: {uid: b}}], kind:"), 1), true,
+		},
 		"another path on one server": {kubeconfig(server.URL+"/k8s/clusters/other", ours, "new"), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			current := kubeconfig(server.URL, ours, "old")
 			valid.Store("old")
-			connection, err := Connect(t.Context(), func(context.Context) ([]byte, error) { return current, nil })
+			connection, err := Connect(t.Context(), func(context.Context) ([]byte, error) { return current, nil }, nil)
 			require.NoError(t, err)
 			defer connection.Close()
 			require.NoError(t, Ping(t.Context(), connection.Config()))

@@ -23,6 +23,9 @@ const (
 	pingAttempts = 3
 )
 
+// ReasonHeader says, in the answer of something that stands before an API server, why that is not reached.
+const ReasonHeader = "Slipway-Reason"
+
 // Ping returns nil if an API server is ready. For a healthy server it makes one request, to /readyz.
 func Ping(ctx context.Context, cfg *rest.Config) error {
 	client, err := rest.HTTPClientFor(cfg)
@@ -61,6 +64,9 @@ func getReadyz(ctx context.Context, client *http.Client, server *url.URL) error 
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusUnauthorized {
 		return apierrors.NewUnauthorized(fmt.Sprintf("%s answers %s", server, resp.Status))
+	}
+	if reason := resp.Header.Get(ReasonHeader); reason != "" {
+		return fmt.Errorf("%s does not answer: %.200s", server, reason)
 	}
 	// Some proxies and roles hide /readyz; an answer of that sort still comes from a server that is up.
 	if resp.StatusCode >= http.StatusInternalServerError {

@@ -6,6 +6,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/site"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 )
 
@@ -14,6 +15,7 @@ func Validate(channel *v1.Channel) error {
 	spec := &channel.Spec
 	strategy := RolloutSpec(spec, &Attempt{Stages: spec.Strategy.Stages})
 	problems := []error{rollout.ValidateStrategy("spec.strategy", &strategy), rollout.ValidateValues("spec.platform.values", spec.Versions().Values)}
+	problems = append(problems, site.Validate(spec.Site))
 	if Followed(channel) == (Key{Namespace: channel.Namespace, Name: channel.Name}) {
 		problems = append(problems, problem.Field("spec.follows.channel", "a channel cannot follow itself"))
 	}

@@ -29,6 +29,7 @@ const (
 	stepInspect        = "cluster:inspect"
 	stepCleanUp        = "cluster:cleanup"
 	stepMoveSources    = "cluster:sources"
+	stepRemoveAgent    = "agent:remove"
 	stepDeleteMachines = "machines:delete"
 	stepAwaitDeletion  = "machines:gone"
 )

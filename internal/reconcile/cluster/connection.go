@@ -20,6 +20,7 @@ import (
 	"slipway.dev/slipway/internal/admin/capi/provider"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/remote"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -50,7 +51,7 @@ func (c *connection) dial(ctx context.Context) error {
 	switch {
 	case c.config != nil:
 	case !isAdminCluster(c.record):
-		link, err := remote.Connect(ctx, func(ctx context.Context) ([]byte, error) { return c.engine.Kubeconfig(ctx, c.record) })
+		link, err := remote.Connect(ctx, func(ctx context.Context) ([]byte, error) { return c.engine.Kubeconfig(ctx, c.record) }, c.engine.Route)
 		if err != nil {
 			return err
 		}
@@ -154,6 +155,9 @@ func kubeconfigSecret(record *v1.WorkloadCluster) (ref object.Ref, key string) {
 	if name := record.ClusterName(); name != "" {
 		return object.NewRef(gvr.Secret, record.Namespace, name+"-kubeconfig"), "value"
 	}
+	if record.HasAgent() {
+		return tunnel.SecretRef(keyOf(record)), tunnel.KubeconfigKey
+	}
 	secret := record.Spec.Existing.KubeconfigSecret
 	return object.NewRef(gvr.Secret, record.Namespace, secret.Name), cmp.Or(secret.Key, "value")
 }
@@ -165,7 +169,11 @@ func (e *Engine) Kubeconfig(ctx context.Context, record *v1.WorkloadCluster) ([]
 	}
 	ref, key := kubeconfigSecret(record)
 	var secret corev1.Secret
-	if err := e.Admin.GetInto(ctx, ref, &secret); err != nil {
+	err := e.Admin.GetInto(ctx, ref, &secret)
+	if record.HasAgent() && object.IgnoreAbsent(err) == nil && len(secret.Data[key]) == 0 {
+		return nil, errNotJoined(record)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := checkShared(record, &secret); err != nil {

@@ -79,7 +79,7 @@ type removal struct {
 	register registerPhase
 }
 
-// orphan leaves the cluster running. When Slipway is being uninstalled, even the registrations stay.
+// orphan leaves the cluster running. When Slipway is being uninstalled, even the registrations and the agent stay.
 func (r removal) orphan(ctx context.Context, uninstalling bool) error {
 	s, owner := r.scope, r.state.owner()
 	if uninstalling {
@@ -89,6 +89,8 @@ func (r removal) orphan(ctx context.Context, uninstalling bool) error {
 			}
 		}
 	} else if err := errors.Join(r.orphanReleases(ctx), r.register.removeAll(ctx)); err != nil {
+		return err
+	} else if err := r.removeAgent(ctx); err != nil {
 		return err
 	}
 	return capi.Orphan(withMachinesLog(ctx, s.record), s.admin, owner, r.state.found.Machines)

@@ -30,6 +30,7 @@ import (
 	"slipway.dev/slipway/internal/base/consent"
 	"slipway.dev/slipway/internal/base/drift"
 	"slipway.dev/slipway/internal/helm/chart"
+	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/internal/reconcile/history"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/object"
@@ -42,6 +43,8 @@ type Engine struct {
 	// Config is the configuration that Admin was made from.
 	Config *rest.Config
 	Charts *chart.Fetcher
+	// Route may be nil.
+	Route remote.Route
 
 	// Holder names this process in Leases.
 	Holder        string

@@ -98,7 +98,7 @@ func (m *HealthMonitor) stillUp(ctx context.Context) bool {
 	if m.kubeconfig == nil {
 		return m.health.AllUp(ctx, m.Engine.Config)
 	}
-	link, err := remote.Connect(ctx, func(context.Context) ([]byte, error) { return m.kubeconfig, nil })
+	link, err := remote.Connect(ctx, func(context.Context) ([]byte, error) { return m.kubeconfig, nil }, m.Engine.Route)
 	if err != nil {
 		return false
 	}

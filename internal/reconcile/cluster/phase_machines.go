@@ -68,6 +68,9 @@ func checkExisting(ctx context.Context, s *scope) error {
 		}
 		return err
 	}
+	if s.record.HasAgent() {
+		return nil // Until its agent has joined, the cluster is only unreachable.
+	}
 	err := s.api.dial(ctx)
 	if object.IsAbsent(err) {
 		ref, _ := kubeconfigSecret(s.record)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +15,7 @@ import (
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/graph"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/kube/site"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload"
 )
@@ -40,6 +42,9 @@ type platformPhase struct {
 // prepare renders the bundle against the cluster if that answers already, and otherwise checks it with placeholders.
 func (p *platformPhase) prepare(ctx context.Context, machines *capi.Desired) error {
 	p.placeholders = placeholderFacts(p.scope.record, machines)
+	if err := site.Check(ctx, p.scope.admin, p.scope.record.Namespace, p.scope.record.Spec.EffectiveSite()); err != nil {
+		return err
+	}
 	if p.untrusted != nil {
 		return nil
 	}
@@ -70,7 +75,13 @@ func (p *platformPhase) render(ctx context.Context) error {
 // a bundle renders the same before, during and after an upgrade.
 func (p *platformPhase) liveFacts(ctx context.Context) (facts platform.Cluster, err error) {
 	s := p.scope
-	facts = RecordFacts(s.record, s.api.client.Config().Host)
+	endpoint := s.api.client.Config().Host
+	if s.record.HasAgent() {
+		if endpoint, err = ownEndpoint(ctx, s.api.client, s.record.Spec.Existing.Agent); err != nil {
+			return facts, err
+		}
+	}
+	facts = RecordFacts(s.record, endpoint)
 	if name := s.record.ClusterName(); name != "" {
 		live, err := capi.GetCluster(ctx, s.admin, s.record.Namespace, name)
 		if err != nil {
@@ -227,6 +238,9 @@ func RecordFacts(record *v1.WorkloadCluster, endpoint string) platform.Cluster {
 	}
 	if address, err := url.Parse(endpoint); err == nil {
 		facts.APIHost, facts.APIPort = address.Hostname(), cmp.Or(address.Port(), "443")
+	}
+	if s := record.Spec.EffectiveSite(); s != nil {
+		facts.Site = platform.Site{Mirror: strings.TrimPrefix(s.Mirror+"/", "/"), CA: s.CA, Proxy: s.Proxy, NoProxy: strings.Join(s.NoProxy, ",")}
 	}
 	for _, secret := range record.Spec.ImagePullSecrets {
 		facts.ImagePullSecrets = append(facts.ImagePullSecrets, secret.Name)

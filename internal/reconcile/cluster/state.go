@@ -34,6 +34,8 @@ type state struct {
 	InventoryWritten bool `json:"visited,omitempty"`
 	// Cluster is the digest of the server and certificate authority at which the platform was last seen ready.
 	Cluster string `json:"cluster,omitempty"`
+	// Agent says that the latest run was to reach the cluster through an agent.
+	Agent bool `json:"agent,omitempty"`
 	// Delivery is the cluster's delivery, from the first run on. The cluster's inventory overrules it.
 	Delivery v1.Delivery `json:"delivery,omitempty"`
 	// CleanedUp is part of the stored format, but is never read, since every removal checks the cluster again.
@@ -175,7 +177,13 @@ func (r *recordState) claim(ctx context.Context, delivery v1.Delivery) error {
 	if err != nil {
 		return err
 	}
+	if r.found.Agent && !record.HasAgent() {
+		if err := revokeFormerAgent(ctx, r.scope); err != nil {
+			return err
+		}
+	}
 	err = r.store.Update(ctx, func(s *state) {
+		s.Agent = record.HasAgent()
 		s.ID, s.UID, s.Record, s.Target, s.Delivery = r.id, record.UID, keyOf(record).String(), stored.latest().Spec.Target(), delivery
 		s.CleanedUp = false // The state may come from a removal that never finished.
 	})

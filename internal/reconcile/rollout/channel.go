@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -58,6 +59,10 @@ func ChannelMove(record *v1.WorkloadCluster, to v1.Versions, channel *v1.Rollout
 		move.Withheld = "it does not run platform " + to.Platform.Name
 	case !withheldAsAhead(target.Platform, to.Platform, movedBefore):
 		move.To.Platform, move.To.Values, move.downgrade = to.Platform, orEmpty(to.Values), IsDowngrade(*target.Platform, *to.Platform)
+	}
+	// A cluster that takes no values still takes the site, or it would keep a mirror that is gone.
+	if site := v1.SiteIn(to.Values); to.Platform != nil && move.To.Values == nil && target.Platform != nil && !reflect.DeepEqual(site, v1.SiteIn(target.Values)) {
+		move.To.Values = orEmpty(v1.WithSite(target.Values, site))
 	}
 	switch {
 	case to.Template == nil || target.Template == nil || target.Template.Name != to.Template.Name:

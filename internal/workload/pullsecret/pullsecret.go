@@ -218,3 +218,6 @@ func indexOf(copies []Copy, c Copy) int {
 func without(names, drop []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(drop, name) })
 }
+
+// Content returns the .dockerconfigjson of one of the record's pull secrets, or nil.
+func (s *Set) Content(name string) []byte { return s.content[name] }

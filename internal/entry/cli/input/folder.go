@@ -70,8 +70,19 @@ func (f *PlatformFolder) PushCharts(ctx context.Context) error {
 	return err
 }
 
-// SourceLogin reads a chart source's login from the environment. A flag would show it to every user of the machine.
-func SourceLogin(source string) (username, password string) {
-	prefix := "SLIPWAY_SOURCE_" + strings.ToUpper(strings.ReplaceAll(source, "-", "_"))
-	return os.Getenv(prefix + "_USERNAME"), os.Getenv(prefix + "_PASSWORD")
+// SourceLogin gives a chart source the login and the client certificate that the environment has for it, and otherwise Docker's
+// login. A flag would show a password to every user of the machine.
+func SourceLogin(source *chart.Source) error {
+	prefix := "SLIPWAY_SOURCE_" + strings.ToUpper(strings.ReplaceAll(source.Name, "-", "_"))
+	source.Username, source.Password, source.DockerLogin = os.Getenv(prefix+"_USERNAME"), os.Getenv(prefix+"_PASSWORD"), true
+	for variable, into := range map[string]*string{prefix + "_CERT_FILE": &source.Cert, prefix + "_KEY_FILE": &source.Key} {
+		if file := os.Getenv(variable); file != "" {
+			pem, err := os.ReadFile(file)
+			if err != nil {
+				return problem.Field(variable, "%v", err)
+			}
+			*into = string(pem)
+		}
+	}
+	return nil
 }

@@ -20,6 +20,7 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/gvr"
@@ -117,11 +118,16 @@ func (s *sandbox) publish(ctx context.Context, versions []Version, options platf
 	}
 	failures := []error{applyNamespace(ctx, s.admin, s.namespace), s.applySecret(ctx, pullSecret, pull.Type, pull.Data)}
 	for source, secret := range logins {
-		username, password := options.Login(source)
-		if password == "" {
+		login := chart.Source{Name: source}
+		if err := options.Login(&login); err != nil {
+			return err
+		}
+		if login.Password+login.Cert == "" {
 			return problem.New("chart source %q has a secretRef; put its login in SLIPWAY_SOURCE_<NAME>_USERNAME and _PASSWORD", source)
 		}
-		failures = append(failures, s.applySecret(ctx, secret, "", map[string][]byte{"username": []byte(username), "password": []byte(password)}))
+		failures = append(failures, s.applySecret(ctx, secret, "", map[string][]byte{
+			"username": []byte(login.Username), "password": []byte(login.Password), "tls.crt": []byte(login.Cert), "tls.key": []byte(login.Key),
+		}))
 	}
 	return errors.Join(failures...)
 }

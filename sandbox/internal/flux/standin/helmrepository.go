@@ -93,7 +93,8 @@ func (s *standIn) fetchIndex(ctx context.Context, repository *sourcev1.HelmRepos
 
 func (s *standIn) source(ctx context.Context, repository *sourcev1.HelmRepository) (chart.Source, error) {
 	spec := repository.Spec
-	source := chart.Source{Name: repository.Name, URL: spec.URL, PlainHTTP: spec.Insecure}
+	// The digest of Flux's artifact is that of the archive, in a registry too.
+	source := chart.Source{Name: repository.Name, URL: spec.URL, PlainHTTP: spec.Insecure, Repacked: spec.Type == sourcev1.HelmRepositoryTypeOCI}
 	if source.IsOCI() != (spec.Type == sourcev1.HelmRepositoryTypeOCI) {
 		return source, fmt.Errorf("the URL %s does not go with the type %q", spec.URL, spec.Type)
 	}
@@ -111,6 +112,7 @@ func (s *standIn) source(ctx context.Context, repository *sourcev1.HelmRepositor
 	}
 	certificates, err := read(spec.CertSecretRef)
 	source.Username, source.Password, source.CA = string(login["username"]), string(login["password"]), string(certificates["ca.crt"])
+	source.Cert, source.Key = string(certificates["tls.crt"]), string(certificates["tls.key"])
 	return source, err
 }
 
