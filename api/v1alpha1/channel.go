@@ -324,3 +324,10 @@ func (s *ChannelSpec) Versions() Versions {
 	}
 	return v
 }
+
+// Taking returns the versions and values that the channel has once it takes a revision of the one that it follows.
+func (s *ChannelSpec) Taking(followed *Revision) Versions {
+	versions := followed.Versions
+	versions.Values = WithSite(MergeValues(versions.Values, s.Versions().Values), s.Site)
+	return versions
+}

@@ -35,11 +35,21 @@ type RolloutStatus struct {
 	// +listType=atomic
 	Stages []StageStatus `json:"stages,omitempty"`
 
+	// Members names up to 100 clusters of each stage. Those that are pending or done are the first to be left out.
+	// +optional
+	// +listType=atomic
+	Members []StageMembers `json:"members,omitempty"`
+
 	// Clusters lists up to 50 clusters that need attention or are changing, failures first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=50
 	Clusters []RolloutCluster `json:"clusters,omitempty"`
+
+	// Readings has the latest outcome of each check on up to 10 clusters: failures first, then those that moved last.
+	// +optional
+	// +listType=atomic
+	Readings []CheckReading `json:"readings,omitempty"`
 
 	// Events are what has happened so far, as the rollout's receivers are told.
 	// +optional
@@ -81,6 +91,46 @@ type StageStatus struct {
 	// Counts covers the stage's clusters.
 	Counts RolloutCounts `json:"counts"`
 }
+
+// StageMembers names the clusters of one stage.
+type StageMembers struct {
+	// Stage is the stage's name.
+	Stage string `json:"stage"`
+
+	// Clusters has them as NAMESPACE/NAME, by state.
+	// +optional
+	Clusters map[MoveState][]string `json:"clusters,omitempty"`
+}
+
+// CheckReading is what one check last found on one cluster.
+type CheckReading struct {
+	// Check is the check's name.
+	Check string `json:"check"`
+
+	// Cluster is the record's NAMESPACE/NAME.
+	Cluster string `json:"cluster"`
+
+	// Outcome is Passed, Failed or Inconclusive.
+	Outcome CheckOutcome `json:"outcome"`
+
+	// Value is the number that a Prometheus check held against its bounds. Of several series, it is the worst.
+	// +optional
+	Value string `json:"value,omitempty"`
+
+	// Message says why it has not passed.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// CheckOutcome is how a check came out.
+type CheckOutcome string
+
+// The outcomes of a check.
+const (
+	CheckPassed       CheckOutcome = "Passed"
+	CheckFailed       CheckOutcome = "Failed"
+	CheckInconclusive CheckOutcome = "Inconclusive"
+)
 
 // RolloutCluster is where one cluster stands in a rollout.
 type RolloutCluster struct {

@@ -101,6 +101,12 @@ type WorkloadClusterStatus struct {
 	// +optional
 	Steps Count `json:"steps,omitzero"`
 
+	// Graph has a line for each of those steps: its name, its state, and the steps that it comes straight after. It is left out
+	// above 32 KiB.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32768
+	Graph StepGraph `json:"graph,omitempty"`
+
 	// Unfinished lists up to 50 steps that are not ready, failures first.
 	// +optional
 	// +listType=atomic

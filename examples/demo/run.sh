@@ -31,6 +31,7 @@ Every control plane is real and no container runs.
 Try next:
   export PATH="$(dirname "$(command -v slipway)"):\$PATH" KUBECONFIG="$KUBECONFIG"
   slipway status demo
+  slipway dashboard
   slipway kubeconfig demo > demo.kubeconfig && kubectl --kubeconfig demo.kubeconfig get nodes,pods -A
   slipway plan -f $(printf %q "$examples/demo/cluster.yaml") --set greeting=Ahoy
   slipway delete demo

@@ -22,7 +22,7 @@ KUBECONFIG=$(sandbox kubeconfig) SIGNING_KEY=$(head -c 32 /dev/urandom | base64)
 export KUBECONFIG SIGNING_KEY
 work=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null; wait; rm -rf "$work"' EXIT
-touch "$work"/{messages,prometheus.log,operator.log}
+touch "$work"/{messages,prometheus.log,operator.log,dashboard}
 
 say "Prometheus, a receiver for messages, and the operator, all on loopback."
 fleetdemo > "$work/messages" &
@@ -35,6 +35,9 @@ await leading "$work/operator.log" > /dev/null
 kubectl create secret generic prometheus --type slipway.dev/endpoint --from-literal "url=http://$prometheus"
 kubectl create secret generic chat --type slipway.dev/endpoint --from-literal "url=http://$shop/hook" --from-literal "signingKey=$SIGNING_KEY"
 kubectl create configmap slipway-allowed-addresses -n slipway-system --from-literal "addresses.yaml=[{url: 'http://$prometheus'}, {url: 'http://$shop'}]"
+
+slipway dashboard > "$work/dashboard" 2> /dev/null &
+say "To watch the rest in a browser while it runs, open $(await 'http://\S+' "$work/dashboard")"
 
 say "Three versions of a platform. In 1.2.0 every pod gets ready, and the storefront fails a fifth of its requests."
 mkdir -p "$work/platform/bundles"

@@ -223,3 +223,13 @@ func (p *Platform) SourceSecrets() map[string]string {
 	}
 	return secrets
 }
+
+// ChartVersions returns the locked versions of each chart, by SOURCE/NAME.
+func (p *Platform) ChartVersions() map[string][]string {
+	versions := map[string][]string{}
+	for key, locked := range p.Lock.Charts {
+		name, _, _ := strings.Cut(key, " ")
+		versions[name] = slices.Compact(slices.Sorted(slices.Values(append(versions[name], locked.Version))))
+	}
+	return versions
+}

@@ -68,6 +68,11 @@ func (d *Driver) readHistory(ctx context.Context, key Key) (*v1.WorkloadCluster,
 	return record, stored, err
 }
 
+// CompareVersions returns the versions and values that differ, such as between two revisions of a channel.
+func CompareVersions(before, after v1.Versions) []FieldChange {
+	return fieldChanges(history.DiffVersions(before, after))
+}
+
 func fieldChanges(fields []history.Field) (changes []FieldChange) {
 	for _, field := range fields {
 		changes = append(changes, FieldChange(field))

@@ -17,7 +17,10 @@ import (
 )
 
 // The token of a join works for DefaultJoinLifetime, unless it is given another of at most MaxJoinLifetime.
-const DefaultJoinLifetime, MaxJoinLifetime = time.Hour, 30 * 24 * time.Hour
+const (
+	DefaultJoinLifetime = time.Hour
+	MaxJoinLifetime     = 30 * 24 * time.Hour
+)
 
 // JoinOptions configure Join. The zero value works.
 type JoinOptions struct {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -118,4 +119,26 @@ func (d *Driver) NewHealthMonitor() *HealthMonitor {
 // to the admin cluster.
 func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (down bool, err error) {
 	return m.monitor.Check(m.driver.withLog(ctx, "cluster", Key{Namespace: record.Namespace, Name: record.Name}), record)
+}
+
+// Pool is the machines of a cluster's control plane, or of one of its pools.
+type Pool struct {
+	// Name is empty for the control plane.
+	Name string
+	// KubernetesVersion is the version that the machines should run.
+	KubernetesVersion string
+	// Machines counts them.
+	Machines v1.Count
+}
+
+// Pools returns the pools of a record's Cluster as they are now. It returns none for a record that has no Cluster.
+func (d *Driver) Pools(ctx context.Context, record *v1.WorkloadCluster) (pools []Pool, _ error) {
+	if record.ClusterName() == "" {
+		return nil, nil
+	}
+	found, err := capi.Pools(ctx, d.admin, record.Namespace, record.ClusterName())
+	for _, pool := range found {
+		pools = append(pools, Pool(pool))
+	}
+	return pools, object.IgnoreAbsent(err)
 }

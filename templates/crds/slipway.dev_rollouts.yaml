@@ -930,6 +930,27 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              members:
+                description: Members names up to 100 clusters of each stage. Those
+                  that are pending or done are the first to be left out.
+                items:
+                  description: StageMembers names the clusters of one stage.
+                  properties:
+                    clusters:
+                      additionalProperties:
+                        items:
+                          type: string
+                        type: array
+                      description: Clusters has them as NAMESPACE/NAME, by state.
+                      type: object
+                    stage:
+                      description: Stage is the stage's name.
+                      type: string
+                  required:
+                  - stage
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               message:
                 description: Message says what the rollout waits for, or why it stopped.
                 type: string
@@ -941,6 +962,35 @@ spec:
               phase:
                 description: Phase is what the rollout is doing, or how it ended.
                 type: string
+              readings:
+                description: 'Readings has the latest outcome of each check on up
+                  to 10 clusters: failures first, then those that moved last.'
+                items:
+                  description: CheckReading is what one check last found on one cluster.
+                  properties:
+                    check:
+                      description: Check is the check's name.
+                      type: string
+                    cluster:
+                      description: Cluster is the record's NAMESPACE/NAME.
+                      type: string
+                    message:
+                      description: Message says why it has not passed.
+                      type: string
+                    outcome:
+                      description: Outcome is Passed, Failed or Inconclusive.
+                      type: string
+                    value:
+                      description: Value is the number that a Prometheus check held
+                        against its bounds. Of several series, it is the worst.
+                      type: string
+                  required:
+                  - check
+                  - cluster
+                  - outcome
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               stage:
                 description: Stage is the stage that the rollout has reached.
                 type: string

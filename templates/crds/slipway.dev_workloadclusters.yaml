@@ -978,6 +978,12 @@ spec:
                 - message
                 - since
                 type: object
+              graph:
+                description: |-
+                  Graph has a line for each of those steps: its name, its state, and the steps that it comes straight after. It is left out
+                  above 32 KiB.
+                maxLength: 32768
+                type: string
               lastChecked:
                 description: |-
                   LastChecked is when a run last compared the cluster with the record. A run that finds nothing new moves it only

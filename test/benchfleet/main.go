@@ -38,6 +38,7 @@ func phases() []phase {
 		{"real", (*bench).realFleet},
 		{"export", (*bench).export},
 		{"tunnels", (*bench).tunnels},
+		{"dashboard", (*bench).dashboard},
 		{"settle", (*bench).installSimulated},
 		// These three need a fleet that is not changing, so they come before the rollouts.
 		{"idle", (*bench).idle},
@@ -51,7 +52,9 @@ func phases() []phase {
 }
 
 // standsAlone reports whether a phase has a fleet of its own, or none.
-func standsAlone(name string) bool { return name == "real" || name == "export" || name == "tunnels" }
+func standsAlone(name string) bool {
+	return name == "real" || name == "export" || name == "tunnels" || name == "dashboard"
+}
 
 func main() {
 	o, err := parseOptions()
@@ -83,7 +86,8 @@ func parseOptions() (o options, err error) {
 	flag.StringVar(&o.profiles, "profiles", "", "a folder for the operator's logs, and its CPU and heap profiles")
 	flag.StringVar(&o.operatorFlags, "operator-flags", "", "more flags for the operator, with spaces between them")
 	flag.BoolVar(&o.pause, "pause", false, "wait for a line on standard input once the simulated fleet has settled")
-	chosen := flag.String("phases", strings.Join(names, ","), "the phases to run, which keep this order; those after settle imply it")
+	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "dashboard" })
+	chosen := flag.String("phases", strings.Join(usual, ","), "the phases to run, which keep this order; those after settle imply it; dashboard needs Node and Chromium")
 	flag.Parse()
 	o.phases = strings.Split(*chosen, ",")
 	for _, name := range o.phases {

@@ -16,7 +16,7 @@ func (b *bench) printTargets() {
 		}
 		return math.NaN()
 	}
-	fmt.Printf("\nTargets, on %d simulated clusters:\n", b.large)
+	fmt.Printf("\nTargets, on %d simulated clusters unless they say otherwise:\n", b.large)
 	for _, target := range []struct {
 		what         string
 		figure, most float64
@@ -29,6 +29,9 @@ func (b *bench) printTargets() {
 		{"Resident memory that idle tunnels add, MiB", of("tunnels_rss_mib") - of("no_tunnels_rss_mib"), 150},
 		{"Until all tunnels are back after a restart, s", of("tunnels_back_s"), 30},
 		{fmt.Sprintf("Most memory in an export of %d MiB, MiB", b.exportMiB), of("export_rss_mib"), 200},
+		{"Until the dashboard of 5,000 records is usable, s", of("dashboard_usable_s"), 2},
+		{"Its slowest filter, ms", of("dashboard_filter_ms"), 200},
+		{"Until it shows a change, at the slowest, s", of("dashboard_change_s"), 2},
 		{"Writes to workload clusters in a restart", of("restart_writes"), 0},
 		{"Writes to workload clusters as two shards start", of("shards_writes"), 0},
 		{"A change beside clusters that hang, times alone", of("hang_some_s") / of("hang_none_s"), slowerBy},

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +15,8 @@ import (
 )
 
 // Prometheus starts the Prometheus on PATH on loopback, with nothing to scrape, and returns its URL. It skips the test if there is none.
-func Prometheus(t testing.TB) (url string) {
+// It scrapes any targets, given as HOST:PORT, each second.
+func Prometheus(t testing.TB, targets ...string) (url string) {
 	if _, err := exec.LookPath("prometheus"); err != nil {
 		t.Skip("prometheus is not on PATH")
 	}
@@ -22,7 +24,9 @@ func Prometheus(t testing.TB) (url string) {
 	log, err := os.Create(filepath.Join(dir, "log"))
 	require.NoError(t, err)
 	defer log.Close()
-	cmd := exec.Command("prometheus", "--config.file", os.DevNull, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", "127.0.0.1:0")
+	config := filepath.Join(dir, "config")
+	require.NoError(t, os.WriteFile(config, []byte("scrape_configs: [{job_name: test, scrape_interval: 1s, static_configs: [{targets: ["+strings.Join(targets, ", ")+"]}]}]"), 0o600))
+	cmd := exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", "127.0.0.1:0")
 	cmd.Stderr = log
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {

@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/admin/capi/readiness"
+	"slipway.dev/slipway/internal/admin/capi/render"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -40,6 +42,42 @@ func Count(ctx context.Context, admin *object.Client, namespace, name string) (v
 	}
 	s, err := readSnapshotOf(ctx, admin, cluster)
 	return count(s), err
+}
+
+// Pool is a control plane's machines, or a pool's.
+type Pool struct {
+	// Name is empty for the control plane.
+	Name, KubernetesVersion string
+	Machines                v1.Count
+}
+
+// Pools returns a Cluster's control plane, if that has machines, and its pools.
+func Pools(ctx context.Context, admin *object.Client, namespace, name string) (pools []Pool, _ error) {
+	cluster, err := GetCluster(ctx, admin, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := readSnapshotOf(ctx, admin, cluster)
+	labelled := func(key, value string) contract.Set {
+		return s.Machines.Where(func(m contract.Object) bool {
+			has, found := m.GetLabels()[key]
+			return found && (value == "" || has == value)
+		})
+	}
+	if s.ControlPlane != nil && contract.HasMachines(s.ControlPlane) {
+		own := readiness.Snapshot{ControlPlane: s.ControlPlane, Machines: labelled("cluster.x-k8s.io/control-plane", "")}
+		pools = append(pools, Pool{KubernetesVersion: contract.Text(s.ControlPlane, "spec.version"), Machines: count(own)})
+	}
+	for _, worker := range slices.Concat(s.Deployments, s.Pools) {
+		own := readiness.Snapshot{Pools: contract.Set{worker}}
+		if contract.Is(worker, contract.MachineDeployment) {
+			own = readiness.Snapshot{Deployments: contract.Set{worker}, Machines: labelled("cluster.x-k8s.io/deployment-name", worker.GetName())}
+		}
+		pools = append(pools, Pool{
+			Name: cmp.Or(contract.EntryName(worker), render.WorkerName(worker)), KubernetesVersion: contract.Text(worker, "spec.template.spec.version"), Machines: count(own),
+		})
+	}
+	return pools, err
 }
 
 func count(s readiness.Snapshot) v1.Count {

@@ -117,6 +117,7 @@ func Run(ctx context.Context, steps []Step) error {
 	}
 	s := &scheduler{ctx: ctx, steps: map[string]Step{}, done: map[string]bool{}, blocked: map[string]bool{}, results: make(chan result)}
 	s.dependants, s.unmet = edges(steps)
+	defer outlineOf(ctx).add(StepOf(ctx), steps)()
 	for _, step := range steps {
 		s.steps[step.Name] = step
 		s.emitPending(step)

@@ -180,7 +180,7 @@ func withRolloutEdit(
 			if err != nil {
 				return err
 			}
-			return patchRollout(ctx, conn.Client, r, before)
+			return conn.PatchRollout(ctx, r, before)
 		})
 		if err != nil {
 			return err
@@ -203,32 +203,6 @@ func withRolloutEdit(
 		return err
 	}
 	return cmd
-}
-
-// patchRollout stores the fields of r.Spec that differ from before, and updates r from the result. The other fields keep
-// their field manager, which is whoever applies the rollout's file.
-func patchRollout(ctx context.Context, client *object.Client, r *v1.Rollout, before *v1.RolloutSpec) error {
-	metadata, spec := map[string]any{"uid": r.UID}, map[string]any{}
-	if r.Spec.Paused != before.Paused {
-		spec["paused"] = r.Spec.Paused
-	}
-	if r.Spec.Abort != before.Abort {
-		spec["abort"] = r.Spec.Abort
-	}
-	if r.Spec.Retries != before.Retries {
-		spec["retries"] = r.Spec.Retries
-	}
-	if len(r.Spec.Approved) != len(before.Approved) {
-		spec["approved"], metadata["resourceVersion"] = r.Spec.Approved, r.ResourceVersion
-		if user := client.Username(ctx); user != "" {
-			spec["approvedBy"] = map[string]string{r.Spec.Approved[len(r.Spec.Approved)-1]: user}
-		}
-	}
-	stored, err := client.Merge(ctx, rolloutRef(r), map[string]any{"metadata": metadata, "spec": spec})
-	if err != nil {
-		return err
-	}
-	return object.Into(stored, r)
 }
 
 // checkAborted fails an abort only if a cluster that should have been rolled back was not.

@@ -80,7 +80,7 @@ Exit codes: 0 done, 1 failed or interrupted, 2 bad input, 3 changes (plan --exit
 	}
 	group("Clusters:", newNewCommand, newImportCommand, newJoinCommand, newRenderCommand, newPlanCommand, newApplyCommand, newListCommand,
 		newStatusCommand, newHistoryCommand, newKubeconfigCommand, newHoldCommand, newUnholdCommand, newRollbackCommand, newDeleteCommand)
-	group("Templates, platforms and fleets:", newTemplateCommand, newPlatformCommand, newChannelCommand, newRolloutCommand)
+	group("Templates, platforms and fleets:", newTemplateCommand, newPlatformCommand, newChannelCommand, newRolloutCommand, newDashboardCommand)
 	group("Setting up:", newInitCommand, newUninstallCommand, newSandboxCommand, newOperatorCommand, newAgentCommand, newRancherCommand)
 	root.AddCommand(newVersionCommand(streams))
 	fitHelp(root)

@@ -24,10 +24,16 @@ import (
 )
 
 // Namespace and Name are those of the Agent's objects in its own cluster.
-const Namespace, Name = "slipway-agent", "slipway-agent"
+const (
+	Namespace = "slipway-agent"
+	Name      = "slipway-agent"
+)
 
 // PullSecretName is that of the Agent's copy of a pull secret, whose CopyOfAnnotation has the original's name.
-const PullSecretName, CopyOfAnnotation = "slipway-agent-pull", "slipway.dev/copy-of"
+const (
+	PullSecretName   = "slipway-agent-pull"
+	CopyOfAnnotation = "slipway.dev/copy-of"
+)
 
 // JoinOptions shape a manifest.
 type JoinOptions struct {

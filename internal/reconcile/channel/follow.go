@@ -93,9 +93,7 @@ func (d *decider) wanted() *v1.Revision {
 }
 
 func (d *decider) withOwnValues(followed *v1.Revision) *v1.Revision {
-	versions := followed.Versions
-	versions.Values = v1.WithSite(v1.MergeValues(versions.Values, d.spec.Versions().Values), d.spec.Site)
-	return v1.NewRevision(versions, followed.KubernetesVia)
+	return v1.NewRevision(d.spec.Taking(followed), followed.KubernetesVia)
 }
 
 // onePerMinor returns the last version that the lists give for each minor below that of a version, in order.

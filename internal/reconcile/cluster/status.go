@@ -42,6 +42,7 @@ type observation struct {
 	partial bool // The run is limited to some of the bundle's steps.
 
 	steps    []v1.StepStatus
+	after    map[string][]string // after has the steps that each comes straight after.
 	running  *v1.Versions
 	delivery v1.Delivery
 	machines *v1.Count
@@ -92,6 +93,7 @@ func (o observation) setStatus(status *v1.WorkloadClusterStatus, record *v1.Work
 	// A run that changes nothing has fewer steps than the one before it, which is no reason to write.
 	if !stillReady {
 		status.Steps = v1.Count{Ready: int32(len(o.filter(done))), Total: int32(len(o.steps))}
+		status.Graph = v1.NewStepGraph(o.steps, o.after)
 	}
 
 	o.setFailure(status, record)

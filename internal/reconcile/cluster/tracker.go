@@ -35,6 +35,8 @@ type tracker struct {
 	// work ends when the run is interrupted, and leased only when the Lease is lost.
 	work, leased context.Context
 
+	outline graph.Outline
+
 	mu   sync.Mutex
 	seen observation
 	// state and machines are nil until loaded is called. Each write of the status reads them anew.
@@ -71,7 +73,7 @@ func (t *tracker) track(run func(context.Context) error) error {
 			}
 		}
 	})
-	ctx := object.WithReporter(graph.WithObserver(t.work, t.observe), graph.Report)
+	ctx := object.WithReporter(graph.WithObserver(graph.WithOutline(t.work, &t.outline), t.observe), graph.Report)
 	err := run(t.scope.attach(object.OnFailedPod(ctx, t.podFailed)))
 	stop()
 	writer.Wait()
@@ -187,6 +189,7 @@ func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
 	s, seen, state, machines := t.scope, t.seen, t.state, t.machines
 	seen.steps = slices.Clone(seen.steps)
 	t.mu.Unlock()
+	seen.after = t.outline.Dependencies()
 	if state != nil && (seen.checked() || seen.failure != nil) {
 		stored := state.store.Get()
 		if seen.checked() {

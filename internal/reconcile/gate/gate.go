@@ -92,30 +92,49 @@ type Result struct {
 
 // Evaluate stops at the first failure. Tests run only before the soak, once the other checks hold, and queries only during
 // it, because until then they would measure the former version. An error means that the cluster could not be asked.
-func (e *Evaluator) Evaluate(ctx context.Context, gates []Gate, move Move) (result Result, err error) {
+// It also returns a reading of each check that it has evaluated.
+func (e *Evaluator) Evaluate(ctx context.Context, gates []Gate, move Move) (result Result, readings []v1.CheckReading, _ error) {
 	soaking := !move.Soaking.IsZero()
 	for _, g := range gates {
+		var value, failure string
+		var err error
 		switch {
 		case g.Prometheus != nil && soaking:
-			result.Failure, err = e.checkQuery(ctx, g.Prometheus, move)
-			if err != nil {
-				result.Inconclusive, err = fmt.Sprintf("check %s is inconclusive: %v", g.Name, err), nil
+			if value, failure, err = e.checkQuery(ctx, g.Prometheus, move); err != nil {
+				result.Inconclusive = fmt.Sprintf("check %s is inconclusive: %v", g.Name, err)
+				readings = append(readings, g.reading(move, "", v1.CheckInconclusive, err.Error()))
+				continue
 			}
 		case g.holds != nil:
-			result.Failure, err = e.checkInCluster(ctx, g, move.Cluster)
+			if failure, err = e.checkInCluster(ctx, g, move.Cluster); err != nil {
+				return Result{}, append(readings, g.reading(move, "", v1.CheckInconclusive, "the cluster could not be asked")), err
+			}
+		default:
+			continue
 		}
-		if result.Failure != "" || err != nil {
-			return Result{Failure: g.describe(result.Failure)}, err
+		if failure != "" {
+			return Result{Failure: g.describe(failure)}, append(readings, g.reading(move, value, v1.CheckFailed, failure)), nil
 		}
+		readings = append(readings, g.reading(move, value, v1.CheckPassed, ""))
 	}
 	for _, g := range gates {
-		if g.Job != nil && !soaking {
-			if failure, err := e.Test(ctx, move.Cluster, g.Job.Name, move.ID); failure != "" || err != nil {
-				return Result{Failure: g.describe(failure), Final: true}, err
-			}
+		if g.Job == nil || soaking {
+			continue
 		}
+		failure, err := e.Test(ctx, move.Cluster, g.Job.Name, move.ID)
+		switch {
+		case err != nil:
+			return Result{}, readings, err
+		case failure != "":
+			return Result{Failure: g.describe(failure), Final: true}, append(readings, g.reading(move, "", v1.CheckFailed, failure)), nil
+		}
+		readings = append(readings, g.reading(move, "", v1.CheckPassed, ""))
 	}
-	return result, nil
+	return result, readings, nil
+}
+
+func (g Gate) reading(move Move, value string, outcome v1.CheckOutcome, message string) v1.CheckReading {
+	return v1.CheckReading{Check: g.Name, Cluster: move.Cluster.String(), Outcome: outcome, Value: value, Message: message}
 }
 
 func (e *Evaluator) checkInCluster(ctx context.Context, g Gate, key types.NamespacedName) (failure string, _ error) {

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,7 +32,7 @@ func evaluate(t *testing.T, e *Evaluator, move Move, checks ...v1.Check) Result 
 	t.Helper()
 	gates, err := Compile("spec.checks", checks)
 	require.NoError(t, err)
-	result, err := e.Evaluate(t.Context(), gates, move)
+	result, _, err := e.Evaluate(t.Context(), gates, move)
 	require.NoError(t, err)
 	return result
 }
@@ -177,4 +179,18 @@ func TestAMistakeInACheckIsRefusedByName(t *testing.T) {
 			assert.ErrorContains(t, err, "spec.checks[0]."+want)
 		}
 	}
+}
+
+func TestAReadingHasTheValueThatWasJudged(t *testing.T) {
+	bounded := &v1.PrometheusCheck{Min: new(0.0), Max: new(10.0)}
+	vector := func(values ...float64) (samples model.Vector) {
+		for _, value := range values {
+			samples = append(samples, &model.Sample{Value: model.SampleValue(value)})
+		}
+		return samples
+	}
+	assert.Equal(t, 9.0, worst(bounded, vector(5, 9, 2)))
+	assert.Equal(t, -3.0, worst(bounded, vector(11, math.NaN(), -3)))
+	assert.Equal(t, 2.0, worst(&v1.PrometheusCheck{Min: new(1.0)}, vector(5, 2)))
+	assert.Equal(t, 5.0, worst(&v1.PrometheusCheck{Max: new(9.0)}, vector(5, 2)))
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,35 +37,50 @@ func validateQuery(check *v1.PrometheusCheck) (field string, _ error) {
 	return "", nil
 }
 
-// checkQuery returns the value that is out of bounds, or "". Any error is inconclusive.
-func (e *Evaluator) checkQuery(ctx context.Context, check *v1.PrometheusCheck, move Move) (failure string, _ error) {
+// checkQuery returns the number that it held against the bounds, and why that is out of them, or "". Any error is inconclusive.
+func (e *Evaluator) checkQuery(ctx context.Context, check *v1.PrometheusCheck, move Move) (judged, failure string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	elapsed := time.Since(move.Soaking)
 	samples, err := e.query(ctx, check, move.Cluster, elapsed, time.Time{})
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	if check.Compare == "" {
-		return judge(check, samples)
+		failure, err = judge(check, samples)
+		return fmt.Sprintf("%.4g", worst(check, samples)), failure, err
 	}
 	value, err := single(samples)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	base, source, err := e.baseline(ctx, check, move, elapsed)
 	if err != nil {
-		return "", fmt.Errorf("there is nothing to compare with: %w", err)
+		return "", "", fmt.Errorf("there is nothing to compare with: %w", err)
 	}
 	compared := compare(check.Compare, value, base)
 	if math.IsNaN(compared) {
-		return "", fmt.Errorf("%.4g cannot be compared with %.4g", value, base)
+		return "", "", fmt.Errorf("%.4g cannot be compared with %.4g", value, base)
 	}
 	if bound := exceeded(check, compared); bound != "" {
 		failure = fmt.Sprintf("the value is %.4g, and %.4g %s; the %s of %.4g is %s",
 			value, base, source, strings.ToLower(string(check.Compare)), compared, bound)
 	}
-	return failure, nil
+	return fmt.Sprintf("%.4g", compared), failure, nil
+}
+
+// worst returns the value that is furthest beyond a bound, or else nearest to one.
+func worst(check *v1.PrometheusCheck, samples model.Vector) float64 {
+	excess := func(sample *model.Sample) float64 {
+		value := float64(sample.Value)
+		if check.Min == nil {
+			return value
+		} else if check.Max == nil {
+			return -value
+		}
+		return max(value-*check.Max, *check.Min-value)
+	}
+	return float64(slices.MaxFunc(samples, func(a, b *model.Sample) int { return cmp.Compare(excess(a), excess(b)) }).Value)
 }
 
 // judge fails if any series is out of bounds. Otherwise a series that is NaN makes the result inconclusive.

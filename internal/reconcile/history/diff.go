@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,8 +31,26 @@ func diffSpecs(before, after *v1.WorkloadClusterSpec) (fields []Field, rest stri
 }
 
 // diffFields compares two effective specs, apart from their assignments and holds. Versions come first.
-func diffFields(before, after *v1.WorkloadClusterSpec) (fields []Field) {
-	from, to := flattenSpec(*before), flattenSpec(*after)
+func diffFields(before, after *v1.WorkloadClusterSpec) []Field {
+	return diffFlat(flattenSpec(*before), flattenSpec(*after))
+}
+
+// DiffVersions compares two sets of versions and values. Versions come first.
+func DiffVersions(before, after v1.Versions) []Field {
+	flat := func(v v1.Versions) map[string]string {
+		site := v1.SiteIn(v.Values)
+		v.Values = v1.WithSite(v.Values, nil)
+		fields := flattenJSON(struct {
+			v1.Versions
+			Site *v1.Site `json:"site,omitempty"`
+		}{v, site})
+		maps.DeleteFunc(fields, func(path, value string) bool { return value == "{}" && (path == "" || path == "values") })
+		return fields
+	}
+	return diffFlat(flat(before), flat(after))
+}
+
+func diffFlat(from, to map[string]string) (fields []Field) {
 	for _, path := range sets.List(sets.KeySet(from).Union(sets.KeySet(to))) {
 		if from[path] != to[path] {
 			fields = append(fields, Field{Path: shorten(path, maxValue), From: shorten(from[path], maxValue), To: shorten(to[path], maxValue)})
@@ -51,8 +70,12 @@ func flattenSpec(spec v1.WorkloadClusterSpec) map[string]string {
 		spec.Platform.Values = v1.MergeValues(shared, spec.Platform.Values)
 	}
 	spec.Assigned, spec.Holds = nil, nil
+	return flattenJSON(spec)
+}
+
+func flattenJSON(value any) map[string]string {
 	var content any
-	encoded, _ := json.Marshal(spec) // It came from JSON.
+	encoded, _ := json.Marshal(value) // It came from JSON.
 	_ = kjson.Unmarshal(encoded, &content)
 	flat := map[string]string{}
 	flatten(flat, "", content)

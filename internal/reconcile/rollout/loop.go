@@ -124,6 +124,7 @@ func (l *loop) updateSpec(live *unstructured.Unstructured) error {
 	if !reflect.DeepEqual(edited.Spec.Checks, l.client.rollout.Spec.Checks) {
 		l.cache.resetHealth(time.Now())
 		l.tasks.keepOnly(checking, nil)
+		l.client.rollout.Status.Readings = nil
 	}
 	edited.Status, l.client.rollout = l.client.rollout.Status, edited
 	l.compile()

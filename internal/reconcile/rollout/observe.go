@@ -56,6 +56,8 @@ type checkResult struct {
 	failure       string
 	// inconclusive is set if the cluster answered, and a check had no value to judge. That is never a failure.
 	inconclusive string
+	// readings are only for the status.
+	readings []v1.CheckReading
 	// unconfirmedSince is the last time that a passing health check was followed by one that did not pass.
 	unconfirmedSince time.Time
 }

@@ -120,7 +120,7 @@ func phaseStatus(rollout *v1.Rollout, phase v1.RolloutPhase, message string) v1.
 		message = strings.ToValidUTF8(message[:maxStatusMessage], "") + "..."
 	}
 	return v1.RolloutStatus{
-		ObservedGeneration: rollout.Generation, Phase: phase, Message: message, Events: rollout.Status.Events,
+		ObservedGeneration: rollout.Generation, Phase: phase, Message: message, Events: rollout.Status.Events, Readings: rollout.Status.Readings,
 		Conditions: Conditions(rollout.Status.Conditions, rollout.Generation, phase, message),
 	}
 }
@@ -151,8 +151,10 @@ func Conditions(before []metav1.Condition, generation int64, phase v1.RolloutPha
 func fullStatus(rollout *v1.Rollout, s *State, seen []observation, d decision) v1.RolloutStatus {
 	status := phaseStatus(rollout, d.phase, d.message)
 	status.Stage, status.Events = s.current().Name, s.Events
+	status.Readings = readings(rollout, s, seen)
 	for i, stage := range s.Stages {
 		status.Stages = append(status.Stages, v1.StageStatus{Name: stage.Name, Passed: i < s.Stage})
+		status.Members = append(status.Members, v1.StageMembers{Stage: stage.Name, Clusters: namesInStage(s, i)})
 	}
 	for i := range s.Clusters {
 		c := &s.Clusters[i]

@@ -178,11 +178,13 @@ func (t *tasks) checkHealth(ctx context.Context, move gate.Move, checkSteps bool
 	if checkSteps && t.runner.ReconcileCluster(ctx, move.Cluster) != nil {
 		return checkResult{}
 	}
-	result, err := t.gates.Evaluate(ctx, gates, move)
+	result, readings, err := t.gates.Evaluate(ctx, gates, move)
 	if err != nil {
-		return checkResult{}
+		return checkResult{readings: readings}
 	}
-	return resultOf(result)
+	found := resultOf(result)
+	found.readings = readings
+	return found
 }
 
 func resultOf(result gate.Result) checkResult {
