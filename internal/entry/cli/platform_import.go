@@ -25,7 +25,7 @@ type platformImportOptions struct {
 func newPlatformImportCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
 	var o platformImportOptions
 	cmd := &cobra.Command{
-		Use:   "import FILE --registry oci://HOST/PATH",
+		Use:   "import FILE --registry URL",
 		Short: "Push an exported platform to a site's registry, and publish it",
 		Long: `Check every digest of an archive from "platform export", and the signatures that its
 platform asks for. Then push its charts and images, and publish the same version. Clusters

@@ -71,6 +71,7 @@ func all() []option {
 
 		{"imagePullSecrets", text, "Shared pull secrets to copy into the cluster, as a JSON list",
 			func(r record) any { return &r.Spec.ImagePullSecrets }},
+		{"site", text, "The cluster's mirror, CA and proxy, as a JSON object. Default: its channel's", func(r record) any { return &r.Spec.Site }},
 		{"register", list, "Systems to tell about the cluster: ClusterProfile, ArgoCD, Verrazzano", func(r record) any { return &r.Spec.Register }},
 		{"allow", list, "Consents: Adopt, Downgrade, EmptyBundle, DeleteVolumes, ReplaceCRDs, SkipCleanup",
 			func(r record) any { return &r.Spec.Allow }},

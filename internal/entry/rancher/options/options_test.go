@@ -83,7 +83,9 @@ deletionPolicy: Delete
 func TestEveryFieldOfTheSpecHasAnOption(t *testing.T) {
 	options := everyOption()
 	options["channel"], options["channelNamespace"] = "prod", v1.SystemNamespace
+	options["site"] = `{"mirror": "registry.site.example"}`
 	spec := requestWith(t, options).NewRecord("team", "shop").Spec
+	assert.Equal(t, &v1.Site{Mirror: "registry.site.example"}, spec.Site)
 	var unset []string
 	for _, part := range []any{spec, *spec.Channel, *spec.ControlPlane, *spec.Platform} {
 		for field, value := range reflect.ValueOf(part).Fields() {
