@@ -81,3 +81,12 @@ func (d *Driver) MayRun(ctx context.Context) (bool, error) {
 	}
 	return self.may(ctx, v1.SystemNamespace, right{verb: "create", group: "coordination.k8s.io", resource: "leases"})
 }
+
+// MayPatch reports whether the Driver's user may edit one of Slipway's objects. resource is a plural, such as "rollouts".
+func (d *Driver) MayPatch(ctx context.Context, resource string, key Key) (bool, error) {
+	self, err := d.newCaller(nil)
+	if err != nil {
+		return false, err
+	}
+	return self.may(ctx, key.Namespace, right{verb: "patch", group: v1.GroupVersion.Group, resource: resource, name: key.Name})
+}

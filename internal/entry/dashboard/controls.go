@@ -9,12 +9,9 @@ import (
 	"strings"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
-	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -62,14 +59,7 @@ func (s *Server) controls(r *http.Request, now *snapshot, about subject) control
 // mayPatch is true also when that cannot be found out, since the API server has the last word.
 func (s *Server) mayPatch(ctx context.Context, resource string, o metav1.Object) bool {
 	allowed := ask(ctx, s, "patch "+string(o.GetUID()), 10*time.Second, func(ctx context.Context) (bool, error) {
-		api, err := authorization.NewForConfigAndClient(s.conn.Client.Config(), s.conn.Client.HTTPClient())
-		if err != nil {
-			return false, err
-		}
-		review, err := api.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: o.GetNamespace(), Verb: "patch", Group: v1.GroupVersion.Group, Resource: resource, Name: o.GetName()},
-		}}, metav1.CreateOptions{})
-		return review.Status.Allowed, err
+		return s.conn.Driver.MayPatch(ctx, resource, keyOf(o))
 	})
 	return allowed.Value || allowed.Err != nil
 }
