@@ -51,7 +51,10 @@ func (b *bench) realFleet(ctx context.Context) error {
 		return err
 	}
 	b.stopOperators()
-	return b.timeStart(ctx, fmt.Sprint("real_restart_", b.real), b.real, realShard)
+	if err := b.timeStart(ctx, fmt.Sprint("real_restart_", b.real), b.real, realShard); err != nil {
+		return err
+	}
+	return b.peerFleet(ctx, clusters)
 }
 
 // timeStart measures a new operator until it has reconciled all its clusters.
