@@ -107,6 +107,18 @@ func (p *proxy) forwardTo(cfg *rest.Config) (*httputil.ReverseProxy, error) {
 	}, err
 }
 
+// leadTo sets the workload cluster.
+func (p *proxy) leadTo(cluster *rest.Config) error {
+	upstream, err := p.forwardTo(cluster)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cluster, p.upstream = cluster, upstream
+	return nil
+}
+
 func (p *proxy) redirectKubeconfig(resp *http.Response) error {
 	if resp.StatusCode != http.StatusOK || resp.Request.Method != http.MethodGet || !strings.HasSuffix(resp.Request.URL.Path, "-kubeconfig") {
 		return nil
@@ -120,13 +132,9 @@ func (p *proxy) redirectKubeconfig(resp *http.Response) error {
 	if err != nil {
 		return err
 	}
-	upstream, err := p.forwardTo(cluster)
-	if err != nil {
+	if err := p.leadTo(cluster); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	p.cluster, p.upstream = cluster, upstream
-	p.mu.Unlock()
 
 	secret.Data["value"] = kubeconfigFor(p.workload)
 	body, err := json.Marshal(secret)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +32,8 @@ import (
 
 const waitTimeout = 4 * time.Minute
 
-// The second version changes one release, drops one release and one object, and deletes a ConfigMap in a migration.
+// The second version changes one release and the agent's image, drops one release and one object, and deletes a ConfigMap in a
+// migration. The third changes that release again, and adds an object that never gets ready.
 const (
 	common = `
 secrets: [{name: key, namespace: shop, type: random}]
@@ -42,10 +44,14 @@ releases:
 	onlyFirst = `- {name: old, chart: demo-app, namespace: shop, dependsOn: [network]}
 objects: [{name: extra, namespace: shop, manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}}]}]
 `
-	migration = "version: 2.0.0\nup: [{delete: {apiVersion: v1, kind: ConfigMap, namespace: default, name: canary}}]\n"
+	neverReady = `objects:
+- {name: bad, namespace: shop, dependsOn: [lb], timeout: 2s, ready: has(self.data), manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: bad}}]}
+`
+	agentImage = "agent: {image: 'example.com/slipway:2'}"
+	migration  = "version: 2.0.0\nup: [{delete: {apiVersion: v1, kind: ConfigMap, namespace: default, name: canary}}]\n"
 )
 
-// publish stores both versions of a small platform, and returns its name.
+// publish stores each version of a small platform, and returns its name.
 func publish(t *testing.T) string {
 	engine, err := driver.New(harness.Admin(t), driver.Options{})
 	require.NoError(t, err)
@@ -55,7 +61,8 @@ func publish(t *testing.T) string {
 	platform := fixture.New()
 	for version, files := range map[string]fixture.Files{
 		"1.0.0": {"bundles/full.yaml": fmt.Sprintf(common, "one") + onlyFirst},
-		"2.0.0": {"bundles/full.yaml": fmt.Sprintf(common, "two"), "migrations/0001-canary.yaml": migration},
+		"2.0.0": {"bundles/full.yaml": fmt.Sprintf(common, "two"), "migrations/0001-canary.yaml": migration, "platform.yaml": agentImage},
+		"3.0.0": {"bundles/full.yaml": fmt.Sprintf(common, "three") + neverReady, "migrations/0001-canary.yaml": migration, "platform.yaml": agentImage},
 	} {
 		_, err := engine.Publish(t.Context(), platform.Publish(t, version, files))
 		require.NoError(t, err)
@@ -69,6 +76,9 @@ type scenario struct {
 	*proxy
 	platform, namespace, kubeconfig string
 	onAdmin, client                 *object.Client
+	delivery                        v1.Delivery
+	// adopted says that the cluster outlasts its record. rollsOut says that the scenario has rollouts, which no other may have meanwhile.
+	adopted, rollsOut bool
 
 	// key is the generated secret as it was first seen.
 	key string
@@ -78,7 +88,7 @@ type scenario struct {
 	connect, firstDelete sync.Once
 }
 
-// A phase is one command of a scenario.
+// A phase is one command or edit of a scenario. It has no version if it leaves no record.
 type phase struct{ name, version string }
 
 var create, upgrade, remove = phase{"create", "1.0.0"}, phase{"upgrade", "2.0.0"}, phase{name: "delete"}
@@ -88,6 +98,7 @@ var phases = []phase{create, upgrade, remove}
 func newScenario(t *testing.T, platform string) *scenario {
 	cfg := harness.Admin(t)
 	sc := &scenario{T: t, platform: platform, namespace: harness.Namespace(t, cfg), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	sc.delivery = v1.DeliveryDirect
 	sc.proxy = newProxy(t, cfg, sc.checkCleanedUp)
 	require.NoError(t, os.WriteFile(sc.kubeconfig, kubeconfigFor(sc.admin), 0o600))
 	var err error
@@ -103,6 +114,12 @@ func newScenario(t *testing.T, platform string) *scenario {
 	return sc
 }
 
+func (sc *scenario) hostedRecord(p phase) string {
+	return fmt.Sprintf(`{apiVersion: slipway.dev/v1alpha1, kind: WorkloadCluster, metadata: {name: shop},
+  spec: {template: {name: local-hosted, version: 1.0.0}, kubernetesVersion: v1.34.3, nodePools: [{name: general}], register: [ClusterProfile],
+  platform: {name: %s, version: %s, delivery: %s}}}`, sc.platform, p.version, sc.delivery)
+}
+
 // run runs a phase's command through the proxy. Ending ctx kills it with SIGKILL.
 func (sc *scenario) run(ctx context.Context, p phase) (output string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
@@ -112,9 +129,7 @@ func (sc *scenario) run(ctx context.Context, p phase) (output string, err error)
 		args = []string{"delete", "shop", "--yes", "--ignore-not-found"}
 	}
 	cmd := exec.CommandContext(ctx, harness.Slipway(sc), append(args, "--kubeconfig", sc.kubeconfig, "-n", sc.namespace)...)
-	cmd.Stdin = strings.NewReader(fmt.Sprintf(`{apiVersion: slipway.dev/v1alpha1, kind: WorkloadCluster, metadata: {name: shop},
-  spec: {template: {name: local-hosted, version: 1.0.0}, kubernetesVersion: v1.34.3, nodePools: [{name: general}], register: [ClusterProfile],
-  platform: {name: %s, version: %s, delivery: Direct}}}`, sc.platform, p.version))
+	cmd.Stdin = strings.NewReader(sc.hostedRecord(p))
 	var out bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out
 	err = cmd.Run()
@@ -140,10 +155,8 @@ func (sc *scenario) attempt(p phase) (succeeded bool) {
 
 // between notes what a run has left, which the next run must respect.
 func (sc *scenario) between(p phase) {
-	// A dead holder's Lease would cost each run 15 s.
-	_, err := sc.onAdmin.Merge(sc.Context(), object.NewRef(gvr.Lease, v1.SystemNamespace, "cluster."+sc.namespace+".shop"), map[string]any{"spec": map[string]any{"leaseDurationSeconds": 1}})
-	require.True(sc, err == nil || object.IsAbsent(err), "%v", err)
-	if p == remove {
+	sc.shortenLeases()
+	if p.version == "" {
 		return
 	}
 	sc.checkKey()
@@ -154,12 +167,43 @@ func (sc *scenario) between(p phase) {
 	}
 }
 
+// owns reports whether an object in the admin cluster is the scenario's. All rollouts share one Lease, under which they claim clusters.
+func (sc *scenario) owns(o *unstructured.Unstructured) bool {
+	return o.GetNamespace() == sc.namespace || strings.Contains(o.GetName(), sc.namespace) || sc.rollsOut && o.GetName() == "rollouts"
+}
+
+// randomSuffix matches the names that end in a part of their owner's ID, or in a digest of it: those of a channel's Rollouts, and of
+// Flux's sources. One of its groups has the rest of the name.
+var randomSuffix = regexp.MustCompile(`(main-\d+)-\w+|(\w)-[0-9a-f]{12}$`)
+
+// anonymous returns a name or a path as it is in every scenario.
+func (sc *scenario) anonymous(name string) string {
+	return randomSuffix.ReplaceAllString(strings.ReplaceAll(name, sc.namespace, "NAMESPACE"), "$1$2")
+}
+
+// shortenLeases cuts the Leases of a dead holder to 1 s, since each would cost the next run 15 s.
+func (sc *scenario) shortenLeases() {
+	leases, err := sc.onAdmin.List(sc.Context(), gvr.Lease, v1.SystemNamespace, "")
+	require.NoError(sc, err)
+	for _, lease := range leases {
+		if sc.owns(lease) {
+			_, err := sc.onAdmin.Merge(sc.Context(), object.RefOf(lease), map[string]any{"spec": map[string]any{"leaseDurationSeconds": 1}})
+			require.NoError(sc, object.IgnoreAbsent(err))
+		}
+	}
+}
+
 // finish runs a phase with no fault, after a run that may have died.
 func (sc *scenario) finish(p phase) {
 	sc.inject(nil)
 	sc.between(p)
 	sc.mustRun(p)
-	if p == remove {
+	sc.ended(p)
+}
+
+// ended checks the secret and the migration once a phase is over.
+func (sc *scenario) ended(p phase) {
+	if p.version == "" {
 		return
 	}
 	sc.checkKey()

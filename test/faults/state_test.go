@@ -3,6 +3,7 @@ package faults
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
+	"slipway.dev/slipway/internal/kube/site"
+	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -20,18 +23,25 @@ import (
 // settling is how long garbage collectors may take after a command has ended.
 const settling = time.Minute
 
-// expect compares the state after a phase with want. Slipway is not running, so only the clusters' own controllers can
-// close a difference.
+// expect compares the state after a phase with want. No command is running, so only an operator or the clusters' own
+// controllers can close a difference.
 func (sc *scenario) expect(p phase, want []string) {
-	got := sc.state(p)
-	for end := time.Now().Add(settling); !slices.Equal(want, got) && time.Now().Before(end); got = sc.state(p) {
+	sc.settle(want, func() []string { return sc.state(p) }, "after "+p.name)
+}
+
+// expectNoTrace checks that the admin cluster keeps nothing of the scenario.
+func (sc *scenario) expectNoTrace() { sc.settle(nil, sc.adminState, "at the end") }
+
+func (sc *scenario) settle(want []string, state func() []string, when string) {
+	got := state()
+	for end := time.Now().Add(settling); !slices.Equal(want, got) && time.Now().Before(end); got = state() {
 		time.Sleep(3 * time.Second)
 	}
-	assert.Equal(sc, want, got, "after %s", p.name)
+	assert.Equal(sc, want, got, when)
 }
 
 func (sc *scenario) state(p phase) []string {
-	if p == remove {
+	if p.version == "" && !sc.adopted {
 		return sc.adminState()
 	}
 	return append(sc.adminState(), sc.workloadState()...)
@@ -59,8 +69,9 @@ func (sc *scenario) everything(client *object.Client, namespaces ...string) (all
 // adminState lists the kinds of the cluster's objects, since some of their names are random.
 func (sc *scenario) adminState() (state []string) {
 	for _, o := range sc.everything(sc.onAdmin, sc.namespace, v1.SystemNamespace) {
-		if o.GetNamespace() == sc.namespace || strings.Contains(o.GetName(), sc.namespace) {
+		if sc.owns(o) {
 			state = append(state, "admin: "+o.GetKind())
+			state = append(state, sc.describeProgress(o)...)
 		}
 		if o.GetKind() == v1.WorkloadClusterKind && o.GetNamespace() == sc.namespace {
 			var record v1.WorkloadCluster
@@ -74,8 +85,8 @@ func (sc *scenario) adminState() (state []string) {
 
 // workloadState lists what the platform made. Helm's history may be longer after a fault, so only its outcome counts.
 func (sc *scenario) workloadState() (state []string) {
-	for _, o := range sc.everything(sc.inside(), "shop", "network", v1.SystemNamespace) {
-		line := object.RefOf(o).String()
+	for _, o := range sc.everything(sc.inside(), "shop", "network", "flux-system", tunnel.Namespace, v1.SystemNamespace) {
+		line := sc.anonymous(object.RefOf(o).String())
 		switch labels := o.GetLabels(); {
 		case len(o.GetOwnerReferences()) > 0, labels["owner"] == "helm" && !strings.HasPrefix(labels["status"], "pending") && labels["status"] != "deployed":
 			continue
@@ -83,10 +94,17 @@ func (sc *scenario) workloadState() (state []string) {
 			line = "release " + labels["name"] + " is " + labels["status"]
 		case o.GetKind() == "ConfigMap" && o.GetNamespace() == "shop":
 			line += fmt.Sprint(o.Object["data"])
+		case o.GetKind() == "Deployment":
+			line += fmt.Sprint(site.Images(o))
+		case o.GetKind() == "HelmRelease":
+			suspended, _, _ := unstructured.NestedBool(o.Object, "spec", "suspend")
+			ready, _, _ := object.Ready(o)
+			line = fmt.Sprintf("HelmRelease %s: ready %t, suspended %t", o.GetName(), ready, suspended)
+		case o.GetKind() == "Secret" && o.GetNamespace() == tunnel.Namespace:
+			line += fmt.Sprint(dataKeys(o))
 		case o.GetName() == "slipway-inventory":
 			var inventory struct{ Steps, Secrets json.RawMessage }
-			text, _, _ := unstructured.NestedString(o.Object, "data", "state.json")
-			require.NoError(sc, json.Unmarshal([]byte(text), &inventory))
+			sc.decodeStored(o, &inventory)
 			line += string(inventory.Steps) + string(inventory.Secrets)
 		}
 		state = append(state, line)
@@ -98,4 +116,15 @@ func (sc *scenario) workloadState() (state []string) {
 	}
 	slices.Sort(state)
 	return state
+}
+
+// decodeStored reads the state that Slipway keeps in a ConfigMap.
+func (sc *scenario) decodeStored(o *unstructured.Unstructured, into any) {
+	text, _, _ := unstructured.NestedString(o.Object, "data", "state.json")
+	require.NoError(sc, json.Unmarshal([]byte(text), into), o.GetName())
+}
+
+func dataKeys(o *unstructured.Unstructured) []string {
+	data, _ := o.Object["data"].(map[string]any)
+	return slices.Sorted(maps.Keys(data))
 }
