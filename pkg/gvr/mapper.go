@@ -2,14 +2,18 @@ package gvr
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -20,41 +24,95 @@ import (
 type Mapper struct {
 	config *rest.Config
 	client *http.Client
+	cache  atomic.Pointer[mappings]
+}
 
-	mu   sync.Mutex
+// mappings is what a Mapper has learnt since it was last emptied. Its first discovery answers most calls. lazy answers the
+// rest, but building its tables takes a megabyte for each cluster, and it searches all of them for each answer.
+type mappings struct {
 	lazy meta.RESTMapper
+
+	mu sync.Mutex
+	// found is nil until the first discovery has succeeded.
+	found map[schema.GroupVersionKind]meta.RESTMapping
 }
 
 // NewMapper returns a Mapper without contacting the server.
 func NewMapper(cfg *rest.Config, client *http.Client) (*Mapper, error) {
-	lazy, err := apiutil.NewDynamicRESTMapper(cfg, client)
-	if err != nil {
-		return nil, err
+	m := &Mapper{config: cfg, client: client}
+	return m, m.reset()
+}
+
+func (m *Mapper) reset() error {
+	lazy, err := apiutil.NewDynamicRESTMapper(m.config, m.client)
+	if err == nil {
+		m.cache.Store(&mappings{lazy: lazy})
 	}
-	return &Mapper{config: cfg, client: client, lazy: lazy}, nil
+	return err
 }
 
 // Forget empties the Mapper's cache. Call it when the server no longer serves a resource that Find returned.
-func (m *Mapper) Forget() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if lazy, err := apiutil.NewDynamicRESTMapper(m.config, m.client); err == nil { // It succeeded in NewMapper.
-		m.lazy = lazy
-	}
-}
+func (m *Mapper) Forget() { _ = m.reset() } // It succeeded in NewMapper.
 
 // Find returns a kind's resource and scope. A kind with no version gets the server's preferred one.
 func (m *Mapper) Find(gvk schema.GroupVersionKind) (mapping *meta.RESTMapping, err error) {
-	var versions []string
-	if gvk.Version != "" {
-		versions = []string{gvk.Version}
-	}
 	// OnError returns nil for an error that wraps a context's error, so its result is not used.
 	_ = retry.OnError(retry.DefaultBackoff, isTransient, func() error {
-		mapping, err = m.RESTMapper().RESTMapping(gvk.GroupKind(), versions...)
+		mapping, err = m.find(gvk)
 		return err
 	})
 	return mapping, err
+}
+
+func (m *Mapper) find(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	c := m.cache.Load()
+	if gvk.Version == "" {
+		return c.lazy.RESTMapping(gvk.GroupKind())
+	}
+	c.mu.Lock()
+	var err error
+	if c.found == nil {
+		c.found, err = m.discover()
+	}
+	known, isKnown := c.found[gvk]
+	c.mu.Unlock()
+	if isKnown {
+		return &known, nil
+	} else if err != nil {
+		return nil, err
+	}
+	mapping, err := c.lazy.RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.found[gvk] = *mapping
+	}
+	return mapping, err
+}
+
+// discover returns the kinds in the server's aggregated discovery, or none if it has no such thing.
+func (m *Mapper) discover() (map[schema.GroupVersionKind]meta.RESTMapping, error) {
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(m.config, m.client)
+	if err != nil {
+		return nil, err
+	}
+	_, lists, _, err := client.GroupsAndMaybeResources()
+	if err != nil {
+		return nil, fmt.Errorf("failed to get server groups: %w", err)
+	}
+	found := map[schema.GroupVersionKind]meta.RESTMapping{}
+	for version, list := range lists {
+		for _, resource := range list.APIResources {
+			mapping := meta.RESTMapping{Resource: version.WithResource(resource.Name), GroupVersionKind: version.WithKind(resource.Kind), Scope: meta.RESTScopeRoot}
+			if resource.Namespaced {
+				mapping.Scope = meta.RESTScopeNamespace
+			}
+			if !strings.Contains(resource.Name, "/") { // The others are subresources.
+				found[mapping.GroupVersionKind] = mapping
+			}
+		}
+	}
+	return found, nil
 }
 
 // isTransient reports whether discovery failed in a way that is quick to retry, which a timeout is not.
@@ -63,8 +121,4 @@ func isTransient(err error) bool {
 }
 
 // RESTMapper returns the Mapper in the form that Kubernetes' libraries take.
-func (m *Mapper) RESTMapper() meta.RESTMapper {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.lazy
-}
+func (m *Mapper) RESTMapper() meta.RESTMapper { return m.cache.Load().lazy }

@@ -87,7 +87,7 @@ func (c *Client) connect() (err error) {
 	if err != nil {
 		return err
 	}
-	c.dynamic, err = dynamic.NewForConfigAndClient(c.config, c.http)
+	c.dynamic, err = newDynamicClient(c.config, c.http)
 	if err != nil {
 		return err
 	}
