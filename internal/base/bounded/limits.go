@@ -24,11 +24,15 @@ type limits struct {
 // fullLimits, which only one task may use at a time. So bad input for many clusters neither adds up in memory nor keeps
 // the other tasks waiting.
 var (
-	quickLimits = limits{CPU: 2 * time.Second, Memory: 128 << 20, WallTime: 30 * time.Second}
-	fullLimits  = limits{CPU: 30 * time.Second, Memory: 512 << 20, WallTime: 5 * time.Minute, Final: true}
+	quickLimits = limits{CPU: 2 * time.Second, Memory: quickMemory, WallTime: 30 * time.Second}
+	fullLimits  = limits{CPU: 30 * time.Second, Memory: fullMemory, WallTime: 5 * time.Minute, Final: true}
 )
 
 const (
+	quickMemory, fullMemory = 128 << 20, 512 << 20
+	// MaxMemory is the most that the running tasks may use together: one full run, and one quick one beside it.
+	MaxMemory = fullMemory + quickMemory
+
 	maxStack  = 64 << 20
 	maxOutput = 64 << 20
 )

@@ -2,7 +2,7 @@ package chart
 
 import (
 	"context"
-	_ "crypto/sha256" // go-digest hashes only with what is linked in.
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 
+	"slipway.dev/slipway/internal/base/memo"
 	"slipway.dev/slipway/internal/base/problem"
 )
 
@@ -20,20 +21,23 @@ const versionTTL = 30 * time.Second
 
 // Fetcher fetches and parses each chart once. It is safe for concurrent use.
 type Fetcher struct {
-	charts   *cache[*helmchart.Chart] // The key has the digest, so an entry is never stale.
-	versions *cache[string]           // It maps a version or a range to a digest.
-	indexes  *cache[*index]
-	clients  *cache[*client]
-	unpushed Archives
+	charts   *memo.Cache[string, *helmchart.Chart] // The key has the digest, so an entry is never stale.
+	versions *memo.Cache[string, string]           // It maps a version or a range to a digest.
+	indexes  *memo.Cache[string, *index]
+	clients  *memo.Cache[string, *client]
+	// documents has parsed documents of manifests, by the digest of their text.
+	documents *memo.Cache[[sha256.Size]byte, map[string]any]
+	unpushed  Archives
 }
 
-// NewFetcher returns a Fetcher that keeps about 128 MiB of charts.
+// NewFetcher returns a Fetcher that keeps about 128 MiB of charts, and 32 MiB of parsed manifests.
 func NewFetcher() *Fetcher {
 	return &Fetcher{
-		charts:   &cache[*helmchart.Chart]{limit: 128 << 20},
-		versions: &cache[string]{limit: 4096, ttl: versionTTL},
-		indexes:  &cache[*index]{limit: 200_000, ttl: versionTTL},
-		clients:  &cache[*client]{limit: 64},
+		charts:    &memo.Cache[string, *helmchart.Chart]{Limit: 128 << 20},
+		versions:  &memo.Cache[string, string]{Limit: 4096, TTL: versionTTL},
+		indexes:   &memo.Cache[string, *index]{Limit: 200_000, TTL: versionTTL},
+		clients:   &memo.Cache[string, *client]{Limit: 64},
+		documents: &memo.Cache[[sha256.Size]byte, map[string]any]{Limit: 32 << 20},
 	}
 }
 
@@ -86,7 +90,7 @@ func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, err
 		return ref, nil, err
 	}
 	if ref.Digest == "" {
-		ref.Digest, err = f.versions.get(ctx, ref.Source.key(ref.Name, ref.Version), func() (string, int, error) {
+		ref.Digest, err = f.versions.Get(ctx, ref.Source.key(ref.Name, ref.Version), func() (string, int, error) {
 			found, err := f.resolveDigest(ctx, ref, wanted)
 			return found, 1, err
 		})
@@ -112,7 +116,7 @@ func (f *Fetcher) find(ctx context.Context, ref Ref) (Ref, *helmchart.Chart, err
 
 // cached returns the chart that has ref's digest. If that is not in the cache, it parses the archive that read returns.
 func (f *Fetcher) cached(ctx context.Context, ref Ref, read func() ([]byte, error)) (*helmchart.Chart, error) {
-	return f.charts.get(ctx, ref.Source.key(ref.Name, ref.Digest), func() (*helmchart.Chart, int, error) {
+	return f.charts.Get(ctx, ref.Source.key(ref.Name, ref.Digest), func() (*helmchart.Chart, int, error) {
 		archive, err := read()
 		if err != nil {
 			return nil, 0, err
@@ -182,7 +186,7 @@ func moved(locked Ref, now string) error {
 }
 
 func (f *Fetcher) client(ctx context.Context, s Source) (*client, error) {
-	return f.clients.get(ctx, s.key(), func() (*client, int, error) {
+	return f.clients.Get(ctx, s.key(), func() (*client, int, error) {
 		c, err := newClient(s)
 		return c, 1, err
 	})

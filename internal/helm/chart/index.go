@@ -36,7 +36,7 @@ func (f *Fetcher) downloadFromIndex(ctx context.Context, c *client, ref Ref, wan
 	var cached bool
 	look := func() (indexEntry, error) {
 		cached = true
-		list, err := f.indexes.get(ctx, ref.Source.key(), func() (*index, int, error) {
+		list, err := f.indexes.Get(ctx, ref.Source.key(), func() (*index, int, error) {
 			cached = false
 			return c.readIndex(ctx, indexURL)
 		})
@@ -48,7 +48,7 @@ func (f *Fetcher) downloadFromIndex(ctx context.Context, c *client, ref Ref, wan
 	found, err := look()
 	// The version may have been published since the index was cached.
 	if cached && errors.As(err, new(*notFoundError)) {
-		f.indexes.forget(ref.Source.key())
+		f.indexes.Expire(ref.Source.key())
 		found, err = look()
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 )
 
@@ -49,4 +50,14 @@ func (c *lookupCache) resolve(unresolved []lookupArgs, lookup LookupFunc) (chang
 		c.Known[args], changed = found, changed || len(found) > 0
 	}
 	return changed, nil
+}
+
+// SameLookups makes the render's lookups again, and reports whether each gives the answer that the templates got.
+func (r Rendered) SameLookups(lookup LookupFunc) bool {
+	for args, before := range r.lookups {
+		if now, err := lookup(args[0], args[1], args[2], args[3]); err != nil || !reflect.DeepEqual(before, now) {
+			return false
+		}
+	}
+	return true
 }

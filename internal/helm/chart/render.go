@@ -44,6 +44,9 @@ type Rendered struct {
 	// Metadata and Defaults are the chart's metadata and values after its dependencies were enabled and imported.
 	Metadata *helmchart.Metadata
 	Defaults map[string]any
+
+	// lookups has the answers that the templates got.
+	lookups map[lookupArgs]map[string]any
 }
 
 type renderInput struct {
@@ -84,6 +87,7 @@ func Render(ctx context.Context, c *helmchart.Chart, options RenderOptions) (Ren
 		case out.Failure != "":
 			return Rendered{}, errors.New(out.Failure)
 		default:
+			out.Rendered.lookups = in.Lookups.Known
 			return out.Rendered, nil
 		}
 	}
@@ -144,7 +148,7 @@ func render(call *bounded.Call, c *helmchart.Chart, o RenderOptions, lookup Look
 	if err := checkExpansion(c.Name(), []byte(all)); err != nil {
 		return Rendered{}, err
 	}
-	return Rendered{revision.Manifest, revision.Hooks, revision.Info.Notes, c.Metadata, c.Values}, nil
+	return Rendered{Manifest: revision.Manifest, Hooks: revision.Hooks, Notes: revision.Info.Notes, Metadata: c.Metadata, Defaults: c.Values}, nil
 }
 
 func checkOutput(files map[string]string) error {

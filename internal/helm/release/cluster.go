@@ -15,6 +15,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 
+	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -26,15 +27,21 @@ type cluster struct {
 	capabilities *capabilitiesCache
 	helmReleases *helmReleaseIndex
 	existence    *existenceCache
+	charts       *chart.Fetcher
+	// renders maps a Ref.String to its checkedRender. Only a cluster that is checking adds to it.
+	renders  *sync.Map
+	checking bool
 }
 
-func newCluster(client *object.Client) *cluster {
+func newCluster(client *object.Client, charts *chart.Fetcher) *cluster {
 	core := sync.OnceValues(func() (*corev1client.CoreV1Client, error) {
 		config := client.Config()
 		config.ContentType = runtime.ContentTypeProtobuf
 		return corev1client.NewForConfigAndClient(config, client.HTTPClient())
 	})
-	return &cluster{client: client, core: core, capabilities: &capabilitiesCache{}, helmReleases: &helmReleaseIndex{}}
+	return &cluster{
+		client: client, core: core, capabilities: &capabilitiesCache{}, helmReleases: &helmReleaseIndex{}, charts: charts, renders: &sync.Map{},
+	}
 }
 
 // find returns the live object that has o's name, or nil if there is none.

@@ -40,7 +40,7 @@ func chartCRDs(ctx context.Context, req request, policy helmv2.CRDsPolicy) (crds
 		return nil, err
 	}
 	for _, file := range files {
-		objects, err := parseManifest(bytes.NewReader(file.File.Data))
+		objects, err := req.cluster.parseManifest(ctx, bytes.NewReader(file.File.Data))
 		if err != nil {
 			return nil, problem.At(file.Filename, 0, "%v", err)
 		}
@@ -245,9 +245,9 @@ func storedCRDFields(ctx context.Context, t target, revision *helmrelease.Releas
 	defer t.history.crdFieldsMu.Unlock()
 	if t.history.crdFields[revision] == nil {
 		// A document that does not parse holds no CRD that was applied.
-		objects, _ := parseManifest(strings.NewReader(revision.Manifest))
+		objects, _ := t.cluster.parseManifest(ctx, strings.NewReader(revision.Manifest))
 		for _, file := range withSubcharts(ctx, t, revision).CRDObjects() {
-			more, _ := parseManifest(bytes.NewReader(file.File.Data))
+			more, _ := t.cluster.parseManifest(ctx, bytes.NewReader(file.File.Data))
 			objects = append(objects, more...)
 		}
 		t.history.crdFields[revision] = map[string]sets.Set[string]{}

@@ -40,7 +40,8 @@ type Options struct {
 	// HasRelease, if set, reports whether the bundle has a release of this name and target namespace. Helm annotates
 	// objects with only those two, so Remove must not uninstall a release that differs by its storage namespace alone.
 	HasRelease func(releaseName, targetNamespace string) bool
-	// ChecksFirst promises that every Check and Plan comes before the first write, so that they may share an existenceCache.
+	// ChecksFirst promises that every Check and Plan comes before the first write, so that they may share an existenceCache, and
+	// Apply may take their renders.
 	ChecksFirst bool
 }
 
@@ -58,10 +59,10 @@ func New(client *object.Client, options Options) *Engine {
 	if options.Charts == nil {
 		options.Charts = chart.NewFetcher()
 	}
-	live := newCluster(client)
+	live := newCluster(client, options.Charts)
 	cached := *live
 	if options.ChecksFirst {
-		cached.existence = &existenceCache{client: client}
+		cached.existence, cached.checking = &existenceCache{client: client}, true
 	}
 	return &Engine{options: options, live: live, cached: &cached, locks: &sync.Map{}}
 }

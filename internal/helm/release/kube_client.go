@@ -81,7 +81,7 @@ func (k *kubeClient) GetPodList(string, metav1.ListOptions) (*corev1.PodList, er
 // Build parses a manifest. Helm sets validate for objects that it will apply, so their kinds must be served. Without
 // validate the objects are being replaced or deleted, and one whose kind is gone is skipped.
 func (k *kubeClient) Build(manifest io.Reader, validate bool) (list kube.ResourceList, err error) {
-	objects, err := parseManifest(manifest)
+	objects, err := k.target.cluster.parseManifest(k.ctx, manifest)
 	if err != nil {
 		return nil, err
 	}

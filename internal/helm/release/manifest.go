@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/internal/helm/chart"
 	"slipway.dev/slipway/internal/kube/volumes"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -31,27 +32,29 @@ const (
 )
 
 // parseManifest reads a stream of objects, skipping empty documents and flattening lists.
-func parseManifest(manifest io.Reader) (objects []*unstructured.Unstructured, err error) {
-	for decoder := yaml.NewYAMLToJSONDecoder(manifest); ; {
-		var raw runtime.RawExtension
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+func (c *cluster) parseManifest(ctx context.Context, manifest io.Reader) (objects []*unstructured.Unstructured, _ error) {
+	for documents := yaml.NewYAMLReader(bufio.NewReader(manifest)); ; {
+		text, err := documents.Read()
+		if errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
 			return nil, err
 		}
-		if len(raw.Raw) == 0 || string(raw.Raw) == "{}" {
-			continue
-		}
 		o := &unstructured.Unstructured{}
-		// The decoder's own errors quote the whole document, which may be a Secret.
-		if err := json.Unmarshal(raw.Raw, &o.Object); err != nil || o.GetKind() == "" || o.GetAPIVersion() == "" {
+		o.Object, err = c.charts.ParseDocument(ctx, text)
+		switch {
+		case err != nil && !errors.Is(err, chart.ErrNotMapping):
+			return nil, err
+		case err == nil && len(o.Object) == 0:
+			continue
+		case o.GetKind() == "" || o.GetAPIVersion() == "":
 			return nil, fmt.Errorf("document %d (%q) is not an object with an apiVersion and a kind", len(objects)+1, o.GetName())
 		}
 		if !strings.HasSuffix(o.GetKind(), "List") || !o.IsList() {
 			objects = append(objects, o)
 			continue
 		}
-		err := o.EachListItem(func(item runtime.Object) error {
+		err = o.EachListItem(func(item runtime.Object) error {
 			objects = append(objects, item.(*unstructured.Unstructured))
 			return nil
 		})
@@ -75,7 +78,7 @@ func (c *cluster) setNamespace(ctx context.Context, o *unstructured.Unstructured
 // objectsOf returns the objects of the revisions' manifests, as Helm applies them.
 func (c *cluster) objectsOf(ctx context.Context, revisions ...*helmrelease.Release) (all []*unstructured.Unstructured, err error) {
 	for _, revision := range revisions {
-		objects, err := parseManifest(strings.NewReader(revision.Manifest))
+		objects, err := c.parseManifest(ctx, strings.NewReader(revision.Manifest))
 		if err != nil {
 			return nil, problem.New("reading the manifest: %v", err)
 		}

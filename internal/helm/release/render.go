@@ -49,7 +49,7 @@ func renderChart(ctx context.Context, req request, c *helmchart.Chart, values ma
 		options.SkipSchema = req.Spec.Upgrade.DisableSchemaValidation
 	}
 	options.SkipSchema = options.SkipSchema || req.standIn != nil
-	rendered, integers, err := renderWithIntegers(ctx, c, options, integerCandidates(req.target, values))
+	rendered, integers, err := renderOnce(ctx, req, c, options)
 	if err != nil {
 		return nil, err
 	}

@@ -132,10 +132,14 @@ func (s *cachedSecrets) Delete(_ context.Context, name string, _ metav1.DeleteOp
 const maxRevisionSize = 64 << 20
 
 // gzipWriters are reused because each holds about a megabyte.
-var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+var gzipWriters = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return writer
+}}
 
 // encodeRevision returns the Secret in which Helm stores a revision. Helm's encoder makes a new gzip.Writer at the best
-// compression for every write, which triples the memory that an install of small charts allocates.
+// compression for every write, which triples the memory that an install of small charts allocates, and takes more CPU
+// than all else in an install of large ones.
 func encodeRevision(name string, revision *helmrelease.Release, timeLabel string) (*corev1.Secret, error) {
 	plain, err := json.Marshal(revision)
 	if err != nil {
@@ -166,10 +170,15 @@ func compress(writer *gzip.Writer, plain []byte) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes()), err
 }
 
+// gzipReaders are reused because each is many times the size of a small revision.
+var gzipReaders = sync.Pool{New: func() any { return &gzip.Reader{} }}
+
 // decodeRevision decodes one revision. Helm's driver decodes a whole history at a time, and each revision holds a chart.
 func decodeRevision(s *corev1.Secret) (revision *helmrelease.Release, ok bool) {
 	revision = &helmrelease.Release{Labels: s.Labels}
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.Data["release"])))
+	unzipped := gzipReaders.Get().(*gzip.Reader)
+	defer gzipReaders.Put(unzipped)
+	err := unzipped.Reset(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(s.Data["release"])))
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(unzipped, maxRevisionSize)).Decode(revision)
 	}
