@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/connrotation"
 
 	"slipway.dev/slipway/internal/base/problem"
 )
@@ -45,6 +47,7 @@ func (r Route) For(cfg *rest.Config) (http.RoundTripper, error) {
 type Connection struct {
 	source    Source
 	route     Route
+	dialer    *connrotation.Dialer
 	target    Target
 	moved     context.Context
 	markMoved context.CancelFunc
@@ -67,6 +70,7 @@ type endpoint struct {
 // Connect reads the kubeconfig, and does not contact the cluster. The caller must Close the Connection.
 func Connect(ctx context.Context, source Source, route Route) (*Connection, error) {
 	c := &Connection{source: source, route: route}
+	c.dialer = connrotation.NewDialer((&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext) // These are client-go's defaults.
 	c.moved, c.markMoved = context.WithCancel(context.Background())
 	first, err := c.reload(ctx, nil)
 	if err != nil {
@@ -106,6 +110,10 @@ func (c *Connection) Close() {
 	defer c.mu.Unlock()
 	utilnet.CloseIdleConnectionsFor(c.current.transport)
 }
+
+// CloseAll also drops those that are in use. One whose watch has just been cancelled counts as that, and would otherwise stay
+// open until it timed out.
+func (c *Connection) CloseAll() { c.dialer.CloseAll() }
 
 // RoundTrip sends a request with the current credentials.
 func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -163,7 +171,7 @@ func (c *Connection) replace(kubeconfig []byte) (*endpoint, error) {
 	if old != nil && bytes.Equal(kubeconfig, old.kubeconfig) {
 		return old, nil
 	}
-	fresh, err := newEndpoint(kubeconfig, c.route)
+	fresh, err := c.newEndpoint(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +186,7 @@ func (c *Connection) replace(kubeconfig []byte) (*endpoint, error) {
 	return fresh, nil
 }
 
-func newEndpoint(kubeconfig []byte, route Route) (*endpoint, error) {
+func (c *Connection) newEndpoint(kubeconfig []byte) (*endpoint, error) {
 	cfg, err := Parse(kubeconfig)
 	if err != nil {
 		return nil, err
@@ -191,7 +199,8 @@ func newEndpoint(kubeconfig []byte, route Route) (*endpoint, error) {
 	if err != nil {
 		return nil, problem.New("the kubeconfig's server is not a URL: %v", err)
 	}
-	transport, err := route.For(cfg)
+	cfg.Dial = c.dialer.DialContext
+	transport, err := c.route.For(cfg)
 	if transport == nil && err == nil {
 		transport, err = rest.TransportFor(cfg)
 	}

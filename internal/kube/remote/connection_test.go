@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,5 +61,28 @@ clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]}`, 
 				assert.NoError(t, err)
 			}
 		})
+	}
+}
+
+func TestCloseAllEndsAConnectionThatStillHasAWatch(t *testing.T) {
+	ended := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		close(ended)
+	}))
+	defer server.Close()
+	connection, err := Connect(t.Context(), func(context.Context) ([]byte, error) {
+		return fmt.Appendf(nil, `{apiVersion: v1, kind: Config, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, server.URL), nil
+	}, nil)
+	require.NoError(t, err)
+	watch, err := (&http.Client{Transport: connection}).Get(server.URL)
+	require.NoError(t, err)
+	defer func() { _ = watch.Body.Close() }()
+	connection.CloseAll()
+	select {
+	case <-ended:
+	case <-time.After(time.Minute):
+		t.Fatal("the connection is still open")
 	}
 }

@@ -62,6 +62,7 @@ func getReadyz(ctx context.Context, client *http.Client, server *url.URL) error 
 		return fmt.Errorf("%s does not answer: %w", server, networkError{err})
 	}
 	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, 4<<10) // HTTP/1 reuses a connection only once the body is read.
 	if resp.StatusCode == http.StatusUnauthorized {
 		return apierrors.NewUnauthorized(fmt.Sprintf("%s answers %s", server, resp.Status))
 	}
