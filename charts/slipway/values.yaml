@@ -6,7 +6,7 @@ imagePullSecrets: []
 # The CRDs and admission policies. Turn this off where "slipway init" has installed them.
 installBase: true
 
-# Pods per shard. One leads, and the others stand by.
+# Pods per shard. They share its clusters, tunnels, channels and rollouts by themselves.
 replicas: 1
 # Each name adds an operator for the records, channels and rollouts labelled slipway.dev/shard=<name>.
 # The first operator serves those without the label.
@@ -64,9 +64,10 @@ rancher:
   # A Secret in slipway-system whose key kubeconfig leads to the admin cluster, if that is not Rancher's own.
   adminKubeconfigSecret: ""
 
+# The operator takes on less work at once rather than exceed the memory limit, which is enough for 10,000 clusters.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 1536Mi}
 # Environment variables for the operator, such as HTTPS_PROXY.
 env: []
 nodeSelector: {}

@@ -53,7 +53,7 @@ func (d *Driver) GetChannel(ctx context.Context, key Key) (*v1.Channel, error) {
 // ReconcileChannel makes a channel's rollouts and keeps its status, for as long as the channel exists. It is for a controller
 // that also runs those rollouts, and that retries after an error.
 func (d *Driver) ReconcileChannel(ctx context.Context, key Key) error {
-	return channel.Reconcile(d.withLog(ctx, "channel", key), d.admin, key, func(*v1.ChannelStatus) bool { return false })
+	return channel.Reconcile(d.withLog(ctx, "channel", key), d.admin, d.informer(), key, func(*v1.ChannelStatus) bool { return false })
 }
 
 // ForgetChannel deletes the stored state of a channel that was deleted. It does nothing while the channel exists.
@@ -70,7 +70,7 @@ func (d *Driver) RunChannel(ctx context.Context, key Key) error {
 	defer rollouts.Wait()
 	defer cancel(nil)
 	var last string
-	err := channel.Reconcile(d.withLog(running, "channel", key), d.admin, key, func(status *v1.ChannelStatus) bool {
+	err := channel.Reconcile(d.withLog(running, "channel", key), d.admin, d.informer(), key, func(status *v1.ChannelStatus) bool {
 		if name := status.Rollout; name != "" && name != last {
 			last = name
 			rollouts.Go(func() {

@@ -54,6 +54,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Router may be nil.
 	Router Router
+	// Cache may be nil.
+	Cache *Cache
 }
 
 // Router knows shorter ways to some workload clusters than by the network.
@@ -177,6 +179,10 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 	if options.Router != nil {
 		route = options.Router.Route
 	}
+	var cached *cluster.Cache
+	if options.Cache != nil {
+		cached = options.Cache.cache
+	}
 	host, _ := os.Hostname() // The name is only for people to read.
 	return &Driver{
 		admin:        client,
@@ -186,6 +192,8 @@ func New(admin *rest.Config, options Options) (*Driver, error) {
 			Admin:         client,
 			Config:        admin,
 			Charts:        chart.NewFetcher(),
+			Platforms:     cluster.NewPlatforms(),
+			Cache:         cached,
 			Route:         route,
 			Holder:        cmp.Or(options.Holder, fmt.Sprintf("%s:%d", cmp.Or(host, "slipway"), os.Getpid())),
 			LeaseDuration: options.LeaseDuration,

@@ -10,6 +10,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/reconcile/cluster"
+	"slipway.dev/slipway/internal/reconcile/records"
 	"slipway.dev/slipway/pkg/object"
 )
 
@@ -20,7 +21,7 @@ func (d *Driver) Get(ctx context.Context, key Key) (*v1.WorkloadCluster, error) 
 	}
 	record, err := d.engine.Get(ctx, key)
 	if object.IsAbsent(err) {
-		missing := apierrors.NewNotFound(records, key.Name)
+		missing := apierrors.NewNotFound(recordsResource, key.Name)
 		missing.ErrStatus.Message = fmt.Sprintf(`namespace %s has no cluster named %q; "slipway list -A" shows them all`, key.Namespace, key.Name)
 		return nil, missing
 	}
@@ -32,7 +33,7 @@ func (d *Driver) List(ctx context.Context, namespace, selector string) ([]v1.Wor
 	if err := d.checkAdmin(ctx); err != nil {
 		return nil, err
 	}
-	return cluster.List(ctx, d.admin, namespace, selector)
+	return records.List(ctx, d.admin, namespace, selector)
 }
 
 // Kubeconfig returns the administrator's kubeconfig of a record's cluster.
@@ -102,8 +103,8 @@ func (d *Driver) PodLogs(ctx context.Context, record *v1.WorkloadCluster) (logs 
 	return logs, err
 }
 
-// HealthMonitor keeps the Healthy condition of one record current. It remembers the cluster's workloads between calls, and is
-// not safe for concurrent use.
+// HealthMonitor keeps the Healthy condition of one record current. It remembers the cluster's workloads and its TLS session
+// between calls, and is not safe for concurrent use. Each round of calls must end with Disconnect.
 type HealthMonitor struct {
 	driver  *Driver
 	monitor cluster.HealthMonitor
@@ -114,9 +115,16 @@ func (d *Driver) NewHealthMonitor() *HealthMonitor {
 	return &HealthMonitor{driver: d, monitor: cluster.HealthMonitor{Engine: d.engine}}
 }
 
+// Ping reports whether the record's cluster answers before ctx ends. Unlike Driver.Probe, it writes nothing.
+func (m *HealthMonitor) Ping(ctx context.Context, record *v1.WorkloadCluster) bool {
+	return m.monitor.Ping(ctx, record)
+}
+
+// Disconnect closes the connection that Ping and Check share.
+func (m *HealthMonitor) Disconnect() { m.monitor.Disconnect() }
+
 // Check reports whether a Deployment, StatefulSet or DaemonSet of the record's platform is down, and updates the Healthy and
-// Ready conditions to match. While the record is unchanged and all is well, it makes one request for each workload, and none
-// to the admin cluster.
+// Ready conditions to match. While the record is unchanged and all is well, it makes one request for each workload.
 func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (down bool, err error) {
 	return m.monitor.Check(m.driver.withLog(ctx, "cluster", Key{Namespace: record.Namespace, Name: record.Name}), record)
 }

@@ -110,7 +110,7 @@ func (d *Driver) ReconcileRollout(ctx context.Context, key Key, options RolloutO
 
 func (d *Driver) rolloutRunner(options RolloutOptions) *rollout.Runner {
 	return &rollout.Runner{
-		Admin: d.engine.Config, Holder: d.engine.Holder, LeaseDuration: d.engine.LeaseDuration,
+		Admin: d.engine.Config, Holder: d.engine.Holder, LeaseDuration: d.engine.LeaseDuration, Records: d.informer(),
 		Standalone: !options.WithOperator, OnLease: options.Began,
 		Probe: d.Probe, Gates: gate.Evaluator{Connect: d.Connect, Test: d.runTest},
 		ReconcileCluster: func(ctx context.Context, key Key) error { return d.reconcileForRollout(ctx, key, options) },

@@ -112,10 +112,11 @@ func (d *Driver) planSet(ctx context.Context, set Set, caller *caller) (_ *SetPl
 	return &p.plan, ctx.Err()
 }
 
-// through returns a Driver that reads the admin cluster through an overlay, and shares this one's caches.
+// through returns a Driver that reads the admin cluster through an overlay. It shares the caches that go by content, and
+// never the Cache, in which an object that is only planned would pass for a stored one.
 func (d *Driver) through(o *overlay.Overlay, hide overlay.HideSecret) (*Driver, error) {
 	copied, engine := *d, *d.engine
-	engine.Config = o.Wrap(d.engine.Config, hide)
+	engine.Config, engine.Cache = o.Wrap(d.engine.Config, hide), nil
 	client, err := object.NewClient(engine.Config, object.WatchNarrowly(), object.WithMapper(d.admin.Mapper()))
 	engine.Admin, copied.admin, copied.engine = client, client, &engine
 	return &copied, err

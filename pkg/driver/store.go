@@ -18,7 +18,7 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-var records = v1.GroupVersion.WithResource("workloadclusters").GroupResource()
+var recordsResource = v1.GroupVersion.WithResource("workloadclusters").GroupResource()
 
 // recordChange is a write of a record that the API server has accepted in a dry run.
 type recordChange struct {
@@ -269,7 +269,7 @@ func withResourceVersion(manifest, live *unstructured.Unstructured) *unstructure
 
 func mustNotExist(live *unstructured.Unstructured) error {
 	if live != nil {
-		return apierrors.NewAlreadyExists(records, live.GetName())
+		return apierrors.NewAlreadyExists(recordsResource, live.GetName())
 	}
 	return nil
 }
@@ -280,9 +280,9 @@ func mustBeUneditedSince(read metav1.Object) precondition {
 	return func(live *unstructured.Unstructured) error {
 		switch {
 		case live == nil:
-			return apierrors.NewNotFound(records, read.GetName())
+			return apierrors.NewNotFound(recordsResource, read.GetName())
 		case read.GetUID() != "" && (live.GetUID() != read.GetUID() || live.GetGeneration() != read.GetGeneration()):
-			return apierrors.NewConflict(records, read.GetName(),
+			return apierrors.NewConflict(recordsResource, read.GetName(),
 				errors.New("it was edited since it was read; read it again, and repeat your change"))
 		}
 		return nil

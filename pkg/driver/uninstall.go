@@ -14,6 +14,7 @@ import (
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/reconcile/cluster"
+	"slipway.dev/slipway/internal/reconcile/records"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -24,11 +25,11 @@ func (d *Driver) CheckUninstall(ctx context.Context) ([]v1.WorkloadCluster, erro
 		return nil, err
 	}
 	problems := []error{setup.CheckRemove(ctx, d.admin)}
-	records, err := cluster.List(ctx, d.admin, "", "")
+	all, err := records.List(ctx, d.admin, "", "")
 	begun, begunErr := cluster.IsUninstalling(ctx, d.admin)
 	rollouts, rolloutsErr := d.admin.List(ctx, gvr.Rollout, "", "")
 	problems = append(problems, object.IgnoreAbsent(err), object.IgnoreAbsent(begunErr), object.IgnoreAbsent(rolloutsErr))
-	for _, record := range records {
+	for _, record := range all {
 		if record.DeletionTimestamp != nil && !begun {
 			problems = append(problems, problem.New(`%s is being deleted; finish that with "slipway delete"`, recordRef(&record)))
 		}
@@ -39,7 +40,7 @@ func (d *Driver) CheckUninstall(ctx context.Context) ([]v1.WorkloadCluster, erro
 			problems = append(problems, problem.New(`%s is under way; let it end, or run "slipway rollout abort"`, object.RefOf(o)))
 		}
 	}
-	return records, errors.Join(problems...)
+	return all, errors.Join(problems...)
 }
 
 // Uninstall removes Slipway from the admin cluster: the operator that "slipway init" installed, every object of its kinds,

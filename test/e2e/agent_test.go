@@ -154,11 +154,11 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 	second := harness.NewCluster(t, harness.ClusterOptions{APIOnly: true})
 	f.servers, f.clients = append(f.servers, second), append(f.clients, clientFor(t, second.Config))
 	f.publish("1.0.0")
-	first, standby := harness.FreeAddress(t), harness.FreeAddress(t)
+	first, other := harness.FreeAddress(t), harness.FreeAddress(t)
 	startOperator := func(address string, flags ...string) *operatorProcess {
 		return f.startOperator(append([]string{"--gateway-url", gatewayURL, "--gateway-address", address, "--agent-image=example.com/slipway:1", "--lease-duration=6s"}, flags...)...)
 	}
-	l := newLink(t, standby, first)
+	l := newLink(t, other, first)
 	f.env = []string{"HTTPS_PROXY=" + l.url}
 	// takesEdit shows that work goes on.
 	takesEdit := func(greeting string) {
@@ -170,13 +170,13 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 		f.awaitRunning(0, "1.0.0")
 	}
 
-	leader := startOperator(first)
+	operator := startOperator(first)
 	f.push(f.agentYAML(0, "1.0.0", "joined"))
 	await(t, f.admin, f.memberRef(0), hasReason(v1.ConditionReady, v1.ReasonUnreachable)+" && self.status.conditions.exists(c, c.message.contains('slipway join c00'))")
-	next := startOperator(standby)
-	require.Eventually(t, func() bool { conn, err := net.Dial("tcp", standby); return err == nil && conn.Close() == nil }, waitTimeout, 50*time.Millisecond)
+	next := startOperator(other)
+	require.Eventually(t, func() bool { conn, err := net.Dial("tcp", other); return err == nil && conn.Close() == nil }, waitTimeout, 50*time.Millisecond)
 
-	t.Log("the agent dials a standby through a proxy, and the leader and the command line reach the cluster")
+	t.Log("the agent dials one of two replicas through a proxy, and the other and the command line reach the cluster")
 	manifest := f.slipway("join", member(0)).stdout
 	agentLog, stopAgent := f.runAgent(0, manifest, "--rotation=2s")
 	f.awaitRunning(0, "1.0.0")
@@ -238,12 +238,12 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 	l.silence()
 	takesEdit("after a silent one")
 	await(t, watcher, appRef("1.0.0"), "self.data.greeting == 'after a silent one'")
-	leader.kill()
-	takesEdit("after a change of leader")
+	operator.kill()
+	takesEdit("after the loss of a replica")
 	next.kill()
 	require.NotEqual(t, backup["identity"], secret(f.admin, agentSecret)["identity"])
 	f.merge(f.admin, agentSecret, map[string]any{"data": backup})
-	leader = startOperator(first)
+	operator = startOperator(first)
 	takesEdit("after a restart from a backup that has an earlier token")
 
 	t.Log("a platform upgrades the agent, and one with a broken image leaves it as it was")
@@ -270,8 +270,8 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 	backend.ErrorLog = log.New(io.Discard, "", 0)
 	ingress := httptest.NewTLSServer(backend)
 	defer ingress.Close()
-	leader.stop()
-	leader = startOperator(first, "--gateway-url", ingress.URL, "--gateway-ca", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ingress.Certificate().Raw})))
+	operator.stop()
+	operator = startOperator(first, "--gateway-url", ingress.URL, "--gateway-ca", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ingress.Certificate().Raw})))
 	await(t, f.admin, object.NewRef(gvr.ConfigMap, v1.SystemNamespace, tunnel.GatewayName), fmt.Sprintf("self.data.url == %q", ingress.URL))
 	stopAgent()
 	before := secret(f.admin, agentSecret)["token"]
@@ -302,7 +302,7 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 	awaitCheck(t, f.clients[0], object.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRoleBinding", Name: tunnel.Name}, object.Gone)
 	awaitCheck(t, f.admin, agentSecret, object.Gone)
 	awaitLog(t, agentLog, "the token is not valid for this record")
-	for lines := bufio.NewScanner(strings.NewReader(leader.logged() + fixture.Read(t, agentLog))); lines.Scan(); {
+	for lines := bufio.NewScanner(strings.NewReader(operator.logged() + fixture.Read(t, agentLog))); lines.Scan(); {
 		assert.NotRegexp(t, "[A-Z2-7]{26}", lines.Text(), "no token is logged")
 	}
 	stopAgent()

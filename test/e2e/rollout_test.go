@@ -56,18 +56,18 @@ func TestNoClusterStartsPastTheBudget(t *testing.T) {
 	f.requireUntouched(4)
 }
 
-func TestKillingTheLeaderInASoakLosesNothing(t *testing.T) {
+func TestKillingTheOperatorInASoakLosesNothing(t *testing.T) {
 	f := newFleet(t, 3)
 	f.publish("1.0.0", "2.0.0")
 	f.startAtV1().stop()
-	leader := f.startOperator("--lease-duration=8s")
+	first := f.startOperator("--lease-duration=8s")
 	f.push(f.rolloutYAML("long", "2.0.0", "stages: [{name: canary, upTo: 1, soak: 24h}, {name: rest}]"))
 	before := f.awaitPhase("long", v1.RolloutSoaking).Status.Message
 	require.Contains(t, before, "stage canary soaks until ")
 
-	standby := f.startOperator("--lease-duration=8s")
-	leader.kill()
-	// Only the standby can answer an edit, and its answer shows the soak's end as it has it.
+	first.kill()
+	second := f.startOperator("--lease-duration=8s")
+	// Only the second can answer an edit, and its answer shows the soak's end as it has it.
 	f.merge(f.admin, f.rolloutRef("long"), map[string]any{"spec": map[string]any{"maxFailures": 1}})
 	require.Equal(t, before, f.awaitPhase("long", v1.RolloutSoaking).Status.Message, "the soak must neither start again nor be cut short")
 	f.requireUntouched(1)
@@ -78,7 +78,7 @@ func TestKillingTheLeaderInASoakLosesNothing(t *testing.T) {
 	f.label(1, v1.ShardLabel, f.shard+"-frozen")
 	f.push(f.rolloutYAML("up", "2.0.0", "stages: [{name: canary, upTo: 1, soak: 1s}, {name: rest}]"))
 	await(t, f.admin, f.memberRef(1), "has(self.spec.assigned)")
-	standby.kill()
+	second.kill()
 	f.label(1, v1.ShardLabel, f.shard)
 	f.startOperator()
 	require.Equal(t, v1.RolloutCounts{Total: 3, Done: 3}, f.awaitPhase("up", v1.RolloutSucceeded).Status.Counts)

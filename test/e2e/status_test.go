@@ -85,7 +85,7 @@ func TestAnOutageShowsUntilItEnds(t *testing.T) {
 			require.Regexp(t, series, page)
 		}, time.Minute, 100*time.Millisecond)
 	}
-	shows(`leader_election_master_status\{name="operator.` + f.shard + `"\} 1`)
+	shows(`slipway_replicas\{shard="` + f.shard + `"\} 1`)
 	await(t, f.admin, f.memberRef(0), isReady+" && self.status.drift.corrected && self.status.drift.message == 'Deployment shop/web: spec.replicas'")
 	assert.Regexp(t, `DRIFT.*\n.*corrected\(\d+s\)`, f.slipway("list").stdout)
 

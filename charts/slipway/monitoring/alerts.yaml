@@ -47,8 +47,8 @@ groups:
         annotations:
           summary: "Channel {{ $labels.channel }} is {{ $labels.phase }}."
       - alert: SlipwayOperatorAbsent
-        expr: absent(leader_election_master_status{name=~"operator([.].+)?"} == 1)
+        expr: absent(slipway_replicas > 0)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No Slipway operator leads, so no cluster is watched and the other alerts cannot fire.
+          summary: No Slipway operator is at work, so no cluster is watched and the other alerts cannot fire.

@@ -41,6 +41,7 @@ env: {{- toYaml . | nindent 2 }}
 livenessProbe:
   httpGet: {path: /healthz, port: health}
   timeoutSeconds: 5
+  failureThreshold: 30
 readinessProbe:
   httpGet: {path: /readyz, port: health}
   timeoutSeconds: 5

@@ -28,6 +28,9 @@ spec:
             - --drift-interval={{ $.Values.driftInterval }}
             - --probe-interval={{ $.Values.probeInterval }}
             - --concurrency={{ $.Values.concurrency }}
+            {{- with dig "limits" "memory" "" ($.Values.resources | default dict) }}
+            - {{ print "--memory-limit=" . | toJson }}
+            {{- end }}
             {{- with $shard }}
             - --shard={{ . }}
             {{- end }}

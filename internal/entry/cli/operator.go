@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -17,7 +18,8 @@ import (
 
 type operatorOptions struct {
 	operator.Options
-	logFormat string
+	logFormat   string
+	memoryLimit resource.QuantityValue
 }
 
 func newOperatorCommand(streams *ui.Streams, admin *admincluster.Connector) *cobra.Command {
@@ -29,7 +31,7 @@ func newOperatorCommand(streams *ui.Streams, admin *admincluster.Connector) *cob
 or GitOps, repairs drift, and notices clusters that stop answering.
 
 "slipway init --operator" installs it in the admin cluster. Several may run for one
-shard: one leads, and the others stand by.`,
+shard, and they share its work.`,
 		Example: `  slipway operator --log-format text
   slipway operator --shard eu --metrics-address :8080 --metrics-auth`,
 		Args: takes(),
@@ -41,6 +43,8 @@ shard: one leads, and the others stand by.`,
 	flags.DurationVar(&o.ProbeInterval, "probe-interval", o.ProbeInterval, "the longest time between two probes of a cluster")
 	flags.IntVar(&o.Concurrency, "concurrency", o.Concurrency, "how many changed clusters may begin work at once")
 	flags.DurationVar(&o.LeaseDuration, "lease-duration", o.LeaseDuration, "how long others wait for this operator if it dies")
+	o.memoryLimit.Quantity = *resource.NewQuantity(o.MemoryLimit, resource.BinarySI)
+	flags.Var(&o.memoryLimit, "memory-limit", "take on less work at once rather than use more than this")
 	flags.StringVar(&o.HealthAddress, "health-address", "", "serve /healthz and /readyz here, such as :8081")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", "", "serve /metrics here, such as :8080")
 	flags.StringVar(&o.ProfileAddress, "profile-address", "", "serve /debug/pprof here with no login, such as 127.0.0.1:6060")
@@ -69,6 +73,7 @@ func (o *operatorOptions) run(ctx context.Context, streams *ui.Streams, admin *a
 	default:
 		return problem.Field("--log-format", "use json or text, not %q", o.logFormat)
 	}
+	o.MemoryLimit = o.memoryLimit.Value()
 	if err := o.Validate(); err != nil {
 		return err
 	}

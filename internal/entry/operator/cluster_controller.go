@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -22,24 +21,29 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// clusterReconciler reconciles the shard's WorkloadClusters. Its event handlers are in watches.go.
+// clusterReconciler reconciles the share's WorkloadClusters. Its event handlers are in watches.go and inputs.go.
 type clusterReconciler struct {
 	options Options
 	admin   *object.Client
-	cache   cache.Cache
-	engine  *driver.Driver
-	route   remote.Route
-	metrics *metrics
-	// queue is set when the controller starts, before any event handler or Reconcile is called.
-	queue priorityqueue.PriorityQueue[reconcile.Request]
+	share   *share
+	// records has those of every share. inputs must be told of the changes to the other objects that the engine reads.
+	records toolscache.Indexer
+	inputs  *driver.Cache
+	queue   priorityqueue.PriorityQueue[reconcile.Request]
+
+	// Run sets these.
+	engine     *driver.Driver
+	metrics    *metrics
+	overloaded func() bool
 
 	mu     sync.Mutex
 	states map[driver.Key]*clusterState
+	// awaitingSecrets has the states of the reconciles that are under way, or stalled on a Secret.
+	awaitingSecrets map[driver.Key]*clusterState
 }
 
 // clusterState is what the operator remembers of a cluster's latest reconcile. clusterReconciler.mu guards its fields.
@@ -48,31 +52,44 @@ type clusterState struct {
 	cancel context.CancelFunc
 	// repairAt is when drift must next be repaired, even if the reconcile fails.
 	repairAt time.Time
-	// probeAt is when the first health probe after the reconcile is due. It is zero until the reconcile has finished.
+	// ended says that the reconcile has finished. probeAt is then when the first health probe after it is due.
+	ended   bool
 	probeAt time.Time
+	// reconciled is the generation with which the reconcile has succeeded, and newest the last that came since it began.
+	reconciled, newest int64
 	// blockingSecret names the Secret that the record is stalled on. It can be one that only the platform names.
 	blockingSecret string
 	// secretChanged is true if any Secret in the record's namespace has changed since the reconcile began.
 	secretChanged bool
-	// pingConfig is set by the first health probe after the reconcile. Only probes use it, so it needs no lock.
-	pingConfig *rest.Config
-	// workloads outlasts the reconciles. Only probes use its fields, so they need no lock.
-	workloads *workloadCheck
+	// health outlasts the reconciles. Only the health controller uses its fields, so they need no lock.
+	health *healthState
+}
+
+func newClusterReconciler(ctx context.Context, options Options, admin *object.Client, ours *share) (*clusterReconciler, error) {
+	r := &clusterReconciler{
+		options: options, admin: admin, share: ours, states: map[driver.Key]*clusterState{}, awaitingSecrets: map[driver.Key]*clusterState{},
+	}
+	informer, err := informerOf(ctx, ours.all, &v1.WorkloadCluster{})
+	if err != nil {
+		return nil, err
+	}
+	r.records = informer.GetIndexer()
+	r.inputs, err = driver.NewCache(informer)
+	return r, errors.Join(err, informer.AddIndexers(toolscache.Indexers{inputIndex: indexInputs}))
 }
 
 func (r *clusterReconciler) setupWithManager(mgr manager.Manager) error {
+	// The other controllers add to the queue too, and may start first.
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, 5*time.Minute)
+	r.queue = newThrottledQueue("workloadcluster", limiter, r.options.Concurrency, r.overloaded)
 	return builder.ControllerManagedBy(mgr).
 		Named("workloadcluster").
-		WatchesRawSource(source.Kind(r.cache, &v1.WorkloadCluster{}, r.recordHandler())).
+		WatchesRawSource(shareSource(r.share, &v1.WorkloadCluster{}, r.recordHandler())).
 		WatchesRawSource(source.Func(r.watchInputs)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: clusterWorkers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, 5*time.Minute),
 			LogConstructor:          logConstructor(mgr, "workloadcluster", "cluster"),
-			NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) requestQueue {
-				r.queue = newThrottledQueue(name, limiter, r.options.Concurrency)
-				return r.queue
-			},
+			NewQueue:                func(string, workqueue.TypedRateLimiter[reconcile.Request]) requestQueue { return r.queue },
 		}).
 		Complete(r)
 }
@@ -85,14 +102,14 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, request reconcile.Req
 	// cancel is stored before the cache is read, so that a deletion cannot fall between the two unnoticed.
 	state := r.resetState(key, cancel)
 	record := &v1.WorkloadCluster{}
-	if err := r.cache.Get(ctx, key, record); err != nil {
-		r.deleteState(key) // The record is gone, or has moved to another shard.
+	if err := r.share.get(ctx, key, record); err != nil {
+		r.deleteState(key) // The record is gone, or has left the share.
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 
 	began := time.Now()
 	repairDue := !began.Before(state.repairAt)
-	err := r.reconcileCluster(ctx, key, repairDue)
+	result, err := r.reconcileCluster(ctx, key, repairDue)
 	if ctx.Err() != nil {
 		return reconcile.Result{}, nil // The operator is stopping, or the event that cancelled ctx has queued the record.
 	}
@@ -106,8 +123,15 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, request reconcile.Req
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	delete(r.awaitingSecrets, key)
 	now := time.Now()
-	state.probeAt = now.Add(untilProbe(r.options.ProbeInterval))
+	state.ended, state.probeAt = true, now.Add(untilProbe(r.options.ProbeInterval))
+	if err == nil && result != nil {
+		state.reconciled = result.Generation
+	}
+	if state.newest > state.reconciled {
+		r.enqueue(key, reconcileNow)
+	}
 	if err == nil || repairDue {
 		state.repairAt = now.Add(untilRepair(key, now, r.options.DriftInterval))
 	}
@@ -123,33 +147,33 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, request reconcile.Req
 		if state.stallOn(err) {
 			r.enqueue(key, reconcileSoon)
 		}
+		if state.blockingSecret != "" {
+			r.awaitingSecrets[key] = state
+		}
 	}
 	return reconcile.Result{Priority: routine}, retryOrTerminal(err)
 }
 
-func (r *clusterReconciler) reconcileCluster(ctx context.Context, key driver.Key, correctDrift bool) (err error) {
+func (r *clusterReconciler) reconcileCluster(ctx context.Context, key driver.Key, correctDrift bool) (_ *v1.WorkloadCluster, err error) {
 	defer problem.Recover(&err)
-	_, err = r.engine.Converge(ctx, key, driver.RunOptions{
+	return r.engine.Converge(ctx, key, driver.RunOptions{
 		CorrectDrift: correctDrift,
 		Progress:     r.metrics.stepTimer(),
-		Peers: func(namespace string) []*v1.WorkloadCluster {
-			return listRecords(ctx, r.cache, client.InNamespace(namespace))
-		},
+		Peers:        r.peers,
 	})
-	return err
 }
 
-// resetState gives a reconcile a new state, which keeps only repairAt and workloads, and cancels the cluster's health probe.
+// resetState gives a reconcile a new state, which keeps only repairAt and health, and cancels the cluster's health probe.
 func (r *clusterReconciler) resetState(key driver.Key, cancel context.CancelFunc) *clusterState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	state := &clusterState{cancel: cancel, repairAt: time.Now().Add(untilRepair(key, time.Now(), r.options.DriftInterval))}
-	state.workloads = &workloadCheck{monitor: r.engine.NewHealthMonitor()}
+	state.health = &healthState{monitor: r.engine.NewHealthMonitor()}
 	if previous := r.states[key]; previous != nil {
 		previous.cancel()
-		state.repairAt, state.workloads = previous.repairAt, previous.workloads
+		state.repairAt, state.health = previous.repairAt, previous.health
 	}
-	r.states[key] = state
+	r.states[key], r.awaitingSecrets[key] = state, state
 	return state
 }
 
@@ -157,6 +181,7 @@ func (r *clusterReconciler) deleteState(key driver.Key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.states, key)
+	delete(r.awaitingSecrets, key)
 }
 
 // stallOn notes the Secret that a terminal error is about, if any. It returns true if the record needs one more
@@ -180,13 +205,16 @@ func untilRepair(key driver.Key, now time.Time, interval time.Duration) time.Dur
 	return shortest + time.Duration((offset+cycle-reached)%cycle)
 }
 
-// listRecords returns cached records, which the caller must not change.
-func listRecords(ctx context.Context, from cache.Cache, options ...client.ListOption) []*v1.WorkloadCluster {
-	var list v1.WorkloadClusterList
-	_ = from.List(ctx, &list, options...) // It fails only if ctx ends before the cache has synced.
-	records := make([]*v1.WorkloadCluster, len(list.Items))
-	for i := range list.Items {
-		records[i] = &list.Items[i]
+// indexed returns the cached records with a value in an index, which the caller must not change.
+func (r *clusterReconciler) indexed(index, value string) []*v1.WorkloadCluster {
+	items, _ := r.records.ByIndex(index, value) // The index exists.
+	return asRecords(items)
+}
+
+func asRecords(items []any) []*v1.WorkloadCluster {
+	records := make([]*v1.WorkloadCluster, len(items))
+	for i, item := range items {
+		records[i] = item.(*v1.WorkloadCluster)
 	}
 	return records
 }

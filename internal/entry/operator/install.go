@@ -57,7 +57,7 @@ func Manifests(values map[string]any) ([]*unstructured.Unstructured, error) {
 func Install(ctx context.Context, admin *object.Client, objects []*unstructured.Unstructured) error {
 	var problems []error
 	for _, o := range objects {
-		_, err := admin.Diff(ctx, o, ownerOf(o))
+		_, err := admin.Diff(ctx, o, installerOf(o))
 		if _, foreign := errors.AsType[*object.ForeignError](err); foreign {
 			return problem.New("%s was not made by \"slipway init\"; if Helm installed the operator, upgrade it with Helm", object.RefOf(o))
 		}
@@ -67,14 +67,14 @@ func Install(ctx context.Context, admin *object.Client, objects []*unstructured.
 		return err
 	}
 	for _, o := range objects {
-		if _, err := admin.Apply(ctx, o, ownerOf(o)); err != nil {
+		if _, err := admin.Apply(ctx, o, installerOf(o)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ownerOf takes over the objects for Rancher, which kubectl may have applied.
-func ownerOf(o *unstructured.Unstructured) object.Owner {
+// installerOf takes over the objects for Rancher, which kubectl may have applied.
+func installerOf(o *unstructured.Unstructured) object.Owner {
 	return object.Owner{ID: "slipway", Adopt: o.GetLabels()["app.kubernetes.io/component"] == "rancher"}
 }

@@ -28,24 +28,36 @@ type metadataWatch struct {
 	onChange func(driver.Key)
 	// onGap is called when the watch is open again after a time in which changes may have been missed.
 	onGap func()
+	// onOpen, if set, is called with true when the watch has opened, before any other callback, and with false when it has ended.
+	onOpen func(bool)
 }
 
 // start watches until ctx ends. It returns once the watch is open or has failed for the first time, since Cluster API
 // may be installed later, or never.
 func (w metadataWatch) start(ctx context.Context) {
 	watcher, err := w.open(ctx)
+	if err == nil {
+		w.setOpen(true)
+	}
 	go func() {
 		w.forward(ctx, watcher, err)
 		delay := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: time.Minute}
 		_ = delay.DelayFunc().Until(ctx, false, true, func(ctx context.Context) (bool, error) {
 			watcher, err := w.open(ctx)
 			if err == nil {
+				w.setOpen(true)
 				w.onGap()
 			}
 			w.forward(ctx, watcher, err)
 			return false, nil
 		})
 	}()
+}
+
+func (w metadataWatch) setOpen(open bool) {
+	if w.onOpen != nil {
+		w.onOpen(open)
+	}
 }
 
 // forward takes the results of open. It logs the error, or calls onChange until the watch cannot be resumed.
@@ -57,6 +69,7 @@ func (w metadataWatch) forward(ctx context.Context, watcher watch.Interface, err
 		return
 	}
 	defer watcher.Stop()
+	defer w.setOpen(false)
 	for event := range watcher.ResultChan() {
 		if o, ok := event.Object.(*metav1.PartialObjectMetadata); ok {
 			w.onChange(driver.Key{Namespace: o.Namespace, Name: o.Name})

@@ -8,8 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"k8s.io/client-go/tools/cache"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/kube/tunnel"
@@ -24,9 +23,11 @@ var (
 		[]string{"record"}, nil)
 	goneDesc = prometheus.NewDesc("slipway_rancher_cluster_gone", "1 for each record whose cluster Rancher no longer has.",
 		[]string{"record"}, nil)
-	tunnelsDesc  = prometheus.NewDesc("slipway_tunnels", "Clusters whose agent is connected to this process.", nil, nil)
-	holdDesc     = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
-	clustersDesc = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
+	overloadedDesc = prometheus.NewDesc("slipway_overloaded", "1 while this replica lacks CPU or memory, or the admin cluster is slow.", nil, nil)
+	replicasDesc   = prometheus.NewDesc("slipway_replicas", "The replicas that share this one's shard, as far as it knows.", []string{"shard"}, nil)
+	tunnelsDesc    = prometheus.NewDesc("slipway_tunnels", "Clusters whose agent is connected to this process.", nil, nil)
+	holdDesc       = prometheus.NewDesc("slipway_hold", "1 for each step on hold.", []string{"record", "step"}, nil)
+	clustersDesc   = prometheus.NewDesc("slipway_clusters", "Clusters, by state and by the versions that they run.",
 		[]string{"state", "kubernetes", "platform", "platform_version"}, nil)
 	channelPhaseDesc = prometheus.NewDesc("slipway_channel_phase", "1 for each channel that has no rollout under way, with its phase.",
 		[]string{"namespace", "channel", "phase"}, nil)
@@ -37,18 +38,20 @@ var (
 )
 
 // metrics collects Slipway's own metrics. It computes the gauges from the cache at each scrape, so that no series
-// outlives its object.
+// outlives its object. Each replica reports its own share, so a sum over the pods counts each object once.
 type metrics struct {
-	cache cache.Cache
-	// elected is closed once this process leads its shard.
-	elected <-chan struct{}
+	shard   string
+	share   *share
+	records cache.Store
+	// Run sets these.
+	overloaded, cutOff func() bool
 	// gateway may be nil.
 	gateway     *tunnel.Gateway
 	runs        *prometheus.CounterVec
 	stepSeconds *prometheus.HistogramVec
 }
 
-func newMetrics(mgr manager.Manager, gateway *tunnel.Gateway) *metrics {
+func newMetrics(shard string, ours *share, records cache.Store, gateway *tunnel.Gateway) *metrics {
 	runs := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "slipway_runs_total", Help: "Runs of the engine, by outcome.",
 	}, []string{"result"})
@@ -60,7 +63,7 @@ func newMetrics(mgr manager.Manager, gateway *tunnel.Gateway) *metrics {
 		Name: "slipway_step_duration_seconds", Help: "How long steps took, by step and outcome.",
 		Buckets: []float64{0.1, 1, 5, 15, 60, 300, 1200},
 	}, []string{"step", "state"})
-	return &metrics{cache: mgr.GetCache(), elected: mgr.Elected(), gateway: gateway, runs: runs, stepSeconds: stepSeconds}
+	return &metrics{shard: shard, share: ours, records: records, gateway: gateway, runs: runs, stepSeconds: stepSeconds}
 }
 
 // Describe implements prometheus.Collector.
@@ -69,6 +72,8 @@ func (m *metrics) Describe(to chan<- *prometheus.Desc) {
 	to <- attemptsDesc
 	to <- goneDesc
 	to <- tunnelsDesc
+	to <- replicasDesc
+	to <- overloadedDesc
 	to <- holdDesc
 	to <- clustersDesc
 	to <- channelPhaseDesc
@@ -85,16 +90,23 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	if m.gateway != nil {
 		to <- prometheus.MustNewConstMetric(tunnelsDesc, prometheus.GaugeValue, float64(m.gateway.Tunnels()))
 	}
-	select {
-	case <-m.elected:
-	default:
-		return // A standby reports no gauges, or a sum over the pods would count each cluster twice.
+	replicas, overloaded := len(m.share.liveReplicas()), 0.0
+	if m.cutOff() {
+		replicas = 0
+	}
+	if m.overloaded() {
+		overloaded = 1
+	}
+	to <- prometheus.MustNewConstMetric(overloadedDesc, prometheus.GaugeValue, overloaded)
+	to <- prometheus.MustNewConstMetric(replicasDesc, prometheus.GaugeValue, float64(replicas), m.shard)
+	if replicas == 0 {
+		return // The operator is still starting, or its cache is out of date.
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second) // The cache may still be syncing.
 	defer cancel()
 
 	counts := map[[4]string]float64{}
-	for _, record := range listRecords(ctx, m.cache) {
+	for _, record := range only(m.share, asRecords(m.records.List())) {
 		platform := cmp.Or(record.Status.Running.Platform, &v1.VersionedRef{})
 		counts[[4]string{stateOf(record), record.Status.Running.KubernetesVersion, platform.Name, platform.Version}]++
 		collectTrouble(to, record)
@@ -103,13 +115,13 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 		to <- prometheus.MustNewConstMetric(clustersDesc, prometheus.GaugeValue, n, labels[:]...)
 	}
 	var channels v1.ChannelList
-	_ = m.cache.List(ctx, &channels) // It fails only if ctx ends before the cache has synced.
+	_ = m.share.all.List(ctx, &channels) // It fails only if ctx ends before the cache has synced.
 	for _, c := range channels.Items {
-		if c.Status.Rollout == "" {
+		if c.Status.Rollout == "" && m.share.has(&c) {
 			to <- prometheus.MustNewConstMetric(channelPhaseDesc, prometheus.GaugeValue, 1, c.Namespace, c.Name, string(c.Status.Phase))
 		}
 	}
-	for _, r := range listRollouts(ctx, m.cache) {
+	for _, r := range listRollouts(ctx, m.share) {
 		if r.Spec.Channel != nil && r.Status.Phase.Finished() {
 			continue // The channel keeps it as history, so an alert on it would outlast the fix.
 		}

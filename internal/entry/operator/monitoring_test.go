@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 )
@@ -31,11 +29,6 @@ func promtool(t *testing.T, args ...string) {
 func TestTheAlertsFireWhenTheyShould(t *testing.T) {
 	promtool(t, "test", "rules", "testdata/alerts_test.yaml")
 }
-
-type unstartedManager struct{ manager.Manager }
-
-func (unstartedManager) GetCache() cache.Cache    { return nil }
-func (unstartedManager) Elected() <-chan struct{} { return nil }
 
 func TestTheChartsRulesAndDashboardAskForMetricsThatExist(t *testing.T) {
 	objects, err := Manifests(map[string]any{"monitoring": map[string]any{"prometheusRule": true, "dashboard": true, "labels": map[string]any{"release": "ours"}}})
@@ -63,7 +56,7 @@ func TestTheChartsRulesAndDashboardAskForMetricsThatExist(t *testing.T) {
 	require.NoError(t, err)
 
 	descriptions, described := make(chan *prometheus.Desc, 100), ""
-	newMetrics(unstartedManager{}, nil).Describe(descriptions)
+	newMetrics("", nil, nil, nil).Describe(descriptions)
 	close(descriptions)
 	for description := range descriptions {
 		described += description.String()

@@ -15,9 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
@@ -25,20 +23,27 @@ import (
 )
 
 // setUpNotifier adds the controller that sends the events of one kind, Rollout or Channel, to their receivers.
-func setUpNotifier(mgr manager.Manager, engine *driver.Driver, kind schema.GroupVersionKind, example client.Object) error {
+func setUpNotifier(mgr manager.Manager, ours *share, engine *driver.Driver, kind schema.GroupVersionKind, example client.Object) error {
 	name := strings.ToLower(kind.Kind)
-	hasNews := predicate.Funcs{
-		CreateFunc: func(e event.CreateEvent) bool { receivers, _ := notifications(e.Object); return len(receivers) > 0 },
-		UpdateFunc: func(e event.UpdateEvent) bool {
+	news := handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, queue requestQueue) {
+			if receivers, _ := notifications(e.Object); len(receivers) > 0 {
+				queue.Add(requestFor(e.Object))
+			}
+		},
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue requestQueue) {
 			oldReceivers, oldEvents := notifications(e.ObjectOld)
 			receivers, events := notifications(e.ObjectNew)
-			return len(receivers) > 0 && (!reflect.DeepEqual(oldReceivers, receivers) || !reflect.DeepEqual(oldEvents, events))
+			if len(receivers) > 0 && (!reflect.DeepEqual(oldReceivers, receivers) || !reflect.DeepEqual(oldEvents, events)) {
+				queue.Add(requestFor(e.ObjectNew))
+			}
 		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue requestQueue) { queue.Add(requestFor(e.Object)) },
 	}
 	recorder := mgr.GetEventRecorder("slipway")
 	return builder.ControllerManagedBy(mgr).
 		Named(name + "-notify").
-		WatchesRawSource(source.Kind(mgr.GetCache(), example, &handler.EnqueueRequestForObject{}, hasNews)).
+		WatchesRawSource(shareSource(ours, example, news)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: notifyWorkers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 2*time.Minute),

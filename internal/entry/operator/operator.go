@@ -1,12 +1,14 @@
 // Package operator reconciles the WorkloadClusters, Channels and Rollouts that are applied by kubectl or GitOps.
 //
-// Its controller-runtime controllers do their work through pkg/driver. Read cluster_controller.go
-// first; watches.go maps events to its queue, and queue.go limits how many reconciles begin at once. health.go probes
-// each cluster between reconciles, and the other controllers run channels and rollouts, notify, and plan for users.
-// Every replica also serves agents, as a tunnel.Gateway.
+// Its controller-runtime controllers do their work through pkg/driver. Read cluster_controller.go first; watches.go and inputs.go map
+// events to its queue, and queue.go limits how many reconciles begin at once. health.go probes each cluster between reconciles, and
+// the other controllers pace changed Secrets, run channels and rollouts, notify, and plan for users.
 //
-// A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Only the
-// shard's own objects are cached. Secrets, Clusters, templates and platforms are watched without a cache.
+// There is no leader. The replicas of a shard learn of each other from one Lease (replicas.go), and each works on its share of
+// the objects (share.go). Every replica also serves agents, as a tunnel.Gateway.
+//
+// A reconcile lasts until its cluster is ready or its rollout has ended, so the controllers have many workers. Records, channels
+// and rollouts are cached. Secrets, Clusters, templates and platforms are watched without an informer.
 package operator
 
 import (
@@ -14,15 +16,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"net/http"
 	"os"
-	"strings"
-	"time"
 
 	"github.com/go-logr/logr"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -32,17 +35,16 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/internal/kube/tunnel"
 	"slipway.dev/slipway/pkg/driver"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Run runs the operator until it loses its shard's leadership or ctx ends. When ctx ends, it gives up the leadership
-// only after every reconcile has returned, so that the next leader finds the clusters' Leases free. The options must have
-// passed Validate.
+// Run runs the operator until ctx ends. It then gives up its share only after every reconcile has returned, so that the other
+// replicas find the clusters' Leases free. The options must have passed Validate.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
+	limitMemory(options.MemoryLimit)
 	admin, err := object.NewClient(config)
 	if err != nil {
 		return err
@@ -51,62 +53,89 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if _, err := admin.Mapper().Find(gvr.PlanRequest); object.IsAbsent(err) {
 		return problem.New(`the cluster at %s does not have Slipway's CRDs; run "slipway init"`, config.Host)
 	}
-	var gateway *tunnel.Gateway
-	var route remote.Route
-	var router driver.Router
-	if options.Gateway.URL != "" {
-		if gateway, err = tunnel.NewGateway(ctx, admin, options.GatewayAddress, options.Gateway, options.Logger); err != nil {
-			return err
-		}
-		route, router = gateway.Route, gateway
-	}
-	host, _ := os.Hostname() // The name is only for people to read.
-	holder := fmt.Sprintf("operator %s:%d", host, os.Getpid())
-	engine, err := driver.New(config, driver.Options{Holder: holder, LeaseDuration: options.LeaseDuration, Logger: options.Logger, Router: router})
+	leases, err := coordination.NewForConfigAndClient(admin.Config(), admin.HTTPClient())
 	if err != nil {
 		return err
 	}
-	defer engine.Close()
 	mgr, err := newManager(config, options)
 	if err != nil {
 		return err
 	}
-
-	metrics := newMetrics(mgr, gateway)
-	defer ctrlmetrics.Registry.Unregister(metrics)
-	clusters := &clusterReconciler{
-		options: options, admin: admin, cache: mgr.GetCache(), engine: engine, route: route, metrics: metrics, states: map[driver.Key]*clusterState{},
+	// A container that restarts has the same name again, so it need not wait for its former share.
+	host, _ := os.Hostname()
+	ours := &share{all: mgr.GetCache(), shard: v1.ShardSelector(options.Shard), self: fmt.Sprintf("%s_%d", host, os.Getpid())}
+	beats := &heartbeat{
+		leases: leases.Leases(v1.SystemNamespace), log: options.Logger, lease: shardLease(options.Shard),
+		self: ours.self, duration: options.LeaseDuration, onChange: ours.setReplicas,
 	}
-	rollouts := &rolloutReconciler{log: options.Logger, admin: admin, cache: mgr.GetCache(), engine: engine}
-	err = errors.Join(
-		ctrlmetrics.Registry.Register(metrics),
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
-		clusters.setupWithManager(mgr),
-		healthReconciler{clusters}.setupWithManager(mgr),
-		rollouts.setupWithManager(mgr),
-		(&channelReconciler{cache: mgr.GetCache(), engine: engine}).setupWithManager(mgr),
-		setUpNotifier(mgr, engine, gvr.Rollout, &v1.Rollout{}),
-		setUpNotifier(mgr, engine, gvr.Channel, &v1.Channel{}),
-		setUpPlanner(mgr, engine),
-		mgr.Add(manager.RunnableFunc(func(context.Context) error {
-			options.Logger.Info("leading", "shard", options.Shard)
-			return nil
-		})),
-	)
-	if gateway != nil {
-		err = errors.Join(err, mgr.Add(onEveryReplica{gateway.Run}))
-	}
+	clusters, err := newClusterReconciler(ctx, options, admin, ours)
 	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	clusters.overloaded = func() bool { return beats.slow() || shortOfResources(options.MemoryLimit) }
+
+	engineOptions := driver.Options{
+		Holder: fmt.Sprintf("operator %s:%d", host, os.Getpid()), LeaseDuration: options.LeaseDuration, Logger: options.Logger, Cache: clusters.inputs,
+	}
+	var gateway *tunnel.Gateway
+	if options.Gateway.URL != "" {
+		if gateway, err = tunnel.NewGateway(ctx, admin, options.GatewayAddress, options.Gateway, options.Logger); err != nil {
+			return err
+		}
+		engineOptions.Router = gateway
+		spread := func(ctx context.Context) error { spreadTunnels(ctx, ours, gateway); return nil }
+		if err := errors.Join(mgr.Add(manager.RunnableFunc(gateway.Run)), mgr.Add(manager.RunnableFunc(spread))); err != nil {
+			return err
+		}
+	}
+	engine, err := driver.New(config, engineOptions)
+	if err != nil {
+		return err
+	}
+	defer engine.Close()
+	clusters.engine, clusters.metrics = engine, newMetrics(options.Shard, ours, clusters.records, gateway)
+	clusters.metrics.overloaded, clusters.metrics.cutOff = clusters.overloaded, beats.cutOff
+	defer ctrlmetrics.Registry.Unregister(clusters.metrics)
+
+	err = errors.Join(
+		ctrlmetrics.Registry.Register(clusters.metrics),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("share", func(*http.Request) error {
+			if ours.liveReplicas() == nil {
+				return errors.New("the operator is still starting")
+			}
+			return nil
+		}),
+		mgr.Add(manager.RunnableFunc(beats.run)),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { sweep(ctx, options, ours, engine); return nil })),
+		clusters.setupWithManager(mgr),
+		(&healthReconciler{clusters: clusters}).setupWithManager(mgr),
+		pacingReconciler{clusters}.setupWithManager(mgr),
+		(&rolloutReconciler{log: options.Logger, admin: admin, share: ours, engine: engine}).setupWithManager(mgr),
+		(&channelReconciler{share: ours, engine: engine}).setupWithManager(mgr),
+		setUpNotifier(mgr, ours, engine, gvr.Rollout, &v1.Rollout{}),
+		setUpNotifier(mgr, ours, engine, gvr.Channel, &v1.Channel{}),
+		setUpPlanner(mgr, ours, engine),
+	)
+	if err != nil {
+		return err
+	}
+	return runManager(ctx, mgr, beats)
 }
 
-// onEveryReplica runs on a standby too.
-type onEveryReplica struct{ manager.RunnableFunc }
-
-func (onEveryReplica) NeedLeaderElection() bool { return false }
+func runManager(ctx context.Context, mgr manager.Manager, beats *heartbeat) error {
+	ended := make(chan error, 1)
+	go func() { ended <- mgr.Start(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return nil // No work has begun, and the manager does not stop while its cache is syncing.
+	case <-mgr.Elected():
+	}
+	defer beats.leave(ctx)
+	return <-ended
+}
 
 func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
@@ -122,20 +151,13 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Scheme: scheme,
 		Logger: logr.FromSlogHandler(options.Logger.Handler()),
 		Cache: cache.Options{
-			DefaultLabelSelector:         v1.ShardSelector(options.Shard),
 			DefaultTransform:             cache.TransformStripManagedFields(),
 			DefaultUnsafeDisableDeepCopy: new(true), // The operator never changes a cached object.
 		},
-		Metrics:                       metrics,
-		HealthProbeBindAddress:        options.HealthAddress,
-		PprofBindAddress:              options.ProfileAddress,
-		LeaderElection:                true,
-		LeaderElectionNamespace:       v1.SystemNamespace,
-		LeaderElectionID:              leaderLease(options.Shard),
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 &options.LeaseDuration,
-		RenewDeadline:                 new(options.LeaseDuration * 2 / 3),
-		RetryPeriod:                   new(options.LeaseDuration * 2 / 15),
+		Controller:             ctrlconfig.Controller{CacheSyncTimeout: math.MaxInt64}, // A slow admin cluster is no reason to exit.
+		Metrics:                metrics,
+		HealthProbeBindAddress: options.HealthAddress,
+		PprofBindAddress:       options.ProfileAddress,
 	})
 }
 
@@ -148,20 +170,4 @@ func logConstructor(mgr manager.Manager, controller, attribute string) func(*rec
 		}
 		return log.WithValues(attribute, request.String())
 	}
-}
-
-func leaderLease(shard string) string { return strings.TrimSuffix("operator."+shard, ".") }
-
-// Running reports whether an operator leads a shard, or led it so recently that a standby may be about to take over.
-func Running(ctx context.Context, admin *object.Client, shard string) (bool, error) {
-	var lease coordinationv1.Lease
-	err := admin.GetInto(ctx, object.NewRef(gvr.Lease, v1.SystemNamespace, leaderLease(shard)), &lease)
-	if err != nil && !object.IsAbsent(err) {
-		return false, err
-	}
-	spec := lease.Spec
-	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
-		return false, nil
-	}
-	return time.Since(spec.RenewTime.Time) < 2*time.Duration(*spec.LeaseDurationSeconds)*time.Second, nil
 }

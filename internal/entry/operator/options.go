@@ -23,8 +23,10 @@ type Options struct {
 	DriftInterval, ProbeInterval time.Duration
 	// Concurrency is how many clusters may begin a reconcile at once.
 	Concurrency int
-	// LeaseDuration is how long the leader's Lease and its clusters' Leases outlast an operator that has died.
+	// LeaseDuration is how long the share and the clusters' Leases of a replica that has died outlast it.
 	LeaseDuration time.Duration
+	// MemoryLimit is the most that the operator and its subprocesses should use, in bytes.
+	MemoryLimit int64
 
 	// An empty address serves nothing.
 	MetricsAddress, HealthAddress, ProfileAddress string
@@ -46,6 +48,7 @@ func DefaultOptions() Options {
 		DriftInterval: 15 * time.Minute,
 		ProbeInterval: 50 * time.Second, // With the probe's own 10 s, an outage shows within a minute.
 		Concurrency:   16,
+		MemoryLimit:   1536 << 20,
 		LeaseDuration: lease.DefaultDuration,
 		Gateway:       tunnel.Settings{CA: tunnel.OwnCA},
 		Logger:        slog.New(slog.DiscardHandler),
@@ -66,6 +69,7 @@ func (o Options) Validate() error {
 	refuse(o.ProbeInterval < time.Second, "--probe-interval", "must be at least 1s")
 	refuse(o.LeaseDuration < time.Second, "--lease-duration", "must be at least 1s")
 	refuse(o.Concurrency < 1, "--concurrency", "must be at least 1")
+	refuse(o.MemoryLimit < 64<<20, "--memory-limit", "must be at least 64Mi")
 	refuse(o.MetricsAuth && o.MetricsAddress == "", "--metrics-auth", "needs --metrics-address")
 	refuse(o.MetricsCertDir != "" && !o.MetricsAuth, "--metrics-cert-dir", "needs --metrics-auth")
 	if o.Gateway.URL+o.GatewayAddress != "" {

@@ -11,12 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/pkg/driver"
+	"slipway.dev/slipway/pkg/gvr"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 	answerLifetime = time.Minute
 )
 
-// planReconciler answers the shard's PlanRequests, and deletes them.
+// planReconciler answers the share's PlanRequests, and deletes them.
 type planReconciler struct {
 	client client.Client
 	engine *driver.Driver
@@ -36,13 +37,13 @@ type planReconciler struct {
 	answered sync.Map
 }
 
-func setUpPlanner(mgr manager.Manager, engine *driver.Driver) error {
-	onlyNew := predicate.Funcs{
-		UpdateFunc: func(event.UpdateEvent) bool { return false }, DeleteFunc: func(event.DeleteEvent) bool { return false },
-	}
+func setUpPlanner(mgr manager.Manager, ours *share, engine *driver.Driver) error {
+	kind := &metav1.PartialObjectMetadata{}
+	kind.SetGroupVersionKind(gvr.PlanRequest)
+	onlyNew := handler.Funcs{CreateFunc: func(_ context.Context, e event.CreateEvent, queue requestQueue) { queue.Add(requestFor(e.Object)) }}
 	return builder.ControllerManagedBy(mgr).
 		Named("plan").
-		For(&v1.PlanRequest{}, builder.OnlyMetadata, builder.WithPredicates(onlyNew)).
+		WatchesRawSource(shareSource[client.Object](ours, kind, onlyNew)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: planWorkers, LogConstructor: logConstructor(mgr, "plan", "request")}).
 		Complete(&planReconciler{client: mgr.GetClient(), engine: engine, slots: semaphore.NewWeighted(concurrentPlans)})
 }

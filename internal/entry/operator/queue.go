@@ -15,13 +15,16 @@ import (
 
 const (
 	// A worker can wait an hour for a cluster, days for a rollout, and 10 s for a probe. Each controller therefore has
-	// more workers than a shard of 1,000 clusters can occupy. An idle one costs a few kilobytes.
+	// many. An idle one costs a few kilobytes.
 	clusterWorkers, rolloutWorkers, healthWorkers = 2000, 1000, 500
 	channelWorkers, notifyWorkers                 = 1000, 50
 	// firstRetry is the back-off after one failure. It doubles with each further one.
 	firstRetry = 2 * time.Second
 	// slotTimeout is how long a reconcile counts against --concurrency. By then it has rendered, and mostly waits.
 	slotTimeout = 3 * time.Second
+	// overloadedSlotTimeout takes its place while the operator is overloaded. Without one, reconciles that wait for hours could
+	// keep all others from starting.
+	overloadedSlotTimeout = time.Minute
 )
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -37,38 +40,54 @@ func retryOrTerminal(err error) error {
 
 // throttledQueue is controller-runtime's priority queue with a limit on how many reconciles begin at once. A worker
 // takes a slot before it takes a request, so requests wait in the queue, where their priority orders them and the
-// workqueue metrics count them. The slot is freed when the reconcile ends or after slotTimeout, whichever is first.
+// workqueue metrics count them. The slot is freed when the reconcile ends, or else after slotTimeout. While the
+// operator is overloaded, a slow reconcile is no sign that it only waits, so it keeps its slot for longer.
 type throttledQueue struct {
 	priorityqueue.PriorityQueue[reconcile.Request]
-	slots *semaphore.Weighted
-	// releases holds, for each request that a worker has, the func() that frees its slot.
-	releases sync.Map
+	slots      *semaphore.Weighted
+	overloaded func() bool
+	// ended holds, for each request that a worker has, the channel that Done closes.
+	ended sync.Map
 }
 
-func newThrottledQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request], slots int) *throttledQueue {
+func newThrottledQueue(name string, limiter workqueue.TypedRateLimiter[reconcile.Request], slots int, overloaded func() bool) *throttledQueue {
 	queue := priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter })
-	return &throttledQueue{PriorityQueue: queue, slots: semaphore.NewWeighted(int64(slots))}
+	return &throttledQueue{PriorityQueue: queue, slots: semaphore.NewWeighted(int64(slots)), overloaded: overloaded}
 }
 
 // GetWithPriority waits for a slot, and then for a request.
 func (q *throttledQueue) GetWithPriority() (request reconcile.Request, priority int, shutdown bool) {
 	// This wait needs no cancellation: after ShutDown, each worker that gets a slot frees it at once.
 	_ = q.slots.Acquire(context.Background(), 1)
-	release := sync.OnceFunc(func() { q.slots.Release(1) })
 	request, priority, shutdown = q.PriorityQueue.GetWithPriority()
 	if shutdown {
-		release()
-	} else {
-		q.releases.Store(request, release)
-		time.AfterFunc(slotTimeout, release)
+		q.slots.Release(1)
+		return request, priority, shutdown
 	}
+	ended := make(chan struct{})
+	q.ended.Store(request, ended)
+	go q.holdSlot(ended)
 	return request, priority, shutdown
+}
+
+func (q *throttledQueue) holdSlot(ended <-chan struct{}) {
+	defer q.slots.Release(1)
+	for wait, began := slotTimeout, time.Now(); time.Since(began) < overloadedSlotTimeout; wait = time.Second {
+		select {
+		case <-ended:
+			return
+		case <-time.After(wait):
+		}
+		if !q.overloaded() {
+			return
+		}
+	}
 }
 
 // Done frees the request's slot, unless the timeout has.
 func (q *throttledQueue) Done(request reconcile.Request) {
-	if release, ok := q.releases.LoadAndDelete(request); ok {
-		release.(func())()
+	if ended, ok := q.ended.LoadAndDelete(request); ok {
+		close(ended.(chan struct{}))
 	}
 	q.PriorityQueue.Done(request)
 }

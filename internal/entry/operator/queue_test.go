@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,9 +14,10 @@ import (
 	"slipway.dev/slipway/pkg/driver"
 )
 
-func TestAChangeTakesTheNextSlotAndAWaitingReconcileFreesItsOwn(t *testing.T) {
+func TestAChangeTakesTheNextSlotAndAWaitingReconcileFreesItsOwnUnlessOverloaded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := newThrottledQueue("", nil, 1)
+		var overloaded atomic.Bool
+		queue := newThrottledQueue("", nil, 1, overloaded.Load)
 		defer queue.ShutDown() // synctest fails the test if this leaves a worker waiting.
 		request := func(name string) reconcile.Request { return reconcile.Request{NamespacedName: driver.Key{Name: name}} }
 		queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, request("slow"), request("repair"))
@@ -48,6 +50,20 @@ func TestAChangeTakesTheNextSlotAndAWaitingReconcileFreesItsOwn(t *testing.T) {
 		requireStarted("slow", "change")
 		queue.Done(request("change"))
 		requireStarted("slow", "change", "repair")
-		queue.Done(request("repair"))
+
+		overloaded.Store(true)
+		queue.Add(request("next"))
+		time.Sleep(overloadedSlotTimeout - 2*time.Second)
+		requireStarted("slow", "change", "repair")
+		overloaded.Store(false)
+		time.Sleep(time.Second)
+		requireStarted("slow", "change", "repair", "next")
+		overloaded.Store(true)
+		queue.Add(request("last"))
+		time.Sleep(overloadedSlotTimeout + time.Second)
+		requireStarted("slow", "change", "repair", "next", "last")
+		for _, name := range started[2:] {
+			queue.Done(request(name))
+		}
 	})
 }

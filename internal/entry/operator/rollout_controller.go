@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -25,11 +24,11 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// rolloutReconciler reconciles the shard's Rollouts.
+// rolloutReconciler reconciles the share's Rollouts.
 type rolloutReconciler struct {
 	log    *slog.Logger
 	admin  *object.Client
-	cache  cache.Cache
+	share  *share
 	engine *driver.Driver
 	// queue is set when the controller starts, before Reconcile is called.
 	queue requestQueue
@@ -40,7 +39,7 @@ type rolloutReconciler struct {
 func (r *rolloutReconciler) setupWithManager(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).
 		Named("rollout").
-		WatchesRawSource(source.Kind(r.cache, &v1.Rollout{}, r.rolloutHandler())).
+		WatchesRawSource(shareSource(r.share, &v1.Rollout{}, r.rolloutHandler())).
 		WatchesRawSource(source.Func(r.watchPublished)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: rolloutWorkers,
@@ -71,9 +70,9 @@ func (r *rolloutReconciler) Reconcile(ctx context.Context, request reconcile.Req
 func (r *rolloutReconciler) reconcileRollout(ctx context.Context, key driver.Key) (err error) {
 	defer problem.Recover(&err)
 	rollout := &v1.Rollout{}
-	err = r.cache.Get(ctx, key, rollout)
+	err = r.share.get(ctx, key, rollout)
 	if apierrors.IsNotFound(err) {
-		return r.engine.ForgetRollout(ctx, key) // It keeps the state of a rollout that has only left the shard.
+		return r.engine.ForgetRollout(ctx, key) // It keeps the state of a rollout that has only left the share.
 	}
 	if err != nil || rollout.IsSettled() {
 		return err
@@ -108,10 +107,10 @@ func (r *rolloutReconciler) rolloutHandler() handler.TypedEventHandler[*v1.Rollo
 func (r *rolloutReconciler) watchPublished(ctx context.Context, queue requestQueue) error {
 	r.queue = queue
 	enqueueBlocked := func() {
-		for _, rollout := range listRollouts(ctx, r.cache) {
+		for _, rollout := range listRollouts(ctx, r.share) {
 			if rollout.Status.Phase == v1.RolloutBlocked {
-				queue.Forget(requestFor(&rollout))
-				queue.Add(requestFor(&rollout))
+				queue.Forget(requestFor(rollout))
+				queue.Add(requestFor(rollout))
 			}
 		}
 	}
@@ -122,9 +121,12 @@ func (r *rolloutReconciler) watchPublished(ctx context.Context, queue requestQue
 	return nil
 }
 
-// listRollouts returns the cached rollouts, which the caller must not change.
-func listRollouts(ctx context.Context, from cache.Cache) []v1.Rollout {
+// listRollouts returns the share's rollouts, which the caller must not change.
+func listRollouts(ctx context.Context, s *share) (rollouts []*v1.Rollout) {
 	var list v1.RolloutList
-	_ = from.List(ctx, &list) // It fails only if ctx ends before the cache has synced.
-	return list.Items
+	_ = s.all.List(ctx, &list) // It fails only if ctx ends before the cache has synced.
+	for i := range list.Items {
+		rollouts = append(rollouts, &list.Items[i])
+	}
+	return only(s, rollouts)
 }

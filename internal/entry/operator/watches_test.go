@@ -45,8 +45,8 @@ func missingSecret(name string) error {
 func TestOnlyTheSecretThatARecordIsStalledOnQueuesIt(t *testing.T) {
 	state := &clusterState{}
 	r := &clusterReconciler{
-		queue:  priorityqueue.New[reconcile.Request](""),
-		states: map[driver.Key]*clusterState{{Namespace: "team", Name: "shop"}: state},
+		queue:           priorityqueue.New[reconcile.Request](""),
+		awaitingSecrets: map[driver.Key]*clusterState{{Namespace: "team", Name: "shop"}: state},
 	}
 	defer r.queue.ShutDown()
 	state.stallOn(missingSecret("chart-login"))

@@ -31,13 +31,23 @@ type Annotated interface {
 	Annotations() map[string]string
 }
 
+// Formatted is implemented by a state that has more than one format. Any other has format 1.
+type Formatted interface {
+	// Format returns the lowest format that holds this state, and the oldest release of Slipway that knows that format.
+	Format() (format int, firstRelease string)
+	// NewestFormat returns the highest format that this Slipway knows.
+	NewestFormat() int
+}
+
 // Store holds one state of type T, which must survive a round trip through JSON. It is safe for concurrent use.
 type Store[T any] struct {
 	client *object.Client
 	ref    object.Ref
+	// owner is set only by OpenOwned.
+	owner *object.Ref
 
 	mu      sync.Mutex
-	live    *corev1.ConfigMap // Nil until stored.
+	live    *metav1.ObjectMeta // Nil until stored.
 	content []byte
 }
 
@@ -61,9 +71,16 @@ func (s *Store[T]) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.live = live
+	s.live = metadataOf(live)
 	s.content, err = json.Marshal(state)
 	return err
+}
+
+// metadataOf returns a copy, so that the ConfigMap's data is not kept. An update without managedFields leaves them as they are.
+func metadataOf(stored *corev1.ConfigMap) *metav1.ObjectMeta {
+	metadata := stored.ObjectMeta
+	metadata.ManagedFields = nil
+	return &metadata
 }
 
 // Found reports whether the state is stored.
@@ -117,7 +134,7 @@ func (s *Store[T]) Update(ctx context.Context, change func(*T)) error {
 func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 	next := newConfigMap(s.ref.Name)
 	if s.live != nil {
-		next.ObjectMeta = *s.live.ObjectMeta.DeepCopy()
+		next.ObjectMeta = *s.live.DeepCopy()
 	}
 	if annotated, ok := any(state).(Annotated); ok {
 		next.Annotations = labels.Merge(next.Annotations, annotated.Annotations())
@@ -125,9 +142,17 @@ func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 	if err := encode(next, content); err != nil {
 		return err
 	}
+	if formatted, ok := any(state).(Formatted); ok {
+		format, release := formatted.Format()
+		next.Data[formatKey], next.Data[needsKey] = strconv.Itoa(format), release
+	}
 	if s.live == nil {
-		if err := s.makeNamespace(ctx); err != nil {
+		namespace, err := s.makeNamespace(ctx)
+		if err != nil {
 			return err
+		}
+		if s.owner != nil && namespace != nil {
+			markOwned(&next.ObjectMeta, *s.owner, namespace)
 		}
 	}
 	stored, err := s.send(ctx, next)
@@ -135,22 +160,23 @@ func (s *Store[T]) write(ctx context.Context, state T, content []byte) error {
 		return err
 	}
 	next.ResourceVersion = stored.GetResourceVersion()
-	s.live, s.content = next, content
+	s.live, s.content = metadataOf(next), content
 	return nil
 }
 
 // makeNamespace creates Slipway's namespace if it is absent. Waiting for the write to fail would be slow, because the API
 // server delays that error. Other errors of the read are ignored, since a caller who may not read it cannot create it.
-func (s *Store[T]) makeNamespace(ctx context.Context) error {
-	if _, err := s.client.Get(ctx, object.NewRef(gvr.Namespace, "", v1.SystemNamespace)); !apierrors.IsNotFound(err) {
-		return nil
+// It returns the namespace if it has read it.
+func (s *Store[T]) makeNamespace(ctx context.Context) (*unstructured.Unstructured, error) {
+	if live, err := s.client.Get(ctx, object.NewRef(gvr.Namespace, "", v1.SystemNamespace)); !apierrors.IsNotFound(err) {
+		return live, nil
 	}
 	namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
 	namespace.Name = v1.SystemNamespace
 	if _, err := s.send(ctx, namespace); !apierrors.IsAlreadyExists(err) {
-		return err
+		return nil, err
 	}
-	return nil
+	return nil, nil
 }
 
 // send creates an object, or updates one that has a resource version.
@@ -185,7 +211,7 @@ func (s *Store[T]) Delete(ctx context.Context) error {
 }
 
 const (
-	// format must rise whenever an older Slipway would misread a state, or lose part of it by writing it back.
+	// A state needs a higher format than this whenever an older Slipway would misread it, or lose part of it by writing it back.
 	format = 1
 	// firstRelease is the oldest Slipway that knows this format. It is stored so that an older one can name it.
 	firstRelease = "v0.1.0"
@@ -244,9 +270,13 @@ func Decode[T any](from *corev1.ConfigMap) (state T, err error) {
 	if err != nil {
 		return state, damaged(fmt.Errorf("its %s is %q", formatKey, from.Data[formatKey]))
 	}
-	if stored > format {
+	known := format
+	if formatted, ok := any(state).(Formatted); ok {
+		known = formatted.NewestFormat()
+	}
+	if stored > known {
 		return state, problem.New("%s has format %d, and this Slipway knows only up to %d; use Slipway %s or later",
-			name, stored, format, from.Data[needsKey])
+			name, stored, known, from.Data[needsKey])
 	}
 	var content io.Reader = bytes.NewBufferString(from.Data[plainKey])
 	if packed, ok := from.BinaryData[compressedKey]; ok {

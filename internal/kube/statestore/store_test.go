@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"slipway.dev/slipway/internal/base/problem"
+	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 	"slipway.dev/slipway/test/harness"
 )
@@ -70,4 +71,28 @@ func TestANewerOrDamagedStateIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.True(t, problem.Is(err))
 	}
+}
+
+func TestSweepDeletesOnlyAStateThatWasMadeHereAndWhoseOwnerIsGone(t *testing.T) {
+	client := must(object.NewClient(harness.Admin(t)))
+	defer client.Close()
+	store := func(owner string) object.Ref {
+		s := must(OpenOwned[[]string](t.Context(), client, harness.Name("store"), object.NewRef(gvr.Namespace, "", owner)))
+		require.NoError(t, s.Update(t.Context(), add("1")))
+		return s.ref
+	}
+	// Other tests' operators sweep too, so the owner stays until the state is marked as restored.
+	owner := harness.Name("owner")
+	ownerStore := must(Open[[]string](t.Context(), client, owner))
+	require.NoError(t, ownerStore.Update(t.Context(), add("1")))
+	restored := must(OpenOwned[[]string](t.Context(), client, harness.Name("store"), ownerStore.ref))
+	require.NoError(t, restored.Update(t.Context(), add("1")))
+	must(client.Merge(t.Context(), restored.ref, map[string]any{"metadata": map[string]any{"labels": map[string]any{createdInLabel: "elsewhere"}}}))
+	require.NoError(t, ownerStore.Delete(t.Context()))
+	used, orphaned := store("default"), store("absent")
+
+	require.NoError(t, Sweep(t.Context(), client))
+	assert.NotNil(t, must(client.Find(t.Context(), used)))
+	assert.NotNil(t, must(client.Find(t.Context(), restored.ref)))
+	assert.Nil(t, must(client.Find(t.Context(), orphaned)))
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -55,7 +56,8 @@ type Gateway struct {
 type openTunnel struct {
 	*yamux.Session
 	// access is the agent Secret's token at the time of the connection.
-	access string
+	access   string
+	openedAt time.Time
 }
 
 // NewGateway listens on an address at which other Gateways can reach this one, and stores the settings for Join.
@@ -160,6 +162,19 @@ func (g *Gateway) Tunnels() int {
 	return len(g.tunnels)
 }
 
+// CloseIdle closes the tunnels for which wanted returns true. It asks only about those that carry no request, and that are old
+// enough for their agents to dial again at once.
+func (g *Gateway) CloseIdle(wanted func(Key) bool) {
+	g.mu.Lock()
+	all := maps.Clone(g.tunnels)
+	g.mu.Unlock()
+	for key, open := range all {
+		if len(open) == 1 && open[0].NumStreams() == 0 && time.Since(open[0].openedAt) > longestPause && wanted(key) {
+			_ = open[0].Close()
+		}
+	}
+}
+
 // serveIdentity joins an agent, or rotates its token.
 func (g *Gateway) serveIdentity(w http.ResponseWriter, r *http.Request, key Key) error {
 	identify := func(s agentSecret) (agentSecret, error) {
@@ -205,7 +220,7 @@ func (g *Gateway) serveTunnel(w http.ResponseWriter, r *http.Request, key Key) e
 	if err != nil {
 		return errors.Join(err, socket.CloseNow())
 	}
-	tunnel := &openTunnel{Session: session, access: string(secret[accessKey])}
+	tunnel := &openTunnel{Session: session, access: string(secret[accessKey]), openedAt: time.Now()}
 	defer g.remove(key, tunnel)
 	if err := g.admit(r.Context(), key, bearer(r), tunnel); err != nil {
 		g.log.Warn("could not admit an agent", "cluster", key.String(), "error", err)

@@ -21,11 +21,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/internal/reconcile/records"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -33,18 +35,21 @@ import (
 
 const (
 	fieldManager = "slipway-channel"
-	// stepInterval is the least time between two decisions. It gathers the changes of many records into one.
-	stepInterval = 500 * time.Millisecond
+	// A decision looks at every record of the channel. So that it gathers the changes of many, the next one waits pauseFactor
+	// times as long as it took to make, within these bounds.
+	pauseFactor        = 20
+	minPause, maxPause = 500 * time.Millisecond, 3 * time.Second
 )
 
 // errStale makes Reconcile start again, because the Channel was replaced or another process has changed its State.
 var errStale = errors.New("the channel must be read again")
 
 // Reconcile works on a channel until done returns true for its status, or until it is deleted, when it deletes its State. It
-// returns the first error without retrying. Someone else must run the rollouts that it makes.
-func Reconcile(ctx context.Context, admin *object.Client, key Key, done func(*v1.ChannelStatus) bool) error {
+// returns the first error without retrying. Someone else must run the rollouts that it makes. shared is an informer of every
+// record, or nil.
+func Reconcile(ctx context.Context, admin *object.Client, shared cache.SharedIndexInformer, key Key, done func(*v1.ChannelStatus) bool) error {
 	for {
-		l := &loop{admin: admin, channel: &v1.Channel{}}
+		l := &loop{admin: admin, channel: &v1.Channel{}, members: members{}}
 		if err := admin.GetInto(ctx, refOf(key), l.channel); object.IsAbsent(err) {
 			return Forget(ctx, admin, key)
 		} else if err != nil {
@@ -54,10 +59,10 @@ func Reconcile(ctx context.Context, admin *object.Client, key Key, done func(*v1
 		if problem.Is(err) {
 			return errors.Join(err, l.writeStatus(ctx, withPhase(l.channel, l.channel.Status, v1.RolloutBlocked, err.Error())))
 		} else if err == nil {
-			err = l.run(ctx, done)
+			err = l.run(ctx, shared, done)
 		}
 		// The pause lets the watch catch up, if it trails the read above.
-		if !errors.Is(err, errStale) || !pause(ctx) {
+		if !errors.Is(err, errStale) || !pause(ctx, minPause) {
 			return err
 		}
 	}
@@ -71,12 +76,14 @@ type loop struct {
 	members     members
 	platforms   map[string]func(string) bool
 	unannounced Unannounced
+	// decidedIn is how long the last decision took to make.
+	decidedIn time.Duration
 }
 
 func (l *loop) key() Key { return Key{Namespace: l.channel.Namespace, Name: l.channel.Name} }
 
 func (l *loop) openState(ctx context.Context) (err error) {
-	l.store, err = statestore.Open[State](ctx, l.admin, storedName(l.key()))
+	l.store, err = statestore.OpenOwned[State](ctx, l.admin, storedName(l.key()), refOf(l.key()))
 	if err != nil {
 		return err
 	}
@@ -93,7 +100,7 @@ func (l *loop) openState(ctx context.Context) (err error) {
 }
 
 // run decides after each change to a channel, a record or one of the channel's rollouts, and at each deadline.
-func (l *loop) run(ctx context.Context, done func(*v1.ChannelStatus) bool) error {
+func (l *loop) run(ctx context.Context, shared cache.SharedIndexInformer, done func(*v1.ChannelStatus) bool) error {
 	var watches sync.WaitGroup
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer watches.Wait()
@@ -118,23 +125,29 @@ func (l *loop) run(ctx context.Context, done func(*v1.ChannelStatus) bool) error
 	}
 	watch(gvr.Channel, metav1.NamespaceAll, "")
 	watch(gvr.Rollout, l.channel.Namespace, v1.ChannelLabel+"="+l.channel.Name)
-	watch(gvr.WorkloadCluster, rollout.Scope(l.key()), "")
+	feed := &records.Feed{Admin: l.admin, Informer: shared, Namespace: rollout.Scope(l.key()), Changed: make(chan struct{}, 1)}
+	watches.Go(func() { cancel(feed.Run(ctx)) })
 
 	var deadline <-chan time.Time
-	for {
+	for decided := false; ; {
+		onlyRecords := false
 		select {
+		case <-feed.Changed:
+			onlyRecords = decided
 		case <-changed:
 		case <-deadline:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 		mu.Lock()
-		complete, channels, rollouts, records := len(seen) == 3, seen[gvr.Channel], seen[gvr.Rollout], seen[gvr.WorkloadCluster]
+		complete, channels, rollouts := len(seen) == 2, seen[gvr.Channel], seen[gvr.Rollout]
 		mu.Unlock()
-		if !complete {
+		changes, ready := feed.Take()
+		if relevant := l.members.update(l.key(), changes); !complete || !ready || onlyRecords && !relevant {
 			continue
 		}
-		requeueAt, err := l.step(ctx, channels, rollouts, records)
+		decided = true
+		requeueAt, err := l.step(ctx, channels, rollouts)
 		if err != nil || done(&l.channel.Status) {
 			return err
 		}
@@ -142,14 +155,14 @@ func (l *loop) run(ctx context.Context, done func(*v1.ChannelStatus) bool) error
 		if !requeueAt.IsZero() {
 			deadline = time.After(time.Until(requeueAt))
 		}
-		pause(ctx)
+		pause(ctx, min(max(pauseFactor*l.decidedIn, minPause), maxPause))
 	}
 }
 
-// pause reports whether stepInterval passed before ctx ended.
-func pause(ctx context.Context) bool {
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(stepInterval):
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false
@@ -157,9 +170,9 @@ func pause(ctx context.Context) bool {
 }
 
 // step makes one decision, stores it, and acts on it.
-func (l *loop) step(ctx context.Context, channels, rollouts, records []*unstructured.Unstructured) (requeueAt time.Time, err error) {
+func (l *loop) step(ctx context.Context, channels, rollouts []*unstructured.Unstructured) (requeueAt time.Time, err error) {
 	before, state := l.store.Get(), l.store.Get()
-	in, err := l.observe(&state, channels, rollouts, records)
+	in, err := l.observe(&state, channels, rollouts)
 	if err != nil {
 		return requeueAt, err
 	}
@@ -174,7 +187,9 @@ func (l *loop) step(ctx context.Context, channels, rollouts, records []*unstruct
 		}
 		return supports, err
 	}
+	began := time.Now()
 	status, requeueAt := Decide(&state, in)
+	l.decidedIn = time.Since(began)
 	if unread != nil {
 		return requeueAt, unread
 	}
@@ -195,7 +210,7 @@ func (l *loop) step(ctx context.Context, channels, rollouts, records []*unstruct
 	return requeueAt, l.writeStatus(ctx, status)
 }
 
-func (l *loop) observe(s *State, channels, rollouts, records []*unstructured.Unstructured) (in Input, err error) {
+func (l *loop) observe(s *State, channels, rollouts []*unstructured.Unstructured) (in Input, err error) {
 	live, err := find[v1.Channel](channels, l.key())
 	if err != nil {
 		return in, err
@@ -213,8 +228,8 @@ func (l *loop) observe(s *State, channels, rollouts, records []*unstructured.Uns
 	if s.Active != nil {
 		in.Rollout, rolloutErr = find[v1.Rollout](rollouts, Key{Namespace: l.channel.Namespace, Name: s.Active.Name})
 	}
-	in.Members, err = l.members.update(l.key(), records)
-	return in, errors.Join(err, followedErr, rolloutErr)
+	in.Members = l.members.sorted()
+	return in, errors.Join(followedErr, rolloutErr)
 }
 
 // published reads a revision's platform and template once, since a version never changes.

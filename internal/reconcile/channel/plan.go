@@ -11,6 +11,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/statestore"
+	"slipway.dev/slipway/internal/reconcile/records"
 	"slipway.dev/slipway/internal/reconcile/rollout"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
@@ -82,10 +83,8 @@ func NewPlan(ctx context.Context, admin *object.Client, channel *v1.Channel, off
 // readInput reads once what the loop watches.
 func (l *loop) readInput(ctx context.Context, s *State) (in Input, _ error) {
 	in = Input{Now: time.Now().UTC(), Channel: l.channel, Invalid: Validate(l.channel), Unannounced: &l.unannounced}
-	records, err := l.admin.List(ctx, gvr.WorkloadCluster, rollout.Scope(l.key()), "")
-	if err == nil {
-		in.Members, err = l.members.update(l.key(), records)
-	}
+	all, err := records.ListLean(ctx, l.admin, rollout.Scope(l.key()), "")
+	in.Members = slices.DeleteFunc(all, func(record *v1.WorkloadCluster) bool { return !isMember(l.key(), record) })
 	if err == nil && l.channel.Spec.Follows != nil {
 		in.Followed, err = get[v1.Channel](ctx, l.admin, refOf(Followed(l.channel)))
 	}

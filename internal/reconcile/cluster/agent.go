@@ -61,8 +61,12 @@ func (r removal) removeAgent(ctx context.Context) error {
 	s := r.scope
 	if s.record.HasAgent() && s.api.dial(ctx) == nil {
 		err := graph.Run(ctx, []graph.Step{{Name: stepRemoveAgent, Run: within(requestsTimeout, func(ctx context.Context) error {
-			if s.api.connect(ctx) == nil && tunnel.RemoveAgent(ctx, s.api.client) == nil {
-				return nil
+			if s.api.connect(ctx) == nil {
+				if err := r.state.store.Update(ctx, func(s *state) { s.RemovingAgent = true }); err != nil || tunnel.RemoveAgent(ctx, s.api.client) == nil {
+					return err
+				}
+			} else if r.state.found.RemovingAgent {
+				return nil // A run that was killed has deleted the agent, and with it the tunnel.
 			}
 			return recordLeftBehind(ctx, s, []string{"the agent, which is revoked: " + agentObjects})
 		})}})

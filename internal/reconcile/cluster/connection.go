@@ -51,7 +51,15 @@ func (c *connection) dial(ctx context.Context) error {
 	switch {
 	case c.config != nil:
 	case !isAdminCluster(c.record):
-		link, err := remote.Connect(ctx, func(ctx context.Context) ([]byte, error) { return c.engine.Kubeconfig(ctx, c.record) }, c.engine.Route)
+		var reloading atomic.Bool
+		link, err := remote.Connect(ctx, func(ctx context.Context) ([]byte, error) {
+			// A Connection reads again when it doubts the kubeconfig that it has, which may be the Cache's.
+			if reloading.Swap(true) {
+				secret, _ := kubeconfigSecret(c.record)
+				c.engine.Cache.refresh(secret)
+			}
+			return c.engine.Kubeconfig(ctx, c.record)
+		}, c.engine.Route)
 		if err != nil {
 			return err
 		}
@@ -120,7 +128,7 @@ func (c *connection) close() {
 		c.client.Close()
 	}
 	if c.link != nil {
-		c.link.Close()
+		c.link.CloseAll()
 	}
 }
 
@@ -168,15 +176,14 @@ func (e *Engine) Kubeconfig(ctx context.Context, record *v1.WorkloadCluster) ([]
 		return nil, problem.New("this record is the admin cluster itself; use the kubeconfig that you already have")
 	}
 	ref, key := kubeconfigSecret(record)
-	var secret corev1.Secret
-	err := e.Admin.GetInto(ctx, ref, &secret)
-	if record.HasAgent() && object.IgnoreAbsent(err) == nil && len(secret.Data[key]) == 0 {
+	secret, err := cached(ctx, e.Cache, e.Admin, ref, keepSecret)
+	if record.HasAgent() && (object.IsAbsent(err) || err == nil && len(secret.Data[key]) == 0) {
 		return nil, errNotJoined(record)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := checkShared(record, &secret); err != nil {
+	if err := checkShared(record, secret); err != nil {
 		return nil, err
 	}
 	if len(secret.Data[key]) == 0 {
@@ -205,9 +212,12 @@ func (e *Engine) UserKubeconfig(ctx context.Context, record *v1.WorkloadCluster)
 	return secret.Data["value"], err
 }
 
-// Dial returns a configuration for a record's cluster, without contacting it, and a function that drops its connections.
+// Dial returns a configuration for a record's cluster, without contacting it, and a function that drops its idle connections.
 func (e *Engine) Dial(ctx context.Context, record *v1.WorkloadCluster) (cfg *rest.Config, closeConn func(), err error) {
 	c := e.newConnection(record, unfenced)
 	err = c.dial(ctx)
-	return c.config, c.close, err
+	if c.link == nil {
+		return c.config, func() {}, err
+	}
+	return c.config, c.link.Close, err
 }

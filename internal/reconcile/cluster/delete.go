@@ -88,12 +88,20 @@ func (r removal) orphan(ctx context.Context, uninstalling bool) error {
 				return err
 			}
 		}
-	} else if err := errors.Join(r.orphanReleases(ctx), r.register.removeAll(ctx)); err != nil {
-		return err
-	} else if err := r.removeAgent(ctx); err != nil {
+	} else if err := r.leaveCluster(ctx); err != nil {
 		return err
 	}
 	return capi.Orphan(withMachinesLog(ctx, s.record), s.admin, owner, r.state.found.Machines)
+}
+
+// leaveCluster does what needs the cluster's API. The agent goes last, since all else goes through it.
+func (r removal) leaveCluster(ctx context.Context) error {
+	if !r.state.found.RemovingAgent {
+		if err := errors.Join(r.orphanReleases(ctx), r.register.removeAll(ctx)); err != nil {
+			return err
+		}
+	}
+	return r.removeAgent(ctx)
 }
 
 // orphanReleases leaves Flux's releases with no need of Slipway's namespace. If the cluster does not answer, it lists that.

@@ -14,7 +14,8 @@
 //
 // A record that is being deleted goes to remove (delete.go) instead of prepare. In both cases a tracker (tracker.go)
 // collects the steps' progress, and status.go derives the status from it. history.go adds the run to the cluster's
-// history, and health.go has the checks that come between runs.
+// history, and health.go and monitor.go have the checks that come between runs. An operator also gives the Engine a Cache
+// (cache.go), with which a rollout's move (move.go) makes fewer requests.
 //
 // A new system to register with needs no change here: add it to v1.Registration and to internal/admin/registration.
 package cluster
@@ -36,15 +37,17 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// Engine works on any number of clusters at once. It keeps nothing about a cluster between runs.
+// Engine works on any number of clusters at once. Only its Cache keeps anything about a cluster between runs.
 type Engine struct {
 	// Admin is not fenced by any Lease. It serves reads, and the Leases themselves.
 	Admin *object.Client
 	// Config is the configuration that Admin was made from.
 	Config *rest.Config
 	Charts *chart.Fetcher
-	// Route may be nil.
-	Route remote.Route
+	// Platforms keeps the published platforms that have been opened. It, Cache and Route may be nil.
+	Platforms *Platforms
+	Cache     *Cache
+	Route     remote.Route
 
 	// Holder names this process in Leases.
 	Holder        string
@@ -94,19 +97,23 @@ type Sources struct {
 	Channel *v1.Channel
 }
 
-// scope is the input and the clients of one run, which handles one generation of a record. newScope sets every field.
+// scope is the input and the clients of one run, which handles one generation of a record.
 type scope struct {
 	options Options
 	// record has the target versions in its spec.
 	record *v1.WorkloadCluster
 	// stored is the record as the admin cluster has it.
-	stored   *storedRecord
-	admin    *object.Client
-	api      *connection
-	charts   *chart.Fetcher
-	secrets  *secretReader
-	consents *consent.Log
-	drift    *drift.Log
+	stored    *storedRecord
+	admin     *object.Client
+	api       *connection
+	charts    *chart.Fetcher
+	platforms *Platforms
+	cache     *Cache
+	secrets   *secretReader
+	consents  *consent.Log
+	drift     *drift.Log
+	// move is set by reconcile, and only for a rollout's move.
+	move *move
 }
 
 // fence wraps a client's configuration, so that the client stops writing when the Lease is lost.
@@ -123,7 +130,7 @@ func (e *Engine) newScope(record *v1.WorkloadCluster, options Options, fence fen
 	return &scope{
 		options: options, record: record.Effective(), stored: &storedRecord{admin: admin, last: record},
 		admin: admin, api: e.newConnection(record, fence), charts: e.Charts, consents: &consent.Log{}, drift: &drift.Log{},
-		secrets: &secretReader{admin: admin, record: record, seen: map[string]*corev1.Secret{}},
+		secrets: &secretReader{admin: admin, record: record, seen: map[string]*corev1.Secret{}}, platforms: e.Platforms, cache: e.Cache,
 	}, nil
 }
 

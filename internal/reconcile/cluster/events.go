@@ -29,6 +29,9 @@ func reportOutcome(ctx context.Context, s *scope, now *v1.WorkloadCluster) {
 	if after == nil || after.Reason == v1.ReasonProgressing || after.Reason == v1.ReasonDeleting {
 		return
 	}
+	if s.move != nil && before != nil && before.Reason == v1.ReasonSucceeded && after.Reason == v1.ReasonSucceeded {
+		return
+	}
 	if before == nil || before.Reason != after.Reason || before.ObservedGeneration != after.ObservedGeneration ||
 		now.HasFailed() && !s.record.HasFailed() {
 		recordEvent(ctx, s, after.Reason != v1.ReasonSucceeded && after.Reason != v1.ReasonSuspended, after.Reason, after.Message)

@@ -16,13 +16,12 @@ import (
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/internal/workload"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // Probe pings a cluster's API, and returns the reason if it does not answer. It takes no Lease, and writes the status
 // only when the Reachable condition changes.
 func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
-	record, err := e.Get(ctx, key)
+	record, err := e.getRecent(ctx, key)
 	if err != nil {
 		return err
 	}
@@ -48,62 +47,6 @@ func (e *Engine) Probe(ctx context.Context, key types.NamespacedName) error {
 		return failure
 	}
 	return errors.Join(failure, err)
-}
-
-// HealthMonitor keeps the Healthy condition of one record current. It is not safe for concurrent use.
-type HealthMonitor struct {
-	Engine *Engine
-
-	// health and kubeconfig are from the last full check, at which the record had resourceVersion.
-	health          *workload.Health
-	kubeconfig      []byte
-	resourceVersion string
-}
-
-// Check reads the platform's workloads, and reports whether one is down. It takes no Lease, and writes the status only if
-// the answer has changed. While the record is unchanged and all is well, it makes one request for each workload, and none
-// to the admin cluster.
-func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (down bool, _ error) {
-	if m.resourceVersion == record.ResourceVersion && m.stillUp(ctx) {
-		return false, nil
-	}
-	m.resourceVersion = ""
-	record, err := m.Engine.Get(ctx, keyOf(record))
-	if err != nil {
-		return false, object.IgnoreAbsent(err)
-	}
-	s, err := m.Engine.newScope(record, Options{}, unfenced)
-	if err != nil {
-		return false, err
-	}
-	defer s.close()
-	health, err := updateHealth(ctx, s)
-	if errors.Is(err, errStale) {
-		return isDegraded(&record.Status), nil // The next check writes to the new generation.
-	} else if err != nil {
-		return false, err
-	}
-	if len(health.Down) > 0 {
-		reportOutcome(ctx, s, s.stored.latest())
-		return true, nil
-	}
-	m.health, m.resourceVersion, m.kubeconfig = health, s.stored.latest().ResourceVersion, nil
-	if s.api.link != nil {
-		m.kubeconfig = s.api.link.Kubeconfig()
-	}
-	return false, nil
-}
-
-func (m *HealthMonitor) stillUp(ctx context.Context) bool {
-	if m.kubeconfig == nil {
-		return m.health.AllUp(ctx, m.Engine.Config)
-	}
-	link, err := remote.Connect(ctx, func(context.Context) ([]byte, error) { return m.kubeconfig, nil }, m.Engine.Route)
-	if err != nil {
-		return false
-	}
-	defer link.Close()
-	return m.health.AllUp(ctx, link.Config())
 }
 
 func readHealth(ctx context.Context, s *scope) (*workload.Health, error) {

@@ -25,35 +25,38 @@ type historyWriter struct {
 	scope *scope
 	// store is nil until the first update.
 	store *statestore.Store[history.History]
+	// secrets are the revisions that the run applies. begun says that they and the record's changes have been added.
+	secrets []v1.SecretStatus
+	begun   bool
 }
 
-// begin adds the changes that the run is about to apply.
-func (w *historyWriter) begin(ctx context.Context, secrets []v1.SecretStatus) {
-	w.update(ctx, func(h *history.History, now time.Time) {
-		if !w.scope.partial() && !w.scope.record.Spec.Suspend {
-			h.AddSecrets(now, secrets, w.scope.secrets.managers())
-		}
-	})
+// begin adds the changes that the run applies, unless it has done so. The other methods add them too.
+func (w *historyWriter) begin(ctx context.Context) {
+	if !w.begun {
+		w.update(ctx, func(*history.History, time.Time) {})
+		w.begun = true
+	}
 }
 
-// end adds the consents that the run used, the drift that it corrected, and the outcome in the record's status.
+// end adds the drift that the run corrected. It also adds the outcome, which may have changed since addOutcome.
 func (w *historyWriter) end(ctx context.Context, checked bool) {
 	s := w.scope
-	record := s.stored.latest()
-	corrected := slices.DeleteFunc(s.drift.Findings(), func(f drift.Finding) bool { return !f.Corrected })
-	var self history.Actor
-	if len(corrected) > 0 {
-		self.By = s.admin.Username(ctx)
+	w.addOutcome(ctx, s.stored.latest(), checked)
+	if corrected := slices.DeleteFunc(s.drift.Findings(), func(f drift.Finding) bool { return !f.Corrected }); len(corrected) > 0 {
+		self := history.Actor{By: s.admin.Username(ctx)}
 		self.Verified = self.By != ""
+		w.update(ctx, func(h *history.History, now time.Time) { h.AddDrift(now, self, describeDrift(corrected)) })
 	}
+}
+
+// addOutcome adds the consents that the run used, and the outcome in a record's status.
+func (w *historyWriter) addOutcome(ctx context.Context, record *v1.WorkloadCluster, checked bool) {
+	s := w.scope
 	w.update(ctx, func(h *history.History, now time.Time) {
 		if checked {
 			for _, use := range describeConsents(s) {
 				h.AddConsent(now, use)
 			}
-		}
-		if len(corrected) > 0 {
-			h.AddDrift(now, self, describeDrift(corrected))
 		}
 		ready := meta.FindStatusCondition(record.Status.Conditions, v1.ConditionReady)
 		switch {
@@ -87,6 +90,9 @@ func (w *historyWriter) update(ctx context.Context, change func(*history.History
 		err = w.store.Update(ctx, func(h *history.History) {
 			now := time.Now().UTC().Truncate(time.Second)
 			h.AddEdit(now, edit)
+			if !w.begun && !s.partial() && !s.record.Spec.Suspend {
+				h.AddSecrets(now, w.secrets, s.secrets.managers())
+			}
 			change(h, now)
 			h.Attribute(s.options.Author)
 		})
@@ -109,11 +115,13 @@ func (w *historyWriter) open(ctx context.Context) error {
 
 // commit returns the one that the record's platform was published from, or "".
 func (w *historyWriter) commit(ctx context.Context) string {
-	var published v1.Platform
 	if selected := w.scope.record.Spec.Platform; selected != nil {
-		_ = w.scope.admin.GetInto(ctx, object.NewRef(gvr.Platform, "", selected.ObjectName()), &published) // The run reports this.
+		// The run reports a failure to read it.
+		if published, err := cached(ctx, w.scope.cache, w.scope.admin, object.NewRef(gvr.Platform, "", selected.ObjectName()), keepPlatform); err == nil {
+			return published.ShortCommit()
+		}
 	}
-	return published.ShortCommit()
+	return ""
 }
 
 // approvals returns an entry for each approved stage of the rollout in spec.assigned, if that may move this record.
@@ -123,20 +131,22 @@ func (w *historyWriter) approvals(ctx context.Context) (entries []history.Entry)
 		return nil
 	}
 	namespace, name, _ := strings.Cut(record.Spec.Assigned.Rollout, "/")
-	var rollout v1.Rollout
-	if namespace != record.Namespace && namespace != v1.SystemNamespace ||
-		w.scope.admin.GetInto(ctx, object.NewRef(gvr.Rollout, namespace, name), &rollout) != nil {
-		return nil
+	if namespace == record.Namespace || namespace == v1.SystemNamespace {
+		entries, _ = cached(ctx, w.scope.cache, w.scope.admin, object.NewRef(gvr.Rollout, namespace, name), keepApprovals)
 	}
+	return entries
+}
+
+func keepApprovals(rollout *v1.Rollout) (entries []history.Entry, size int) {
 	for _, stage := range rollout.Spec.Approved {
 		actor := history.Actor{By: rollout.Spec.ApprovedBy[stage], Verified: true}
 		if actor.By == "" {
-			actor = history.Actor{By: managed.LastWriter(&rollout, "approved")}
+			actor = history.Actor{By: managed.LastWriter(rollout, "approved")}
 		}
-		summary := fmt.Sprintf("stage %s of rollout %s", stage, record.Spec.Assigned.Rollout)
+		summary := fmt.Sprintf("stage %s of rollout %s/%s", stage, rollout.Namespace, rollout.Name)
 		entries = append(entries, history.Entry{Kind: history.Approval, Actor: actor, Summary: summary, Outcome: v1.ReasonSucceeded})
 	}
-	return entries
+	return entries, 256 * len(entries)
 }
 
 func describeDrift(findings []drift.Finding) string {

@@ -29,8 +29,8 @@ type prepared struct {
 	register registerPhase
 }
 
-// prepare checks all that can be checked now, and writes nothing. When it fails it still returns the phases that it has,
-// because repair needs them. If p.state is not nil, then neither is p.platform.
+// prepare checks all that can be checked now, and writes nothing but a move's target. When it fails it still returns the phases
+// that it has, because repair needs them. If p.state is not nil, then neither is p.platform.
 func prepare(ctx context.Context, s *scope, sources Sources) (p prepared, _ error) {
 	var desired *capi.Desired
 	var loaded *platform.Platform

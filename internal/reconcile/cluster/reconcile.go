@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -18,14 +15,9 @@ import (
 	"slipway.dev/slipway/internal/admin/capi/contract"
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/kube/lease"
-	"slipway.dev/slipway/internal/kube/remote"
 	"slipway.dev/slipway/internal/workload"
 	"slipway.dev/slipway/pkg/object"
 )
-
-// watchDelay is how long a run waits before it watches its inputs, so that a run with nothing to do opens no watch.
-// Such a run still notices a changed record when it writes the status.
-const watchDelay = time.Second
 
 // Converge reconciles a stored record until its cluster matches it or a step fails, and returns the record with its new
 // status. It starts again when the record changes. It returns nil for a record that is gone, or that it has removed.
@@ -43,7 +35,7 @@ func (e *Engine) Converge(ctx context.Context, key types.NamespacedName, options
 // reconcile makes one run under the Lease.
 func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, options Options) (*v1.WorkloadCluster, error) {
 	// A record that is gone gets no Lease, since nobody would delete one that a killed process left.
-	if _, err := e.Get(ctx, key); err != nil {
+	if _, err := e.getRecent(ctx, key); err != nil {
 		return nil, object.IgnoreAbsent(err)
 	}
 	held, waited, err := e.acquireLease(ctx, key, options)
@@ -68,6 +60,8 @@ func (e *Engine) reconcile(ctx context.Context, key types.NamespacedName, option
 		return record, err
 	}
 	defer s.close()
+	s.move = e.Cache.moveOf(record)
+	s.refreshAfterEdit()
 	work, stop := whileCurrent(ctx, s, held)
 	defer stop()
 
@@ -101,14 +95,21 @@ func reconcileNormal(work, leased context.Context, s *scope) (*v1.WorkloadCluste
 	if postponed || err != nil {
 		return s.stored.latest(), err
 	}
-	log.begin(work, secrets)
+	log.secrets = secrets
 	t := newTracker(work, leased, s, secrets)
+	if t.history = log; s.move == nil {
+		log.begin(work)
+	}
 	var p prepared
 	err = t.track(func(ctx context.Context) (err error) {
 		p, err = apply(ctx, s, t)
 		return err
 	})
+	if p.state != nil {
+		s.cache.rememberState(keyOf(s.record), p.state.store.Snapshot())
+	}
 	if restart := restartCause(work, s, err); restart != nil {
+		log.begin(leased)
 		return nil, restart
 	}
 	record, statusErr := t.finish(err)
@@ -137,75 +138,6 @@ func reconcileDelete(work, leased context.Context, s *scope) (_ *v1.WorkloadClus
 		statusErr = nil
 	}
 	return record, released, cmp.Or(err, statusErr)
-}
-
-// whileCurrent returns a context that ends when the Lease is lost, the record changes, or its kubeconfig leads to
-// another cluster. stop waits for the watches to end.
-func whileCurrent(ctx context.Context, s *scope, held *lease.Lease) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	unregister := context.AfterFunc(held.Context(), func() { cancel(context.Cause(held.Context())) })
-	var watches sync.WaitGroup
-	for _, changed := range []func(context.Context, *scope) bool{watchRecord, watchKubeconfig} {
-		watches.Go(func() {
-			if changed(object.WithReporter(ctx, nil), s) {
-				cancel(errStale)
-			}
-		})
-	}
-	return ctx, func() {
-		unregister()
-		cancel(nil)
-		watches.Wait()
-	}
-}
-
-// watchRecord returns true when the record has changed. A removal is watched from the start.
-func watchRecord(ctx context.Context, s *scope) bool {
-	if s.record.DeletionTimestamp == nil && !sleep(ctx, watchDelay) {
-		return false
-	}
-	return s.admin.Wait(ctx, RecordRef(keyOf(s.record)), func(live *unstructured.Unstructured) (bool, string, error) {
-		return changed(s.record, live), "", nil
-	}) == nil
-}
-
-// watchKubeconfig gives the connection each new version of its Secret, and returns true once that leads to another cluster.
-func watchKubeconfig(ctx context.Context, s *scope) bool {
-	var link *remote.Connection
-	select {
-	case link = <-s.api.connected:
-	case <-ctx.Done():
-		return false
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(link.Moved(), cancel)()
-	if sleep(ctx, watchDelay) {
-		ref, key := kubeconfigSecret(s.record)
-		// If the watch fails, the connection still reads the Secret again after a refused request, and each minute.
-		_ = s.admin.Wait(ctx, ref, func(live *unstructured.Unstructured) (bool, string, error) {
-			var secret corev1.Secret
-			if live != nil && object.Into(live, &secret) == nil {
-				link.Update(secret.Data[key])
-			}
-			return false, "", nil
-		})
-	}
-	<-ctx.Done()
-	return link.Moved().Err() != nil
-}
-
-// restartCause returns errStale or lease.ErrLost if the run's result is out of date, so that it must start again.
-func restartCause(work context.Context, s *scope, err error) error {
-	if s.api.link != nil && s.api.link.Moved().Err() != nil {
-		return errStale
-	}
-	for _, cause := range []error{errStale, lease.ErrLost} {
-		if errors.Is(context.Cause(work), cause) || errors.Is(err, cause) {
-			return cause
-		}
-	}
-	return nil
 }
 
 // repair does what must not wait for a run that failed or was postponed: it removes dropped registrations, suspends

@@ -33,19 +33,12 @@ func (e *Engine) Get(ctx context.Context, key types.NamespacedName) (*v1.Workloa
 	return record, nil
 }
 
-// List returns the records that match a label selector, sorted by namespace and name. An empty namespace or selector means all.
-func List(ctx context.Context, admin *object.Client, namespace, selector string) ([]v1.WorkloadCluster, error) {
-	found, err := admin.List(ctx, gvr.WorkloadCluster, namespace, selector)
-	if err != nil {
-		return nil, err
+// getRecent is like Get, but prefers the Cache's record, which may be out of date and must not be modified.
+func (e *Engine) getRecent(ctx context.Context, key types.NamespacedName) (*v1.WorkloadCluster, error) {
+	if record := e.Cache.record(key); record != nil {
+		return record, nil
 	}
-	records := make([]v1.WorkloadCluster, len(found))
-	for i, o := range found {
-		if err := object.Into(o, &records[i]); err != nil {
-			return nil, err
-		}
-	}
-	return records, nil
+	return e.Get(ctx, key)
 }
 
 func keyOf(record *v1.WorkloadCluster) types.NamespacedName {
@@ -153,6 +146,7 @@ func (s *storedRecord) editStatus(ctx context.Context, edit func(*v1.WorkloadClu
 		if equality.Semantic.DeepEqual(*before, record.Status) {
 			return nil, nil
 		}
+		record.SetGroupVersionKind(gvr.WorkloadCluster) // An informer's record has none.
 		next := &unstructured.Unstructured{}
 		next.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(record)
 		if err != nil {

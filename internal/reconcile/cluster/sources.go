@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/sha256"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/admin/capi"
 	"slipway.dev/slipway/internal/admin/capi/catalog"
+	"slipway.dev/slipway/internal/base/memo"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/platform"
 	"slipway.dev/slipway/internal/workload"
@@ -24,26 +26,34 @@ func loadTemplate(ctx context.Context, s *scope, given *v1.ClusterTemplate) (*v1
 	want := *s.record.Spec.Template
 	if given == nil {
 		given = &v1.ClusterTemplate{}
-		if err := readPublished(ctx, s.admin, gvr.ClusterTemplate, want, given, field, "slipway template add"); err != nil {
-			return nil, err
+		if err := s.admin.GetInto(ctx, object.NewRef(gvr.ClusterTemplate, "", want.ObjectName()), given); err != nil {
+			return nil, explainUnpublished(ctx, s.admin, err, gvr.ClusterTemplate, want, field, "slipway template add")
 		}
 	}
 	return given, checkUsable(s.record, field, want, given.Spec.VersionedRef, given.Spec.Namespaces)
 }
 
+// Platforms shares each published platform among the runs that use it, since a platform.Platform never changes.
+type Platforms = memo.Cache[[sha256.Size]byte, *platform.Platform]
+
+// NewPlatforms returns a cache of about 8 MiB of archives.
+func NewPlatforms() *Platforms { return &Platforms{Limit: 8 << 20} }
+
 // loadPlatform returns the platform that the record names, or nil if it names none.
-func loadPlatform(ctx context.Context, s *scope, given *v1.Platform) (*platform.Platform, error) {
-	if want := s.record.Spec.Platform; want != nil && given == nil {
-		given = &v1.Platform{}
-		err := readPublished(ctx, s.admin, gvr.Platform, want.VersionedRef, given, "spec.platform", "slipway platform publish")
-		if err != nil {
-			return nil, err
-		}
+func loadPlatform(ctx context.Context, s *scope, given *v1.Platform) (_ *platform.Platform, err error) {
+	want := s.record.Spec.Platform
+	if want == nil || given != nil {
+		return openPlatform(ctx, nil, s.record, given)
 	}
-	return openPlatform(s.record, given)
+	published, err := cached(ctx, s.cache, s.admin, object.NewRef(gvr.Platform, "", want.ObjectName()), keepPlatform)
+	if err != nil {
+		return nil, explainUnpublished(ctx, s.admin, err, gvr.Platform, want.VersionedRef, "spec.platform", "slipway platform publish")
+	}
+	return openPlatform(ctx, s.platforms, s.record, published)
 }
 
-func openPlatform(record *v1.WorkloadCluster, packed *v1.Platform) (*platform.Platform, error) {
+// openPlatform takes the platform from known, which may be nil.
+func openPlatform(ctx context.Context, known *Platforms, record *v1.WorkloadCluster, packed *v1.Platform) (*platform.Platform, error) {
 	if record.Spec.Platform == nil {
 		return nil, nil
 	}
@@ -51,7 +61,11 @@ func openPlatform(record *v1.WorkloadCluster, packed *v1.Platform) (*platform.Pl
 	if err != nil {
 		return nil, err
 	}
-	opened, err := platform.Open(packed)
+	digest := sha256.Sum256(slices.Concat([]byte(packed.Spec.String()+"\n"), packed.Spec.Archive))
+	opened, err := known.Get(ctx, digest, func() (*platform.Platform, int, error) {
+		opened, err := platform.Open(packed)
+		return opened, len(packed.Spec.Archive) + 16<<10, err
+	})
 	if version := record.Spec.KubernetesVersion; err == nil && version != "" {
 		err = opened.Supports(version)
 	}
@@ -69,10 +83,10 @@ func checkUsable(record *v1.WorkloadCluster, field string, want, got v1.Versione
 	return nil
 }
 
-func readPublished(
-	ctx context.Context, admin *object.Client, kind schema.GroupVersionKind, want v1.VersionedRef, into any, field, command string,
+// explainUnpublished returns the error of reading a template or a platform, or a better one if that is absent.
+func explainUnpublished(
+	ctx context.Context, admin *object.Client, err error, kind schema.GroupVersionKind, want v1.VersionedRef, field, command string,
 ) error {
-	err := admin.GetInto(ctx, object.NewRef(kind, "", want.ObjectName()), into)
 	if !object.IsAbsent(err) {
 		return err
 	}
@@ -117,7 +131,7 @@ func RenderWorkload(ctx context.Context, record *v1.WorkloadCluster, sources Sou
 		return nil, nil, problem.Field("spec.platform", "rendering asks no cluster, so it needs the files of %s; "+
 			"give them with --platform DIR", record.Spec.Platform.VersionedRef)
 	}
-	opened, err := openPlatform(record, sources.Platform)
+	opened, err := openPlatform(ctx, nil, record, sources.Platform)
 	if err != nil {
 		return nil, nil, err
 	}

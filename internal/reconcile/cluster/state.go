@@ -36,6 +36,8 @@ type state struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Agent says that the latest run was to reach the cluster through an agent.
 	Agent bool `json:"agent,omitempty"`
+	// RemovingAgent says that a removal has done all else in the cluster, and was about to delete the agent through its tunnel.
+	RemovingAgent bool `json:"removingAgent,omitempty"`
 	// Delivery is the cluster's delivery, from the first run on. The cluster's inventory overrules it.
 	Delivery v1.Delivery `json:"delivery,omitempty"`
 	// CleanedUp is part of the stored format, but is never read, since every removal checks the cluster again.
@@ -137,7 +139,7 @@ func identify(record *v1.WorkloadCluster, stored state) (string, error) {
 // loadStateToApply reads the record's state. It refuses to adopt the state of a Cluster that is gone, because no record
 // could ever delete that state, but returns it beside the error.
 func loadStateToApply(ctx context.Context, s *scope) (*recordState, error) {
-	store, err := statestore.Open[state](ctx, s.admin, stateName(keyOf(s.record)))
+	store, err := s.openState(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +187,7 @@ func (r *recordState) claim(ctx context.Context, delivery v1.Delivery) error {
 	err = r.store.Update(ctx, func(s *state) {
 		s.Agent = record.HasAgent()
 		s.ID, s.UID, s.Record, s.Target, s.Delivery = r.id, record.UID, keyOf(record).String(), stored.latest().Spec.Target(), delivery
-		s.CleanedUp = false // The state may come from a removal that never finished.
+		s.CleanedUp, s.RemovingAgent = false, false // The state may come from a removal that never finished.
 	})
 	if err != nil {
 		return err

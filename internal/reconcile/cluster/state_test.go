@@ -14,8 +14,8 @@ import (
 	"slipway.dev/slipway/internal/kube/statestore"
 )
 
-func TestAStoredStateOpensWhole(t *testing.T) {
-	text, err := os.ReadFile("testdata/format-1.yaml")
+func requireOpensWhole(t *testing.T, file string) state {
+	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	var stored corev1.ConfigMap
 	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
@@ -26,5 +26,11 @@ func TestAStoredStateOpensWhole(t *testing.T) {
 	again, err := json.Marshal(opened)
 	require.NoError(t, err)
 	assert.JSONEq(t, stored.Data["state.json"], string(again))
+	return opened
+}
+
+func TestAStoredStateOpensWhole(t *testing.T) {
+	opened := requireOpensWhole(t, "testdata/format-1.yaml")
 	assert.Equal(t, "ClusterTemplate/aws-1.0.0,Platform/base-1.0.0,Platform/base-1.1.0,Platform/base-1.2.0", opened.Annotations()["slipway.dev/uses"])
+	assert.True(t, requireOpensWhole(t, "testdata/format-1-agent.yaml").RemovingAgent)
 }

@@ -36,6 +36,8 @@ type tracker struct {
 	work, leased context.Context
 
 	outline graph.Outline
+	// history is nil in a removal. It is written before the status, on which others may act at once.
+	history *historyWriter
 
 	mu   sync.Mutex
 	seen observation
@@ -68,7 +70,10 @@ func (t *tracker) track(run func(context.Context) error) error {
 			if !t.due(time.Now()) {
 				continue
 			}
-			if _, err := t.write(t.work); err != nil {
+			if t.history != nil {
+				t.history.begin(t.work)
+			}
+			if _, err := t.scope.stored.editStatus(t.work, t.statusEdit(t.work)); err != nil {
 				t.update(func() {}) // The write is tried again, and only the failure of the last one is reported.
 			}
 		}
@@ -169,7 +174,15 @@ func (t *tracker) finish(err error) (*v1.WorkloadCluster, error) {
 	default:
 		t.seen.outcome = complete
 	}
-	record, err := t.write(ctx)
+	edit := t.statusEdit(ctx)
+	if t.history != nil {
+		next := s.stored.latest()
+		edit(&next.Status)
+		t.history.addOutcome(t.leased, next, t.seen.checked())
+	}
+	ctx, cancel = context.WithTimeout(t.leased, finishTimeout)
+	defer cancel()
+	record, err := s.stored.editStatus(ctx, edit)
 	if err != nil {
 		return nil, err
 	}
@@ -183,8 +196,8 @@ func (t *tracker) finish(err error) (*v1.WorkloadCluster, error) {
 	return s.stored.latest(), nil
 }
 
-// write adds the state and the count of machines to the observation, and writes the status that follows from it.
-func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
+// statusEdit adds the state and the count of machines to the observation, and returns the edit of the status that follows from it.
+func (t *tracker) statusEdit(ctx context.Context) func(*v1.WorkloadClusterStatus) {
 	t.mu.Lock()
 	s, seen, state, machines := t.scope, t.seen, t.state, t.machines
 	seen.steps = slices.Clone(seen.steps)
@@ -208,7 +221,7 @@ func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
 		}
 	}
 	seen.now = metav1.Now().Rfc3339Copy()
-	return s.stored.editStatus(ctx, func(status *v1.WorkloadClusterStatus) {
+	return func(status *v1.WorkloadClusterStatus) {
 		before := status.DeepCopy()
 		seen.setStatus(status, s.record)
 		if seen.outcome != complete && seen.failure == nil || seen.suspended != "" {
@@ -218,5 +231,5 @@ func (t *tracker) write(ctx context.Context) (*v1.WorkloadCluster, error) {
 		if before.LastChecked == nil || seen.now.Sub(before.LastChecked.Time) >= checkedPeriod || !equality.Semantic.DeepEqual(before, status) {
 			status.LastChecked = &seen.now
 		}
-	})
+	}
 }

@@ -77,7 +77,7 @@ func Deliver(ctx context.Context, admin *object.Client, ref object.Ref, holder s
 		return err
 	}
 	defer held.Release()
-	store, err = statestore.Open[progress](ctx, admin, storedName(ref)) // The last holder may have sent some.
+	store, err = statestore.OpenOwned[progress](ctx, admin, storedName(ref), ref) // The last holder may have sent some.
 	if err != nil {
 		return err
 	}

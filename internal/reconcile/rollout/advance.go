@@ -92,7 +92,7 @@ func (d *decider) deferUnavailable() {
 		if o.deferReason(d.spec.IncludeUnhealthy) != "" {
 			c.State = v1.MoveDeferred
 		}
-		if (o.condition == offline || o.probe.failure != "") && d.due(o.probe.ended.Add(probeTTL)) && !slices.Contains(d.probe, i) {
+		if (o.condition == offline || o.probe.failure != "") && d.due(o.probe.ended.Add(probeTTL)) {
 			d.probe = append(d.probe, i)
 			d.working = d.working || o.probe.ended.IsZero()
 		}

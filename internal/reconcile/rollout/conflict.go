@@ -8,7 +8,6 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/kube/lease"
-	"slipway.dev/slipway/internal/kube/statestore"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -32,7 +31,8 @@ type otherRollout struct {
 	resourceVersion string
 }
 
-func readOtherRollouts(ctx context.Context, admin *object.Client, self Key) (otherRollouts, error) {
+// readOtherRollouts may leave out the clusters of a rollout that has released them all, unless its Sequence is above after.
+func readOtherRollouts(ctx context.Context, admin *object.Client, self Key, after int64) (otherRollouts, error) {
 	rollouts, err := admin.List(ctx, gvr.Rollout, "", "")
 	if err != nil {
 		return nil, err
@@ -43,13 +43,21 @@ func readOtherRollouts(ctx context.Context, admin *object.Client, self Key) (oth
 		if key == self || (Scope(key) != "" && Scope(self) != "" && Scope(key) != Scope(self)) {
 			continue
 		}
-		store, err := statestore.Open[State](ctx, admin, storedName(key))
+		store, err := openStore(ctx, admin, key)
 		if err != nil {
 			return nil, err
 		}
-		if state := store.Get(); store.Found() && state.belongsTo(rollout) {
-			found = append(found, otherRollout{State: &state, resourceVersion: rollout.GetResourceVersion()})
+		stored := store.header.Get()
+		if !store.header.Found() || !stored.belongsTo(rollout) {
+			continue
 		}
+		state := &stored.State
+		if !stored.Released || stored.Changing > 0 || stored.Sequence > after {
+			if state, err = store.load(ctx); err != nil {
+				return nil, err
+			}
+		}
+		found = append(found, otherRollout{State: state, resourceVersion: rollout.GetResourceVersion()})
 	}
 	return found, nil
 }
@@ -96,14 +104,14 @@ func (all otherRollouts) claimedAfter(s *State) map[Key]Key {
 	return taken
 }
 
-// withClaimLease reads the other rollouts and calls claim, while none of them can claim a cluster.
-func (r *Runner) withClaimLease(ctx context.Context, client *rolloutClient, claim func(context.Context, otherRollouts) error) error {
+// withClaimLease reads the other rollouts as readOtherRollouts does and calls claim, while none of them can claim a cluster.
+func (r *Runner) withClaimLease(ctx context.Context, client *rolloutClient, after int64, claim func(context.Context, otherRollouts) error) error {
 	held, err := lease.Acquire(ctx, client.admin, lease.Options{Name: claimLease, Holder: r.Holder, Duration: r.LeaseDuration})
 	if err != nil {
 		return err
 	}
 	defer held.Release()
-	others, err := readOtherRollouts(held.Context(), client.admin, client.key)
+	others, err := readOtherRollouts(held.Context(), client.admin, client.key, after)
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,9 @@ const (
 	watchLag = 10 * time.Second
 	// Health is checked four times in a soak, within these bounds.
 	minCheckInterval, maxCheckInterval = 2 * time.Second, time.Minute
+	// A cluster that has soaked is checked again every maxCheckInterval, or every recheckPerCluster for each that started
+	// before it, if that is longer. So the first to move are watched closely, and the checks of a large fleet cost little more.
+	recheckPerCluster = 500 * time.Millisecond
 )
 
 // decisionInput is everything besides the State that a decision depends on.
@@ -82,6 +85,8 @@ func decide(s *State, f decisionInput) decision {
 	for i := range s.Clusters {
 		d.requestWork(i)
 	}
+	slices.Sort(d.probe)
+	d.probe = slices.Compact(d.probe)
 	d.working = d.working || !d.phase.Finished()
 	s.Released = s.Released || d.phase.Finished()
 	d.addEvents()

@@ -3,6 +3,7 @@ package rollout
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
@@ -51,13 +52,9 @@ func (s *Simulated) plan(now time.Time, world World) {
 		return
 	}
 	plan := &Plan{Deferred: map[Key]string{}}
-	var records []v1.WorkloadCluster
 	var candidates []candidate
-	for _, record := range world.Records() {
-		records = append(records, *record)
-	}
-	for _, record := range plan.keepMovable(s.Rollout, records) {
-		c := plan.addCandidate(s.Rollout, &record, nil)
+	for _, record := range plan.keepMovable(s.Rollout, slices.Clone(world.Records())) {
+		c := plan.addCandidate(s.Rollout, record, nil)
 		if c.From.KubernetesVersion != c.To.KubernetesVersion {
 			c.NoRollback = "Kubernetes cannot be downgraded"
 		}

@@ -2,36 +2,33 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
-	"slipway.dev/slipway/internal/base/logging"
-	"slipway.dev/slipway/internal/kube/statestore"
-	"slipway.dev/slipway/pkg/gvr"
+	"slipway.dev/slipway/internal/reconcile/records"
 	"slipway.dev/slipway/pkg/object"
 )
 
 const (
 	// statusInterval is the least time between two writes of a status whose phase has not changed.
 	statusInterval = 300 * time.Millisecond
-	parallelWrites = 8
+	// A decision looks at every cluster in memory, and makes a few writes. So that many moves share that cost, the next one
+	// waits pauseFactor times as long as it took to make, and pausePerMove for each move under way, but at most maxPause.
+	// An edit of the Rollout does not wait.
+	pauseFactor  = 20
+	pausePerMove = 5 * time.Millisecond
+	maxPause     = 2 * time.Second
 )
 
 // loop observes, decides and acts for a rollout that has started.
 type loop struct {
 	runner *Runner
 	client *rolloutClient
-	store  *statestore.Store[State]
+	store  *store
 	// state is the State that was last stored.
 	state *State
 	cache *clusterCache
@@ -42,49 +39,47 @@ type loop struct {
 	specError string
 	// resumed is when the loop started, and statusWritten when it last wrote the status.
 	resumed, statusWritten time.Time
+	// decidedIn is how long the last decision took to make.
+	decidedIn time.Duration
 }
 
-// runLoop makes a decision after each change to a record or the Rollout, each finished task, and each deadline. It
-// returns when nothing is left to do.
-func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *statestore.Store[State]) error {
+// runLoop makes a decision after changes to the records or the Rollout, finished tasks, and deadlines. It returns when
+// nothing is left to do.
+func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *store, state *State) error {
 	var background sync.WaitGroup
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer background.Wait()
 	defer cancel(nil)
 
-	// The channels are unbuffered, so a watch folds the changes that arrive during a decision into one.
-	records, edits := make(chan []*unstructured.Unstructured), make(chan *unstructured.Unstructured)
+	feed := &records.Feed{Admin: client.admin, Informer: r.Records, Namespace: Scope(client.key), Fresh: true, Changed: make(chan struct{}, 1)}
+	background.Go(func() { cancel(feed.Run(ctx)) })
+	// The channel is unbuffered, so the watch folds the changes that arrive during a decision into one.
+	edits := make(chan *unstructured.Unstructured)
 	background.Go(func() {
-		cancel(client.admin.WaitAll(ctx, gvr.WorkloadCluster, Scope(client.key), "", sendTo(ctx, records)))
+		cancel(client.admin.Wait(ctx, refOf(client.key), func(live *unstructured.Unstructured) (bool, string, error) {
+			select {
+			case edits <- live:
+			case <-ctx.Done():
+			}
+			return false, "watching", nil
+		}))
 	})
-	background.Go(func() { cancel(client.admin.Wait(ctx, refOf(client.key), sendTo(ctx, edits))) })
 
-	state := store.Get()
 	l := &loop{
-		runner: r, client: client, store: store, state: &state,
-		cache: newClusterCache(&state), tasks: newTasks(r, r.evaluator(client), &background), resumed: time.Now(),
+		runner: r, client: client, store: store, state: state,
+		cache: newClusterCache(state), tasks: newTasks(r, r.evaluator(client), &background), resumed: time.Now(),
 	}
 	l.compile()
-	var timer <-chan time.Time
-	for observed := false; ; {
-		var err error
-		select {
-		case all := <-records:
-			observed, err = true, l.cache.update(all)
-		case live := <-edits:
-			err = l.updateSpec(live)
-		case done := <-l.tasks.results:
-			l.tasks.collect(done, l.cache)
-		case <-timer:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		if err != nil {
+	var requeueAt, notBefore time.Time
+	for {
+		if err := l.await(ctx, feed, edits, requeueAt, notBefore); err != nil {
 			return err
 		}
-		if !observed {
+		changes, ready := feed.Take()
+		if !ready {
 			continue
 		}
+		l.cache.update(changes)
 		d, err := l.step(ctx)
 		if err == nil && l.state.needsRetry(&client.rollout.Spec) {
 			return errStale
@@ -92,21 +87,35 @@ func (r *Runner) runLoop(ctx context.Context, client *rolloutClient, store *stat
 		if err != nil || (!d.working && (r.Standalone || !d.catchUpLeft)) {
 			return err
 		}
-		timer = nil
-		if !d.requeueAt.IsZero() {
-			timer = time.After(time.Until(d.requeueAt))
-		}
+		pause := pauseFactor*l.decidedIn + pausePerMove*time.Duration(l.state.count((*Cluster).changing))
+		requeueAt, notBefore = d.requeueAt, time.Now().Add(min(pause, maxPause))
 	}
 }
 
-// sendTo returns a check for Wait or WaitAll that passes on each value, and never ends the wait.
-func sendTo[T any](ctx context.Context, to chan<- T) func(T) (bool, string, error) {
-	return func(value T) (bool, string, error) {
-		select {
-		case to <- value:
-		case <-ctx.Done():
+// await returns when a decision is due: at once after an edit, and otherwise at notBefore or later, once something has happened
+// or requeueAt has come. A zero requeueAt never comes.
+func (l *loop) await(ctx context.Context, feed *records.Feed, edits <-chan *unstructured.Unstructured, requeueAt, notBefore time.Time) error {
+	for {
+		var due <-chan time.Time
+		if !requeueAt.IsZero() {
+			due = time.After(max(time.Until(requeueAt), time.Until(notBefore)))
 		}
-		return false, "watching", nil
+		select {
+		case <-feed.Changed:
+			requeueAt = time.Now()
+		case done := <-l.tasks.results:
+			l.tasks.collect(done, l.cache)
+			requeueAt = time.Now()
+		case live := <-edits:
+			generation := l.client.rollout.Generation
+			if err := l.updateSpec(live); err != nil || l.client.rollout.Generation != generation {
+				return err
+			}
+		case <-due:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 }
 
@@ -146,7 +155,7 @@ func (l *loop) step(ctx context.Context) (decision, error) {
 	switch {
 	case l.state.Released && startsAny(l.state, next):
 		// A finished rollout has released its clusters, so it must check that no later one has claimed this one.
-		err = l.runner.withClaimLease(ctx, l.client, func(ctx context.Context, others otherRollouts) error {
+		err = l.runner.withClaimLease(ctx, l.client, l.state.Sequence, func(ctx context.Context, others otherRollouts) error {
 			l.cache.supersededBy = others.claimedAfter(l.state)
 			next, seen, d = l.decide()
 			return l.save(ctx, next)
@@ -165,18 +174,18 @@ func (l *loop) step(ctx context.Context) (decision, error) {
 	if len(d.assign) > 0 {
 		d.requeueAt = time.Now() // A write that was refused causes no watch event.
 	}
-	status, soonest := fullStatus(l.client.rollout, l.state, seen, d), l.statusWritten.Add(statusInterval)
-	if d.working && status.Phase == l.client.rollout.Status.Phase && time.Now().Before(soonest) {
+	if soonest := l.statusWritten.Add(statusInterval); d.working && d.phase == l.client.rollout.Status.Phase && time.Now().Before(soonest) {
 		if d.requeueAt.IsZero() || soonest.Before(d.requeueAt) {
 			d.requeueAt = soonest
 		}
 		return d, nil
 	}
 	l.statusWritten = time.Now()
-	return d, l.client.writeStatus(ctx, status)
+	return d, l.client.writeStatus(ctx, fullStatus(l.client.rollout, l.state, seen, d))
 }
 
 func (l *loop) decide() (*State, []observation, decision) {
+	defer func(began time.Time) { l.decidedIn = time.Since(began) }(time.Now())
 	// UTC drops the monotonic clock reading, which a stored time would not have.
 	now, next := time.Now().UTC(), l.state.clone()
 	seen := l.cache.observe(l.state)
@@ -188,7 +197,7 @@ func (l *loop) decide() (*State, []observation, decision) {
 
 // save stores the next State, and only then makes it the current one.
 func (l *loop) save(ctx context.Context, next *State) error {
-	if err := l.store.Update(ctx, func(s *State) { *s = *next }); err != nil {
+	if err := l.store.save(ctx, l.state, next); err != nil {
 		return err
 	}
 	l.state = next
@@ -202,65 +211,4 @@ func startsAny(before, after *State) bool {
 		}
 	}
 	return false
-}
-
-// assignAll writes spec.assigned in the given clusters' records. After an error it is unknown which were written, so the
-// caller must read everything again.
-func (l *loop) assignAll(ctx context.Context, indexes []int) error {
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	for _, i := range indexes {
-		c, cached := &l.state.Clusters[i], &l.cache.clusters[i]
-		logging.From(ctx).Debug("assigning versions", "cluster", c.Key(), "state", c.State)
-		group.Go(func() error {
-			err := object.OnConflict(func() error { return assign(ctx, l.client, c, cached) })
-			if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
-				cached.writeError, cached.writeErrorIn = "its record could not be written: "+err.Error(), c.State
-			} else if err != nil {
-				return fmt.Errorf("moving %s: %w", c.Key(), err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-// assign reads the record again, and makes its write conditional on that resourceVersion, so that it overrides no edit that
-// it has not seen.
-func assign(ctx context.Context, client *rolloutClient, c *Cluster, cached *cachedCluster) error {
-	ref, record := object.NewRef(gvr.WorkloadCluster, c.Namespace, c.Name), &v1.WorkloadCluster{}
-	if err := client.fenced.GetInto(ctx, ref, record); object.IsAbsent(err) {
-		cached.record = nil
-		return nil
-	} else if err != nil {
-		return err
-	}
-	cached.setRecord(record)
-	if seen := observe(client.key, c, record); seen.skipReason != "" || !seen.needsWrite(c) {
-		return nil
-	}
-	moved := Assigned(record, client.key, c.destination(), c.State == v1.MoveReturning || c.Downgrade)
-	assigned, err := runtime.DefaultUnstructuredConverter.ToUnstructured(moved.Spec.Assigned)
-	if err != nil {
-		return err
-	}
-	patch := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"assigned": assigned}}}
-	patch.SetGroupVersionKind(gvr.WorkloadCluster)
-	patch.SetName(c.Name)
-	patch.SetResourceVersion(record.ResourceVersion)
-	return client.fenced.Do(ctx, ref, func(ctx context.Context, records dynamic.ResourceInterface) error {
-		stored, err := records.Apply(ctx, c.Name, patch, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
-		if err != nil {
-			return err
-		}
-		written := &v1.WorkloadCluster{}
-		if err := object.Into(stored, written); err != nil {
-			return err
-		}
-		if !covers(observe(client.key, c, written).target, c.destination()) {
-			return apierrors.NewBadRequest("the API server dropped or changed spec.assigned")
-		}
-		cached.setRecord(written)
-		return nil
-	})
 }

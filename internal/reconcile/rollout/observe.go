@@ -7,11 +7,9 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/reconcile/pacing"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // condition sums up a record's status for its current generation.
@@ -208,91 +206,4 @@ func (o *observation) waitReason(versions v1.Versions) string {
 // the record names the former version itself, since the assignment is what allows the downgrade.
 func (o *observation) needsWrite(c *Cluster) bool {
 	return !o.joining && (!covers(o.target, c.destination()) || c.State == v1.MoveReturning && o.unassigned && !o.readyAt(c.back()))
-}
-
-// clusterCache holds the latest record and task results of each of State.Clusters, in the same order. It is not stored.
-type clusterCache struct {
-	index    map[Key]int
-	clusters []cachedCluster
-	// supersededBy maps a cluster to the later rollout that has claimed it, as last read.
-	supersededBy map[Key]Key
-}
-
-type cachedCluster struct {
-	record        *v1.WorkloadCluster // It is nil once the record is deleted.
-	probe, health checkResult
-	// writeError is why the API server refused spec.assigned, when the cluster's state was writeErrorIn.
-	writeError   string
-	writeErrorIn v1.MoveState
-}
-
-func newClusterCache(s *State) *clusterCache {
-	cache := &clusterCache{index: map[Key]int{}, clusters: make([]cachedCluster, len(s.Clusters))}
-	for i := range s.Clusters {
-		cache.index[s.Clusters[i].Key()] = i
-	}
-	return cache
-}
-
-// update takes every record in the rollout's scope. A cluster whose record is not among them counts as deleted.
-func (cache *clusterCache) update(all []*unstructured.Unstructured) error {
-	present := make([]bool, len(cache.clusters))
-	for _, o := range all {
-		i, ours := cache.index[keyOf(o)]
-		if !ours {
-			continue
-		}
-		present[i] = true
-		if known := cache.clusters[i].record; known != nil && known.ResourceVersion == o.GetResourceVersion() {
-			continue
-		}
-		record := &v1.WorkloadCluster{}
-		if err := object.Into(o, record); err != nil {
-			return err
-		}
-		cache.clusters[i].setRecord(record)
-	}
-	for i := range cache.clusters {
-		if !present[i] {
-			cache.clusters[i].record = nil
-		}
-	}
-	return nil
-}
-
-// setRecord ignores an older generation. The watch can trail the rollout's own write, and a record from before a move would
-// look like one that has been rolled back. When a cluster comes back online, its failed probe is dropped.
-func (cached *cachedCluster) setRecord(record *v1.WorkloadCluster) {
-	if known := cached.record; known != nil && known.UID == record.UID {
-		if record.Generation < known.Generation {
-			return
-		}
-		was, _ := conditionOf(known)
-		if is, _ := conditionOf(record); was == offline && is != offline && !cached.probe.passed {
-			cached.probe = checkResult{}
-		}
-	}
-	cached.record = record
-}
-
-func (cache *clusterCache) resetHealth(now time.Time) {
-	for i := range cache.clusters {
-		cache.clusters[i].health = checkResult{}.replacing(cache.clusters[i].health, now)
-	}
-}
-
-func (cache *clusterCache) observe(s *State) []observation {
-	seen := make([]observation, len(cache.clusters))
-	for i := range cache.clusters {
-		c, cached := &s.Clusters[i], &cache.clusters[i]
-		seen[i] = observe(s.key(), c, cached.record)
-		seen[i].probe, seen[i].health = cached.probe, cached.health
-		if cached.writeErrorIn == c.State {
-			seen[i].writeError = cached.writeError
-		}
-		if later, taken := cache.supersededBy[c.Key()]; taken {
-			seen[i].skipReason = "superseded by rollout " + later.String()
-		}
-	}
-	return seen
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,9 +13,9 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/internal/reconcile/gate"
 	"slipway.dev/slipway/internal/reconcile/notify"
+	"slipway.dev/slipway/internal/reconcile/records"
 )
 
 // Plan is what a rollout would do if it started now.
@@ -54,19 +55,19 @@ func newPlan(ctx context.Context, rollout *v1.Rollout, gates *gate.Evaluator, ea
 	}
 	// The other rollouts are read before the records, so that createState notices any that starts in between.
 	plan := &Plan{Deferred: map[Key]string{}}
-	others, err := readOtherRollouts(ctx, admin, keyOf(rollout))
+	others, err := readOtherRollouts(ctx, admin, keyOf(rollout), math.MaxInt64)
 	if apierrors.IsForbidden(err) {
 		plan.Warnings = append(plan.Warnings, "you may not read other rollouts' state, so whether one holds these clusters is not checked")
 	} else if err != nil {
 		return nil, err
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(&rollout.Spec.Selector) // Validate has checked it.
-	records, err := cluster.List(ctx, admin, Scope(keyOf(rollout)), selector.String())
+	selected, err := records.ListLean(ctx, admin, Scope(keyOf(rollout)), selector.String())
 	if err != nil {
 		return nil, err
 	}
-	records = plan.keepMovable(rollout, records)
-	if len(records) == 0 {
+	selected = plan.keepMovable(rollout, selected)
+	if len(selected) == 0 {
 		plan.Blockers = append(plan.Blockers, noMatchMessage(rollout, selector.String()))
 		return plan, nil
 	}
@@ -76,15 +77,15 @@ func newPlan(ctx context.Context, rollout *v1.Rollout, gates *gate.Evaluator, ea
 			moved[c.Key()] = c
 		}
 	}
-	candidates, clusters := make([]candidate, len(records)), make([]Cluster, len(records))
-	for i := range records {
-		candidates[i] = plan.addCandidate(rollout, &records[i], moved[keyOf(&records[i])])
+	candidates, clusters := make([]candidate, len(selected)), make([]Cluster, len(selected))
+	for i, record := range selected {
+		candidates[i] = plan.addCandidate(rollout, record, moved[keyOf(record)])
 		clusters[i] = candidates[i].Cluster
 	}
 	plan.sequence, plan.Conflict = others.nextSequence(), others.conflictWith(clusters)
 	if plan.Conflict == nil {
 		checks := &preflight{admin: admin, rollout: rollout, catalog: newCatalog(admin)}
-		plan.Blockers, err = checks.findBlockers(ctx, records, candidates)
+		plan.Blockers, err = checks.findBlockers(ctx, selected, candidates)
 		if err != nil {
 			return nil, err
 		}
@@ -108,22 +109,22 @@ func newPlan(ctx context.Context, rollout *v1.Rollout, gates *gate.Evaluator, ea
 
 // keepMovable drops the records that are being deleted, and those that are not this rollout's to move: a channel's records
 // are moved only by that channel.
-func (p *Plan) keepMovable(rollout *v1.Rollout, records []v1.WorkloadCluster) []v1.WorkloadCluster {
+func (p *Plan) keepMovable(rollout *v1.Rollout, selected []*v1.WorkloadCluster) []*v1.WorkloadCluster {
 	var followers []Key
-	records = slices.DeleteFunc(records, func(r v1.WorkloadCluster) bool {
+	selected = slices.DeleteFunc(selected, func(r *v1.WorkloadCluster) bool {
 		if channel := rollout.Spec.Channel; channel != nil {
 			return r.ChannelKey() != Key{Namespace: rollout.Namespace, Name: channel.Name} ||
-				ChannelMove(&r, rollout.Spec.To, channel).To == v1.Versions{}
+				ChannelMove(r, rollout.Spec.To, channel).To == v1.Versions{}
 		}
 		if r.Spec.Channel != nil {
-			followers = append(followers, keyOf(&r))
+			followers = append(followers, keyOf(r))
 		}
 		return r.DeletionTimestamp != nil || r.Spec.Channel != nil
 	})
 	if len(followers) > 0 {
 		p.Warnings = append(p.Warnings, "records that follow a channel are left out, so edit their channel: "+ListKeys(followers))
 	}
-	return records
+	return selected
 }
 
 // addCandidate returns a record's candidate, and adds it to Deferred if it would have to wait. earlier is the cluster's part

@@ -33,15 +33,14 @@ type preflight struct {
 
 // findBlockers returns one line for each problem, which names the clusters that have it. It also sets each candidate's
 // NoRollback.
-func (p *preflight) findBlockers(ctx context.Context, records []v1.WorkloadCluster, candidates []candidate) ([]string, error) {
+func (p *preflight) findBlockers(ctx context.Context, records []*v1.WorkloadCluster, candidates []candidate) ([]string, error) {
 	unpublished, err := splitProblems(p.catalog.checkPublished(ctx, p.rollout.Spec.To))
 	if err != nil || len(unpublished) > 0 {
 		return unpublished, err
 	}
 	var messages []string
 	affected := map[string][]Key{}
-	for i := range records {
-		record := &records[i]
+	for i, record := range records {
 		problems, err := splitProblems(p.checkCluster(ctx, record, &candidates[i].Cluster))
 		if err != nil {
 			return nil, fmt.Errorf("checking %s: %w", keyOf(record), err)

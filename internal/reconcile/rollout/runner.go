@@ -2,7 +2,7 @@
 //
 // Read runner.go first. NewPlan (plan.go) fixes the clusters, their stages and their former versions in a State. The
 // loop (loop.go) then repeats three steps: it observes the records, lets the pure function decide (decide.go) change the
-// State, and stores that State before it acts on it. Any process can therefore take over at any point.
+// State, and stores that State (store.go) before it acts on it. Any process can therefore take over at any point.
 //
 // The only field that a rollout writes in a record is spec.assigned. The cluster's own reconcile does the rest.
 package rollout
@@ -18,12 +18,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/logging"
 	"slipway.dev/slipway/internal/base/problem"
 	"slipway.dev/slipway/internal/kube/lease"
-	"slipway.dev/slipway/internal/kube/statestore"
 	"slipway.dev/slipway/internal/reconcile/gate"
 	"slipway.dev/slipway/pkg/object"
 )
@@ -33,6 +33,8 @@ type Runner struct {
 	Admin         *rest.Config
 	Holder        string
 	LeaseDuration time.Duration
+	// Records, if set, is an informer of every record. Otherwise each rollout watches the records itself.
+	Records cache.SharedIndexInformer
 
 	// ReconcileCluster and Probe take the key of a record. pkg/driver supplies them, and the Connect and Test of Gates.
 	ReconcileCluster, Probe func(context.Context, Key) error
@@ -109,9 +111,13 @@ func (r *Runner) reconcileOnce(ctx context.Context, key Key) error {
 	} else if err != nil {
 		return err
 	}
-	store, err := r.openState(ctx, client)
-	if err == nil && store != nil {
-		err = r.runLoop(ctx, client, store)
+	store, err := openStore(ctx, fenced, key)
+	var state *State
+	if err == nil {
+		state, err = r.loadState(ctx, client, store)
+	}
+	if err == nil && state != nil {
+		err = r.runLoop(ctx, client, store, state)
 	}
 	if problem.Is(err) {
 		return cmp.Or(client.writePhase(ctx, v1.RolloutBlocked, err.Error()), err)
@@ -119,18 +125,16 @@ func (r *Runner) reconcileOnce(ctx context.Context, key Key) error {
 	return err
 }
 
-// openState returns the store of the rollout's State, and creates that State if the rollout has not started. It returns
-// nil for a rollout that was aborted before it started.
-func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statestore.Store[State], error) {
-	store, err := statestore.Open[State](ctx, client.fenced, storedName(client.key))
-	if err != nil {
-		return nil, err
-	}
-	switch stored := store.Get(); {
-	case store.Found() && stored.belongsTo(client.rollout):
-		err = stored.validate()
-		if err == nil && stored.needsRetry(&client.rollout.Spec) {
-			err = r.createState(ctx, client, store, &stored)
+// loadState returns the rollout's State, and creates it if the rollout has not started. It returns nil for a rollout that was
+// aborted before it started.
+func (r *Runner) loadState(ctx context.Context, client *rolloutClient, store *store) (state *State, err error) {
+	switch stored := store.header.Get(); {
+	case store.header.Found() && stored.belongsTo(client.rollout):
+		if state, err = store.load(ctx); err == nil {
+			err = state.validate()
+		}
+		if err == nil && state.needsRetry(&client.rollout.Spec) {
+			state, err = r.createState(ctx, client, store, state)
 		}
 	case client.rollout.Annotations[v1.IDAnnotation] != "":
 		err = problem.New("this rollout has started before, but its state, ConfigMap %s/%s, is missing, and with it the former versions; "+
@@ -138,36 +142,39 @@ func (r *Runner) openState(ctx context.Context, client *rolloutClient) (*statest
 	case client.rollout.Spec.Abort != "":
 		return nil, client.writePhase(ctx, v1.RolloutAborted, "aborted before it began")
 	default:
-		err = r.createState(ctx, client, store, &State{ID: string(uuid.NewUUID())})
+		state, err = r.createState(ctx, client, store, &State{ID: string(uuid.NewUUID())})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return store, client.writeID(ctx, store.Get().ID)
+	return state, client.writeID(ctx, state.ID)
 }
 
 // createState plans the rollout and stores its first State, which claims its clusters. earlier is the State of the attempt
 // that is retried, or one with only an ID.
-func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *statestore.Store[State], earlier *State) error {
+func (r *Runner) createState(ctx context.Context, client *rolloutClient, store *store, earlier *State) (*State, error) {
 	plan, err := newPlan(ctx, client.rollout, r.evaluator(client), earlier)
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case plan.Conflict != nil:
-		return cmp.Or(waitOutConflict(ctx, client, plan.Conflict), errStale)
+		return nil, cmp.Or(waitOutConflict(ctx, client, plan.Conflict), errStale)
 	case len(plan.Blockers) > 0:
-		return BlockersError(plan.Blockers)
+		return nil, BlockersError(plan.Blockers)
 	}
-	return r.withClaimLease(ctx, client, func(ctx context.Context, others otherRollouts) error {
+	state := &State{
+		Namespace: client.key.Namespace, Name: client.key.Name, ID: earlier.ID, UID: client.rollout.UID,
+		Sequence: plan.sequence, Stages: plan.Stages, Clusters: plan.Clusters, Retries: client.rollout.Spec.Retries,
+	}
+	state.Events = v1.AppendEvent(earlier.Events, startEvent(state, &client.rollout.Spec, time.Now()))
+	err = r.withClaimLease(ctx, client, math.MaxInt64, func(ctx context.Context, others otherRollouts) error {
 		if others.nextSequence() != plan.sequence || others.conflictWith(plan.Clusters) != nil {
 			return errStale
 		}
-		return store.Update(ctx, func(s *State) {
-			*s = State{
-				Namespace: client.key.Namespace, Name: client.key.Name, ID: earlier.ID, UID: client.rollout.UID,
-				Sequence: plan.sequence, Stages: plan.Stages, Clusters: plan.Clusters, Retries: client.rollout.Spec.Retries,
-			}
-			s.Events = v1.AppendEvent(earlier.Events, startEvent(s, &client.rollout.Spec, time.Now()))
-		})
+		return store.save(ctx, nil, state)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return store.load(ctx) // The clusters then share their versions.
 }

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -10,8 +9,6 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/problem"
-	"slipway.dev/slipway/internal/kube/statestore"
-	"slipway.dev/slipway/pkg/object"
 )
 
 // Key names a record or a rollout.
@@ -204,24 +201,7 @@ func (s *State) validate() error {
 	return nil
 }
 
-// storedName names a rollout's ConfigMap and its Lease. It does not use the ID, which the rollout's author can set.
-func storedName(key Key) string {
-	return "rollout." + key.Namespace + "." + key.Name // A namespace's name has no dot.
-}
-
 // belongsTo reports whether s is the State of this Rollout, even a restored one, and not of an earlier one with its name.
 func (s *State) belongsTo(rollout metav1.Object) bool {
 	return s.UID == rollout.GetUID() || (s.ID != "" && s.ID == rollout.GetAnnotations()[v1.IDAnnotation])
-}
-
-// Forget deletes a rollout's stored State. It does nothing while the Rollout exists.
-func Forget(ctx context.Context, admin *object.Client, key Key) error {
-	store, err := statestore.Open[State](ctx, admin, storedName(key))
-	if err != nil || !store.Found() {
-		return err
-	}
-	if _, err := admin.Get(ctx, refOf(key)); !object.IsAbsent(err) {
-		return err
-	}
-	return store.Delete(ctx)
 }

@@ -28,7 +28,7 @@ func requireOpensWhole(t *testing.T, file string) {
 	require.NoError(t, err)
 	var stored corev1.ConfigMap
 	require.NoError(t, yaml.UnmarshalStrict(text, &stored))
-	state, err := statestore.Decode[State](&stored)
+	state, err := statestore.Decode[header](&stored)
 	require.NoError(t, err)
 	require.Equal(t, stored.Name, storedName(Key{Namespace: state.Namespace, Name: state.Name}))
 	require.NoError(t, state.validate())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -18,12 +19,13 @@ import (
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/base/logging"
+	"slipway.dev/slipway/internal/reconcile/cluster"
 	"slipway.dev/slipway/pkg/gvr"
 	"slipway.dev/slipway/pkg/object"
 )
 
 // fieldManager owns spec.assigned, so that no other server-side apply removes it.
-const fieldManager = "slipway-rollout"
+const fieldManager = cluster.RolloutManager
 
 func refOf(key Key) object.Ref { return object.NewRef(gvr.Rollout, key.Namespace, key.Name) }
 
@@ -216,8 +218,8 @@ func addCount(counts *v1.RolloutCounts, state v1.MoveState) {
 }
 
 func truncate(message string) string {
-	if runes := []rune(message); len(runes) > maxClusterMessage {
-		return string(runes[:maxClusterMessage]) + "..."
+	if utf8.RuneCountInString(message) > maxClusterMessage {
+		return string([]rune(message)[:maxClusterMessage]) + "..."
 	}
 	return message
 }

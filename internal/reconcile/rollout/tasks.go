@@ -17,10 +17,12 @@ import (
 
 const (
 	probeTimeout = 15 * time.Second
-	// At most taskSlots tasks begin at once. One that runs for longer than slotTimeout frees its slot, so that clusters
-	// which do not answer delay no others.
+	// At most taskSlots tasks of each kind begin at once. One that runs for longer than slotTimeout frees its slot, so that
+	// clusters which do not answer delay no others.
 	taskSlots   = 16
 	slotTimeout = 2 * time.Second
+	// maxSoakReconciles bounds the memory of the reconciles that check soaking clusters, however slow they are.
+	maxSoakReconciles = 100
 	// maxUnmoved is how many clusters a moved one is compared with.
 	maxUnmoved = 5
 )
@@ -46,31 +48,43 @@ type task struct {
 
 // tasks runs probes, health checks and reconciles between decisions. Only the loop's goroutine calls its methods.
 type tasks struct {
-	runner  *Runner
-	gates   *gate.Evaluator
-	group   *sync.WaitGroup
-	slots   *semaphore.Weighted
-	running map[taskID]*task
-	results chan *task
+	runner         *Runner
+	gates          *gate.Evaluator
+	group          *sync.WaitGroup
+	slots          map[taskKind]*semaphore.Weighted
+	soakReconciles *semaphore.Weighted
+	running        map[taskID]*task
+	results        chan *task
 }
 
 func newTasks(runner *Runner, gates *gate.Evaluator, group *sync.WaitGroup) *tasks {
-	slots := semaphore.NewWeighted(taskSlots)
-	return &tasks{runner: runner, gates: gates, group: group, slots: slots, running: map[taskID]*task{}, results: make(chan *task)}
+	slots := map[taskKind]*semaphore.Weighted{}
+	for _, kind := range []taskKind{probing, checking, reconciling} {
+		slots[kind] = semaphore.NewWeighted(taskSlots)
+	}
+	return &tasks{
+		runner: runner, gates: gates, group: group, slots: slots, soakReconciles: semaphore.NewWeighted(maxSoakReconciles),
+		running: map[taskID]*task{}, results: make(chan *task),
+	}
 }
 
 // start launches the tasks that a decision asks for, unless they are running, and cancels those no longer needed.
 func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decision, gates []gate.Gate) {
 	for _, i := range d.probe {
-		t.launch(ctx, taskID{probing, i}, func(ctx context.Context) checkResult { return t.runner.probe(ctx, s.Clusters[i].Key()) })
+		key := s.Clusters[i].Key()
+		t.launch(ctx, taskID{probing, i}, func(ctx context.Context) checkResult { return t.runner.probe(ctx, key) })
 	}
 	for _, i := range d.check {
+		if t.running[taskID{checking, i}] != nil {
+			continue
+		}
 		// A moving cluster's steps need no check: the reconcile that made it ready has just checked them.
 		c := &s.Clusters[i]
 		steps := c.State == v1.MoveUpdated || c.State == v1.MoveDone && s.Stages[c.Stage].Soak.Duration > 0
+		move, generation := moveOf(s, seen, c), seen[i].generation
 		t.launch(ctx, taskID{checking, i}, func(ctx context.Context) checkResult {
-			found := t.checkHealth(ctx, moveOf(s, seen, c), steps, gates)
-			found.generation = seen[i].generation
+			found := t.checkHealth(ctx, move, steps, gates)
+			found.generation = generation
 			return found
 		})
 	}
@@ -83,8 +97,9 @@ func (t *tasks) start(ctx context.Context, s *State, seen []observation, d decis
 	}
 	for i := range s.Clusters {
 		if c := &s.Clusters[i]; (c.changing() || c.offTarget()) && !seen[i].readyAt(c.destination()) {
+			key := c.Key()
 			t.launch(ctx, taskID{reconciling, i}, func(ctx context.Context) checkResult {
-				t.runner.reconcileWithRetries(ctx, c.Key())
+				t.runner.reconcileWithRetries(ctx, key)
 				return checkResult{}
 			})
 		}
@@ -101,10 +116,10 @@ func (t *tasks) launch(ctx context.Context, id taskID, work func(context.Context
 	t.running[id] = launched
 	t.group.Go(func() {
 		defer cancel()
-		if t.slots.Acquire(ctx, 1) != nil {
+		if t.slots[id.kind].Acquire(ctx, 1) != nil {
 			return
 		}
-		release := sync.OnceFunc(func() { t.slots.Release(1) })
+		release := sync.OnceFunc(func() { t.slots[id.kind].Release(1) })
 		defer time.AfterFunc(slotTimeout, release).Stop()
 		began := time.Now()
 		launched.result = work(ctx)
@@ -175,7 +190,7 @@ func (r *Runner) probe(ctx context.Context, key Key) checkResult {
 // checkHealth reconciles the cluster if checkSteps is set, and then evaluates the rollout's checks. Only a check gives a
 // failure. An error from a step or the connection confirms nothing here, because the record's status reports it.
 func (t *tasks) checkHealth(ctx context.Context, move gate.Move, checkSteps bool, gates []gate.Gate) checkResult {
-	if checkSteps && t.runner.ReconcileCluster(ctx, move.Cluster) != nil {
+	if checkSteps && t.reconcileInSoak(ctx, move.Cluster) != nil {
 		return checkResult{}
 	}
 	result, readings, err := t.gates.Evaluate(ctx, gates, move)
@@ -185,6 +200,14 @@ func (t *tasks) checkHealth(ctx context.Context, move gate.Move, checkSteps bool
 	found := resultOf(result)
 	found.readings = readings
 	return found
+}
+
+func (t *tasks) reconcileInSoak(ctx context.Context, key Key) error {
+	if err := t.soakReconciles.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.soakReconciles.Release(1)
+	return t.runner.ReconcileCluster(ctx, key)
 }
 
 func resultOf(result gate.Result) checkResult {

@@ -178,7 +178,7 @@ func (d *decider) checkIsDue(c *Cluster, o *observation) bool {
 	case !c.NotReadySince.IsZero():
 		return d.due(last.Add(minCheckInterval))
 	case d.soaked(c, o) || c.State == v1.MoveDone:
-		return (soak > 0 || len(d.spec.Checks) > 0) && d.due(last.Add(maxCheckInterval))
+		return (soak > 0 || len(d.spec.Checks) > 0) && d.due(last.Add(max(maxCheckInterval, time.Duration(c.Order)*recheckPerCluster)))
 	case d.due(d.soakEnd(c)):
 		// A rollout can wait for days on a check that is inconclusive, so it asks less often as time goes on.
 		interval := minCheckInterval

@@ -153,7 +153,7 @@ func TestAClusterBehindNATJoinsAndFollowsARollout(t *testing.T) {
 	awaitOnSite("Two", "get", "-n", "shop", "deployment/storefront", "-o", "yaml")
 	cut("counter", 30*time.Second)
 	cut("meta l4proto tcp reject with tcp reset", 15*time.Second)
-	killLeader(a)
+	killOperators(a)
 	a.await("default", "rollout/to-1.1.0", "{.status.phase}", "Succeeded")
 	a.await("default", "workloadcluster/"+r.name, ready, "True 1.1.0")
 	awaitOnSite("Two", "get", "--raw", "/api/v1/namespaces/shop/services/storefront:http/proxy/")

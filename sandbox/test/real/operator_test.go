@@ -23,17 +23,14 @@ spec:
 `, r.name, version)
 }
 
-// killLeader sends SIGKILL to the process of the operator that leads, from a pod that sees the node's processes.
-func killLeader(a admin) (pod string) {
+// killOperators sends SIGKILL to each replica of the operator, from a pod that sees the node's processes.
+func killOperators(a admin) {
 	a.t.Helper()
-	leader := a.kubectl("get", "-n", "slipway-system", "lease/operator", "-o", "jsonpath={.spec.holderIdentity}")
-	pod, _, _ = strings.Cut(leader, "_")
 	// The operator's own subprocesses have the same name and environment.
-	script := `kill -KILL $(for p in $(pidof slipway); do grep -q "HOSTNAME=$0" /proc/$p/environ && echo $p; done)`
+	script := `kill -KILL $(for p in $(pidof slipway); do grep -q HOSTNAME=slipway-operator /proc/$p/environ && echo $p; done)`
 	a.kubectl("run", "killer", "--image="+busybox, "--restart=Never", "--privileged", `--overrides={"spec": {"hostPID": true}}`,
-		"--command", "--", "sh", "-c", script, pod)
+		"--command", "--", "sh", "-c", script)
 	a.await("default", "pod/killer", "{.status.phase}", "Succeeded")
-	return pod
 }
 
 func TestTheOperatorRunsAsAPod(t *testing.T) {
@@ -67,13 +64,13 @@ func TestTheOperatorRunsAsAPod(t *testing.T) {
 			a.await("default", "rollout/to-1.1.0", "{.status.phase}", "Succeeded")
 			assert.Contains(t, inside.kubectl("logs", "-n", "shop", "storefront-test"), "Two")
 
-			t.Log("a version whose process crashes is taken back, although the leader dies while Helm waits for it")
+			t.Log("a version whose process crashes is taken back, although the operator dies while Helm waits for it")
 			a.must(rollout(r, "1.2.0"), "kubectl", "apply", "-f", "-")
 			eventually(t, func(c *assert.CollectT) {
 				pods, _ := inside.try("", "kubectl", "get", "-n", "shop", "pods")
 				require.Regexp(c, "Error|CrashLoopBackOff", pods)
 			})
-			killed := killLeader(a)
+			killOperators(a)
 			require.Equal(t, "Progressing", a.kubectl("get", "rollout/to-1.2.0", "-o", "jsonpath={.status.phase}"))
 			a.await("default", "rollout/to-1.2.0", "{.status.phase}", "RolledBack")
 			a.await("default", "workloadcluster/"+r.name, ready, "True")
@@ -81,8 +78,7 @@ func TestTheOperatorRunsAsAPod(t *testing.T) {
 			assert.Contains(t, page(), "Two")
 
 			for _, pod := range a.pods("slipway-system") {
-				restarts := map[bool]int32{true: 1}[pod.Name == killed]
-				assert.Equal(t, restarts, pod.Status.ContainerStatuses[0].RestartCount, "restarts of %s", pod.Name)
+				assert.Equal(t, int32(1), pod.Status.ContainerStatuses[0].RestartCount, "restarts of %s", pod.Name)
 				assert.NotContains(t, a.kubectl("logs", "-n", "slipway-system", pod.Name), "forbidden")
 			}
 			a.kubectl("patch", "workloadcluster", r.name, "--type=merge", "-p", `{"spec": {"deletionPolicy": "Delete"}}`)

@@ -60,18 +60,18 @@ tests:
         exp_alerts:
           - exp_labels: {channel: prod, phase: RolledBack, severity: warning}
             exp_annotations: {summary: Channel prod is RolledBack.}
-  - name: a standby alone is no operator
+  - name: a replica that never joins its shard is no operator
     interval: 1m
     input_series:
-      - {series: 'leader_election_master_status{name="operator", pod="a"}', values: 1+0x9 stale}
-      - {series: 'leader_election_master_status{name="operator", pod="b"}', values: 0+0x20}
+      - {series: 'slipway_replicas{pod="a"}', values: 1+0x9 stale}
+      - {series: 'slipway_replicas{pod="b"}', values: 0+0x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SlipwayOperatorAbsent}
       - eval_time: 16m
         alertname: SlipwayOperatorAbsent
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "No Slipway operator leads, so no cluster is watched and the other alerts cannot fire."}
+            exp_annotations: {summary: "No Slipway operator is at work, so no cluster is watched and the other alerts cannot fire."}
   - name: a record outlasts its cluster in Rancher, and not only while its machines are deleted
     interval: 1m
     input_series:
