@@ -10,6 +10,8 @@ CONTROLLER_GEN ?= $(BIN)/controller-gen
 
 VERSION ?= $(shell sed -n 's/^var version = "\(.*\)"$$/\1/p' internal/entry/cli/version.go)
 COMMIT := $(shell [ -e .git ] && git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
+# Debugging information is a quarter of a binary, and slows its linking. Stack traces and profiles do not need it.
+STRIP := -s -w
 STAMP := -X slipway.dev/slipway/internal/entry/cli.version=$(VERSION) -X slipway.dev/slipway/internal/entry/cli.commit=$(COMMIT)
 
 include $(wildcard mk/*.mk)
@@ -20,7 +22,7 @@ help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-18s %s\n", $$1, $$2}'
 
 build: ## Build bin/slipway, a static binary
-	go build -ldflags '$(STAMP)' -o bin/slipway .
+	go build -ldflags '$(STRIP) $(STAMP)' -o bin/slipway .
 
 demo: ## Make a cluster on the sandbox, and leave both running
 	@echo "Building Slipway and its sandbox: about 5 minutes on 2 cores the first time, seconds after that."

@@ -35,10 +35,11 @@ test-install: ## Run the demo from "make install" and from "make dist", as a use
 # In the rules below, % is a platform such as linux-amd64.
 
 cli-%: FORCE
-	$(call go-env,$*) go build -ldflags '-s -w $(STAMP)' -o bin/$*/slipway .
+	$(call go-env,$*) go build -ldflags '$(STRIP) $(STAMP)' -o bin/$*/slipway .
 
 sandbox-%: sandbox-manifests FORCE
-	$(call build-sandbox,bin/$*,$(call go-env,$*),-ldflags '-s -w')
+	$(call build-sandbox,bin/$*,$(call go-env,$*))
+	$(call build-machine-programs,bin/$*,$(call go-env,$*))
 
 # Kubernetes releases its servers only for Linux, so other systems get no sandbox.
 archive-linux-%: cli-linux-% sandbox-linux-% FORCE

@@ -5,7 +5,7 @@ IMAGE_ROOTS ?=
 .PHONY: image demo-fleet
 
 image: ui ## Build Slipway's image into bin/slipway-image.tar, with no Docker daemon
-	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '-s -w $(STAMP)' -o $(BIN)/image/slipway .
+	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags '$(STRIP) $(STAMP)' -o $(BIN)/image/slipway .
 	go -C sandbox run ./tools/image -binary $(BIN)/image/slipway -extension $(CURDIR)/dist/ui \
 		-roots '$(abspath $(IMAGE_ROOTS))' -tag $(IMAGE) -out $(BIN)/slipway-image.tar
 

@@ -10,14 +10,14 @@ HOST_TEST := TestTheSandboxLeavesTheHostAsItWas
 .PHONY: demo-real test-real test-real-short real-programs
 
 demo-real: ## Make a cluster on real machines, and leave it and the sandbox running
-	@$(MAKE) --no-print-directory --silent build sandbox
+	@$(MAKE) --no-print-directory --silent build sandbox machine-programs
 	@examples/real/run.sh
 
-test-real: build sandbox image real-programs ## Run every test on real machines; needs helm, ip, nsenter and docker-registry on PATH, and uses Flux's controllers if they are
+test-real: build sandbox machine-programs image real-programs ## Run every test on real machines; needs helm, ip, nsenter and docker-registry on PATH, and uses Flux's controllers if they are
 	@if [[ $(HOST_TEST) =~ $(RUN) ]]; then PATH="$(BIN):$$PATH" $(TEST_REAL) -run $(HOST_TEST); fi
 	@$(WITH_REAL) $(TEST_REAL) -run '$(RUN)' -skip $(HOST_TEST)
 
-test-real-short: build sandbox ## Make one cluster on real machines, and check its network and its pull secret
+test-real-short: build sandbox machine-programs ## Make one cluster on real machines, and check its network and its pull secret
 	@$(WITH_REAL) $(TEST_REAL) -run '^TestOneRecord'
 
 real-programs:

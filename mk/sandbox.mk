@@ -1,16 +1,19 @@
 SANDBOX_UPSTREAM := sandbox/internal/capi/upstream
 
-# Builds the sandbox's programs into the folder $(1), with the settings $(2) and the flags $(3).
+# These build the sandbox's programs, and those that only real machines run, into the folder $(1) with the settings $(2).
 define build-sandbox
-$(2) go -C sandbox build $(3) -o ../$(1)/slipway-sandbox .
-for name in etcd coredns network; do $(2) go -C sandbox build $(3) -o ../$(1)/sandbox-$$name ./cmd/$$name; done
-$(2) hack/build-managers.sh $(1) $(3)
+$(2) go -C sandbox build -ldflags '$(STRIP)' -o ../$(1)/slipway-sandbox .
+$(2) hack/build-managers.sh $(1) -ldflags '$(STRIP)'
 endef
+build-machine-programs = for name in etcd coredns network; do $(2) go -C sandbox build -ldflags '$(STRIP)' -o ../$(1)/sandbox-$$name ./cmd/$$name; done
 
-.PHONY: sandbox sandbox-manifests generate-sandbox test-flux
+.PHONY: sandbox machine-programs sandbox-manifests generate-sandbox test-flux
 
-sandbox: sandbox-manifests ## Build bin/slipway-sandbox, Cluster API's three managers and the programs of real machines
+sandbox: sandbox-manifests ## Build bin/slipway-sandbox and Cluster API's three managers
 	$(call build-sandbox,bin)
+
+machine-programs: ## Build the programs that "slipway sandbox up --real" needs too
+	$(call build-machine-programs,bin)
 
 sandbox-manifests:
 	@set -e; \

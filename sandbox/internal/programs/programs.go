@@ -81,7 +81,7 @@ func findNear(dir string, programs []program) error {
 		*program.path = cmp.Or(onPath(filepath.Join(dir, program.name)), onPath(filepath.Join(installed, program.name)), onPath(program.name))
 		if *program.path == "" {
 			return fmt.Errorf(`%s is not in %s, in %s or on PATH; `+
-				`keep an archive's programs together, or run "make sandbox" or "make install"`, program.name, dir, installed)
+				`keep an archive's programs together, or run "make sandbox machine-programs" or "make install"`, program.name, dir, installed)
 		}
 	}
 	return nil
