@@ -44,11 +44,12 @@ type target struct {
 
 func targets() []target {
 	return []target{
-		{label: "Direct / floor", of: "slipway_direct", to: "floor", figure: seconds, most: 1.5},
+		{label: "Direct / floor", of: "slipway_direct", to: "floor", figure: seconds, most: 1.25},
 		{label: "Parallel helm / Direct", of: "helm_parallel", to: "slipway_direct", figure: seconds, least: 5},
+		{label: "Real charts: helm / Slipway", of: "helm_charts", to: "slipway_charts", figure: seconds, least: 2.2},
 		{label: "Flux defaults / through Flux", of: "flux", to: "slipway_flux", figure: seconds, least: 4},
-		{label: "Through Flux / Flux tuned", of: "slipway_flux", to: "flux_tuned", figure: seconds, most: 1.1},
-		{label: "No change / floor", of: "slipway_noop", to: "floor", figure: seconds, most: 0.5},
+		{label: "Through Flux / Flux tuned", of: "slipway_flux", to: "flux_tuned", figure: seconds, most: 1},
+		{label: "No change / floor", of: "slipway_noop", to: "floor", figure: seconds, most: 0.1},
 		{label: "Ten times the releases: time", of: "slipway_10x", to: "slipway_direct", figure: seconds, most: 12},
 		{label: "Ten times the releases: memory", of: "slipway_10x", to: "slipway_direct", figure: memory, most: 12},
 	}

@@ -32,7 +32,8 @@ type bench struct {
 	namespace string
 	// published counts the platform's versions.
 	published int
-	// installedAt is when the simulated fleet was installed.
+	// installed is the size of the simulated fleet, and installedAt is when it reached that.
+	installed   int
 	installedAt time.Time
 
 	results map[string]float64
@@ -54,7 +55,7 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.admin, err = object.NewClient(config)
+	b.admin, err = object.NewClient(config, object.WatchNarrowly())
 	if err != nil {
 		return nil, err
 	}

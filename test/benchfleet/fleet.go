@@ -8,7 +8,6 @@ import (
 	"os"
 	"time"
 
-	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/test/harness"
 )
 
@@ -20,6 +19,10 @@ func (b *bench) realFleet(ctx context.Context) error {
 	if err := b.newFleet(ctx, realShard); err != nil {
 		return err
 	}
+	if err := b.startChannel(ctx, realShard); err != nil {
+		return err
+	}
+	b.stopOperators()
 	clusters := make([]*harness.Cluster, b.real)
 	defer func() {
 		b.stopOperators()
@@ -50,6 +53,7 @@ func (b *bench) realFleet(ctx context.Context) error {
 	if err := b.timeRollout(ctx, "real_rollout", b.real); err != nil {
 		return err
 	}
+	b.record("real_peak_rss_mib", b.peakMemory(b.operators[0]))
 	b.stopOperators()
 	if err := b.timeStart(ctx, fmt.Sprint("real_restart_", b.real), b.real, realShard); err != nil {
 		return err
@@ -70,49 +74,65 @@ func (b *bench) timeStart(ctx context.Context, name string, clusters int, shard 
 	return err
 }
 
-// installSimulated installs the platform on the small simulated fleet, and then grows that into the large one.
-func (b *bench) installSimulated(ctx context.Context) error {
+// startChannel starts an operator, and returns once that has given the fleet's channel its first revision.
+func (b *bench) startChannel(ctx context.Context, shard string) error {
+	if err := b.createChannel(ctx, shard); err != nil {
+		return err
+	}
+	if _, err := b.startOperator(ctx, shard); err != nil {
+		return err
+	}
+	return b.awaitChannel(ctx, firstVersion, 0)
+}
+
+func (b *bench) installSmall(ctx context.Context) error {
 	if err := b.newFleet(ctx, simulatedShard); err != nil {
 		return err
 	}
-	if err := b.startSimulator(ctx); err != nil {
+	if err := b.startSimulator(ctx, b.large); err != nil {
 		return err
 	}
-	o, err := b.startOperator(ctx, simulatedShard)
-	if err != nil {
+	if err := b.startChannel(ctx, simulatedShard); err != nil {
 		return err
 	}
-	from := 0
-	for _, to := range []int{b.small, b.large} {
-		_, err := b.measure(ctx, fmt.Sprint("install_", to-from), func() error {
-			err := each(from, to, func(i int) error {
-				kubeconfig, err := b.simulator.kubeconfig(i)
-				if err != nil {
-					return err
-				}
-				return b.adopt(ctx, i, simulatedShard, kubeconfig)
-			})
-			if err != nil {
-				return err
-			}
-			return o.awaitRuns(ctx, to)
-		})
-		if err != nil {
-			return err
-		}
-		b.record(fmt.Sprint("rss_mib_", to), b.memory(o, "VmRSS"))
-		from = to
-	}
-	b.installedAt = time.Now()
-	b.record("install_peak_rss_mib", b.memory(o, "VmHWM"))
-	if b.pause {
+	err := b.grow(ctx, b.small)
+	b.record(fmt.Sprint("rss_mib_", b.small), b.peakMemory(b.operators[0]))
+	return err
+}
+
+func (b *bench) installLarge(ctx context.Context) error {
+	err := b.grow(ctx, b.large)
+	b.recordPeak()
+	if err == nil && b.pause {
 		log.Print("settled; press Enter to go on")
 		_, err = bufio.NewReader(os.Stdin).ReadString('\n')
 	}
 	return err
 }
 
-// awaitSteadyState waits for the period after the install, in which clusters get their first probe and no drift repair.
+// grow adds records until the simulated fleet has this size, and waits for their installs.
+func (b *bench) grow(ctx context.Context, size int) error {
+	_, err := b.measure(ctx, fmt.Sprint("install_", size-b.installed), func() error {
+		err := each(b.installed, size, func(i int) error {
+			kubeconfig, err := b.simulator.kubeconfig(i)
+			if err != nil {
+				return err
+			}
+			return b.adopt(ctx, i, simulatedShard, kubeconfig)
+		})
+		if err != nil {
+			return err
+		}
+		if err := b.operators[0].awaitRuns(ctx, size); err != nil {
+			return err
+		}
+		return b.awaitShares(ctx, size)
+	})
+	b.installed, b.installedAt = size, time.Now()
+	return err
+}
+
+// awaitSteadyState waits for the period after the install, in which clusters get their first checks and no drift repair.
 func (b *bench) awaitSteadyState(ctx context.Context) error {
 	return sleep(ctx, time.Until(b.installedAt.Add(b.restTime)))
 }
@@ -134,62 +154,9 @@ func (b *bench) idle(ctx context.Context) error {
 		b.record("idle_repair_cycle_min", float64(b.large)/used["runs"]*used["s"]/60)
 	}
 	b.record("idle_rss_mib", b.memory(b.operators[0], "VmRSS"))
+	b.recordPeak()
+	b.recordHeap(ctx, "idle")
 	return b.requireNoWrites("idle")
-}
-
-func (b *bench) restart(ctx context.Context) error {
-	b.stopOperators()
-	if err := b.timeStart(ctx, "restart", b.large, simulatedShard); err != nil {
-		return err
-	}
-	b.record("restart_rss_mib", b.memory(b.operators[0], "VmRSS"))
-	return b.requireNoWrites("restart")
-}
-
-func (b *bench) requireNoWrites(name string) error {
-	if writes := b.results[name+"_writes"]; writes > 0 {
-		return fmt.Errorf("settled clusters got %v writes", writes)
-	}
-	return nil
-}
-
-// shards gives every other cluster to a second operator, and then runs a rollout that needs both.
-func (b *bench) shards(ctx context.Context) error {
-	b.stopOperators()
-	names := []string{"even", "odd"}
-	err := each(0, b.large, func(i int) error {
-		return b.patch(ctx, b.recordRef(i), fmt.Sprintf(`{"metadata": {"labels": {%q: %q}}}`, v1.ShardLabel, names[i%2]))
-	})
-	if err != nil {
-		return err
-	}
-	_, err = b.measure(ctx, "shards", func() error {
-		for _, name := range names {
-			if _, err := b.startOperator(ctx, name); err != nil {
-				return err
-			}
-		}
-		for i, o := range b.operators {
-			if err := o.awaitRuns(ctx, (b.large+1-i)/2); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for i, o := range b.operators {
-		clusters, err := o.metric(ctx, "slipway_clusters")
-		b.noteReadErr(err)
-		b.record("shard_"+names[i]+"_clusters", clusters)
-		b.record("shard_"+names[i]+"_rss_mib", b.memory(o, "VmRSS"))
-		b.record("shard_"+names[i]+"_cpu_s", b.cpu(o.cmd))
-	}
-	if err := b.requireNoWrites("shards"); err != nil {
-		return err
-	}
-	return b.timeRollout(ctx, "shards_rollout", b.small)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

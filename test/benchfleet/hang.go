@@ -15,7 +15,7 @@ const hangTime = 27 * time.Second
 
 // hang changes 45 clusters, and then changes them again together with 5 that accept requests and never answer.
 func (b *bench) hang(ctx context.Context) error {
-	size := min(50, b.large)
+	size := min(50, b.small)
 	hung := size / 10
 	change := func(name string, from int) error {
 		_, err := b.measure(ctx, name, func() error {

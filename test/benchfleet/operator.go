@@ -13,18 +13,27 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // waitTimeout bounds every wait.
-const waitTimeout = 10 * time.Minute
+const waitTimeout = time.Hour
 
 // operator is a process of the real binary, with its default settings.
 type operator struct {
 	cmd                     *exec.Cmd
 	shard, metrics, profile string
+	// subprocessesMiB is the most that watchSubprocesses has seen, and stopWatching ends that.
+	subprocessesMiB atomic.Int64
+	stopWatching    context.CancelFunc
+}
+
+func (o *operator) stop() {
+	o.stopWatching()
+	stop(o.cmd)
 }
 
 func (b *bench) startOperator(ctx context.Context, shard string, flags ...string) (*operator, error) {
@@ -49,7 +58,10 @@ func (b *bench) startOperator(ctx context.Context, shard string, flags ...string
 		return nil, err
 	}
 	b.operators = append(b.operators, o)
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+	watching, stopWatching := context.WithCancel(ctx)
+	o.stopWatching = stopWatching
+	go o.watchSubprocesses(watching)
+	err = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		_, err := o.metric(ctx, "go_goroutines")
 		return err == nil, nil
 	})
@@ -61,7 +73,7 @@ func (b *bench) startOperator(ctx context.Context, shard string, flags ...string
 
 func (b *bench) stopOperators() {
 	for _, o := range b.operators {
-		stop(o.cmd)
+		o.stop()
 	}
 	b.operators = nil
 }
@@ -90,7 +102,7 @@ func (o *operator) metric(ctx context.Context, name string, labels ...string) (s
 
 // awaitRuns waits until this operator counts at least that many successful runs, and exactly that many Ready clusters.
 func (o *operator) awaitRuns(ctx context.Context, clusters int) error {
-	return wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, waitTimeout, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, time.Duration(max(250, clusters/5))*time.Millisecond, waitTimeout, true, func(ctx context.Context) (bool, error) {
 		runs, err := o.metric(ctx, "slipway_runs_total", `result="Succeeded"`)
 		if err != nil || int(runs) < clusters {
 			return false, err

@@ -67,7 +67,7 @@ func (b *bench) newFleet(ctx context.Context, namespace string) error {
 	return b.create(ctx, object.NewRef(gvr.Namespace, "", namespace), &corev1.Namespace{})
 }
 
-// adopt stores the record of a cluster that exists, with its kubeconfig.
+// adopt stores the record of a cluster that exists, with its kubeconfig. It follows the fleet's channel.
 func (b *bench) adopt(ctx context.Context, i int, shard string, kubeconfig []byte) error {
 	ref := b.recordRef(i)
 	secret := &corev1.Secret{Data: map[string][]byte{"value": kubeconfig}}
@@ -78,9 +78,8 @@ func (b *bench) adopt(ctx context.Context, i int, shard string, kubeconfig []byt
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{numberLabel: strconv.Itoa(i), v1.ShardLabel: shard}},
 		Spec: v1.WorkloadClusterSpec{
 			Existing: &v1.Existing{KubeconfigSecret: &v1.SecretKeyRef{Name: ref.Name}},
-			Platform: &v1.PlatformSelection{
-				VersionedRef: v1.VersionedRef{Name: platformName, Version: firstVersion}, Bundle: "full", Delivery: v1.DeliveryDirect,
-			},
+			Channel:  &v1.ChannelRef{Name: channelName},
+			Platform: &v1.PlatformSelection{Bundle: "full", Delivery: v1.DeliveryDirect},
 		},
 	})
 }
@@ -89,6 +88,13 @@ func (b *bench) adopt(ctx context.Context, i int, shard string, kubeconfig []byt
 func (b *bench) awaitReady(ctx context.Context, from, to int) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
+	if to == from+1 { // A selector would make the server look at every record.
+		return b.admin.Wait(ctx, b.recordRef(from), func(o *unstructured.Unstructured) (bool, string, error) {
+			record := &v1.WorkloadCluster{}
+			err := object.Into(o, record)
+			return record.IsReady(), "it is not ready", err
+		})
+	}
 	selector := fmt.Sprintf("%s<%d", numberLabel, to)
 	if from > 0 {
 		selector += fmt.Sprintf(",%s>%d", numberLabel, from-1)

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,67 +13,69 @@ import (
 	"slipway.dev/slipway/pkg/object"
 )
 
-// timeRollout moves the first clusters to a new version, and measures from the Rollout's creation to its success.
+// channelName is the channel that each fleet's records follow.
+const channelName = "bench"
+
+func (b *bench) channelRef() object.Ref { return object.NewRef(gvr.Channel, b.namespace, channelName) }
+
+func (b *bench) createChannel(ctx context.Context, shard string) error {
+	return b.create(ctx, b.channelRef(), &v1.Channel{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.ShardLabel: shard}},
+		Spec: v1.ChannelSpec{
+			Platform: &v1.ChannelPlatform{VersionedRef: v1.VersionedRef{Name: platformName, Version: firstVersion}},
+			Strategy: v1.Strategy{Stages: []v1.Stage{
+				{Name: "canary", UpTo: new(intstr.FromInt32(1))},
+				{Name: "tenth", UpTo: new(intstr.FromString("10%"))},
+				{Name: "rest"},
+			}},
+		},
+	})
+}
+
+// timeRollout gives the channel a new version, and measures until the channel says that all its clusters are ready at it.
 func (b *bench) timeRollout(ctx context.Context, prefix string, clusters int) error {
 	version, err := b.publish(ctx)
 	if err != nil {
 		return err
 	}
-	numbers := make([]string, clusters)
-	for i := range numbers {
-		numbers[i] = strconv.Itoa(i)
-	}
-	rollout := &v1.Rollout{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.ShardLabel: b.operators[0].shard}},
-		Spec: v1.RolloutSpec{
-			Selector: metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-				{Key: numberLabel, Operator: metav1.LabelSelectorOpIn, Values: numbers},
-			}},
-			To: v1.Versions{Platform: &v1.VersionedRef{Name: platformName, Version: version}},
-			Stages: []v1.Stage{
-				{Name: "canary", UpTo: new(intstr.FromInt32(1))},
-				{Name: "tenth", UpTo: new(intstr.FromString("10%"))},
-				{Name: "rest"},
-			},
-		},
-	}
-	name, ref := fmt.Sprint(prefix, "_", clusters), object.NewRef(gvr.Rollout, b.namespace, fmt.Sprint("to-", b.published))
-	b.saveProfile(ctx, name, fmt.Sprint("profile?seconds=", clusters/20+1))
+	name := fmt.Sprint(prefix, "_", clusters)
+	b.saveProfile(ctx, name, fmt.Sprint("profile?seconds=", min(clusters/25+1, 120)))
 	_, err = b.measure(ctx, name, func() error {
-		if err := b.create(ctx, ref, rollout); err != nil {
+		if err := b.patch(ctx, b.channelRef(), fmt.Sprintf(`{"spec": {"platform": {"version": %q}}}`, version)); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, waitTimeout)
-		defer cancel()
-		return b.admin.Wait(ctx, ref, succeeded(clusters))
+		return b.awaitChannel(ctx, version, clusters)
 	})
-	if err != nil {
+	if err != nil || b.simulator == nil {
 		return err
-	}
-	b.record(name+"_peak_rss_mib", b.memory(b.operators[0], "VmHWM"))
-	if b.simulator == nil {
-		return nil
 	}
 	return each(0, clusters, func(i int) error { return b.simulator.expect(ctx, i, "version", version) })
 }
 
-func succeeded(clusters int) object.Check {
-	return func(o *unstructured.Unstructured) (bool, string, error) {
-		if o == nil {
-			return false, "absent", nil
-		}
-		var rollout v1.Rollout
-		if err := object.Into(o, &rollout); err != nil {
+func (b *bench) awaitChannel(ctx context.Context, version string, clusters int) error {
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
+	defer cancel()
+	return b.admin.Wait(ctx, b.channelRef(), func(o *unstructured.Unstructured) (bool, string, error) {
+		var channel v1.Channel
+		if err := object.Into(o, &channel); err != nil {
 			return false, "", err
 		}
-		switch status := rollout.Status; {
-		case status.Phase == v1.RolloutSucceeded && int(status.Counts.Done) == clusters:
-			return true, "", nil
-		case !status.Phase.Finished() && status.Phase != v1.RolloutBlocked,
-			status.Phase == v1.RolloutSucceeded && status.Counts.Skipped == 0: // A cluster that was deferred is catching up.
-			return false, status.Message, nil
-		default:
-			return false, "", fmt.Errorf("the rollout is %s with %d of %d done: %s", status.Phase, status.Counts.Done, clusters, status.Message)
+		status := channel.Status
+		if status.Phase == v1.RolloutBlocked || status.Phase.Finished() && status.Phase != v1.RolloutSucceeded {
+			return false, "", fmt.Errorf("the channel is %s: %s", status.Phase, status.Message)
 		}
+		return status.Current != nil && status.Current.Versions.Platform.Version == version && int(status.Clusters.Ready) == clusters, status.Message, nil
+	})
+}
+
+// rollOutToLarge also works out what each cluster has cost.
+func (b *bench) rollOutToLarge(ctx context.Context) error {
+	if err := b.timeRollout(ctx, "rollout", b.large); err != nil {
+		return err
 	}
+	name, clusters := fmt.Sprint("rollout_", b.large), float64(b.large)
+	b.record("rollout_cpu_ms_per_cluster", 1000*b.results[name+"_operator_cpu_s"]/clusters)
+	b.record("rollout_admin_requests_per_cluster", b.results[name+"_admin_requests"]/clusters)
+	b.recordPeak()
+	return nil
 }

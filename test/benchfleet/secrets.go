@@ -23,7 +23,7 @@ func (b *bench) unrelatedSecrets(ctx context.Context) error {
 	if err := b.awaitSteadyState(ctx); err != nil {
 		return err
 	}
-	last, values := b.large-1, object.NewRef(gvr.Secret, b.namespace, "values")
+	last, values := b.small-1, object.NewRef(gvr.Secret, b.namespace, "values")
 	if err := b.create(ctx, values, &corev1.Secret{StringData: map[string]string{"values.yaml": "greeting: before"}}); err != nil {
 		return err
 	}

@@ -24,9 +24,9 @@ type simulator struct {
 	client *http.Client
 }
 
-func (b *bench) startSimulator(ctx context.Context) error {
+func (b *bench) startSimulator(ctx context.Context, clusters int) error {
 	file := filepath.Join(b.dir, "simulated")
-	s := &simulator{cmd: b.command(ctx, "slipway-sandbox", "simulate", file, "--clusters", strconv.Itoa(b.large))}
+	s := &simulator{cmd: b.command(ctx, "slipway-sandbox", "simulate", file, "--clusters", strconv.Itoa(clusters))}
 	out, err := s.cmd.StdoutPipe()
 	if err != nil {
 		return err

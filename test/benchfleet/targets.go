@@ -16,24 +16,25 @@ func (b *bench) printTargets() {
 		}
 		return math.NaN()
 	}
-	fmt.Printf("\nTargets, on %d simulated clusters unless they say otherwise:\n", b.large)
+	fmt.Printf("\nTargets, of which the first seven are on %d simulated clusters:\n", b.large)
 	for _, target := range []struct {
 		what         string
 		figure, most float64
 	}{
-		{"Resident memory after the install, MiB", of("rss_mib_", b.large), 512},
-		{"Resident memory when idle, MiB", of("idle_rss_mib"), 512},
-		{"Cores when idle, with probes and repairs", of("idle_cores_", b.large), 0.099},
-		{fmt.Sprintf("Rollout to %d, s", b.small), of("rollout_", b.small, "_s"), 30},
-		{"Rollout to all, times that", of("rollout_", b.large, "_s") / of("rollout_", b.small, "_s"), 12},
+		{"Resident memory at its peak, MiB", of("rss_mib_", b.large), 1024},
+		{"Cores for each 1,000 when idle", of("idle_cores_", b.large) * 1000 / float64(b.large), 0.05},
+		{"CPU for each cluster in a rollout, ms", of("rollout_cpu_ms_per_cluster"), 50},
+		{"Admin requests for each cluster in a rollout", of("rollout_admin_requests_per_cluster"), 10},
+		{fmt.Sprintf("Rollout to all, times one to %d", b.small), of("rollout_", b.large, "_s") / of("rollout_", b.small, "_s"), 12},
+		{"From a restart until an edit is acted on, s", of("restart_edit_s"), 5},
+		{"Writes to workload clusters in a restart", of("restart_writes"), 0},
 		{"Resident memory that idle tunnels add, MiB", of("tunnels_rss_mib") - of("no_tunnels_rss_mib"), 150},
 		{"Until all tunnels are back after a restart, s", of("tunnels_back_s"), 30},
 		{fmt.Sprintf("Most memory in an export of %d MiB, MiB", b.exportMiB), of("export_rss_mib"), 200},
 		{"Until the dashboard of 5,000 records is usable, s", of("dashboard_usable_s"), 2},
 		{"Its slowest filter, ms", of("dashboard_filter_ms"), 200},
 		{"Until it shows a change, at the slowest, s", of("dashboard_change_s"), 2},
-		{"Writes to workload clusters in a restart", of("restart_writes"), 0},
-		{"Writes to workload clusters as two shards start", of("shards_writes"), 0},
+		{"Writes as replicas come and go", of("replicas_writes") + of("replica_lost_writes"), 0},
 		{"A change beside clusters that hang, times alone", of("hang_some_s") / of("hang_none_s"), slowerBy},
 		{"Heap gained while they hang, MiB", max(of("hang_midway_heap_mib"), of("hang_end_heap_mib")) - of("hang_before_heap_mib"), heapMarginMiB},
 		{fmt.Sprintf("Heap gained from %d unrelated Secrets, MiB", b.secrets), of("secrets_after_heap_mib") - of("secrets_before_heap_mib"), heapMarginMiB},

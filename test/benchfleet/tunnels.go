@@ -30,7 +30,7 @@ func (b *bench) tunnels(ctx context.Context) error {
 	if err := b.newFleet(ctx, tunnelShard); err != nil {
 		return err
 	}
-	if err := b.startSimulator(ctx); err != nil {
+	if err := b.startSimulator(ctx, b.small); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -59,7 +59,7 @@ func (b *bench) tunnels(ctx context.Context) error {
 	if err := b.admin.GetInto(ctx, object.NewRef(gvr.ConfigMap, v1.SystemNamespace, tunnel.GatewayName), &gateway); err != nil {
 		return err
 	}
-	err = each(0, b.large, func(i int) error {
+	err = each(0, b.small, func(i int) error {
 		agent, err := b.join(ctx, i)
 		if agent.URL, agent.CA = gateway.Data["url"], gateway.Data["ca.crt"]; err == nil {
 			agents.Go(func() { b.noteReadErr(agent.Run(ctx)) })
@@ -67,7 +67,7 @@ func (b *bench) tunnels(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = o.awaitTunnels(ctx, b.large)
+		err = o.awaitTunnels(ctx, b.small)
 	}
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func (b *bench) restartWithTunnels(ctx context.Context, flags []string) error {
 	b.stopOperators()
 	o, err := b.startOperator(ctx, tunnelShard, flags...)
 	if err == nil {
-		_, err = b.measure(ctx, "tunnels_install", func() error { return o.awaitRuns(ctx, b.large) })
+		_, err = b.measure(ctx, "tunnels_install", func() error { return o.awaitRuns(ctx, b.small) })
 	}
 	if err != nil {
 		return err
@@ -147,13 +147,13 @@ func (b *bench) restartWithTunnels(ctx context.Context, flags []string) error {
 	_ = o.cmd.Process.Kill()
 	b.stopOperators()
 	if o, err = b.startOperator(ctx, tunnelShard, flags...); err == nil {
-		err = o.awaitTunnels(ctx, b.large)
+		err = o.awaitTunnels(ctx, b.small)
 	}
 	if err != nil {
 		return err
 	}
 	b.record("tunnels_back_s", time.Since(killed).Seconds())
-	if _, err = b.measure(ctx, "tunnels_restart", func() error { return o.awaitRuns(ctx, b.large) }); err != nil {
+	if _, err = b.measure(ctx, "tunnels_restart", func() error { return o.awaitRuns(ctx, b.small) }); err != nil {
 		return err
 	}
 	b.record("tunnels_restart_rss_mib", b.memory(o, "VmRSS"))

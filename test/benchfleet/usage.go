@@ -4,15 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"os"
-	"os/exec"
-	"strconv"
-	"strings"
 	"time"
 )
-
-// ticksPerSecond is the unit of CPU time in /proc, on every architecture that Go supports.
-const ticksPerSecond = 100
 
 // usage is a reading of every counter, by the suffix of its result's key.
 type usage map[string]float64
@@ -59,32 +52,4 @@ func (b *bench) measure(ctx context.Context, name string, work func() error) (us
 		}
 	}
 	return used, b.readErr
-}
-
-func (b *bench) cpu(cmd *exec.Cmd) float64 {
-	const user, system = 13, 14
-	file := fmt.Sprint(cmd.Process.Pid, "/stat")
-	return (b.procNumber(file, user) + b.procNumber(file, system)) / ticksPerSecond
-}
-
-// memory returns the MiB of VmRSS, which is resident now, or of VmHWM, which is the most that has been.
-func (b *bench) memory(o *operator, field string) float64 {
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.cmd.Process.Pid))
-	b.noteReadErr(err)
-	var kib float64
-	_, after, _ := strings.Cut(string(data), field+":")
-	_, err = fmt.Sscan(after, &kib)
-	b.noteReadErr(err)
-	return kib / 1024
-}
-
-func (b *bench) procNumber(file string, column int) float64 {
-	data, err := os.ReadFile("/proc/" + file)
-	b.noteReadErr(err)
-	if err != nil {
-		return 0
-	}
-	number, err := strconv.ParseFloat(strings.Fields(string(data))[column], 64)
-	b.noteReadErr(err)
-	return number
 }
