@@ -160,11 +160,7 @@ func followChannel(sc *scenario) func(phase, *sweep) {
 		case remove:
 			o.sweep(p, s, func() { sc.delete(sc.recordRef()) }, func() bool { return sc.record() == nil && o.agent.isRemoved() })
 		case deleteChannel:
-			o.sweep(p, s, func() { sc.delete(ref) }, func() bool {
-				rollouts, err := sc.onAdmin.List(sc.Context(), gvr.Rollout, sc.namespace, "")
-				require.NoError(sc, err)
-				return len(rollouts) == 0
-			})
+			o.sweep(p, s, func() { sc.delete(ref) }, func() bool { return len(sc.adminState()) == 0 })
 		}
 	}
 }
