@@ -25,7 +25,7 @@ build: ## Build bin/slipway, a static binary
 	go build -ldflags '$(STRIP) $(STAMP)' -o bin/slipway .
 
 demo: ## Make a cluster on the sandbox, and leave both running
-	@echo "Building Slipway and its sandbox: about 5 minutes on 2 cores the first time, seconds after that."
+	@echo "Building Slipway and its sandbox: 3 to 5 minutes on 2 cores the first time, seconds after that."
 	@$(MAKE) --no-print-directory --silent build sandbox
 	@examples/demo/run.sh
 
