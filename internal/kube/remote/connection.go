@@ -191,18 +191,13 @@ func (c *Connection) newEndpoint(kubeconfig []byte) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Proxy == nil {
-		// This is the default, but naming it keeps the transport out of client-go's process-wide cache.
-		cfg.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
-	}
 	server, _, err := rest.DefaultServerUrlFor(cfg)
 	if err != nil {
 		return nil, problem.New("the kubeconfig's server is not a URL: %v", err)
 	}
-	cfg.Dial = c.dialer.DialContext
 	transport, err := c.route.For(cfg)
 	if transport == nil && err == nil {
-		transport, err = rest.TransportFor(cfg)
+		transport, err = newTransport(cfg, c.dialer)
 	}
 	if err != nil {
 		return nil, problem.New("the kubeconfig's certificates cannot be used: %v", err)

@@ -3,14 +3,18 @@ package remote
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,4 +89,22 @@ func TestCloseAllEndsAConnectionThatStillHasAWatch(t *testing.T) {
 	case <-time.After(time.Minute):
 		t.Fatal("the connection is still open")
 	}
+}
+
+func TestAClosedConnectionSoonLeavesMemory(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { assert.Equal(t, 2, r.ProtoMajor) }))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	connection, err := Connect(t.Context(), func(context.Context) ([]byte, error) {
+		return fmt.Appendf(nil, `{apiVersion: v1, kind: Config, contexts: [{name: c, context: {cluster: c}}],
+clusters: [{name: c, cluster: {server: %q, insecure-skip-tls-verify: true}}]}`, server.URL), nil
+	}, nil)
+	require.NoError(t, err)
+	var used weak.Pointer[tls.Conn]
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { used = weak.Make(info.Conn.(*tls.Conn)) }}
+	require.NoError(t, Ping(httptrace.WithClientTrace(t.Context(), trace), connection.Config()))
+	require.NotNil(t, used.Value())
+	connection.CloseAll()
+	require.Eventually(t, func() bool { runtime.GC(); return used.Value() == nil }, 25*time.Second, 250*time.Millisecond)
 }
