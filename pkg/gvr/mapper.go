@@ -31,6 +31,9 @@ type Mapper struct {
 // rest, but building its tables takes a megabyte for each cluster, and it searches all of them for each answer.
 type mappings struct {
 	lazy meta.RESTMapper
+	// built is set when lazy is first used.
+	built     atomic.Bool
+	discovery *discovery.DiscoveryClient
 
 	mu sync.Mutex
 	// found is nil until the first discovery has succeeded.
@@ -45,10 +48,19 @@ func NewMapper(cfg *rest.Config, client *http.Client) (*Mapper, error) {
 
 func (m *Mapper) reset() error {
 	lazy, err := apiutil.NewDynamicRESTMapper(m.config, m.client)
+	if err != nil {
+		return err
+	}
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(m.config, m.client)
 	if err == nil {
-		m.cache.Store(&mappings{lazy: lazy})
+		m.cache.Store(&mappings{lazy: lazy, discovery: client})
 	}
 	return err
+}
+
+func (c *mappings) tables() meta.RESTMapper {
+	c.built.Store(true)
+	return c.lazy
 }
 
 // Forget empties the Mapper's cache. Call it when the server no longer serves a resource that Find returned.
@@ -67,12 +79,12 @@ func (m *Mapper) Find(gvk schema.GroupVersionKind) (mapping *meta.RESTMapping, e
 func (m *Mapper) find(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
 	c := m.cache.Load()
 	if gvk.Version == "" {
-		return c.lazy.RESTMapping(gvk.GroupKind())
+		return c.tables().RESTMapping(gvk.GroupKind())
 	}
 	c.mu.Lock()
 	var err error
 	if c.found == nil {
-		c.found, err = m.discover()
+		c.found, err = c.discover()
 	}
 	known, isKnown := c.found[gvk]
 	c.mu.Unlock()
@@ -81,7 +93,14 @@ func (m *Mapper) find(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	mapping, err := c.lazy.RESTMapping(gvk.GroupKind(), gvk.Version)
+	// Most clusters lack some API that is asked for, such as Flux's, which is no reason to build the tables. Once they exist, they
+	// must hear of each version that has gone.
+	if !c.built.Load() {
+		if _, err := c.discovery.ServerResourcesForGroupVersion(gvk.GroupVersion().String()); apierrors.IsNotFound(err) {
+			return nil, &meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
+		}
+	}
+	mapping, err := c.tables().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -91,12 +110,8 @@ func (m *Mapper) find(gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
 }
 
 // discover returns the kinds in the server's aggregated discovery, or none if it has no such thing.
-func (m *Mapper) discover() (map[schema.GroupVersionKind]meta.RESTMapping, error) {
-	client, err := discovery.NewDiscoveryClientForConfigAndClient(m.config, m.client)
-	if err != nil {
-		return nil, err
-	}
-	_, lists, _, err := client.GroupsAndMaybeResources()
+func (c *mappings) discover() (map[schema.GroupVersionKind]meta.RESTMapping, error) {
+	_, lists, _, err := c.discovery.GroupsAndMaybeResources()
 	if err != nil {
 		return nil, fmt.Errorf("failed to get server groups: %w", err)
 	}
@@ -121,4 +136,4 @@ func isTransient(err error) bool {
 }
 
 // RESTMapper returns the Mapper in the form that Kubernetes' libraries take.
-func (m *Mapper) RESTMapper() meta.RESTMapper { return m.cache.Load().lazy }
+func (m *Mapper) RESTMapper() meta.RESTMapper { return m.cache.Load().tables() }
