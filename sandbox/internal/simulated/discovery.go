@@ -1,6 +1,7 @@
 package simulated
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -51,7 +52,8 @@ func newCatalog() (*catalog, error) {
 	documents := map[string]any{"version": version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3"}}
 	groups := map[string][]apidiscoveryv2.APIGroupDiscovery{}
 	for _, gv := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		if gv.Version != "v1" {
+		// Each group has one version here, and that of autoscaling is v2.
+		if gv.Version != cmp.Or(map[string]string{"autoscaling": "v2"}[gv.Group], "v1") {
 			continue
 		}
 		root := "apis"
