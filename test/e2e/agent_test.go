@@ -170,10 +170,12 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 		f.awaitRunning(0, "1.0.0")
 	}
 
-	operator := startOperator(first)
+	// A tunnel counts as idle 5 s after its last request.
+	const seldom = "--probe-interval=10s"
+	operator := startOperator(first, seldom)
 	f.push(f.agentYAML(0, "1.0.0", "joined"))
 	await(t, f.admin, f.memberRef(0), hasReason(v1.ConditionReady, v1.ReasonUnreachable)+" && self.status.conditions.exists(c, c.message.contains('slipway join c00'))")
-	next := startOperator(other)
+	next := startOperator(other, seldom)
 	require.Eventually(t, func() bool { conn, err := net.Dial("tcp", other); return err == nil && conn.Close() == nil }, waitTimeout, 50*time.Millisecond)
 
 	t.Log("the agent dials one of two replicas through a proxy, and the other and the command line reach the cluster")
@@ -223,6 +225,22 @@ func TestAClusterBehindNATIsReachedThroughItsAgent(t *testing.T) {
 		system := mustGet(t, f.clients[i], object.NewRef(gvr.Namespace, "", "kube-system"))
 		assert.Contains(t, f.slipway("kubeconfig", member(i)).stdout, string(system.GetUID()), "a join from another cluster must be seen as a move")
 	}
+
+	t.Log("an idle tunnel moves to the replica that has its cluster")
+	owner, stranger, addresses := operator, next, []string{first, other}
+	if strings.Contains(next.logged(), `"cluster":"`+f.namespace+`/c01","step"`) {
+		owner, stranger, addresses = next, operator, []string{other, first}
+	}
+	connections := func(p *operatorProcess) int {
+		return strings.Count(p.logged(), `"agent connected","cluster":"`+f.namespace+`/c01"`)
+	}
+	atOwner, atStranger := connections(owner), connections(stranger)
+	l.targets.Store(new(addresses[1:]))
+	l.drop()
+	require.Eventually(t, func() bool { return connections(stranger) > atStranger }, waitTimeout, 50*time.Millisecond)
+	l.targets.Store(&addresses)
+	require.Eventually(t, func() bool { return connections(owner) > atOwner }, waitTimeout, 50*time.Millisecond)
+	l.targets.Store(&[]string{other, first})
 
 	t.Log("a record that is reached in another way revokes its agent")
 	f.push(strings.Replace(f.agentYAML(1, "1.0.0", "second"), "existing: {agent: {}}", f.existing(second), 1))
