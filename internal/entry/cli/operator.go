@@ -27,8 +27,8 @@ func newOperatorCommand(streams *ui.Streams, admin *admincluster.Connector) *cob
 	cmd := &cobra.Command{
 		Use:   "operator",
 		Short: "Keep every record's cluster as written, and run rollouts",
-		Long: `Run the operator, which works on the records and rollouts that are applied by kubectl
-or GitOps, repairs drift, and notices clusters that stop answering.
+		Long: `Run the operator, which works on the records, channels and rollouts that are applied by
+kubectl or GitOps, repairs drift, and notices clusters that stop answering.
 
 "slipway init --operator" installs it in the admin cluster. Several may run for one
 shard, and they share its work.`,
@@ -38,7 +38,7 @@ shard, and they share its work.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), streams, admin) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.Shard, "shard", "", "serve the records and rollouts with this slipway.dev/shard label (default those without one)")
+	flags.StringVar(&o.Shard, "shard", "", "serve the records, channels and rollouts with this slipway.dev/shard label (default those without one)")
 	flags.DurationVar(&o.DriftInterval, "drift-interval", o.DriftInterval, "the longest time between two repairs of a cluster")
 	flags.DurationVar(&o.ProbeInterval, "probe-interval", o.ProbeInterval, "the longest time between two probes of a cluster")
 	flags.IntVar(&o.Concurrency, "concurrency", o.Concurrency, "how many changed clusters may begin work at once")

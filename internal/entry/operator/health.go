@@ -89,10 +89,11 @@ func (r *healthReconciler) checkWorkloads(ctx context.Context, record *v1.Worklo
 		return
 	}
 	health.checked = time.Now()
-	ctx, cancel := context.WithTimeout(ctx, workloadsTimeout)
+	bounded, cancel := context.WithTimeout(ctx, workloadsTimeout)
 	defer cancel()
-	down, err := health.monitor.Check(ctx, record)
+	down, err := health.monitor.Check(bounded, record)
 	switch {
+	case ctx.Err() != nil: // The operator is stopping.
 	case err != nil:
 		r.clusters.options.Logger.Warn("could not check the workloads", "cluster", key.String(), "error", err)
 	case down != meta.IsStatusConditionFalse(record.Status.Conditions, v1.ConditionHealthy):
