@@ -75,7 +75,7 @@ func (l *Lease) End() error {
 	if l.ended {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), l.duration/3+time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), l.grace())
 	defer cancel()
 	err := l.client.Do(ctx, l.ref, func(ctx context.Context, _ dynamic.ResourceInterface) error {
 		return object.OnConflict(func() error {
@@ -92,6 +92,9 @@ func (l *Lease) End() error {
 	}
 	return fmt.Errorf("releasing %s: %w", l.ref, err)
 }
+
+// grace is how long a request may outlast its caller's context, so that no Lease is left behind.
+func (l *Lease) grace() time.Duration { return l.duration/3 + time.Second }
 
 // extend moves writeDeadline after a renewal that was sent at sentAt. The deadline is a fifth of the duration before others
 // may take the Lease, so that a write sent at the last moment arrives first.
@@ -215,6 +218,10 @@ func Acquire(ctx context.Context, client *object.Client, options Options) (*Leas
 		if holder(l.live) == identity {
 			l.extend(sentAt)
 			l.ctx, l.cancel = context.WithCancelCause(ctx)
+			if ctx.Err() != nil {
+				l.Release()
+				return nil, fmt.Errorf("taking %s: %w", ref, ctx.Err())
+			}
 			l.renewing.Go(l.renewUntilDone)
 			return l, nil
 		}
@@ -233,7 +240,15 @@ func Acquire(ctx context.Context, client *object.Client, options Options) (*Leas
 
 // tryAcquire creates the Lease, or takes it over if it still equals expired. It returns the stored Lease, which may be
 // someone else's, or nil if another write came first.
-func (l *Lease) tryAcquire(ctx context.Context, identity string, first bool, expired *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+func (l *Lease) tryAcquire(caller context.Context, identity string, first bool, expired *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	if caller.Err() != nil {
+		return nil, caller.Err()
+	}
+	// A write that is cancelled may still be stored, so its answer is waited for.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
+	defer cancel()
+	defer context.AfterFunc(caller, func() { time.AfterFunc(l.grace(), cancel) })()
+
 	now := metav1.NowMicro()
 	want := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: l.ref.Name},

@@ -2,6 +2,7 @@ package lease
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	v1 "slipway.dev/slipway/api/v1alpha1"
 	"slipway.dev/slipway/internal/kube/statestore"
@@ -106,4 +108,44 @@ func TestNoWriteLeavesOnceTheLeaseIsLost(t *testing.T) {
 			assert.NoError(t, err)
 		})
 	}
+}
+
+// cancelAfterCreate ends a context when a POST has been stored, and before its sender has the answer.
+type cancelAfterCreate struct {
+	next   http.RoundTripper
+	cancel context.CancelFunc
+}
+
+func (c cancelAfterCreate) RoundTrip(r *http.Request) (*http.Response, error) {
+	answer, err := c.next.RoundTrip(r)
+	if err != nil || r.Method != http.MethodPost {
+		return answer, err
+	}
+	c.cancel()
+	select {
+	case <-r.Context().Done():
+		_ = answer.Body.Close()
+		return nil, r.Context().Err()
+	case <-time.After(200 * time.Millisecond):
+		return answer, nil
+	}
+}
+
+func (c cancelAfterCreate) WrappedRoundTripper() http.RoundTripper { return c.next }
+
+func TestAnAcquireThatIsCancelledLeavesNoLease(t *testing.T) {
+	client, options := setUp(t)
+	options.Duration = time.Minute
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	config := rest.CopyConfig(harness.Admin(t))
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return cancelAfterCreate{next, cancel} })
+	interrupted, err := object.NewClient(config)
+	require.NoError(t, err)
+	defer interrupted.Close()
+
+	_, err = Acquire(ctx, interrupted, options)
+	require.ErrorIs(t, err, context.Canceled)
+	_, err = client.Get(t.Context(), object.NewRef(gvr.Lease, v1.SystemNamespace, options.Name))
+	assert.True(t, object.IsAbsent(err), err)
 }
