@@ -1,4 +1,5 @@
 # It runs on a control plane node, so its request goes through DNS and the Service to a pod on another node.
+# It first gives kube-proxy time to drop the pods that an upgrade has replaced.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -14,4 +15,4 @@ spec:
   containers:
     - name: visitor
       image: {{ quote .Values.image }}
-      command: [sh, -c, 'for try in $(seq 60); do timeout 5 wget -qO- "http://$0" && exit; sleep 1; done; exit 1', {{ quote .Release.Name }}]
+      command: [sh, -c, 'sleep 3; for try in $(seq 60); do timeout 5 wget -qO- "http://$0" && exit; sleep 1; done; exit 1', {{ quote .Release.Name }}]
