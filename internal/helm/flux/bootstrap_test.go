@@ -75,3 +75,66 @@ func TestTheNetworkIsAppliedDirectlyWhileFluxCannotRun(t *testing.T) {
 	assert.Zero(t, b.countOwned(helmRelease))
 	assert.Empty(t, b.History())
 }
+
+// interruptAt cancels a call once the release has this revision.
+func (b bench) interruptAt(revision string, call func(context.Context, release.Release) error, r release.Release) {
+	b.T.Helper()
+	ctx, cancel := context.WithCancel(b.T.Context())
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- call(ctx, r) }()
+	b.AwaitRevision(revision)
+	cancel()
+	require.ErrorIs(b.T, <-ended, context.Canceled)
+}
+
+// otherRelease returns a second release of the bench's chart.
+func (b bench) otherRelease() release.Release {
+	r := b.Release(nil)
+	r.Name, r.Spec.ReleaseName = "other", "other"
+	return r
+}
+
+func TestAResumedRunLetsFluxFinishTheUpgradeOfABootstrapRelease(t *testing.T) {
+	const slowHook = `{apiVersion: batch/v1, kind: Job, metadata: {name: slow, annotations: {helm.sh/hook: pre-upgrade}},
+  spec: {template: {metadata: {annotations: {sandbox.slipway.dev/startup: 5s}},
+    spec: {restartPolicy: Never, containers: [{name: hook, image: "hook:good"}]}}}}`
+	for name, otherGoesFirst := range map[string]bool{"alone": false, "after an unrelated release went directly": true} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, oci)
+			r := b.Release(releasetest.With(slowHook))
+			require.NoError(t, b.delivery().Bootstrap(t.Context(), r))
+			b.interruptAt("2 pending-upgrade", b.delivery().Apply, r)
+
+			d := b.delivery()
+			if otherGoesFirst {
+				require.NoError(t, d.Bootstrap(t.Context(), b.otherRelease()))
+			}
+			require.NoError(t, d.Bootstrap(t.Context(), r))
+			require.NoError(t, d.Apply(t.Context(), r))
+			assert.Equal(t, []string{"1 superseded", "2 deployed"}, b.History())
+			assert.EqualValues(t, 1, b.Find(helmRelease, "app").GetGeneration(), "the HelmRelease was suspended")
+		})
+	}
+}
+
+func TestACorrectedBootstrapReleaseDoesNotWaitForFlux(t *testing.T) {
+	b := newBench(t, oci)
+	b.apply(b.Release(nil))
+	b.interruptAt("2 pending-upgrade", b.delivery().Bootstrap, b.Release(values{"tag": "broken"}, "timeout: 1h"))
+
+	require.NoError(t, b.delivery().Bootstrap(t.Context(), b.Release(message("mended"))))
+	assert.Equal(t, "mended", b.Said())
+	assert.Equal(t, true, b.Field(helmRelease, "app", "spec.suspend"))
+}
+
+func TestABootstrapReleaseGoesDirectlyWhileFluxLacksItsDependency(t *testing.T) {
+	b := newBench(t, oci)
+	b.apply(b.Release(nil))
+
+	d := b.delivery()
+	require.NoError(t, d.Bootstrap(t.Context(), b.otherRelease()))
+	require.NoError(t, d.Bootstrap(t.Context(), b.Release(message("two"), "dependsOn: [{name: other, namespace: "+b.Namespace+"}]")))
+	assert.Equal(t, "two", b.Said())
+	assert.Nil(t, b.Field(helmRelease, "app", "spec.dependsOn"), "Flux was left to wait for a HelmRelease that is absent")
+}

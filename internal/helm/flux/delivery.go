@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -47,9 +46,6 @@ type Delivery struct {
 
 	// tasks maps each key given to once to its *sharedTask.
 	tasks sync.Map
-	// bootstrappedDirectly is set once Bootstrap has run Helm itself. Later bootstrap releases must do the same, because
-	// their dependsOn may name that release's HelmRelease, which is suspended or absent.
-	bootstrappedDirectly atomic.Bool
 }
 
 // New returns a Delivery without contacting the cluster. The Engine must have the same owner.

@@ -44,10 +44,10 @@ func (d *Delivery) limitsOf(ctx context.Context, r release.Release, live *unstru
 		if err := object.Into(live, &hr); err != nil {
 			return l, err
 		}
-		hr.Spec.PostRenderers, l.patches = splitPatches(hr.Spec.PostRenderers)
+		_, l.patches = splitPatches(hr.Spec.PostRenderers)
 		l.integers = integersOf(hr.Spec)
 		replacesCRDs := d.options.ReplaceCRDs && slices.ContainsFunc(l.patches, func(p kustomize.Patch) bool { return p.Patch == omitPatch })
-		if !replacesCRDs && upgradeInputs(hr.Spec) == upgradeInputs(helmReleaseSpec(r, l.integers, d.options.Owner)) {
+		if !replacesCRDs && !d.upgradeIsDue(r, hr.Spec) {
 			// No upgrade is due. The other limits stay as they are, since a change to them would cause one.
 			l.installCRDs, l.upgradeCRDs = hr.GetInstall().CRDs, hr.GetUpgrade().CRDs
 			l.FluxLimits, err = d.forFlux.DeployedFluxLimits(ctx, r)
@@ -63,6 +63,12 @@ func (d *Delivery) limitsOf(ctx context.Context, r release.Release, live *unstru
 		l.patches = append(l.patches, kustomize.Patch{Patch: replicasPatch + fmt.Sprintln(scaled.Replicas), Target: selectorOf(scaled.Ref)})
 	}
 	return l, err
+}
+
+// upgradeIsDue reports whether the release needs another revision than a live HelmRelease's spec describes.
+func (d *Delivery) upgradeIsDue(r release.Release, live helmv2.HelmReleaseSpec) bool {
+	live.PostRenderers, _ = splitPatches(live.PostRenderers)
+	return upgradeInputs(live) != upgradeInputs(helmReleaseSpec(r, integersOf(live), d.options.Owner))
 }
 
 // upgradeInputs hashes the fields in which a change makes Flux deploy a new revision.

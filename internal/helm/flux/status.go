@@ -84,6 +84,12 @@ func isReady(hr *unstructured.Unstructured) bool {
 	return ready
 }
 
+// isReadyOrProgressing reports whether hr exists, is not suspended, and has not failed at its current generation.
+func isReadyOrProgressing(hr *unstructured.Unstructured) bool {
+	_, _, err := releaseReady("")(hr)
+	return err == nil
+}
+
 // releaseReady checks that a HelmRelease is Ready at its current generation, after the request with this token.
 func releaseReady(token string) object.Check {
 	return func(o *unstructured.Unstructured) (bool, string, error) {
