@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -22,7 +23,9 @@ func MergeValues(layers ...*apiextensionsv1.JSON) *apiextensionsv1.JSON {
 
 // SameValues reports whether two sets of values have the same content. Nil is the same as an empty map.
 func SameValues(a, b *apiextensionsv1.JSON) bool {
-	return a == b || a != nil && b != nil && bytes.Equal(a.Raw, b.Raw) || reflect.DeepEqual(decodeValues(a), decodeValues(b))
+	// A rollout compares the values of each cluster at each decision, so the usual cases are not decoded.
+	empty := &apiextensionsv1.JSON{Raw: []byte("{}")}
+	return bytes.Equal(cmp.Or(a, empty).Raw, cmp.Or(b, empty).Raw) || reflect.DeepEqual(decodeValues(a), decodeValues(b))
 }
 
 // OverrideValues returns the Values of an Assignment's To and Overrides that put values over the record's own. To leaves

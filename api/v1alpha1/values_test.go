@@ -27,3 +27,13 @@ func TestARolloutsValueStandsUntilItsOwnerEditsThatValue(t *testing.T) {
 		assert.Equal(t, effective, string(record.Effective().Spec.Platform.Values.Raw), written)
 	}
 }
+
+func TestSameValuesComparesContent(t *testing.T) {
+	values := func(text string) *apiextensionsv1.JSON { return &apiextensionsv1.JSON{Raw: []byte(text)} }
+	assert.True(t, SameValues(nil, nil))
+	assert.True(t, SameValues(nil, values(`{}`)))
+	assert.True(t, SameValues(values(`{ }`), nil))
+	assert.True(t, SameValues(values(`{"a":1,"b":2}`), values(`{"b": 2, "a": 1}`)))
+	assert.False(t, SameValues(nil, values(`{"a":1}`)))
+	assert.False(t, SameValues(values(`{"a":1}`), values(`{"a":2}`)))
+}
