@@ -32,7 +32,8 @@ type connection struct {
 	record *v1.WorkloadCluster
 	fence  fence
 
-	// dial sets these. link stays nil for the admin cluster. target is atomic because the tracker reads it.
+	// dial sets these, unless a HealthMonitor has set config. link stays nil then, and for the admin cluster. target is atomic
+	// because the tracker reads it.
 	config *rest.Config
 	link   *remote.Connection
 	target atomic.Pointer[remote.Target]

@@ -83,6 +83,9 @@ func (m *HealthMonitor) Check(ctx context.Context, record *v1.WorkloadCluster) (
 		return false, err
 	}
 	defer s.close()
+	if s.api.config, err = m.connect(ctx, record); err != nil {
+		return false, err
+	}
 	health, err := updateHealth(ctx, s)
 	if errors.Is(err, errStale) {
 		return isDegraded(&record.Status), nil // The next check writes to the new generation.
